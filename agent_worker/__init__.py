@@ -1,0 +1,1 @@
+"""The coding agent: its loop, tools, sandbox and workspace. Free of Django and Celery."""

@@ -1,0 +1,77 @@
+"""What people follow: events, which are numbered and kept, and live text, which is neither."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+
+class UserMessage(BaseModel):
+    type: Literal["user_message"] = "user_message"
+    text: str
+    author: str
+
+
+class AgentMessage(BaseModel):
+    type: Literal["agent_message"] = "agent_message"
+    text: str
+    unfinished: bool = False
+
+
+class Thought(BaseModel):
+    type: Literal["thought"] = "thought"
+    text: str
+
+
+class CallStarted(BaseModel):
+    type: Literal["call_started"] = "call_started"
+    key: str
+    tool: str
+    title: str
+
+
+class PlanStep(BaseModel):
+    step: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class CallFinished(BaseModel):
+    """Takes the place of the CallStarted with the same key."""
+
+    type: Literal["call_finished"] = "call_finished"
+    key: str
+    tool: str
+    title: str
+    outcome: Literal["ok", "failed", "timed_out", "interrupted"]
+    output: str
+    exit_code: int | None = None
+    seconds: float = 0
+    patch: str = ""
+    plan: list[PlanStep] = []
+
+
+class Notice(BaseModel):
+    type: Literal["notice"] = "notice"
+    text: str
+
+
+class TurnEnded(BaseModel):
+    type: Literal["turn_ended"] = "turn_ended"
+    status: str
+    error: str = ""
+    seconds: float = 0
+
+
+Event = UserMessage | AgentMessage | Thought | CallStarted | CallFinished | Notice | TurnEnded
+
+_Tagged = Annotated[Event, Field(discriminator="type")]
+_events: TypeAdapter[Event] = TypeAdapter(_Tagged)
+load = _events.validate_json
+
+LiveKind = Literal["agent_message", "thought", "output", "waiting"]
+
+
+class Live(NamedTuple):
+    """All the text so far of something unfinished, so that missing an update leaves no gap."""
+
+    kind: LiveKind
+    text: str

@@ -1,0 +1,24 @@
+"""Replaces known secrets with named placeholders."""
+
+import re
+from collections.abc import Iterable
+
+# Local model servers take stand-in keys such as "not-needed"; masking those would garble code.
+SHORTEST_SECRET = 12
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
+        """`secrets` are pairs of name and value."""
+        self._names = {value: name for name, value in secrets if len(value) >= SHORTEST_SECRET}
+        longest_first = sorted(self._names, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    def mask(self, text: str) -> str:
+        return self._pattern.sub(lambda match: f"[secret: {self._names[match[0]]}]", text)
+
+    def mask_unfinished(self, text: str) -> str:
+        """Mask text that is still arriving, holding back an end that could become a secret."""
+        text = self.mask(text)
+        held = (n for value in self._names for n in range(len(value)) if text.endswith(value[:n]))
+        return text[: len(text) - max(held, default=0)]

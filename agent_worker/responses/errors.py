@@ -1,0 +1,161 @@
+"""Sorts a provider's failures by what to do about them, and words them for people."""
+
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+
+from agent_worker.errors import TreadleError
+
+
+class ProviderError(TreadleError):
+    """Asking again would not help."""
+
+
+class ContextOverflow(ProviderError):
+    pass
+
+
+class ReasoningRejected(ProviderError):
+    """The history would pass without its reasoning items."""
+
+
+class FieldRejected(ProviderError):
+    """The request would pass without one optional field."""
+
+    def __init__(self, message: str, field: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Transient(ProviderError):
+    retries = 7
+    slowness = 1
+
+    def __init__(self, cause: str, remedy: str = "Retry in a while.", wait: float = 0) -> None:
+        super().__init__(f"{cause} {remedy}")
+        self.cause = cause
+        self.wait = wait
+
+
+class Unreachable(Transient):
+    """Most often a wrong address, so it is reported sooner."""
+
+    retries = 5
+
+
+class Busy(Transient):
+    slowness = 8
+
+
+_OVERFLOW = re.compile(
+    r"context[ _]length|exceeds the context window|exceed the configured limit|max_model_len"
+    r"|exceed_context_size_error|contextwindowexceedederror"
+)
+_REASONING = re.compile(
+    r"invalid_encrypted_content|encrypted content .*(verified|decrypted)|required following item"
+    r"|required 'reasoning' item|rs_\w+'? not found|array_above_max_length"
+    r"|item\['content'\] is not an array"
+)
+_OPTIONAL_FIELDS = {
+    "include": re.compile(r"encrypted content is not supported|param=include\b|'include'"),
+    "reasoning": re.compile(r"param=reasoning\b|'reasoning[.']|does not support thinking"),
+    "prompt_cache_key": re.compile(r"prompt_cache_key"),
+}
+_QUOTA = re.compile(r"insufficient_quota|usage_not_included|billing_hard_limit")
+_NO_MODEL = re.compile(
+    r"model_not_found|deploymentnotfound|(invalid|unknown|no such|not a valid) model"
+    r"|model\b.{0,120}(not found|does not exist)"
+)
+_BUSY = re.compile(r"rate_limit|too_many_requests|slow_down|overloaded")
+_REFUSED = re.compile(r"invalid_prompt|cyber_policy|invalid_request")
+_TRY_AGAIN = re.compile(r"(?:try again in|retry after) (\d+(?:\.\d+)?) ?(ms|s)")
+
+
+def classify(status: int | None, error: object, headers: Mapping[str, str]) -> ProviderError:
+    """`error` is whatever the provider sent. `status` is None for a failure inside a stream."""
+    details = error if isinstance(error, dict) else {"message": error}
+    message = " ".join(str(details.get("message") or "").split())[:500]
+    code = str(details.get("code"))
+    facts = f"{code} {details.get('type')} param={details.get('param')} {message}".lower()
+    if status is None and re.fullmatch(r"[45]\d\d", code):
+        status = int(code)
+    heard = ": ".join(filter(None, [f"HTTP {status}" if status else "", message])) or code
+    return (
+        _about_the_account(status, facts, heard)
+        or _about_the_request(status, facts, heard)
+        or _about_the_server(status, facts, heard, _wait(headers, facts))
+    )
+
+
+def _about_the_account(status: int | None, facts: str, heard: str) -> ProviderError | None:
+    if status == 402 or _QUOTA.search(facts):
+        return ProviderError(
+            f"The provider's quota or credit is used up ({heard}). "
+            "Add credit or raise the limit with the provider, then retry."
+        )
+    if status == 401 or "invalid_api_key" in facts:
+        return ProviderError(
+            f"The provider rejected the API key ({heard}). "
+            "Correct the key in Settings or in OPENAI_API_KEY, then retry."
+        )
+    if _NO_MODEL.search(facts):
+        return ProviderError(
+            f"The provider does not know this model ({heard}). "
+            "Correct the model's name in Settings or in TREADLE_MODEL, then retry."
+        )
+    if status == 403:
+        return ProviderError(
+            f"The provider denied access ({heard}). Check what the API key may use, then retry."
+        )
+    return None
+
+
+def _about_the_request(status: int | None, facts: str, heard: str) -> ProviderError | None:
+    if _OVERFLOW.search(facts):
+        return ContextOverflow(
+            f"The conversation no longer fits the model's context window ({heard}). "
+            "Go on with a larger model, or start a new task."
+        )
+    if _REASONING.search(facts):
+        return ReasoningRejected(f"The provider rejected the history ({heard}). Start a new task.")
+    for field, pattern in _OPTIONAL_FIELDS.items():
+        if status in (None, 400, 422) and pattern.search(facts):
+            return FieldRejected(f"The provider rejected `{field}` ({heard}).", field)
+    return None
+
+
+def _about_the_server(status: int | None, facts: str, heard: str, wait: float) -> ProviderError:
+    if status == 429 or _BUSY.search(facts):
+        return Busy(f"The provider is busy or is limiting the rate ({heard}).", wait=wait)
+    if status in (404, 405) or (status and 300 <= status < 400):
+        return not_an_endpoint(heard)
+    if (status >= 500 or status in (408, 409)) if status else not _REFUSED.search(facts):
+        return Transient(f"The provider failed ({heard}).", wait=wait)
+    return ProviderError(
+        f"The provider refused the request ({heard}). Reword the task or choose another model."
+    )
+
+
+def not_an_endpoint(heard: str) -> ProviderError:
+    return ProviderError(
+        f"There is no Responses endpoint at this address ({heard}). Check the base URL: it "
+        "usually ends in /v1, and the server must offer POST /responses under it."
+    )
+
+
+def _wait(headers: Mapping[str, str], facts: str) -> float:
+    """The seconds that the provider asks us to wait, or 0."""
+    try:
+        if milliseconds := headers.get("retry-after-ms"):
+            return float(milliseconds) / 1000
+        if after := headers.get("retry-after"):
+            is_date = after[0].isalpha()
+            return (
+                parsedate_to_datetime(after).timestamp() - time.time() if is_date else float(after)
+            )
+    except ValueError:
+        pass
+    if match := _TRY_AGAIN.search(facts):
+        return float(match[1]) / (1000 if match[2] == "ms" else 1)
+    return 0

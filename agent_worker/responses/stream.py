@@ -1,0 +1,144 @@
+"""Reads a stream of Responses events into one reply."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError, model_validator
+
+from agent_worker import items
+from agent_worker.events import Live, LiveKind
+from agent_worker.items import Call, Item, Json, Message, Reasoning
+from agent_worker.responses.errors import ProviderError, Transient, classify
+
+Show = Callable[[Sequence[Live]], None]
+
+_DELTAS: dict[str, LiveKind] = {
+    "response.output_text.delta": "agent_message",
+    "response.refusal.delta": "agent_message",
+    "response.reasoning_summary_text.delta": "thought",
+    "response.reasoning_text.delta": "thought",
+}
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class Lenient(BaseModel):
+    """Gateways send null where OpenAI leaves a field out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: object) -> object:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class Usage(Lenient):
+    input_tokens: int = Field(0, validation_alias=AliasChoices("input_tokens", "prompt_tokens"))
+    output_tokens: int = Field(
+        0, validation_alias=AliasChoices("output_tokens", "completion_tokens")
+    )
+    cached_tokens: int | None = Field(
+        None,
+        validation_alias=AliasChoices(
+            AliasPath("input_tokens_details", "cached_tokens"),
+            AliasPath("prompt_tokens_details", "cached_tokens"),
+        ),
+    )
+
+
+class Response(Lenient):
+    status: str = "completed"
+    output: list[Json] = []
+    usage: Usage | None = None
+    error: Json | str | None = None
+    incomplete_details: Json = {}
+
+
+class StreamEvent(Lenient):
+    type: str = "error"
+    delta: str = ""
+    item_id: str = ""
+    summary_index: int = 0
+    output_index: int | None = None
+    item: Json | None = None
+    response: Response = Response()
+
+
+@dataclass
+class Reply:
+    items: list[Item]
+    usage: Usage | None
+    seconds: float = 0
+
+
+def parse(data: str | bytes) -> Json | None:
+    """A JSON object, or None for anything else, such as `[DONE]`."""
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    if isinstance(data, bytes) or re.search(r"\\u[dD]", data):
+        # Half of a surrogate pair is valid JSON, but can be neither shown nor sent back.
+        value = json.loads(
+            re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False))
+        )
+    return value if isinstance(value, dict) else None
+
+
+def read_stream(stream: Iterable[str], show: Show) -> Reply:
+    """`stream` yields each event's data. Reading ends with the terminal event."""
+    done: list[tuple[int, Json]] = []
+    live: dict[tuple[str, int, LiveKind], str] = {}
+    for fields in filter(None, map(parse, stream)):
+        kind = fields.get("type")
+        if kind == "error" or (kind is None and "error" in fields):
+            raise classify(None, fields.get("error") or fields, {})
+        if kind in _ENDINGS:
+            response = StreamEvent.model_validate(fields).response
+            return finish(response, kind.removeprefix("response."), done)
+        if kind == "response.output_item.done":
+            event = StreamEvent.model_validate(fields)
+            index = len(done) if event.output_index is None else event.output_index
+            done += [(index, event.item)] if event.item else []
+        elif isinstance(kind, str) and kind in _DELTAS:
+            event = StreamEvent.model_validate(fields)
+            part = (event.item_id, event.summary_index, _DELTAS[kind])
+            live[part] = live.get(part, "") + event.delta
+            show([Live(key[2], text) for key, text in live.items()])
+    raise Transient("The provider's reply broke off before its end.")
+
+
+def finish(response: Response, status: str, done: Sequence[tuple[int, Json]] = ()) -> Reply:
+    if status == "failed" or response.error:
+        raise classify(None, response.error, {})
+    if status == "incomplete" or response.status == "incomplete":
+        reason = response.incomplete_details.get("reason", "no reason given")
+        raise ProviderError(
+            f"The provider cut the model's reply short ({reason}), so none of it was run. "
+            "Retry, or ask for the change in smaller parts."
+        )
+    try:
+        output = [items.build(fields) for fields in _merge(done, response.output)]
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"The provider sent a malformed item ({problem['loc'][0]}: {problem['msg']})."
+        raise Transient(cause) from None
+    # Reasoning with nothing after it would be rejected in every later request.
+    while output and isinstance(output[-1], Reasoning):
+        output.pop()
+    if not any(isinstance(item, Message | Call) for item in output):
+        raise Transient("The model replied with neither an answer nor a tool call.")
+    return Reply(output, response.usage)
+
+
+def _merge(done: Sequence[tuple[int, Json]], final: list[Json]) -> list[Json]:
+    """The done events' items in order, with any that only the terminal event lists."""
+    streamed = [item for _, item in sorted(done, key=lambda pair: pair[0])]
+    if len(final) <= len(streamed):
+        return streamed
+    by_name = {_name(item): item for item in streamed if _name(item)}
+    return [by_name.get(_name(item), item) for item in final]
+
+
+def _name(item: Json) -> str:
+    return str(item.get("call_id") or item.get("id") or "")

@@ -1,0 +1,273 @@
+"""The `apply_patch` command. Takes a patch as its argument or on standard input."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Callable, NamedTuple
+
+BOM = "\ufeff"
+HEADER = re.compile(r"\*\*\* (Add|Delete|Update) File:\s*(.+)")
+MOVE = "*** Move to:"
+_TO_ASCII = {
+    **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-"),
+    **dict.fromkeys(range(0x2018, 0x201C), "'"),
+    **dict.fromkeys(range(0x201C, 0x2020), '"'),
+    **dict.fromkeys([0xA0, *range(0x2002, 0x200B), 0x202F, 0x205F, 0x3000], " "),
+}
+# Ever looser ways to compare lines. Each is tried on the whole file before the next.
+COMPARISONS: list[Callable[[str], str]] = [
+    lambda line: line.rstrip("\r\n"),
+    str.rstrip,
+    str.strip,
+    lambda line: line.translate(_TO_ASCII).strip(),
+]
+
+
+class PatchError(Exception):
+    pass
+
+
+class Section(NamedTuple):
+    action: str
+    path: str
+    lines: list[str]
+
+
+class Chunk:
+    def __init__(self, anchor: str = "") -> None:
+        self.anchor = anchor
+        self.lines: list[str] = []
+        self.at_end = False
+
+
+class File(NamedTuple):
+    content: bytes
+    mode: int | None = None
+    is_link: bool = False
+
+
+def unwrap(patch: str) -> list[str]:
+    lines = re.split(r"\r?\n", patch.strip().lstrip(BOM))
+    if re.fullmatch(r"(apply_?patch\s*)?<<\s*['\"]?EOF['\"]?\s*", lines[0]) and lines[-1] == "EOF":
+        lines = lines[1:-1]
+    if not lines or lines[0].strip() != "*** Begin Patch":
+        raise PatchError("The first line must be '*** Begin Patch'.")
+    if lines[-1].strip() != "*** End Patch":
+        raise PatchError("The last line must be '*** End Patch'.")
+    return lines[1:-1]
+
+
+def parse(patch: str) -> list[Section]:
+    sections: list[Section] = []
+    for line in unwrap(patch):
+        # Inside an update, a leading space marks a kept line, whatever follows it.
+        in_update = sections and sections[-1].action == "Update"
+        if header := HEADER.fullmatch(line.rstrip() if in_update else line.strip()):
+            sections.append(Section(header[1], header[2], []))
+        elif sections:
+            sections[-1].lines.append(line)
+        elif line.strip():
+            raise PatchError(f"Expected '*** Add File:', 'Update' or 'Delete', found {line!r}.")
+    if not sections:
+        raise PatchError("The patch names no file.")
+    for section in sections:
+        while section.lines and not section.lines[-1]:
+            section.lines.pop()
+    return sections
+
+
+def parse_chunks(lines: list[str]) -> list[Chunk]:
+    chunks: list[Chunk] = []
+    for line in lines:
+        if re.match(r"@@ -\d+(,\d+)? \+\d+", line):
+            raise PatchError(f"Line numbers are not understood: write '@@' in place of {line!r}.")
+        if line.startswith("@@"):
+            chunks.append(Chunk(line[3:] if line.startswith("@@ ") else line[2:]))
+        elif line.strip() == "*** End of File" and chunks:
+            chunks[-1].at_end = True
+        elif line[:1] not in " +-":
+            raise PatchError(f"Each line must start with ' ', '-', '+' or '@@', unlike {line!r}.")
+        elif chunks or line:
+            chunks = chunks or [Chunk()]
+            chunks[-1].lines.append(line or " ")
+    if not all(chunk.lines for chunk in chunks):
+        raise PatchError("An '@@' line has no lines after it. Use one '@@' line for each chunk.")
+    return chunks
+
+
+def find(lines: list[str], wanted: list[str], start: int, at_end: bool = False) -> int | None:
+    last = len(lines) - len(wanted)
+    for compare in COMPARISONS:
+        have, want = [compare(line) for line in lines], [compare(line) for line in wanted]
+        for index in range(max(start, last) if at_end else start, last + 1):
+            if have[index] == want[0] and have[index : index + len(want)] == want:
+                return index
+    return None
+
+
+def locate(lines: list[str], chunk: Chunk, start: int) -> int | None:
+    """Where the chunk's old lines begin, or None if it has only new ones."""
+    if chunk.anchor.strip():
+        anchor = find(lines, [chunk.anchor], start)
+        if anchor is None:
+            raise PatchError(f"The line after '@@' was not found: {chunk.anchor!r}.")
+        # Models often repeat the anchor as the chunk's first line.
+        repeated = chunk.lines[0][0] != "+" and chunk.lines[0][1:].strip() == chunk.anchor.strip()
+        start = anchor if repeated else anchor + 1
+    old = [line[1:] for line in chunk.lines if line[0] != "+"]
+    if not old:
+        return None
+    index = find(lines, old, start, chunk.at_end)
+    if index is None and chunk.lines[-1] == " " and len(chunk.lines) > 1:
+        chunk.lines.pop()  # A blank line that only set two chunks apart.
+        return locate(lines, chunk, max(start - 1, 0) if chunk.anchor.strip() else start)
+    if index is None:
+        raise PatchError(
+            "These lines were not found, or not after the chunk before them. "
+            "Read the file and copy its lines exactly:\n" + "\n".join(old)
+        )
+    return index
+
+
+def update(content: bytes, chunks: list[Chunk]) -> bytes:
+    """Kept lines keep their bytes, and new ones take the file's usual line ending."""
+    text = content.decode("utf-8", "surrogateescape")
+    bom = BOM if text.startswith(BOM) else ""
+    lines = re.findall(r"[^\n]*\n|[^\n]+", text[len(bom) :])
+    newline = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+    result: list[str] = []
+    appended: list[str] = []
+    position = 0
+    for chunk in chunks:
+        index = locate(lines, chunk, position)
+        if index is None:
+            appended += [line[1:] + newline for line in chunk.lines]
+            continue
+        result += lines[position:index]
+        position = index
+        for line in chunk.lines:
+            if line[0] != "-":
+                result.append(line[1:] + newline if line[0] == "+" else lines[position])
+            position += line[0] != "+"
+    result += lines[position:] + appended
+    result[:-1] = [line if line.endswith("\n") else line + newline for line in result[:-1]]
+    return (bom + "".join(result)).encode("utf-8", "surrogateescape")
+
+
+def read(path: Path) -> File | None:
+    try:
+        mode = path.lstat().st_mode
+    except FileNotFoundError:
+        return None
+    if stat.S_ISLNK(mode):
+        return File(os.readlink(os.fsencode(path)), is_link=True)
+    if not stat.S_ISREG(mode):
+        raise PatchError("This is a folder or a special file.")
+    return File(path.read_bytes(), stat.S_IMODE(mode))
+
+
+def write(path: Path, file: File | None) -> None:
+    if file is None or file.is_link or path.is_symlink():
+        path.unlink(missing_ok=True)
+    if file is not None and file.is_link:
+        path.symlink_to(os.fsdecode(file.content))
+    elif file is not None:
+        path.write_bytes(file.content)
+        if file.mode is not None:
+            path.chmod(file.mode)
+
+
+class Changes:
+    """Every file's new state, worked out before any is written."""
+
+    def __init__(self) -> None:
+        self.before: dict[Path, File | None] = {}
+        self.after: dict[Path, File | None] = {}
+
+    def get(self, path: Path) -> File | None:
+        if path not in self.before:
+            self.before[path] = read(path)
+        return self.after.get(path, self.before[path])
+
+    def put(self, path: Path, file: File | None) -> None:
+        self.get(path)
+        self.after[path] = file
+
+    def plan(self, section: Section) -> str:
+        """Take in one section, and return its line of the report."""
+        path, lines = entry(section.path), section.lines
+        if section.action == "Add":
+            if stray := [line for line in lines if line[:1] not in "+"]:
+                raise PatchError(f"Each line must start with '+', unlike {stray[0]!r}.")
+            text = "".join(line[1:] + "\n" for line in lines)
+            self.put(path, File(text.encode("utf-8", "surrogateescape")))
+            return f"A {section.path}"
+        old = self.get(path if section.action == "Delete" else path.resolve())
+        if old is None:
+            raise PatchError("There is no such file.")
+        if section.action == "Delete":
+            self.put(path, None)
+            return f"D {section.path}"
+        if lines and lines[0].startswith(MOVE):
+            name = lines[0][len(MOVE) :].strip()
+            self.put(path, None)
+            self.put(entry(name), File(update(old.content, parse_chunks(lines[1:])), old.mode))
+            return f"M {name}"
+        if not lines:
+            raise PatchError("The update has no chunk.")
+        self.put(path.resolve(), File(update(old.content, parse_chunks(lines)), old.mode))
+        return f"M {section.path}"
+
+    def commit(self) -> None:
+        touched: list[Path] = []
+        made: list[Path] = []
+        try:
+            for path, file in self.after.items():
+                for folder in reversed(path.parents):
+                    if file is not None and not folder.exists():
+                        folder.mkdir()
+                        made.append(folder)
+                touched.append(path)
+                write(path, file)
+        except OSError as error:
+            for path in reversed(touched):
+                with suppress(OSError):
+                    write(path, self.before[path])
+            for folder in reversed(made):
+                folder.rmdir()
+            raise PatchError(f"{error.filename or 'Writing'}: {error.strerror}.") from None
+
+
+def entry(name: str) -> Path:
+    """One spelling for each file, without following a link that is the file itself."""
+    return Path(name).parent.resolve() / Path(name).name
+
+
+def apply(patch: str) -> list[str]:
+    changes, report = Changes(), []
+    for section in parse(patch):
+        try:
+            report.append(changes.plan(section))
+        except (PatchError, OSError, ValueError, RuntimeError) as error:
+            raise PatchError(f"{section.path}: {error}") from None
+    changes.commit()
+    return report
+
+
+def main() -> int:
+    patch = sys.argv[1] if sys.argv[1:] else os.fsdecode(sys.stdin.buffer.read())
+    try:
+        code, text = 0, "\n".join(["Applied:", *apply(patch)])
+    except PatchError as error:
+        code, text = 1, f"No file was changed. {error}"
+    sys.stdout.buffer.write(os.fsencode(text + "\n"))
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

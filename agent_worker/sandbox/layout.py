@@ -1,0 +1,162 @@
+"""What a bubblewrap sandbox contains, and the command line that builds it."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from agent_worker.sandbox import guest
+from agent_worker.sandbox.protocol import GUEST_BIN, HOME, MIRROR_OBJECTS, STATE, WORKSPACE
+from agent_worker.sandbox.toolchains import Toolchain
+
+TMP_BYTES = 2 * 1024**3
+SUPERVISOR = "/opt/treadle/supervisor.py"
+SYSTEM_PYTHON = Path("/usr/bin/python3")
+
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+# What programs need from /etc. The rest of it is about this host, and can hold credentials.
+_ETC = (
+    "alternatives ld.so.cache ld.so.conf ld.so.conf.d localtime os-release mime.types protocols "
+    "services terminfo fonts ssl/certs ssl/openssl.cnf pki/ca-trust crypto-policies python3* java*"
+)
+_VARIABLES = {
+    "HOME": HOME,
+    "USER": "agent",
+    "SHELL": "/bin/bash",
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",  # Or caches would be in the diff where nothing ignores them.
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path
+    """Holds all that commands can write. The host must not follow a path below it."""
+    objects: Path | None = None
+    """The mirror's git objects."""
+    toolchains: Sequence[Toolchain] = ()
+    hidden: Sequence[Path] = ()
+    """Folders that must stay out of sight even if they lie under a mount."""
+
+    def writable(self) -> dict[str, Path]:
+        names = {WORKSPACE: "work", HOME: "home", STATE: "state"}
+        return {inside: self.folder / name for inside, name in names.items()}
+
+    def read_only(self) -> dict[str, Path]:
+        folders = [folder for toolchain in self.toolchains for folder in toolchain.folders]
+        if not SYSTEM_PYTHON.exists():
+            folders.append(Path(sys.base_prefix).resolve())
+        mounts = {str(folder): folder for folder in folders}
+        return mounts | ({MIRROR_OBJECTS: self.objects} if self.objects else {})
+
+
+def sandbox_owner() -> tuple[int, int] | None:
+    """Whom root hands the sandbox to: launched by root, its user would be root on the host."""
+    if os.geteuid() != 0:
+        return None
+    nobody = pwd.getpwnam("nobody")
+    return nobody.pw_uid, nobody.pw_gid
+
+
+@contextmanager
+def launch_command(bwrap: str, layout: Layout) -> Iterator[tuple[list[str], list[int]]]:
+    """The command line, and the file descriptors that it must inherit."""
+    mounts = [("--bind", source, inside) for inside, source in layout.writable().items()]
+    mounts += [("--ro-bind", source, inside) for inside, source in layout.read_only().items()]
+    argv: list[str] = []
+    if owner := sandbox_owner():
+        argv, mounts = _as_owner(bwrap, owner, mounts)
+    argv += [bwrap, *_isolation(bwrap), *_system()]
+    for flag, source, inside in mounts:
+        argv += [flag, str(source), inside]
+    for folder in layout.hidden:
+        if any(folder.is_relative_to(each) for each in (*_SYSTEM_FOLDERS, *layout.read_only())):
+            argv += ["--tmpfs", str(folder)]
+    for name, value in _environment(layout.toolchains).items():
+        argv += ["--setenv", name, value]
+    with ExitStack() as stack:
+        descriptors = []
+        for inside, text in _own_files().items():
+            descriptors.append(descriptor := os.memfd_create("file"))
+            stack.callback(os.close, descriptor)
+            os.pwrite(descriptor, text.encode(), 0)
+            argv += ["--perms", "0555", "--file", str(descriptor), inside]
+        argv += ["--remount-ro", "/", "--chdir", "/", _python(), "-IS", SUPERVISOR]
+        yield argv, descriptors
+
+
+def _as_owner(
+    bwrap: str, owner: tuple[int, int], mounts: list[tuple[str, Path, str]]
+) -> tuple[list[str], list[tuple[str, Path, str]]]:
+    """Drop root, having first put the mounts where the owner can reach them, unlike in /root."""
+    argv = [bwrap, "--dev-bind", "/", "/", "--tmpfs", "/tmp"]
+    staged = []
+    for number, (flag, source, inside) in enumerate(mounts):
+        argv += [flag, str(source), f"/tmp/{number}"]
+        staged.append((flag, Path(f"/tmp/{number}"), inside))
+    setpriv = shutil.which("setpriv") or "setpriv"
+    argv += [setpriv, f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
+    return argv, staged
+
+
+@cache
+def _isolation(bwrap: str) -> list[str]:
+    known = subprocess.run([bwrap, "--help"], capture_output=True, text=True, check=False).stdout
+    size = ["--size", str(TMP_BYTES)] if "--size" in known else []
+    return [
+        *["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"],
+        *(["--disable-userns"] if "--disable-userns" in known else []),
+        *["--cap-drop", "ALL", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox"],
+        *["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"],
+        *[*size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev", *size, "--tmpfs", "/tmp"],
+    ]
+
+
+def _system() -> list[str]:
+    argv = []
+    for folder in map(Path, _SYSTEM_FOLDERS):
+        if folder.is_symlink():
+            argv += ["--symlink", str(folder.readlink()), str(folder)]
+        else:
+            argv += ["--ro-bind-try", str(folder), str(folder)]
+    for pattern in _ETC.split():
+        for path in Path("/etc").glob(pattern):
+            argv += ["--ro-bind-try", str(path), str(path)]
+    return argv
+
+
+def _environment(toolchains: Sequence[Toolchain]) -> dict[str, str]:
+    folders = [str(folder) for toolchain in toolchains for folder in toolchain.path]
+    path = [GUEST_BIN, *folders, "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]
+    variables = {name: value for each in toolchains for name, value in each.variables.items()}
+    return _VARIABLES | variables | {"PATH": ":".join(path)}
+
+
+def _python() -> str:
+    ours = Path(sys.base_prefix).resolve() / "bin" / "python3"
+    return str(SYSTEM_PYTHON if SYSTEM_PYTHON.exists() else ours)
+
+
+def _own_files() -> dict[str, str]:
+    patcher = f"#!{_python()} -IS\n" + (files(guest) / "apply_patch.py").read_text("utf-8")
+    return {
+        SUPERVISOR: (files(guest) / "supervisor.py").read_text("utf-8"),
+        f"{GUEST_BIN}/apply_patch": patcher,
+        f"{GUEST_BIN}/applypatch": patcher,
+        "/etc/passwd": f"agent:x:1000:1000::{HOME}:/bin/bash\n",
+        "/etc/group": "agent:x:1000:\n",
+        "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+        "/etc/gitconfig": "[user]\nname = Treadle\nemail = treadle@localhost\n",
+    }

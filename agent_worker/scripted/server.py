@@ -1,0 +1,106 @@
+"""Serves a script as a Responses endpoint on loopback."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+from typing import Self
+
+from agent_worker.items import Json
+from agent_worker.scripted.replies import Answer, Events, Refusal, stream
+from agent_worker.scripted.rules import first_fault
+
+Script = Callable[[Json], Answer]
+BYTES_PER_TOKEN = 4
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, script: Script, *, api_key: str = "", pace: float = 0) -> None:
+        """`pace` is the time in seconds between two stream events."""
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script = script
+        self.api_key = api_key
+        self.pace = pace
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.faults: list[str] = []
+        """Why requests were rejected before they reached the script."""
+        self._followers: dict[str, str] = {}
+        self._last_request: dict[str, bytes] = {}
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def answer(self, raw: bytes) -> Events | Refusal:
+        request = json.loads(raw)
+        if fault := first_fault(request, self._followers.copy()):
+            self.faults.append(fault.message)
+            return fault
+        answer = self.script(request)
+        if isinstance(answer, Events | Refusal):
+            return answer
+        for item, after in pairwise(answer):
+            if item["type"] == "reasoning" and "id" in after:
+                self._followers[item["id"]] = after["id"]
+        return Events(stream(answer, self._usage(request.get("prompt_cache_key", ""), raw, answer)))
+
+    def _usage(self, cache_key: str, raw: bytes, output: Sequence[Json]) -> Json:
+        """Estimated from sizes. A request counts as cached as far as it extends the last."""
+        prefix = self._last_request.get(cache_key, b"").removesuffix(b"]}")
+        self._last_request[cache_key] = raw
+        cached = len(prefix) if raw.startswith(prefix) else 0
+        return {
+            "input_tokens": len(raw) // BYTES_PER_TOKEN,
+            "input_tokens_details": {"cached_tokens": cached // BYTES_PER_TOKEN},
+            "output_tokens": len(json.dumps(output)) // BYTES_PER_TOKEN,
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: ScriptedServer
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # A client that is stopped hangs up.
+            super().handle()
+
+    def do_POST(self) -> None:
+        raw = self.rfile.read(int(self.headers["Content-Length"]))
+        key = self.server.api_key
+        answer: Events | Refusal
+        if self.path.partition("?")[0] != "/v1/responses":
+            answer = Refusal(404, f"Invalid URL (POST {self.path})")
+        elif key and self.headers["Authorization"] != f"Bearer {key}":
+            answer = Refusal(401, "Incorrect API key provided.", "invalid_api_key")
+        else:
+            answer = self.server.answer(raw)
+        if isinstance(answer, Refusal):
+            headers = {"Content-Type": "application/json"} | answer.headers
+            self._send(answer.status, headers, [json.dumps(answer.body())])
+        else:
+            chunks = (f"event: {e.get('type')}\ndata: {json.dumps(e)}\n\n" for e in answer.events)
+            self._send(200, {"Content-Type": "text/event-stream"}, chunks)
+
+    def _send(self, status: int, headers: dict[str, str], chunks: Iterable[str]) -> None:
+        self.send_response(status)
+        for name, value in (headers | {"Transfer-Encoding": "chunked"}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        for chunk in map(str.encode, chunks):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            if self.server.pace:
+                time.sleep(self.server.pace)
+        self.wfile.write(b"0\r\n\r\n")
+
+    def log_message(self, *_: object) -> None:
+        pass

@@ -1,0 +1,48 @@
+from pydantic import Field, field_validator
+
+from agent_worker.events import PlanStep
+from agent_worker.tools.base import Result, ShowOutput, Surroundings, Tool
+
+
+class UpdatePlan(Tool):
+    name = "update_plan"
+    description = "Replaces the checklist that the user sees. At most one step is in_progress."
+    parameters = {
+        "type": "object",
+        "properties": {
+            "explanation": {"type": "string", "description": "Why the plan changed, if it did."},
+            "plan": {
+                "type": "array",
+                "items": {
+                    "type": "object",
+                    "properties": {
+                        "step": {"type": "string"},
+                        "status": {
+                            "type": "string",
+                            "enum": ["pending", "in_progress", "completed"],
+                        },
+                    },
+                    "required": ["step", "status"],
+                    "additionalProperties": False,
+                },
+            },
+        },
+        "required": ["plan"],
+        "additionalProperties": False,
+    }
+
+    plan: list[PlanStep] = Field(min_length=1, max_length=100)
+    explanation: str | None = None
+
+    @field_validator("plan")
+    @classmethod
+    def _one_at_a_time(cls, plan: list[PlanStep]) -> list[PlanStep]:
+        if sum(step.status == "in_progress" for step in plan) > 1:
+            raise ValueError("at most one step can be in_progress")
+        return plan
+
+    def title(self) -> str:
+        return self.explanation or ""
+
+    def run(self, around: Surroundings, show: ShowOutput) -> Result:
+        return Result("Plan updated.", plan=self.plan)

@@ -1,0 +1,46 @@
+"""A workspace at one step, as changes to its base commit."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_worker.workspace.git import EMPTY_TREE, GitError, git
+from agent_worker.workspace.mirror import Mirror
+
+MAX_BYTES = 100 * 1024**2
+_DIFF = (
+    "diff-tree",
+    "-r",
+    "--patch",
+    "--binary",
+    "--find-renames",
+    "--no-ext-diff",
+    "--no-textconv",
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    tree: str
+    pack: bytes
+    """The objects of the tree that the base commit lacks."""
+
+    @classmethod
+    def load(cls, data: bytes) -> "Checkpoint":
+        if not re.match(rb"[0-9a-f]{40}\nPACK", data):
+            raise GitError("The sandbox returned something that is no snapshot.")
+        return cls(data[:40].decode(), data[41:])
+
+    def dump(self) -> bytes:
+        return f"{self.tree}\n".encode() + self.pack
+
+    def verified_patch(self, mirror: Mirror, base: str) -> bytes:
+        """Check what came out of the sandbox in a repository made for it, and diff it there."""
+        with tempfile.TemporaryDirectory(prefix="treadle-") as name:
+            trusted = Path(name)
+            git(trusted, "init", "-q", "--bare", "--template=")
+            (trusted / "objects/info/alternates").write_bytes(bytes(mirror.objects) + b"\n")
+            git(trusted, "index-pack", "--stdin", "--strict", stdin=self.pack, timeout=300)
+            trees = (f"{base or EMPTY_TREE}^{{tree}}", f"{self.tree}^{{tree}}")
+            return git(trusted, *_DIFF, *trees, timeout=300, limit=2 * MAX_BYTES)

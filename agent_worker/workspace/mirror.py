@@ -1,0 +1,103 @@
+"""A host's copy of a remote, shared by its threads. It holds no credential and no agent's work."""
+
+import fcntl
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from agent_worker.stop import POLL_SECONDS, Stop
+from agent_worker.workspace.git import git
+from agent_worker.workspace.remote import Listing, Remote
+
+_REMOTE_HEAD = "refs/remote-head"
+_CONFIG = {
+    # Checkouts borrow objects from here, so none may ever be dropped.
+    "gc.pruneExpire": "never",
+    "gc.autoDetach": "false",
+    "maintenance.autoDetach": "false",
+}
+
+
+class Mirror:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.objects = path / "objects"
+
+    def update(self, remote: Remote, stop: Stop) -> Listing:
+        """Catch up with the remote. Every commit in the listing is then here."""
+        listing = remote.listing(stop)
+        with self._locked(stop):
+            if self._refs() != listing.refs:
+                specs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+                specs += [f"+HEAD:{_REMOTE_HEAD}"] if "HEAD" in listing.refs else []
+                remote.run(self.path, ["fetch", "-q", "--prune", "--update-shallow"], specs, stop)
+                if "HEAD" not in listing.refs:
+                    git(self.path, "update-ref", "-d", _REMOTE_HEAD)
+            return Listing(self._refs(), listing.head)
+
+    def ensure(self, stop: Stop) -> None:
+        """Exist, if only empty, for a sandbox to mount."""
+        if not self._exists():
+            with self._locked(stop):
+                pass
+
+    def has(self, commit: str) -> bool:
+        if not self._exists():
+            return False
+        found = git(self.path, "cat-file", "--batch-check", stdin=f"{commit}\n".encode())
+        return not found.endswith(b"missing\n")
+
+    def shallow(self) -> str:
+        """The commits at which history is cut short, as git's file of that name lists them."""
+        path = self.path / "shallow"
+        return path.read_text() if path.exists() else ""
+
+    def checkout_refs(self) -> dict[str, str]:
+        """The refs that a clone would have."""
+        refs = self._refs()
+        refs.pop("HEAD", None)
+        return {ref.replace("refs/heads/", "refs/remotes/origin/", 1): v for ref, v in refs.items()}
+
+    @contextmanager
+    def pack(self, commit: str, without: Iterable[str]) -> Iterator[IO[bytes]]:
+        """A commit and its history, less what `without` reaches."""
+        revisions = "".join([f"{commit}\n", *(f"^{each}\n" for each in without if self.has(each))])
+        with tempfile.TemporaryDirectory(dir=self.path) as folder:
+            git(self.path, "pack-objects", "-q", "--revs", f"{folder}/p", stdin=revisions.encode())
+            with next(Path(folder).glob("*.pack")).open("rb") as file:
+                yield file
+
+    def restore(self, pack: IO[bytes], shallow: str, stop: Stop) -> None:
+        """Take in what `pack` made, here or on another host."""
+        with self._locked(stop):
+            git(self.path, "index-pack", "--stdin", stdin=pack, stop=stop)
+            if cuts := sorted({*self.shallow().split(), *shallow.split()}):
+                (self.path / "shallow").write_text("".join(f"{cut}\n" for cut in cuts))
+
+    def _exists(self) -> bool:
+        return (self.path / "ready").exists()
+
+    def _refs(self) -> dict[str, str]:
+        output = git(self.path, "for-each-ref", "--format=%(refname) %(objectname)")
+        pairs = (line.split(" ") for line in output.decode(errors="replace").split("\n") if line)
+        return {"HEAD" if name == _REMOTE_HEAD else name: value for name, value in pairs}
+
+    @contextmanager
+    def _locked(self, stop: Stop) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / "treadle.flock").open("w") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    stop.sleep(POLL_SECONDS / 4)
+            if not self._exists():
+                # Readable whatever the umask, since a sandbox can run as another user.
+                git(self.path, "init", "-q", "--bare", "--template=", "--shared=0644")
+                for key, value in _CONFIG.items():
+                    git(self.path, "config", key, value)
+                (self.path / "ready").touch()
+            yield
