@@ -1,0 +1,1 @@
+"""The service around the agent: one Django app a subject."""

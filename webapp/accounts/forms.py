@@ -1,0 +1,28 @@
+from django import forms
+from django.contrib.auth.password_validation import validate_password
+
+from webapp.accounts.actions import UNCLAIMED_EMAIL
+from webapp.accounts.models import User
+
+
+class FirstAdminForm(forms.Form):
+    name = forms.CharField(
+        label="Your name", max_length=100, widget=forms.TextInput({"autofocus": True})
+    )
+    email = forms.EmailField(
+        max_length=254,
+        help_text="You sign in with it. Treadle sends it no mail.",
+        widget=forms.EmailInput({"autocomplete": "username"}),
+    )
+    password = forms.CharField(
+        strip=False,
+        validators=[validate_password],
+        help_text="At least 8 characters.",
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+    )
+
+    def clean_email(self) -> str:
+        email: str = self.cleaned_data["email"].lower()
+        if email == UNCLAIMED_EMAIL or User.objects.filter(email=email).exists():
+            raise forms.ValidationError("Another account has this address.")
+        return email

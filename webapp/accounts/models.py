@@ -1,0 +1,64 @@
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import PermissionsMixin
+from django.db import models, transaction
+
+
+class Role(models.IntegerChoices):
+    """Each role may do all that the ones before it may."""
+
+    VIEWER = 1
+    MEMBER = 2
+    ADMIN = 3
+
+
+class Team(models.Model):
+    name = models.CharField(max_length=100)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+
+class UserManager(BaseUserManager["User"]):
+    def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
+        user = self.model(email=email.strip().lower(), **fields)
+        user.set_password(password)
+        user.save()
+        return user
+
+    @transaction.atomic
+    def create_superuser(self, email: str, password: str | None = None, **fields: Any) -> "User":
+        """An instance admin, who is also an admin of the first team."""
+        user = self.create_user(email, password, is_superuser=True, **fields)
+        team = Team.objects.order_by("pk").first() or Team.objects.create(name="My team")
+        Membership.objects.create(team=team, user=user, role=Role.ADMIN)
+        return user
+
+
+class User(AbstractBaseUser, PermissionsMixin):
+    """`is_superuser` marks an instance admin."""
+
+    email = models.EmailField(unique=True)
+    name = models.CharField(max_length=100, blank=True)
+    is_active = models.BooleanField(default=True)
+
+    USERNAME_FIELD = "email"
+    objects: ClassVar[UserManager] = UserManager()
+
+    @property
+    def display_name(self) -> str:
+        return self.name or self.email.partition("@")[0]
+
+
+class Membership(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+    role = models.SmallIntegerField(choices=Role)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_membership")]
+
+
+def teams_of(user: User, role: Role = Role.VIEWER) -> models.QuerySet[Team]:
+    return Team.objects.filter(
+        memberships__user=user, memberships__user__is_active=True, memberships__role__gte=role
+    )

@@ -1,0 +1,8 @@
+from django.urls import include, path
+
+from webapp.accounts import views
+
+urlpatterns = [
+    path("first-admin/<token>/", views.first_admin, name="first_admin"),
+    path("", include("allauth.account.urls")),
+]

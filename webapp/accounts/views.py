@@ -1,0 +1,17 @@
+from django.contrib.auth import login
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from webapp.accounts import actions
+from webapp.accounts.forms import FirstAdminForm
+
+
+@login_not_required
+def first_admin(request: HttpRequest, token: str) -> HttpResponse:
+    actions.owner_for(token)
+    form = FirstAdminForm(request.POST or None)
+    if form.is_valid():
+        login(request, actions.claim_owner(token, **form.cleaned_data))
+        return redirect("first_run")
+    return render(request, "accounts/first_admin.html", {"form": form})

@@ -1,0 +1,16 @@
+import os
+
+from django.core.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "webapp.settings")
+pages = get_asgi_application()
+
+# These import models, so Django must be set up first.
+from channels.auth import AuthMiddlewareStack  # noqa: E402
+from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
+
+from webapp.threads.urls import websockets  # noqa: E402
+
+application = ProtocolTypeRouter(
+    {"http": pages, "websocket": AuthMiddlewareStack(URLRouter(websockets))}
+)

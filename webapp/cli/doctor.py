@@ -1,0 +1,92 @@
+"""`treadle doctor`: tries each part that a task needs."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+
+from agent_worker.errors import TreadleError
+from agent_worker.sandbox.bubblewrap import probe
+from agent_worker.sandbox.toolchains import find_toolchains
+from agent_worker.workspace.git import git
+from webapp.accounts.access import current_team
+from webapp.accounts.actions import ensure_owner
+from webapp.cli.follow import team_has_workers
+from webapp.cli.home import open_home, setting_up
+from webapp.cli.terminal import put
+from webapp.providers.actions import import_from_environment, try_connection
+from webapp.providers.endpoint import Endpoint
+from webapp.providers.models import connected_providers
+
+LOW_DISK_BYTES = 1024**3
+OLDEST_GIT = (2, 32)
+
+
+def examine() -> bool:
+    """Print a line for each check, and return whether all passed."""
+    passed = [_check("Home", _home), _check("Git", _git), _check("Sandbox", _sandbox)]
+    passed.append(_check("Queue", _queue))
+    passed.append(_check("Database", _database) and _check("Providers", _providers))
+    return all(passed)
+
+
+def _check(name: str, check: Callable[[], str]) -> bool:
+    try:
+        put(f"ok    {name}: {check()}")
+    except TreadleError as error:
+        put(f"FAIL  {name}: {error}", "red")
+        return False
+    return True
+
+
+def _home() -> str:
+    home = settings.CONFIG.home
+    free = shutil.disk_usage(home).free
+    if free < LOW_DISK_BYTES:
+        raise TreadleError(f"{home} has {free // 1024**2} MB free. Make room or move TREADLE_HOME.")
+    return f"{home}, {free // 1024**3} GB free"
+
+
+def _git() -> str:
+    version = git(Path("/"), "--version").decode().split()[2]
+    if tuple(map(int, version.split(".")[:2])) < OLDEST_GIT:
+        raise TreadleError(f"git is {version}. Install {'.'.join(map(str, OLDEST_GIT))} or newer.")
+    ssh = "" if shutil.which("ssh") else "; install the OpenSSH client to use SSH addresses"
+    return version + ssh
+
+
+def _sandbox() -> str:
+    probe()
+    names = ", ".join(toolchain.name for toolchain in find_toolchains(Path.home()))
+    return "bubblewrap starts" + (f"; a repository's settings can mount {names}" if names else "")
+
+
+def _queue() -> str:
+    if not settings.CONFIG.redis_url:
+        return "embedded"
+    if not team_has_workers():
+        raise TreadleError("Redis answers, but no worker does. Start `celery -A webapp worker`.")
+    return "Redis, and a worker answers"
+
+
+def _database() -> str:
+    open_home()
+    return f"{connection.display_name}, migrated"
+
+
+def _providers() -> str:
+    owner = ensure_owner()
+    team = current_team(owner)
+    with setting_up():
+        import_from_environment(team)
+    names = []
+    for provider in connected_providers(team):
+        models = provider.model_names()
+        try:
+            try_connection(owner, team, Endpoint(provider.base_url, provider.api_key, models))
+        except TreadleError as error:
+            raise TreadleError(f"{provider.name}: {error}") from None
+        names.append(f"{provider.name} answers as {', '.join(models)}")
+    return "; ".join(names) or "none yet. Connect one on the first-run page, or try the sample."

@@ -1,0 +1,104 @@
+"""Opens the home for a command: settings, migrations, owner, and the lock on running workers."""
+
+import fcntl
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import django
+import typer
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured, PermissionDenied
+
+from agent_worker.errors import TreadleError
+from webapp.cli.terminal import tell
+
+if TYPE_CHECKING:
+    from webapp.accounts.models import User
+
+NO_USAGE = {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0}
+
+
+@contextmanager
+def refusals(as_json: bool = False) -> Iterator[None]:
+    """Report what a person can mend in a sentence, without a traceback."""
+    try:
+        yield
+    except (TreadleError, ImproperlyConfigured, PermissionDenied) as error:
+        if as_json:
+            result = {"thread": None, "status": "failed", "answer": None, "error": str(error)}
+            print(json.dumps(result | {"usage": NO_USAGE}))
+        tell(str(error), "red")
+        raise typer.Exit(1) from None
+
+
+def load_django() -> None:
+    if shutil.which("git") is None:
+        raise TreadleError("git is not installed. Install it with the system's package manager.")
+    # Not a default: in another Django project's shell, the variable names that project.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
+    django.setup()
+
+
+def open_home() -> "User":
+    """Bring the database up to date, and return the owner, as whom the commands act."""
+    load_django()
+    from django.core.management import call_command
+    from django.db import connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    from webapp.accounts.actions import ensure_owner
+
+    check_database()
+    with setting_up():
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, stdout=sys.stderr)
+        return ensure_owner()
+
+
+def check_database() -> None:
+    """Connect without the pool, which would wait half a minute and then hide the cause."""
+    from django.db import connection
+
+    if connection.vendor == "postgresql":
+        import psycopg
+
+        try:
+            psycopg.connect(**{"connect_timeout": 5, **connection.get_connection_params()}).close()
+        except psycopg.Error as error:
+            cause = " ".join(str(error).split())
+            raise TreadleError(
+                f"PostgreSQL cannot be reached: {cause} Check DATABASE_URL."
+            ) from None
+
+
+@contextmanager
+def setting_up() -> Iterator[None]:
+    """One process at a time, for what several that start together would each create."""
+    with (settings.CONFIG.home / "setup.lock").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+class WorkerLock:
+    """Held by the one process that runs this home's workers, until that process ends."""
+
+    def __init__(self) -> None:
+        self._file = os.open(settings.CONFIG.home / "workers.lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+    def acquire(self, holder: str) -> bool:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        os.ftruncate(self._file, 0)
+        os.pwrite(self._file, holder.encode(), 0)
+        return True
+
+    def holder(self) -> str:
+        return os.pread(self._file, 1000, 0).decode()

@@ -1,0 +1,18 @@
+from typing import Any
+
+from django.core.management.commands import runserver
+
+from webapp.cli.home import open_home, refusals
+from webapp.cli.server import serve
+
+
+class Command(runserver.Command):
+    help = "Runs `treadle up`, and restarts it when the code changes."
+    addr: str
+    port: str
+
+    def inner_run(self, *args: Any, **options: Any) -> None:
+        """Django's own server has no websockets, and would leave every task queued."""
+        with refusals():
+            open_home()
+            serve(self.addr, int(self.port), workers=True)

@@ -1,0 +1,100 @@
+"""`treadle up`: the pages, and by default the workers, in one process."""
+
+import os
+import signal
+import socket
+import threading
+import time
+
+import uvicorn
+from django.conf import settings
+
+from agent_worker.errors import TreadleError
+from agent_worker.sandbox.bubblewrap import probe
+from agent_worker.sandbox.protocol import SandboxError
+from webapp.accounts.access import current_team
+from webapp.accounts.actions import ensure_owner, first_admin_path
+from webapp.cli.home import WorkerLock, setting_up
+from webapp.cli.terminal import put, tell
+from webapp.database import release_connection
+from webapp.providers.actions import environment_base_url, import_from_environment
+from webapp.workers.tasks import claims, start_workers_here
+
+SERVER = "treadle up"
+
+
+def serve(host: str, port: int, *, workers: bool) -> None:
+    if not workers and not settings.CONFIG.redis_url:
+        raise TreadleError("--no-workers needs REDIS_URL, through which other workers are reached.")
+    environment_base_url()  # A mistake in it is better reported here than on a page.
+    with setting_up():
+        import_from_environment(current_team(ensure_owner()))
+    if workers:
+        _take_lock()
+    listener = _listen(host, port)
+    if workers:
+        try:
+            probe()
+        except SandboxError as error:
+            tell(str(error), "yellow")
+        start_workers_here()
+    config = uvicorn.Config(
+        "webapp.asgi:application",
+        lifespan="off",
+        log_config=None,
+        ws_max_size=4096,
+        timeout_graceful_shutdown=2,
+    )
+    config.load()
+    _greet(_url(host, listener.getsockname()[1]))
+    release_connection()
+    if threading.current_thread() is threading.main_thread():
+        # uvicorn raises the signal again once it has stopped; the turns still need handing over.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        uvicorn.Server(config).run([listener])
+    except KeyboardInterrupt:
+        claims.hand_over(at_once=True)
+        claims.wait()
+
+
+def _take_lock() -> None:
+    lock, holder, told = WorkerLock(), f"{SERVER}, process {os.getpid()}", False
+    while not lock.acquire(holder):
+        if lock.holder().startswith(SERVER):
+            raise TreadleError(
+                f"Treadle is already running on {settings.CONFIG.home} ({lock.holder()}). "
+                "Stop that one, or set TREADLE_HOME to another folder."
+            )
+        if not told:
+            tell(f"Waiting until `{lock.holder()}` has finished.")
+            told = True
+        time.sleep(0.2)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise TreadleError(
+            f"Treadle cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(host: str, port: int) -> str:
+    """Also lets browsers ask for the server by the names that this address implies."""
+    everywhere = host in ("0.0.0.0", "::")
+    name = "localhost" if everywhere else f"[{host}]" if ":" in host else host
+    settings.ALLOWED_HOSTS.append("*" if everywhere and not settings.PUBLIC_URL else name)
+    return settings.PUBLIC_URL or f"http://{name}:{port}"
+
+
+def _greet(url: str) -> None:
+    put(f"Treadle is running at {url} with its data in {settings.CONFIG.home}")
+    if path := first_admin_path():
+        put("\nOpen this link to create the first admin. It works once:")
+        put(f"\n    {url}{path}\n", "bold")

@@ -1,0 +1,133 @@
+"""What `run`, `wait`, `list` and `cancel` do."""
+
+import json
+import os
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.table import Table
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import current_team
+from webapp.accounts.models import User
+from webapp.cli.follow import follow
+from webapp.cli.home import NO_USAGE, setting_up
+from webapp.cli.terminal import console, inert, put, tell
+from webapp.providers.actions import import_from_environment
+from webapp.providers.models import Model, Provider, offered_models
+from webapp.repos.actions import attach_repository
+from webapp.threads import actions
+from webapp.threads.models import Status, Thread, visible_threads
+
+CANCEL_SECONDS = 5
+NO_MODEL = (
+    "No model is set up. Set TREADLE_MODEL, and OPENAI_API_KEY or OPENAI_BASE_URL; "
+    "or connect a provider on the page that `treadle up` serves."
+)
+
+
+def find(owner: User, text: str) -> Thread:
+    """By its id, the start of its id, or the address of its page."""
+    wanted = text.strip().lower().rstrip("/").rpartition("/")[2]
+    matches = []
+    if re.fullmatch(r"[0-9a-f][0-9a-f-]{3,35}", wanted):
+        matches = list(visible_threads(owner).filter(pk__startswith=wanted)[:2])
+    if len(matches) != 1:
+        problem = "More than one task begins with" if matches else "There is no task"
+        raise TreadleError(f"{problem} {text!r}. `treadle list` shows the ids.")
+    return matches[0]
+
+
+def start(owner: User, address: str, branch: str, prompt: str) -> Thread:
+    team = current_team(owner)
+    model = _model_from_environment(owner) or offered_models(team).first()
+    if model is None:
+        raise TreadleError(NO_MODEL)
+    return actions.start_thread(
+        owner, attach_repository(owner, team, address), model, prompt, branch
+    )
+
+
+def follow_up(owner: User, task_id: str, prompt: str) -> Thread:
+    thread = find(owner, task_id)
+    # A task whose model came from the environment follows the environment.
+    follows = thread.model.provider.source == Provider.Source.ENVIRONMENT and not thread.active
+    actions.send_message(owner, thread, prompt, _model_from_environment(owner) if follows else None)
+    return thread
+
+
+def check_writable(patch: Path | None) -> None:
+    """Before the task, rather than after an hour of it."""
+    if patch and (
+        patch.is_dir() or not os.access(patch if patch.exists() else patch.parent, os.W_OK)
+    ):
+        raise TreadleError(
+            f"The patch cannot be written to {patch}. Name a file in a writable folder."
+        )
+
+
+def see_through(
+    owner: User, thread: Thread, patch: Path | None, as_json: bool, *, started_here: bool
+) -> None:
+    tell(f"Task {thread.pk}", "dim")
+    thread = follow(owner, thread, started_here=started_here)
+    result = summary(thread)
+    if patch:
+        patch.write_bytes(thread.patch())
+    if as_json:
+        print(json.dumps(result))
+    elif result["answer"]:
+        put(result["answer"])
+    if thread.active:
+        tell(f"The task is not finished. Take it up with: treadle wait {thread.pk}", "yellow")
+    raise typer.Exit(0 if thread.status == Status.COMPLETED else 1)
+
+
+def summary(thread: Thread) -> dict[str, Any]:
+    turn = thread.turn
+    assert turn is not None
+    return {
+        "thread": str(thread.pk),
+        "status": thread.status,
+        "answer": thread.key.text(turn.sealed_answer) or None,
+        "error": thread.key.text(turn.sealed_error) or None,
+        "usage": {name: getattr(thread, name) for name in NO_USAGE},
+    }
+
+
+def print_list(owner: User, as_json: bool) -> None:
+    threads = visible_threads(owner).order_by("-active_at")
+    if as_json:
+        print(json.dumps([summary(thread) for thread in threads]))
+    elif threads:
+        table = Table("ID", "STATUS", "REPOSITORY", "TASK", box=None, pad_edge=False)
+        table.columns[0].no_wrap = table.columns[1].no_wrap = True
+        for each in threads:
+            table.add_row(
+                *map(inert, (str(each.pk)[:8], each.status, each.repository.name, each.title))
+            )
+        console(stderr=False).print(table)
+    else:
+        tell('No tasks yet. Start one with: treadle run --repo . "What to do"')
+
+
+def cancel(owner: User, task_id: str) -> None:
+    thread = find(owner, task_id)
+    if not thread.active:
+        return tell(f"The task is not running: it is {thread.status}.")
+    actions.stop_turn(owner, thread)
+    deadline = time.monotonic() + CANCEL_SECONDS
+    while thread.active and time.monotonic() < deadline:
+        time.sleep(0.05)
+        thread.refresh_from_db()
+    if thread.active:
+        return tell("The stop is recorded. It takes effect when a worker sees it.")
+    return tell(f"The task is {thread.status}. Its work so far is kept.")
+
+
+def _model_from_environment(owner: User) -> Model | None:
+    with setting_up():
+        return import_from_environment(current_team(owner))

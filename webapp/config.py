@@ -1,0 +1,74 @@
+"""Treadle's environment variables, and the folder that holds its data."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+from platformdirs import user_data_path
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="TREADLE_", env_ignore_empty=True, str_strip_whitespace=True
+    )
+
+    home: Path = Field(default_factory=lambda: user_data_path("treadle"))
+    secret_key: str = Field("", repr=False)
+    public_url: str = Field("", pattern=r"^(https?://[^/\s]+/?)?$")
+    allowed_hosts: str = ""
+    concurrency: int = Field(16, ge=1)
+    debug: bool = False
+    model: str = ""
+    openai_base_url: str = Field("", validation_alias="OPENAI_BASE_URL")
+    openai_api_key: str = Field("", validation_alias="OPENAI_API_KEY", repr=False)
+    database_url: str = Field(
+        "", validation_alias="DATABASE_URL", pattern=r"^(postgres(ql)?://.*)?$", repr=False
+    )
+    redis_url: str = Field(
+        "", validation_alias="REDIS_URL", pattern=r"^(rediss?://.*)?$", repr=False
+    )
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().resolve()
+
+
+def load_config() -> Config:
+    """Read the environment, and make what a first start lacks: the home and the secret key."""
+    try:
+        config = Config()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        variable = name if name.isupper() else f"TREADLE_{name.upper()}"
+        raise ImproperlyConfigured(f"{variable} is not valid. {problem['msg']}.") from None
+    try:
+        for folder in ("", "mirrors", "storage", "workspaces"):
+            (config.home / folder).mkdir(0o700, parents=True, exist_ok=True)
+        if not config.database_url:
+            with suppress(FileExistsError):
+                (config.home / "treadle.sqlite3").touch(0o600, exist_ok=False)
+        config.secret_key = config.secret_key or _stored_key(config.home / "secret_key")
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"Treadle cannot keep its data in {config.home}: {error.strerror}. "
+            "Set TREADLE_HOME to a folder that you can write."
+        ) from None
+    return config
+
+
+def _stored_key(path: Path) -> str:
+    if not path.exists():
+        # Linked into place, so that processes that start together all read one whole key.
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(48))
+            draft.flush()
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)
+    return path.read_text().strip()

@@ -1,0 +1,1 @@
+"""The first-run and settings pages, and the sample task."""

@@ -1,0 +1,45 @@
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from webapp.accounts.access import SignedInRequest, current_team, has_role
+from webapp.accounts.models import Role
+from webapp.onboarding import actions
+from webapp.providers.forms import ProviderForm
+from webapp.providers.models import Provider, connected_providers
+from webapp.repos.forms import AttachForm
+from webapp.repos.models import attached_repositories
+
+
+@require_safe
+def first_run(request: SignedInRequest) -> HttpResponse:
+    user = request.user
+    team = current_team(user, Role.ADMIN)
+    provider = connected_providers(team).last() or Provider(team=team)
+    repository = attached_repositories(team).filter(ready=True).exclude(url="").first()
+    if provider.pk and repository:
+        return redirect("home")
+    context = {
+        "first_run": True,
+        "provider": provider,
+        "provider_form": ProviderForm(None, user, provider),
+        "repository": repository,
+        "repository_form": AttachForm(None, user),
+    }
+    return render(request, "onboarding/first_run.html", context)
+
+
+@require_safe
+def team_settings(request: SignedInRequest) -> HttpResponse:
+    team = current_team(request.user)
+    context = {
+        "is_admin": has_role(request.user, team, Role.ADMIN),
+        "providers": connected_providers(team),
+        "repositories": attached_repositories(team),
+    }
+    return render(request, "onboarding/settings.html", context)
+
+
+@require_POST
+def sample(request: SignedInRequest) -> HttpResponse:
+    return redirect(actions.start_sample(request.user, current_team(request.user)))

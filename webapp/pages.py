@@ -1,0 +1,25 @@
+"""What the views of several apps share."""
+
+from collections.abc import Callable
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+
+def go_back(request: HttpRequest) -> HttpResponse:
+    """After a form that stands both on the first-run page and in the settings."""
+    return redirect("first_run" if request.POST.get("first_run") else "settings")
+
+
+def refuse_signed_out_htmx(
+    view: Callable[[HttpRequest], HttpResponse],
+) -> Callable[[HttpRequest], HttpResponse]:
+    """Middleware. Without it, an ended session would put the sign-in page inside another page."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = view(request)
+        if response.status_code == 302 and "HX-Request" in request.headers:
+            return HttpResponse(status=401)
+        return response
+
+    return middleware

@@ -1,0 +1,1 @@
+"""Responses endpoints and their models."""

@@ -1,0 +1,45 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from webapp.accounts.access import SignedInRequest, current_team
+from webapp.accounts.models import Role, User
+from webapp.forms import errors_on
+from webapp.pages import go_back
+from webapp.providers import actions
+from webapp.providers.forms import ProviderForm
+from webapp.providers.models import Provider, connected_providers
+
+
+def _provider(user: User, pk: int | None) -> Provider:
+    team = current_team(user, Role.ADMIN)
+    return get_object_or_404(connected_providers(team), pk=pk) if pk else Provider(team=team)
+
+
+def edit(request: SignedInRequest, pk: int | None = None) -> HttpResponse:
+    provider = _provider(request.user, pk)
+    form = ProviderForm(request.POST or None, request.user, provider)
+    if form.is_valid():
+        actions.save_provider(request.user, provider, form.endpoint())
+        messages.success(request, f"Saved the provider at {provider.name}.")
+        return go_back(request)
+    return render(request, "providers/edit.html", {"form": form, "provider": provider})
+
+
+@require_POST
+def try_connection(request: SignedInRequest, pk: int | None = None) -> HttpResponse:
+    provider = _provider(request.user, pk)
+    form = ProviderForm(request.POST, request.user, provider)
+    if form.is_valid():
+        with errors_on(form):
+            actions.try_connection(request.user, provider.team, form.endpoint())
+    return render(request, "providers/_test_result.html", {"form": form})
+
+
+@require_POST
+def remove(request: SignedInRequest, pk: int) -> HttpResponse:
+    provider = _provider(request.user, pk)
+    actions.remove_provider(request.user, provider)
+    messages.success(request, f"Removed the provider at {provider.name}, and its key.")
+    return redirect("settings")

@@ -1,0 +1,1 @@
+"""The repositories that a team has attached."""

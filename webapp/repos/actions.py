@@ -1,0 +1,139 @@
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
+
+from agent_worker.errors import TreadleError
+from agent_worker.workspace.remote import AccessDenied, Listing
+from webapp.accounts.access import require
+from webapp.accounts.models import Role, Team, User
+from webapp.database import release_connection
+from webapp.repos.address import kind_of, parse_address
+from webapp.repos.models import Repository
+
+MAX_SUGGESTED_BRANCHES = 500
+
+
+def attach_repository(user: User, team: Team, text: str, token: str = "") -> Repository:
+    """Attach it, or find it attached. It is not `ready` if its deploy key has yet to be added."""
+    require(user, team, Role.ADMIN)
+    address = parse_address(text)
+    if kind_of(address.url) == "local":
+        _check_local_path(user, Path(address.url))
+    twins = [address.url, f"{address.url}.git", address.url.removesuffix(".git")]
+    known = team.repositories.filter(url__in=twins[:1] if address.url[0] == "/" else twins).first()
+    repository = known or Repository(team=team, url=address.url, name=address.name)
+    repository.detached = False
+    if repository.kind == "https" and (token := _clean_token(token or address.token)):
+        repository.username, repository.token = address.username, token
+    elif repository.ready:
+        return repository
+    if repository.kind == "ssh" and not repository.ssh_private_key:
+        _generate_deploy_key(repository)
+    try:
+        _take_in(repository, _ask_remote(repository))
+    except AccessDenied:
+        if repository.kind != "ssh":
+            raise
+    # By address, since someone else may have attached it while the remote was being asked.
+    fields = {f.attname: getattr(repository, f.attname) for f in Repository._meta.fields[1:]}
+    return team.repositories.update_or_create(url=repository.url, defaults=fields)[0]
+
+
+def attach_sample(user: User, team: Team) -> Repository:
+    require(user, team, Role.MEMBER)
+    fields = {"ready": True, "detached": False, "default_branch": "main", "branches": ["main"]}
+    return team.repositories.update_or_create(url="", name="sample/bill-splitter", defaults=fields)[
+        0
+    ]
+
+
+def check_repository(user: User, repository: Repository) -> Listing:
+    """Ask the remote for its branches. Raises GitError, which names what is wrong."""
+    require(user, repository.team, Role.MEMBER)
+    listing = _ask_remote(repository)
+    remember_branches(repository, listing)
+    return listing
+
+
+def remember_branches(repository: Repository, listing: Listing) -> None:
+    _take_in(repository, listing)
+    repository.save(update_fields=["ready", "default_branch", "branches"])
+
+
+def configure_repository(
+    user: User,
+    repository: Repository,
+    *,
+    instructions: str,
+    token: str = "",
+    toolchains: list[str] | None = None,
+) -> None:
+    """An empty token, and no list of toolchains, leave those as they are."""
+    require(user, repository.team, Role.ADMIN)
+    repository.instructions = instructions.replace("\r\n", "\n")
+    if toolchains is not None:
+        if not user.is_superuser:
+            raise PermissionDenied("Only an instance admin can mount this host's toolchains.")
+        repository.toolchains = toolchains
+    if token:
+        repository.token = _clean_token(token)
+        _take_in(repository, _ask_remote(repository))
+    repository.save()
+
+
+def detach_repository(user: User, repository: Repository) -> None:
+    """Forget its credentials and offer it no more. Its tasks stay readable."""
+    require(user, repository.team, Role.ADMIN)
+    repository.token = repository.ssh_private_key = repository.ssh_public_key = ""
+    repository.detached, repository.ready = True, False
+    repository.save()
+
+
+def _ask_remote(repository: Repository) -> Listing:
+    release_connection()
+    return repository.remote().listing(timeout=30)
+
+
+def _take_in(repository: Repository, listing: Listing) -> None:
+    repository.ready = True
+    repository.default_branch = listing.default_branch
+    repository.branches = listing.branches[:MAX_SUGGESTED_BRANCHES]
+
+
+def _check_local_path(user: User, path: Path) -> None:
+    if not user.is_superuser:
+        raise TreadleError("Only an instance admin can attach a local path. Use HTTPS or SSH.")
+    if path.is_relative_to(settings.CONFIG.home / "workspaces"):
+        raise TreadleError("That folder is a task's workspace, which an agent can write.")
+    try:
+        if not path.exists():
+            raise TreadleError(f"There is no folder {path}. For a remote, give its whole URL.")
+        if not (path / ".git").exists() and not (path / "HEAD").exists():
+            root = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+            hint = f" It lies inside one: attach {root}." if root else ""
+            raise TreadleError(f"{path} is not a git repository.{hint}")
+    except OSError as error:
+        raise TreadleError(f"Treadle cannot read {path}: {error.strerror}.") from None
+
+
+def _clean_token(text: str) -> str:
+    token = text.strip().strip("\"'")
+    if not token.isprintable():
+        raise TreadleError("The token holds a line break or a control character. Copy it again.")
+    return token
+
+
+def _generate_deploy_key(repository: Repository) -> None:
+    key = Ed25519PrivateKey.generate()
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
+    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+    repository.ssh_private_key = private.decode()
+    repository.ssh_public_key = f"{public.decode()} treadle"

@@ -1,0 +1,81 @@
+"""Reads a repository's address as people paste it."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from agent_worker.errors import TreadleError
+
+Kind = Literal["https", "ssh", "local"]
+
+_SCP = re.compile(r"(\w[\w.-]*@)?\w[\w.-]*:(?![:-]|//)[^\s]+")
+_BARE_HOST = re.compile(r"\w[\w-]*(\.[\w-]+)+(:\d+)?/\S+")
+# What a forge's web pages add to a repository's own address.
+_PAGE = re.compile(r"^(/[^/]+/.+?)/(-/.*|(tree|blob|pull|pulls|issues|commits?|src/branch)/.+)$")
+_FORMS = "Give one like https://host/org/repo, git@host:org/repo.git or /path/to/repo."
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    username: str = ""
+    token: str = field(default="", repr=False)
+
+    @property
+    def name(self) -> str:
+        path = urlsplit(self.url).path if "://" in self.url else self.url.rpartition(":")[2]
+        parts = unquote(path).removesuffix(".git").strip("/").split("/")
+        return "/".join(parts[-1 if kind_of(self.url) == "local" else -2 :])[:200]
+
+
+def kind_of(url: str) -> Kind:
+    if url.startswith(("http://", "https://")):
+        return "https"
+    return "local" if url.startswith("/") or not url else "ssh"
+
+
+def parse_address(text: str) -> Address:
+    text = re.sub(r"^(\$ )?git clone\s+", "", text.strip().strip("\ufeff\u200b")).strip("\"'<>` ")
+    if not text or not text.isprintable() or len(text) > 1000:
+        raise TreadleError(f"That is no repository address. {_FORMS}")
+    scheme, _, rest = text.partition("://") if "://" in text else ("", "", text)
+    scheme = scheme.lower().removeprefix("git+")
+    if scheme == "file" or text.startswith(("/", ".", "~")):
+        return _local(unquote(rest) if scheme else text)
+    if scheme in ("http", "https", "ssh"):
+        return _remote(f"{scheme}://{rest}")
+    if not scheme and _BARE_HOST.fullmatch(text) and not Path(text).exists():
+        return _remote(f"https://{text}")
+    if not scheme and _SCP.fullmatch(text):
+        return Address(text.rstrip("/"))
+    if not scheme and ":" not in text:
+        return _local(text)
+    raise TreadleError(f"Treadle reads repositories by HTTPS, SSH or local path. {_FORMS}")
+
+
+def _local(text: str) -> Address:
+    try:
+        return Address(str(Path(text).expanduser().resolve()))
+    except (OSError, RuntimeError):
+        raise TreadleError(f"That is no path on this host. {_FORMS}") from None
+
+
+def _remote(text: str) -> Address:
+    try:
+        url = urlsplit(text)
+        valid = re.match(r"[\w:]", url.hostname or "") and url.path.strip("/") and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid or " " in url.netloc or url.netloc.startswith("-"):
+        raise TreadleError(f"That address lacks a valid host or a repository's path. {_FORMS}")
+    host, path = url.netloc.rpartition("@")[2].lower(), url.path.rstrip("/").replace(" ", "%20")
+    user, password = unquote(url.username or ""), unquote(url.password or "")
+    if url.scheme == "ssh":
+        return Address(f"ssh://{url.username + '@' if url.username else ''}{host}{path}")
+    clean = f"{url.scheme}://{host}" + _PAGE.sub(r"\1", path)
+    # GitHub takes a token in the place of the user name. Others put a mere name there.
+    if not password and len(user) >= 32:
+        return Address(clean, token=user)
+    return Address(clean, user[:200], password)

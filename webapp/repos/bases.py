@@ -1,0 +1,35 @@
+"""Keeps the commits that threads start from, so that a rewritten remote cannot strand one."""
+
+from django.core.files import File
+from django.core.files.storage import default_storage
+
+from agent_worker.stop import Stop
+from agent_worker.workspace.git import GitError
+from agent_worker.workspace.mirror import Mirror
+from webapp.database import release_connection
+from webapp.repos.models import Repository
+
+
+def store_base(repository: Repository, mirror: Mirror, commit: str) -> None:
+    if repository.stored_bases.filter(commit=commit).exists():
+        return
+    # The latest few reach nearly all that the older ones do.
+    earlier = [base.commit for base in repository.stored_bases.order_by("-pk")[:5]]
+    release_connection()
+    with mirror.pack(commit, earlier) as pack:
+        name = default_storage.save(f"bases/{repository.pk}/{commit}.pack", File(pack))
+    repository.stored_bases.create(commit=commit, file=name, shallow=mirror.shallow())
+
+
+def recover_base(repository: Repository, mirror: Mirror, commit: str, stop: Stop) -> None:
+    """Put a commit into this host's mirror: from storage, else from the remote."""
+    bases = list(repository.stored_bases.order_by("pk"))
+    release_connection()
+    if any(base.commit == commit for base in bases):
+        for base in bases:
+            with default_storage.open(base.file) as pack:
+                mirror.restore(pack, base.shallow, stop)
+    else:
+        mirror.update(repository.remote(), stop)
+    if not mirror.has(commit):
+        raise GitError(f"The remote has lost {commit}, where this task began. Start a new task.")

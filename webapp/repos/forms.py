@@ -1,0 +1,61 @@
+from pathlib import Path
+
+from django import forms
+from django.http import QueryDict
+
+from agent_worker.sandbox.toolchains import find_toolchains
+from webapp.accounts.models import User
+from webapp.repos.models import Repository
+
+
+def _token_field(help_text: str) -> forms.CharField:
+    widget = forms.PasswordInput({"autocomplete": "new-password"})
+    return forms.CharField(label="Access token", required=False, help_text=help_text, widget=widget)
+
+
+def _toolchains_field(user: User) -> dict[str, forms.Field]:
+    found = find_toolchains(Path.home()) if user.is_superuser else []
+    field = forms.MultipleChoiceField(
+        choices=[(t.name, f"{t.name} ({', '.join(map(str, t.folders))})") for t in found],
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Tasks see the system's programs. Tick what else they may use, read-only.",
+    )
+    return {"toolchains": field} if found else {}
+
+
+class AttachForm(forms.Form):
+    address = forms.CharField(
+        help_text="An HTTPS or SSH URL. For SSH, Treadle makes a deploy key for you to add.",
+        widget=forms.TextInput(
+            {"placeholder": "https://github.com/org/repo", "spellcheck": "false"}
+        ),
+    )
+    token = _token_field("For a private repository over HTTPS. Stored encrypted.")
+
+    def __init__(self, data: QueryDict | None, user: User) -> None:
+        super().__init__(data)
+        self.fields |= _toolchains_field(user)
+        if user.is_superuser:
+            self.fields[
+                "address"
+            ].help_text = (
+                "An HTTPS or SSH URL, or a path on this host, of which tasks see what is committed."
+            )
+
+
+class RepositoryForm(forms.Form):
+    instructions = forms.CharField(
+        required=False,
+        max_length=32_000,
+        help_text="Given to the agent in every task, along with the repository's AGENTS.md.",
+        widget=forms.Textarea({"rows": 4}),
+    )
+    token = _token_field("Leave empty to keep things as they are.")
+
+    def __init__(self, data: QueryDict | None, user: User, repository: Repository) -> None:
+        initial = {"instructions": repository.instructions, "toolchains": repository.toolchains}
+        super().__init__(data, initial=initial)
+        self.fields |= _toolchains_field(user)
+        if repository.kind != "https":
+            del self.fields["token"]

@@ -1,0 +1,61 @@
+from django.conf import settings
+from django.db import models
+
+from agent_worker.scripted import sample
+from agent_worker.workspace.remote import Remote
+from webapp.accounts.models import Team
+from webapp.repos.address import Kind, kind_of
+from webapp.sealing import SecretField
+
+
+class Repository(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="repositories")
+    name = models.CharField(max_length=200)
+    url = models.CharField(max_length=1000, blank=True)
+    """Holds no credential. Empty for the sample, which each host makes for itself."""
+    username = models.CharField(max_length=200, blank=True)
+    token = SecretField(blank=True)
+    ssh_private_key = SecretField(blank=True)
+    ssh_public_key = models.TextField(blank=True)
+    ready = models.BooleanField(default=False)
+    """Treadle has read it once. Not so while its deploy key has yet to be added."""
+    detached = models.BooleanField(default=False)
+    default_branch = models.TextField(blank=True)
+    branches = models.JSONField(default=list)
+    """As last seen, for the composer to suggest. A worker always asks the remote."""
+    instructions = models.TextField(blank=True)
+    toolchains = models.JSONField(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "url"], name="one_repository_url")]
+
+    @property
+    def is_sample(self) -> bool:
+        return not self.url
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.url)
+
+    def remote(self) -> Remote:
+        home = settings.CONFIG.home
+        if self.is_sample:
+            sample.create_repository(home / "sample")
+        url = self.url or str(home / "sample")
+        return Remote(url, home / "known_hosts", self.username, self.token, self.ssh_private_key)
+
+
+class StoredBase(models.Model):
+    """A commit that a thread started from, kept in storage in case the remote loses it.
+
+    Its pack leaves out what the repository's earlier ones hold.
+    """
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="stored_bases")
+    commit = models.CharField(max_length=64, db_index=True)
+    file = models.CharField(max_length=200)
+    shallow = models.TextField(blank=True)
+
+
+def attached_repositories(team: Team) -> models.QuerySet[Repository]:
+    return team.repositories.filter(detached=False).order_by("name")

@@ -1,0 +1,70 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import SignedInRequest, current_team
+from webapp.accounts.models import Role, User
+from webapp.forms import errors_on
+from webapp.pages import go_back
+from webapp.repos import actions
+from webapp.repos.forms import AttachForm, RepositoryForm
+from webapp.repos.models import Repository, attached_repositories
+
+
+def _repository(user: User, pk: int) -> Repository:
+    return get_object_or_404(attached_repositories(current_team(user, Role.ADMIN)), pk=pk)
+
+
+def attach(request: SignedInRequest) -> HttpResponse:
+    user = request.user
+    team = current_team(user, Role.ADMIN)
+    form = AttachForm(request.POST or None, user)
+    if form.is_valid():
+        with errors_on(form):
+            given = form.cleaned_data
+            repository = actions.attach_repository(user, team, given["address"], given["token"])
+            if toolchains := given.get("toolchains"):
+                actions.configure_repository(
+                    user, repository, instructions=repository.instructions, toolchains=toolchains
+                )
+            if not repository.ready:
+                return redirect("repository", repository.pk)
+            messages.success(request, f"Attached {repository.name}.")
+            return go_back(request)
+    return render(request, "repos/attach.html", {"form": form})
+
+
+def edit(request: SignedInRequest, pk: int) -> HttpResponse:
+    repository = _repository(request.user, pk)
+    form = RepositoryForm(request.POST or None, request.user, repository)
+    if form.is_valid():
+        with errors_on(form):
+            actions.configure_repository(request.user, repository, **form.cleaned_data)
+            messages.success(request, f"Saved {repository.name}.")
+            return redirect("settings")
+    return render(request, "repos/edit.html", {"form": form, "repository": repository})
+
+
+@require_POST
+def check(request: SignedInRequest, pk: int) -> HttpResponse:
+    repository = _repository(request.user, pk)
+    was_ready = repository.ready
+    try:
+        actions.check_repository(request.user, repository)
+    except TreadleError as error:
+        messages.error(request, str(error))
+    else:
+        messages.success(request, f"Treadle can read {repository.name}.")
+        if not was_ready:
+            return redirect("home")
+    return redirect("repository", pk)
+
+
+@require_POST
+def detach(request: SignedInRequest, pk: int) -> HttpResponse:
+    repository = _repository(request.user, pk)
+    actions.detach_repository(request.user, repository)
+    messages.success(request, f"Detached {repository.name}. Its tasks stay readable.")
+    return redirect("settings")

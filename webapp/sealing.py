@@ -1,0 +1,71 @@
+"""All encryption at rest: credentials under the instance's key, content under its thread's."""
+
+import base64
+import os
+from functools import cache
+from typing import Any
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from django.conf import settings
+from django.db import models
+
+from agent_worker.errors import TreadleError
+
+_FORMAT = b"\x01"
+_NONCE_END = 13
+
+
+class WrongKey(TreadleError):
+    pass
+
+
+class Key:
+    """Sealed data is a format byte, a 12-byte nonce, and AES-256-GCM's output."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._cipher = AESGCM(secret)
+
+    def seal(self, data: bytes | str) -> bytes:
+        nonce = os.urandom(_NONCE_END - len(_FORMAT))
+        plain = data.encode(errors="replace") if isinstance(data, str) else data
+        return _FORMAT + nonce + self._cipher.encrypt(nonce, plain, None)
+
+    def open(self, sealed: bytes | memoryview) -> bytes:
+        try:
+            return self._cipher.decrypt(sealed[1:_NONCE_END], sealed[_NONCE_END:], None)
+        except InvalidTag:
+            raise WrongKey(
+                "Stored data cannot be decrypted with this secret key. Every process needs the "
+                "TREADLE_SECRET_KEY, or the secret_key file, that the data was written with."
+            ) from None
+
+    def text(self, sealed: bytes | memoryview) -> str:
+        """Nothing stored reads as no text."""
+        return self.open(sealed).decode() if sealed else ""
+
+
+@cache
+def instance_key() -> Key:
+    derivation = HKDF(SHA256(), length=32, salt=None, info=b"treadle sealing")
+    return Key(derivation.derive(settings.SECRET_KEY.encode()))
+
+
+def new_wrapped_key() -> bytes:
+    return instance_key().seal(os.urandom(32))
+
+
+def unwrap(wrapped: bytes | memoryview) -> Key:
+    return Key(instance_key().open(wrapped))
+
+
+class SecretField(models.TextField[str, str]):
+    """Text that is plain in Python and encrypted in the database."""
+
+    def get_prep_value(self, value: str) -> str:
+        return value and base64.b64encode(instance_key().seal(value)).decode()
+
+    def from_db_value(self, value: str | None, *_: Any) -> str | None:
+        return value and instance_key().text(base64.b64decode(value))

@@ -1,0 +1,1 @@
+"""Threads, which the pages call tasks: their record, pages and websockets."""

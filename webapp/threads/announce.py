@@ -1,0 +1,103 @@
+"""Wake-ups for pages and workers. Any may be lost, since both also look at the database."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from channels.layers import get_channel_layer
+from django.conf import settings
+from django.db import transaction
+from kombu.exceptions import OperationalError
+
+from agent_worker.events import Live
+from webapp.celery import RUN_TURN, app
+from webapp.threads.models import Thread
+
+log = logging.getLogger(__name__)
+
+PAUSE_SECONDS = 0.04
+WAKE_UP_LIFE_SECONDS = 10
+MAX_LIVE_CHARACTERS = 100_000
+
+
+def thread_group(thread_id: UUID) -> str:
+    return f"thread.{thread_id.hex}"
+
+
+def team_group(team_id: int) -> str:
+    return f"team.{team_id}"
+
+
+def thread_changed(thread: Thread, *, in_list: bool = False) -> None:
+    def publish() -> None:
+        publisher.publish(thread_group(thread.pk), {"type": "changed"})
+        if in_list:
+            publisher.publish(team_group(thread.team_id), {"type": "changed"})
+
+    transaction.on_commit(publish)
+
+
+def show_live(thread_id: UUID, after: int, live: Sequence[Live]) -> None:
+    """`after` is the number of the event that this text follows."""
+    parts = [[part.kind, part.text[:MAX_LIVE_CHARACTERS]] for part in live]
+    publisher.publish(thread_group(thread_id), {"type": "live", "after": after, "parts": parts})
+
+
+def wake_worker(thread_id: UUID) -> None:
+    try:
+        app.send_task(RUN_TURN, [str(thread_id)], expires=WAKE_UP_LIFE_SECONDS)
+    except OperationalError as error:
+        log.warning("The broker took no wake-up for thread %s: %s", thread_id, error)
+
+
+class Publisher:
+    """Sends from one event loop, so that a worker never waits for the channel layer.
+
+    A newer message replaces an unsent one of its kind, which bounds both rate and memory.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._unsent: dict[tuple[str, str], dict[str, Any]] = {}
+        self._sending = False
+
+    def listen_here(self) -> None:
+        """The in-memory layer works only on the loop that its consumers run on."""
+        if not settings.CONFIG.redis_url:
+            self._loop = asyncio.get_running_loop()
+
+    def publish(self, group: str, message: dict[str, Any]) -> None:
+        with self._lock:
+            if self._loop is None and settings.CONFIG.redis_url:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._loop.run_forever, daemon=True).start()
+            if self._loop is None or self._loop.is_closed():
+                return
+            self._unsent[group, message["type"]] = message
+            if not self._sending:
+                self._sending = True
+                asyncio.run_coroutine_threadsafe(self._send_all(), self._loop)
+
+    async def _send_all(self) -> None:
+        layer = get_channel_layer()
+        assert layer is not None
+        while True:
+            with self._lock:
+                batch, self._unsent = self._unsent, {}
+                self._sending = bool(batch)
+            if not batch:
+                return
+            try:
+                for (group, _), message in batch.items():
+                    await layer.group_send(group, message)
+            except Exception as error:
+                log.warning("The channel layer took no message: %s", error)
+                await asyncio.sleep(1)
+            await asyncio.sleep(PAUSE_SECONDS)
+
+
+publisher = Publisher()

@@ -1,0 +1,187 @@
+"""A thread's record. Every `sealed_` column, and every stored file, is under the thread's key."""
+
+import uuid
+from functools import cached_property
+
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from webapp import sealing
+from webapp.accounts.models import Team, User, teams_of
+from webapp.providers.models import Model
+from webapp.repos.models import Repository
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    PREPARING = "preparing"
+    RUNNING = "running", "Working"
+    COMPLETED = "completed", "Done"
+    FAILED = "failed"
+    CANCELLED = "cancelled", "Stopped"
+
+
+CLAIMED = (Status.PREPARING, Status.RUNNING)
+ACTIVE = (Status.QUEUED, *CLAIMED)
+
+
+class Thread(models.Model):
+    """Its row is the lock for all of the thread's writes, and holds the current turn's lease."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="threads")
+    repository = models.ForeignKey(Repository, models.PROTECT, related_name="threads")
+    model = models.ForeignKey(Model, models.PROTECT, related_name="+")
+    created_by = models.ForeignKey(User, models.PROTECT, related_name="threads")
+    created_at = models.DateTimeField(default=timezone.now)
+    active_at = models.DateTimeField(default=timezone.now)
+
+    wrapped_key = models.BinaryField(default=sealing.new_wrapped_key)
+    sealed_title = models.BinaryField()
+
+    turn = models.ForeignKey("Turn", models.SET_NULL, null=True, related_name="+")
+    status = models.CharField(max_length=20, choices=Status, default=Status.QUEUED, db_index=True)
+    stop_requested = models.BooleanField(default=False)
+    message_pending = models.BooleanField(default=False)
+    """A message was sent during this turn, and no stop since."""
+    lease = models.UUIDField(null=True)
+    lease_expires = models.DateTimeField(null=True)
+    last_event = models.PositiveIntegerField(default=0)
+
+    branch = models.TextField(blank=True)
+    base_commit = models.CharField(max_length=64, blank=True)
+    """Fixed with the first workspace. It stays empty if the repository was."""
+    workspace = models.UUIDField(null=True)
+    """Names the newest workspace. A folder by any other name, on any host, is out of date."""
+    checkpoint = models.ForeignKey("Checkpoint", models.SET_NULL, null=True, related_name="+")
+    unsaved_calls = models.PositiveIntegerField(default=0)
+    """How many calls have started since the workspace was last recorded."""
+
+    input_tokens = models.BigIntegerField(default=0)
+    cached_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+
+    class Meta:
+        indexes = [models.Index(fields=["team", "-active_at"], name="thread_list")]
+
+    def get_absolute_url(self) -> str:
+        return reverse("task", args=[self.pk])
+
+    @cached_property
+    def key(self) -> sealing.Key:
+        return sealing.unwrap(self.wrapped_key)
+
+    @property
+    def title(self) -> str:
+        return self.key.text(self.sealed_title)
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cached_percent(self) -> int:
+        return round(100 * self.cached_tokens / (self.input_tokens or 1))
+
+    def write_file(self, data: bytes) -> str:
+        name = f"threads/{self.pk}/{uuid.uuid4().hex}"
+        return default_storage.save(name, ContentFile(self.key.seal(data)))
+
+    def read_file(self, name: str) -> bytes:
+        with default_storage.open(name) as file:
+            return self.key.open(file.read())
+
+    def patch(self) -> bytes:
+        """The whole diff at the last checkpoint, fit for `git apply`."""
+        return self.read_file(self.checkpoint.patch_file) if self.checkpoint else b""
+
+
+def visible_threads(user: User) -> models.QuerySet[Thread]:
+    return Thread.objects.filter(team__in=teams_of(user)).select_related(
+        "repository", "model__provider", "checkpoint", "created_by", "turn"
+    )
+
+
+class Turn(models.Model):
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="turns")
+    started_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    crashes = models.PositiveSmallIntegerField(default=0)
+    outcome = models.CharField(max_length=20, choices=Status, blank=True)
+    ended_at = models.DateTimeField(null=True)
+    sealed_answer = models.BinaryField(default=b"")
+    sealed_error = models.BinaryField(default=b"")
+
+
+class InboxMessage(models.Model):
+    """A person's message on its way into the history, to which only the lease holder may add."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="inbox")
+    sealed_text = models.BinaryField()
+
+
+class Event(models.Model):
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="events", db_index=False)
+    number = models.PositiveIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+    sealed_body = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["thread", "number"], name="one_event")]
+
+
+class Window(models.Model):
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="windows", db_index=False)
+    number = models.PositiveIntegerField()
+    cause = models.CharField(max_length=100)
+    sealed_setup = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["thread", "number"], name="one_window")]
+
+
+class Item(models.Model):
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="items", db_index=False)
+    window = models.PositiveIntegerField()
+    position = models.PositiveIntegerField()
+    sealed_json = models.BinaryField()
+    started = models.BooleanField(default=False)
+    """For a call: set before it runs, so that it is never run twice."""
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["thread", "window", "position"], name="one_item")
+        ]
+
+
+class Step(models.Model):
+    """One answered request: its window's first `length` items. It holds no content."""
+
+    turn = models.ForeignKey(Turn, models.CASCADE, related_name="steps")
+    model = models.ForeignKey(Model, models.PROTECT, related_name="+", db_index=False)
+    created_at = models.DateTimeField(default=timezone.now)
+    window = models.PositiveIntegerField()
+    length = models.PositiveIntegerField()
+    seconds = models.FloatField()
+    input_tokens = models.BigIntegerField()
+    cached_tokens = models.BigIntegerField()
+    output_tokens = models.BigIntegerField()
+
+
+class Checkpoint(models.Model):
+    """The workspace as a turn left it, or as it last stood while that turn runs."""
+
+    turn = models.OneToOneField(Turn, models.CASCADE, related_name="checkpoint")
+    tree = models.CharField(max_length=64)
+    pack_file = models.CharField(max_length=200)
+    patch_file = models.CharField(max_length=200)
+    files = models.PositiveIntegerField()
+    added = models.PositiveIntegerField()
+    removed = models.PositiveIntegerField()

@@ -1,0 +1,77 @@
+"""Filters for text that people, models and commands wrote. None lets markup through."""
+
+import re
+from datetime import datetime, timedelta
+
+import nh3
+from django import template
+from django.utils import timezone
+from django.utils.safestring import SafeString, mark_safe
+from django.utils.timesince import timesince
+from markdown_it import MarkdownIt
+
+from webapp.threads.highlight import highlight_lines, lexer_for_language
+
+register = template.Library()
+
+PREVIEW_LINES = 3
+
+
+def _fence(code: str, language: str, _: str) -> str:
+    return "\n".join(highlight_lines(code.splitlines(), lexer_for_language(language)))
+
+
+# No images: fetching one would tell its host whatever a model had put into the address.
+_MARKDOWN = MarkdownIt("js-default", {"highlight": _fence}).disable("image")
+_CLEANER = nh3.Cleaner(
+    tags=nh3.ALLOWED_TAGS - {"img"},
+    attributes={"a": {"href", "title"}, "span": {"class"}, "ol": {"start"}},
+    url_schemes={"http", "https", "mailto"},
+    # Models link to files by path, which leads nowhere on this site.
+    attribute_filter=lambda _, name, value: None if name == "href" and ":/" not in value else value,
+)
+
+
+@register.filter
+def markdown(text: str) -> SafeString:
+    return mark_safe(_CLEANER.clean(_MARKDOWN.render(text)))
+
+
+@register.filter
+def terminal(text: str) -> str:
+    """As a terminal would leave it: a progress bar shows only its last state."""
+    lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+    return "\n".join(lines).rstrip().lstrip("\n")
+
+
+@register.filter
+def last_lines(text: str) -> str:
+    return "\n".join([line[:200] for line in text.split("\n") if line.strip()][-PREVIEW_LINES:])
+
+
+@register.filter
+def patch_lines(patch: str) -> list[tuple[str, str]]:
+    kinds = {"+": "added", "-": "removed", "*": "hunk", "@": "hunk"}
+    lines = (line for line in patch.strip().split("\n") if not re.match(r"\*\*\* \w+ Patch", line))
+    return [(kinds.get(line[:1], "kept"), line) for line in lines]
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    recent = timezone.now() - moment < timedelta(minutes=1)
+    return "just now" if recent else f"{timesince(moment, depth=1)} ago"
+
+
+@register.filter
+def compact(number: int) -> str:
+    if number < 1000:
+        return str(number)
+    return f"{number / 1000:.1f}k" if number < 999_950 else f"{number / 1e6:.1f}M"

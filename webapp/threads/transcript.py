@@ -1,0 +1,66 @@
+"""Turns a thread into HTML. The page and the websocket both get theirs here, so they agree."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from django.core.paginator import Paginator
+from django.template.loader import render_to_string
+
+from agent_worker.events import CallFinished, CallStarted, Event, Live
+from webapp.accounts.models import User
+from webapp.threads.models import Thread, visible_threads
+from webapp.threads.record import read_events
+
+EVENTS_A_PAGE = 400
+TASKS_A_PAGE = 30
+_TOOL_TEMPLATES = {"apply_patch": "patch", "update_plan": "plan"}
+
+
+class Entry(TypedDict):
+    id: str
+    html: str
+
+
+def entries(events: Sequence[tuple[int, Event]]) -> list[Entry]:
+    """An entry takes the place of an earlier one with its id, here as in the browser."""
+    latest: dict[str, Event] = {}
+    for number, event in events:
+        if isinstance(event, CallStarted | CallFinished):
+            latest[f"call-{event.key}"] = event
+        else:
+            latest[f"event-{number}"] = event
+    return [
+        Entry(id=name, html=render_to_string(_template(event), {"id": name, "event": event}))
+        for name, event in latest.items()
+    ]
+
+
+def page(thread: Thread, last: int) -> dict[str, object]:
+    """The entries up to event `last`, and the number at which earlier ones end."""
+    earlier = max(0, last - EVENTS_A_PAGE)
+    events = read_events(thread, earlier, last - earlier)
+    if last < thread.last_event:
+        # A call that ends on a later page stands there.
+        events = [(n, event) for n, event in events if not isinstance(event, CallStarted)]
+    return {"entries": entries(events), "earlier": earlier}
+
+
+def head(thread: Thread) -> str:
+    return render_to_string("threads/_head.html", {"thread": thread})
+
+
+def live(parts: Sequence[Live]) -> str:
+    return render_to_string("threads/_live.html", {"parts": parts}).strip()
+
+
+def task_list(user: User, team_id: int, number: str | None) -> str:
+    threads = visible_threads(user).filter(team=team_id).order_by("-active_at")
+    tasks = Paginator(threads, TASKS_A_PAGE).get_page(number)
+    return render_to_string("threads/_list.html", {"tasks": tasks})
+
+
+def _template(event: Event) -> str:
+    name: str = event.type
+    if isinstance(event, CallStarted | CallFinished):
+        name = _TOOL_TEMPLATES.get(event.tool, "command")
+    return f"threads/events/{name}.html"

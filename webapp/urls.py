@@ -1,0 +1,9 @@
+from django.urls import include, path
+
+urlpatterns = [
+    path("", include("webapp.threads.urls")),
+    path("", include("webapp.onboarding.urls")),
+    path("accounts/", include("webapp.accounts.urls")),
+    path("providers/", include("webapp.providers.urls")),
+    path("repositories/", include("webapp.repos.urls")),
+]

@@ -1,0 +1,1 @@
+"""Claims queued turns and runs them."""

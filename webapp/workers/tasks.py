@@ -1,0 +1,86 @@
+"""The Celery task, and the life of a process that runs it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from celery.signals import worker_ready, worker_shutting_down
+from django.conf import settings
+from django.db import connection
+
+from agent_worker.stop import Reason, Stop
+from webapp.celery import RUN_TURN, app
+from webapp.threads.models import Thread
+from webapp.workers.claim import run_claim
+from webapp.workers.lease import Lease
+from webapp.workers.sweeper import Sweeper, release_abandoned
+
+
+class Claims:
+    """The turns that this process is working on."""
+
+    def __init__(self) -> None:
+        self.closing = threading.Event()
+        self._stops: set[Stop] = set()
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def tracking(self) -> Iterator[Stop]:
+        stop = Stop()
+        with self._changed:
+            self._stops.add(stop)
+        try:
+            yield stop
+        finally:
+            with self._changed:
+                self._stops.remove(stop)
+                self._changed.notify_all()
+
+    def hand_over(self, *, at_once: bool) -> None:
+        """Take no more turns, and have the running ones checkpoint and go back to the queue."""
+        with self._changed:
+            self.closing.set()
+            for stop in self._stops:
+                if at_once:
+                    stop.request(Reason.HANDOVER)
+                else:
+                    stop.hand_over_after_step()
+
+    def wait(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._stops)
+
+
+claims = Claims()
+
+
+@app.task(name=RUN_TURN)
+def run_turn(thread_id: str) -> None:
+    """A wake-up. It does nothing unless the thread is still queued."""
+    try:
+        with claims.tracking() as stop:
+            if not claims.closing.is_set() and (lease := Lease.claim(thread_id)):
+                run_claim(lease, stop)
+    finally:
+        connection.close()
+
+
+@worker_ready.connect
+def start_sweeper(**_: Any) -> None:
+    threading.Thread(target=Sweeper().run, args=(claims.closing,), daemon=True).start()
+
+
+@worker_shutting_down.connect
+def hand_over(**_: Any) -> None:
+    claims.hand_over(at_once=True)
+
+
+def start_workers_here() -> None:
+    """Run a Celery worker on threads of this process, which must hold the home's lock."""
+    if not (settings.CONFIG.redis_url or settings.CONFIG.database_url):
+        # Nobody else can be working on this database, so no lease need run out first.
+        release_abandoned(Thread.objects.all())
+    worker = app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
+    threading.Thread(target=worker.start, daemon=True).start()
+    start_sweeper()
