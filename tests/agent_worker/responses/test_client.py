@@ -1,0 +1,82 @@
+import threading
+
+import pytest
+
+from agent_worker.responses.client import ResponsesClient
+from agent_worker.responses.errors import ProviderError, Transient, Unreachable
+from agent_worker.scripted.replies import Events, Refusal, say, stream
+from agent_worker.stop import Reason, Stop, Stopped
+from tests.support import free_port
+from tests.support.model import API_KEY, Held
+
+REQUEST = b'{"store":false,"input":[]}'
+
+
+def respond(url, key=API_KEY, stop=None, show=lambda live: None, **options):
+    with ResponsesClient(url, key, stop or Stop(), first_delay=0.0001, **options) as client:
+        return client.respond(REQUEST, show)
+
+
+def test_passing_failures_are_retried_and_the_wait_is_shown(model):
+    broken = Events(list(stream([say("lost")]))[:-1])
+    limited = Refusal(429, "Slow down", headers={"retry-after-ms": "1"})
+    model.will(Refusal(500, "Oops"), broken, limited, [say("kept")])
+    shown = []
+    reply = respond(model.url, show=shown.extend)
+    assert [item.text for item in reply.items] == ["kept"]
+    assert sum(live.kind == "waiting" for live in shown) == 3
+
+
+def test_retries_end(model):
+    model.will(*[Refusal(500, "Oops")] * (Transient.retries + 1))
+    with pytest.raises(Transient, match="HTTP 500: Oops"):
+        respond(model.url)
+    assert not model.answers
+
+
+def test_a_silent_provider_is_asked_again(model):
+    silent = Held([say("never")], before="never")
+    model.will(silent, [say("second")])
+    assert respond(model.url, idle_seconds=1).items[0].text == "second"
+    silent.release.set()
+
+
+def test_a_wrong_key_is_not_retried(model):
+    shown = []
+    with pytest.raises(ProviderError, match="rejected the API key"):
+        respond(model.url, key="wrong", show=shown.extend)
+    assert not shown
+
+
+def test_an_unreachable_endpoint_is_named():
+    port = free_port()
+    with pytest.raises(Unreachable, match=f"127.0.0.1:{port} cannot be reached"):
+        respond(f"http://127.0.0.1:{port}/v1")
+
+
+def test_a_wrong_path_points_at_the_base_url(model):
+    with pytest.raises(ProviderError, match="usually ends in /v1"):
+        respond(model.url.removesuffix("/v1"))
+
+
+def test_a_stop_ends_a_request_that_hangs(model):
+    hanging, stop = Held([say("never")], before="never"), Stop()
+    model.will(hanging)
+    threading.Thread(
+        target=lambda: hanging.reached.wait() and stop.request(Reason.CANCELLED)
+    ).start()
+    with pytest.raises(Stopped):
+        respond(model.url, stop=stop)
+    hanging.release.set()
+
+
+def test_a_stream_left_open_after_its_last_event_holds_nothing_up(model):
+    over = threading.Event()
+
+    def lingering():
+        yield from stream([say("done")])
+        over.wait()
+
+    model.will(Events(lingering()))
+    assert respond(model.url).items[0].text == "done"
+    over.set()

@@ -1,0 +1,20 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_worker.masking import Masker
+
+SECRET = "sk-live-0123456789"
+masker = Masker([("key", SECRET), ("longer", SECRET + "-more"), ("stand-in", "not-needed")])
+
+
+def test_a_secret_becomes_its_name_and_the_longest_wins():
+    assert masker.mask(f"{SECRET} {SECRET}-more") == "[secret: key] [secret: longer]"
+
+
+def test_a_stand_in_key_is_left_alone():
+    assert masker.mask("this is not-needed") == "this is not-needed"
+
+
+@given(st.integers(0, len(SECRET)), st.text("ab \n"))
+def test_no_part_of_a_secret_shows_while_it_arrives(length, before):
+    assert masker.mask_unfinished(before + SECRET[:length]) in (before, before + "[secret: key]")

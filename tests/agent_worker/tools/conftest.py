@@ -1,0 +1,14 @@
+import pytest
+
+from agent_worker import items
+from agent_worker.masking import Masker
+from agent_worker.stop import Stop
+from agent_worker.tools import TOOLS, Surroundings, Toolbox
+
+
+@pytest.fixture
+def use(sandbox):
+    """Runs a call, given as it comes over the wire."""
+    masker = Masker([("key", "sk-live-0123456789")])
+    tools = Toolbox(TOOLS, Surroundings(sandbox, masker, Stop()))
+    return lambda call, show=lambda text: None: tools.run(items.build(call), show)

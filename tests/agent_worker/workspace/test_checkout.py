@@ -1,0 +1,146 @@
+import hashlib
+import zlib
+
+import pytest
+
+from agent_worker.sandbox.bubblewrap import Bubblewrap
+from agent_worker.sandbox.layout import Layout
+from agent_worker.sandbox.protocol import Command
+from agent_worker.stop import Stop
+from agent_worker.workspace import checkout
+from agent_worker.workspace.checkpoint import Checkpoint
+from agent_worker.workspace.diff import split_patch
+from agent_worker.workspace.git import GitError
+from agent_worker.workspace.mirror import Mirror
+from agent_worker.workspace.remote import Remote
+from tests.support.git import applied, commit, git, make_repository
+
+
+class Bench(Bubblewrap):
+    def __init__(self, folder, origin, checkpoint=None):
+        self.mirror = Mirror(folder / "mirror")
+        listing = self.mirror.update(Remote(str(origin), folder / "hosts"), Stop())
+        branch, self.base = listing.resolve("")
+        super().__init__(Layout(folder / "box", self.mirror.objects))
+        checkout.check_out(self, self.mirror, branch, self.base, checkpoint, Stop())
+
+    def bash(self, script):
+        finished = self.run(Command(["bash", "-ec", script], 60))
+        assert finished.ok, finished.head
+        return finished.head.decode()
+
+    def patch(self):
+        return checkout.snapshot(self, self.base).verified_patch(self.mirror, self.base)
+
+    def changed(self):
+        return {file.path: file.change for file in split_patch(self.patch())}
+
+
+@pytest.fixture
+def bench(tmp_path, origin):
+    with Bench(tmp_path / "first", origin) as made:
+        yield made
+
+
+def test_the_checkout_is_a_clean_clone_with_its_history(tmp_path, origin):
+    git(origin, "tag", "-am", "First", "v1")
+    git(origin, "branch", "other")
+    commit(origin, {"second": ""})
+    with Bench(tmp_path, origin) as bench:
+        assert bench.bash("git status -sb; git rev-list --count HEAD") == "## trunk\n2\n"
+        assert bench.bash("git describe origin/other") == "v1\n"
+        assert bench.patch() == b""
+
+
+def test_any_change_makes_a_patch_that_git_applies(bench, origin, tmp_path):
+    names = ["é 日本.txt", 'q"uo\\te', "tab\tnew\nline", "-dash", "a b/c"]
+    bench.bash(
+        r"""mv greet.py hi.py; printf '\0\1\377' > blob; ln -s /etc/passwd link; chmod +x .gitignore
+        printf 'a\r\n\f\351\rdiff --git a/x b/x' > latin; echo x > ignored.log; mkfifo pipe
+        mkdir 'a b'; touch 'é 日本.txt' 'q"uo\te' $'tab\tnew\nline' ./-dash 'a b/c'"""
+    )
+    added = dict.fromkeys([*names, "blob", "link", "latin"], "added")
+    assert bench.changed() == {"hi.py": "renamed", ".gitignore": "modified"} | added
+    clone = applied(origin, bench.patch(), tmp_path / "clone")
+    assert (clone / "blob").read_bytes() == b"\0\1\377"
+    assert (clone / "latin").read_bytes() == b"a\r\n\f\351\rdiff --git a/x b/x"
+    assert (clone / "link").is_symlink()
+    assert all((clone / name).exists() for name in names)
+
+
+@pytest.mark.parametrize(
+    "mischief",
+    [
+        "git add -A; git commit -qm mine; git switch -qc elsewhere",
+        "rm -rf .git",
+        "echo new > .git/info/exclude; git config core.worktree /tmp",
+        "rm -rf /var/lib/treadle/*",
+        "echo junk > /var/lib/treadle/git/index; chmod 0 /var/lib/treadle",
+        "chmod 0 new .",
+    ],
+)
+def test_the_diff_holds_whatever_the_agent_did_to_git(bench, mischief):
+    bench.bash(f"echo x > new; {mischief}")
+    assert bench.changed() == {"new": "added"}
+
+
+def test_files_in_nested_repositories_are_in_the_diff(bench):
+    bench.bash("git init -q lib; git init -q lib/inner; git init -q bare; touch lib/a lib/inner/b")
+    assert bench.changed() == {"lib/a": "added", "lib/inner/b": "added"}
+
+
+def test_a_submodule_is_no_change(tmp_path, origin):
+    git(origin, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    git(origin, "commit", "-qm", "Add a submodule")
+    with Bench(tmp_path, origin) as bench:
+        assert bench.patch() == b""
+
+
+def test_a_checkpoint_restores_as_uncommitted_changes(bench, tmp_path, origin):
+    bench.bash("echo more >> greet.py; echo x > new; rm .gitignore")
+    saved = Checkpoint.load(checkout.snapshot(bench, bench.base).dump())
+    with Bench(tmp_path / "second", origin, saved) as again:
+        assert again.bash("git status --porcelain") == " D .gitignore\n M greet.py\n?? new\n"
+        assert again.patch() == bench.patch()
+
+
+def test_an_empty_repository_works(tmp_path):
+    with Bench(tmp_path, make_repository(tmp_path / "empty", {})) as bench:
+        bench.bash("echo x > first")
+        assert bench.changed() == {"first": "added"}
+
+
+def test_a_shallow_clone_on_no_branch_works(tmp_path, origin):
+    commit(origin, {"second": ""})
+    git(tmp_path, "clone", "-q", "--depth=1", f"file://{origin}", "cut")
+    git(tmp_path / "cut", "switch", "-q", "--detach")
+    head = commit(tmp_path / "cut", {"third": ""})
+    with Bench(tmp_path, tmp_path / "cut") as bench:
+        assert bench.bash("git rev-parse HEAD; git rev-list --count HEAD") == f"{head}\n2\n"
+
+
+def test_changes_past_the_limit_are_refused_and_kept(bench, monkeypatch):
+    monkeypatch.setattr(checkout, "MAX_BYTES", 1024**2)
+    bench.bash("head -c 2000000 /dev/urandom > big")
+    with pytest.raises(GitError, match="larger than 1 MB"):
+        bench.patch()
+    assert bench.bash("ls big") == "big\n"
+
+
+def test_a_forged_snapshot_is_refused(bench):
+    tree = b"100644 .git\0" + bytes.fromhex(bench.bash("git rev-parse HEAD:greet.py"))
+    name = hashlib.sha1(b"tree %d\0%s" % (len(tree), tree)).hexdigest()
+    size = bytes([0xA0 | len(tree) & 15, len(tree) >> 4])
+    pack = b"PACK\0\0\0\2\0\0\0\1" + size + zlib.compress(tree)
+    with pytest.raises(GitError, match="hasDotgit"):
+        Checkpoint(name, pack + hashlib.sha1(pack).digest()).verified_patch(
+            bench.mirror, bench.base
+        )
+
+
+def test_removing_a_workspace_follows_no_link(bench, tmp_path, origin):
+    bench.bash(f"ln -s {origin} link; mkdir -p a/b; chmod 0 a")
+    bench.close()
+    checkout.remove_workspace(tmp_path / "first/box")
+    assert not (tmp_path / "first/box").exists()
+    assert (origin / "greet.py").exists()

@@ -1,0 +1,70 @@
+import uuid
+
+import psycopg
+import pytest
+from hypothesis import settings
+
+from agent_worker.sandbox.bubblewrap import Bubblewrap
+from agent_worker.sandbox.layout import Layout
+from tests.support import servers
+from tests.support.git import make_repository
+from tests.support.install import Install
+from tests.support.model import FakeModel
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def model():
+    with FakeModel() as server:
+        yield server
+    assert not server.faults
+
+
+@pytest.fixture
+def origin(tmp_path):
+    files = {"greet.py": 'print("hello")\n', ".gitignore": "*.log\n"}
+    return make_repository(tmp_path / "remotes" / "shop", files)
+
+
+@pytest.fixture
+def sandbox(tmp_path):
+    with Bubblewrap(Layout(tmp_path / "box")) as box:
+        yield box
+
+
+@pytest.fixture
+def git_server(origin, tmp_path, monkeypatch):
+    certificate = servers.make_certificate(tmp_path / "server.pem")
+    monkeypatch.setenv("GIT_SSL_CAINFO", str(certificate))
+    with servers.GitServer(origin.parent, "forge-token-0123456789", certificate) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as url:
+        yield url
+
+
+@pytest.fixture
+def install(tmp_path):
+    with Install(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def team_install(install, postgres):
+    """On PostgreSQL and Redis."""
+    name = f"treadle_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    install.env["DATABASE_URL"] = f"{postgres}/{name}"
+    install.env["REDIS_URL"] = install.enter_context(servers.redis())
+    return install
+
+
+@pytest.fixture(params=["install", "team_install"])
+def either_install(request):
+    return request.getfixturevalue(request.param)

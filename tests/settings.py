@@ -1,0 +1,19 @@
+"""The real settings, on a home of their own and with nothing from the developer's shell."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for name in list(os.environ):
+    if name.startswith(("TREADLE_", "OPENAI_")) or name in ("DATABASE_URL", "REDIS_URL"):
+        del os.environ[name]
+os.environ["TREADLE_HOME"] = tempfile.mkdtemp(prefix="treadle-tests-")
+atexit.register(shutil.rmtree, os.environ["TREADLE_HOME"], ignore_errors=True)
+
+from webapp.settings import *  # noqa: E402, F403
+from webapp.settings import CONFIG, DATABASES  # noqa: E402
+
+# A file, because workers' threads open connections of their own.
+DATABASES["default"]["TEST"] = {"NAME": str(CONFIG.home / "test.sqlite3")}
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

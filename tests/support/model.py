@@ -1,0 +1,50 @@
+import threading
+
+from agent_worker.scripted.replies import Events, Refusal, stream
+from agent_worker.scripted.server import ScriptedServer
+
+API_KEY = "sk-test-0123456789abcdef"
+
+
+class FakeModel(ScriptedServer):
+    """Gives its answers in order, and records the requests. An answer can be a function."""
+
+    def __init__(self):
+        super().__init__(self._next, api_key=API_KEY)
+        self.answers = []
+        self.requests = []
+
+    def will(self, *answers):
+        self.answers += answers
+
+    def _next(self, request):
+        self.requests.append(request)
+        if not self.answers:
+            self.faults.append("a request came after the last answer")
+            return Refusal(400, self.faults[-1])
+        answer = self.answers.pop(0)
+        return answer(request) if callable(answer) else answer
+
+    def outputs(self):
+        """The tool outputs in the last request."""
+        return [item["output"] for item in self.requests[-1]["input"] if "output" in item]
+
+    def texts(self, role):
+        """The messages of one role in the last request."""
+        history = self.requests[-1]["input"]
+        return [item["content"][0]["text"] for item in history if item.get("role") == role]
+
+
+class Held(Events):
+    """A reply that stops in front of one word until it is released."""
+
+    def __init__(self, output, before):
+        self.reached, self.release = threading.Event(), threading.Event()
+        super().__init__(self._events(output, before))
+
+    def _events(self, output, before):
+        for event in stream(output):
+            if event.get("delta", "").strip() == before:
+                self.reached.set()
+                self.release.wait(60)
+            yield event

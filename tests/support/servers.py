@@ -1,0 +1,138 @@
+"""Real servers on loopback, each for the length of a `with` block."""
+
+import base64
+import getpass
+import os
+import shutil
+import signal
+import ssl
+import subprocess
+import tempfile
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from tests.support import eventually, free_port, listening, program
+from tests.support.git import ENV
+
+
+@contextmanager
+def running(argv, ready, end=signal.SIGTERM, **options):
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, **options) as process:
+        try:
+            eventually(lambda: process.poll() is not None or ready())
+            assert process.poll() is None, f"{argv[0]} did not start"
+            yield process
+        finally:
+            process.send_signal(end)
+
+
+@contextmanager
+def postgres():
+    """Yields the URL, less a database's name."""
+    tools = Path(program("/usr/lib/postgresql/*/bin/initdb", "initdb")).parent
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"cwd": folder}
+        if os.geteuid() == 0:  # PostgreSQL refuses root.
+            shutil.chown(folder, "nobody")
+            options["user"] = "nobody"
+        init = [tools / "initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"]
+        subprocess.run(init, check=True, capture_output=True, **options)
+        check = [tools / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "test"]
+        argv = [tools / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", folder]
+        with running(argv, lambda: subprocess.call(check) == 0, signal.SIGINT, **options):
+            yield f"postgres://test@127.0.0.1:{port}"
+
+
+@contextmanager
+def redis():
+    port = free_port()
+    argv = [program("redis-server", "valkey-server"), "--bind", "127.0.0.1", "--port", str(port)]
+    with running([*argv, "--save", ""], lambda: listening(port)):
+        yield f"redis://127.0.0.1:{port}/0"
+
+
+@contextmanager
+def sshd(folder):
+    """Yields the start of a URL, and the file of the keys that may sign in."""
+    port, keys, host_key = free_port(), folder / "authorized_keys", folder / "host_key"
+    keys.touch()
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", host_key], check=True)
+    with suppress(PermissionError):
+        Path("/run/sshd").mkdir(exist_ok=True)  # Run by root, sshd insists on this.
+    settings = [f"AuthorizedKeysFile={keys}", f"ListenAddress=127.0.0.1:{port}", "PidFile=none"]
+    settings += ["StrictModes=no", "PasswordAuthentication=no", "KbdInteractiveAuthentication=no"]
+    argv = [program("sshd", "/usr/sbin/sshd"), "-D", "-f", os.devnull, "-h", host_key]
+    with running([*argv, *(f"-o{each}" for each in settings)], lambda: listening(port)):
+        yield f"ssh://{getpass.getuser()}@127.0.0.1:{port}", keys
+
+
+class GitServer(ThreadingHTTPServer):
+    """`git http-backend` over TLS, for the repositories in `root`."""
+
+    def __init__(self, root, token, certificate):
+        super().__init__(("127.0.0.1", 0), _GitHandler)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.root, self.token = root, token
+        self.url = f"https://127.0.0.1:{self.server_port}"
+        self.redirect_to = None
+        self.passwords = []
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+def make_certificate(path):
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    argv = ["openssl", *request.split(), "-keyout", path, "-out", path]
+    subprocess.run(argv, check=True, capture_output=True)
+    return path
+
+
+class _GitHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        basic = self.headers.get("Authorization", "").removeprefix("Basic ")
+        password = base64.b64decode(basic).decode().partition(":")[2]
+        self.server.passwords += [password] if password else []
+        if self.server.redirect_to:
+            reply = (
+                f"Status: 302\r\nLocation: {self.server.redirect_to}{self.path}\r\n\r\n".encode()
+            )
+        elif password != self.server.token:
+            reply = b'Status: 401\r\nWWW-Authenticate: Basic realm="git"\r\n\r\n'
+        else:
+            reply = self._backend()
+        head, _, body = reply.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
+        self.send_response(int(headers.pop("Status", "200")[:3]))
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_POST(self):
+        self.do_GET()
+
+    def _backend(self):
+        path, _, query = self.path.partition("?")
+        env = ENV | {
+            "GIT_PROJECT_ROOT": str(self.server.root),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "REQUEST_METHOD": self.command,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+        }
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        return subprocess.run(
+            ["git", "http-backend"], env=env, input=body, capture_output=True
+        ).stdout
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,87 @@
+"""A fixed cast: the owner, a member and a viewer of one team, and an outsider with another."""
+
+import shutil
+
+import pytest
+
+from tests.support.model import API_KEY
+from webapp.accounts.access import current_team
+from webapp.accounts.models import Membership, Role, Team, User
+from webapp.providers.actions import save_provider
+from webapp.providers.endpoint import Endpoint
+from webapp.providers.models import Provider
+from webapp.repos.actions import attach_repository
+from webapp.threads import actions
+from webapp.threads.models import visible_threads
+from webapp.workers.tasks import run_turn
+
+
+@pytest.fixture(autouse=True)
+def _empty_home(settings):
+    yield
+    for name in ("mirrors", "workspaces", "storage"):
+        shutil.rmtree(settings.CONFIG.home / name, ignore_errors=True)
+        (settings.CONFIG.home / name).mkdir(exist_ok=True)
+
+
+@pytest.fixture
+def owner(transactional_db):
+    return User.objects.create_superuser("owner@example.test")
+
+
+@pytest.fixture
+def team(owner):
+    return current_team(owner)
+
+
+def _join(name, team, role):
+    user = User.objects.create_user(f"{name}@example.test")
+    Membership.objects.create(team=team, user=user, role=role)
+    return user
+
+
+@pytest.fixture
+def member(team):
+    return _join("member", team, Role.MEMBER)
+
+
+@pytest.fixture
+def viewer(team):
+    return _join("viewer", team, Role.VIEWER)
+
+
+@pytest.fixture
+def outsider(owner):
+    return _join("outsider", Team.objects.create(name="Others"), Role.ADMIN)
+
+
+@pytest.fixture
+def provider(owner, team, model):
+    made = Provider(team=team)
+    save_provider(owner, made, Endpoint(model.url, API_KEY, ["test-model", "other-model"]))
+    return made
+
+
+@pytest.fixture
+def repository(owner, team, origin):
+    return attach_repository(owner, team, str(origin))
+
+
+@pytest.fixture
+def start(owner, repository, provider):
+    def start_thread(prompt="Do it", **options):
+        model = provider.models.get(name="test-model")
+        return actions.start_thread(owner, repository, model, prompt, **options)
+
+    return start_thread
+
+
+@pytest.fixture
+def work(owner):
+    """Runs the Celery task on this thread, and returns the thread as it then is."""
+
+    def run(thread):
+        run_turn(str(thread.pk))
+        return visible_threads(owner).get(pk=thread.pk)
+
+    return run

@@ -1,0 +1,89 @@
+import pytest
+
+from agent_worker.errors import TreadleError
+from agent_worker.scripted.replies import Refusal, say
+from tests.support import free_port
+from tests.support.model import API_KEY
+from webapp.providers.endpoint import clean_api_key, clean_base_url, clean_models
+from webapp.providers.models import Provider
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        (" https://llm.test/v1/ \r\n", "https://llm.test/v1"),
+        ("llm.test", "https://llm.test/v1"),
+        ("localhost:8080", "http://localhost:8080/v1"),
+        ('export OPENAI_BASE_URL="HTTPS://LLM.test/v1/responses"', "https://llm.test/v1"),
+        ("https://llm.test/openai?api-version=1", "https://llm.test/openai?api-version=1"),
+    ],
+)
+def test_a_base_url_is_taken_as_typed(typed, clean):
+    assert clean_base_url(typed, "/v1") == clean
+
+
+@pytest.mark.parametrize("typed", ["", "ftp://a", "http://", "a b", "http://a:x", "http://u:p@a"])
+def test_what_is_no_base_url_is_refused(typed):
+    with pytest.raises(TreadleError, match="base URL"):
+        clean_base_url(typed)
+
+
+@pytest.mark.parametrize("typed", ["sk-1\n", "'sk-1'", "Bearer sk-1", "OPENAI_API_KEY=sk-1"])
+def test_a_key_is_taken_as_pasted(typed):
+    assert clean_api_key(typed) == "sk-1"
+
+
+def test_models_can_be_listed_loosely():
+    assert clean_models(" a, org/b:7b;\r\na,") == ["a", "org/b:7b"]
+
+
+def test_the_connection_test_names_what_is_wrong(client, owner, model):
+    client.force_login(owner)
+
+    def outcome(**changes):
+        form = {"base_url": model.url, "api_key": API_KEY, "models": "m"} | changes
+        return client.post("/providers/new/test/", form).text
+
+    model.will([say("OK")], Refusal(404, "No.", "model_not_found"))
+    assert "It works" in outcome()
+    assert "does not know this model" in outcome()
+    assert "rejected the API key" in outcome(api_key="wrong")
+    assert "special character" in outcome(api_key="sk-é")
+    assert "no Responses endpoint" in outcome(base_url=model.url + "/x")
+    assert "cannot be reached" in outcome(base_url=f"127.0.0.1:{free_port()}")
+    assert not Provider.objects.exists()
+
+
+def test_a_stored_key_is_kept_unseen_and_goes_to_no_other_host(client, owner, provider):
+    client.force_login(owner)
+    address = f"/providers/{provider.pk}/"
+    assert API_KEY not in client.get(address).text
+    client.post(address, {"base_url": provider.base_url, "models": "new"})
+    assert (Provider.objects.get().api_key, provider.model_names()) == (API_KEY, ["new"])
+    client.post(address, {"base_url": "https://elsewhere.test/v1", "models": "new"})
+    assert Provider.objects.get().api_key == ""
+
+
+def test_the_environment_fills_the_form_for_an_instance_admin_only(
+    client, owner, outsider, model, settings
+):
+    update = {"openai_base_url": model.url, "openai_api_key": API_KEY}
+    settings.CONFIG = settings.CONFIG.model_copy(update=update)
+    client.force_login(owner)
+    page = client.get("/first-run/").text
+    assert model.url in page
+    assert "use OPENAI_API_KEY" in page
+    assert API_KEY not in page
+    for user in (owner, outsider):
+        client.force_login(user)
+        client.post("/providers/new/", {"base_url": model.url, "models": "m"})
+    assert [each.api_key for each in Provider.objects.order_by("pk")] == [API_KEY, ""]
+
+
+def test_removing_a_provider_forgets_its_key_and_keeps_its_tasks(client, owner, provider, start):
+    thread = start()
+    client.force_login(owner)
+    client.post(f"/providers/{provider.pk}/remove/")
+    assert Provider.objects.get().api_key == ""
+    assert client.get(thread.get_absolute_url()).status_code == 200
+    assert "no longer offered" in client.post(f"/tasks/{thread.pk}/message/", {"prompt": "x"}).text

@@ -1,0 +1,116 @@
+import re
+
+import pytest
+from django.urls import get_resolver, reverse
+
+from agent_worker.events import CallFinished, CallStarted
+from agent_worker.scripted.replies import call, say, shell, think
+from webapp.threads import record, transcript
+from webapp.threads.models import Thread
+from webapp.threads.templatetags.text import markdown
+
+ATTACK = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def addresses(start, repository, provider):
+    """Every address of ours that names an object, by route."""
+    thread = start()
+    objects = {"tasks": thread.pk, "repositories": repository.pk, "providers": provider.pk}
+    found = []
+    for app in get_resolver().url_patterns:
+        for route in (f"{app.pattern}{each.pattern}" for each in app.url_patterns):
+            if ":pk>" in route:
+                path = re.sub(r"<\w+:pk>", str(objects[route.split("/")[0]]), route)
+                found.append("/" + re.sub(r"<.*?>", "1", path))
+    assert len(found) >= 13
+    return found
+
+
+def test_nobody_outside_the_team_reaches_anything_of_it(client, addresses, outsider):
+    for address in [*addresses, "/", "/settings/", "/first-run/", "/sample/"]:
+        assert client.post(address).url.startswith(reverse("account_login")), address
+    client.force_login(outsider)
+    for address in addresses:
+        assert {client.get(address).status_code, client.post(address).status_code} <= {404, 405}
+    assert "Do it" not in client.get("/").text
+
+
+def test_a_viewer_reads_and_changes_nothing(client, addresses, viewer):
+    client.force_login(viewer)
+    for address in [*addresses, "/sample/"]:
+        assert client.post(address, {"prompt": "x"}).status_code in (403, 405), address
+    assert "Follow-up" not in client.get(Thread.objects.get().get_absolute_url()).text
+
+
+def test_another_teams_model_and_repository_cannot_be_chosen(
+    client, outsider, repository, provider
+):
+    client.force_login(outsider)
+    client.post(
+        "/", {"prompt": "x", "repository": repository.pk, "model": provider.models.first().pk}
+    )
+    assert not Thread.objects.exists()
+
+
+def test_a_wrong_branch_is_refused_and_the_prompt_kept(client, member, repository, provider):
+    client.force_login(member)
+    form = {"repository": repository.pk, "model": provider.models.first().pk}
+    page = client.post("/", form | {"prompt": "A long thought", "branch": "--upload-pack=x"}).text
+    assert "has no branch named" in page
+    assert "A long thought</textarea>" in page
+    assert not Thread.objects.exists()
+
+
+def test_what_people_and_models_write_stays_text(client, owner, model, start, work):
+    patch = f"*** Begin Patch\n*** Add File: {ATTACK}.html\n+{ATTACK}\n*** End Patch"
+    plan = call("update_plan", plan=[{"step": ATTACK, "status": "pending"}], explanation=ATTACK)
+    calls = [plan, shell(f"echo '{ATTACK}'"), call("apply_patch", input=patch), call(ATTACK)]
+    model.will([think(ATTACK), *calls], [say(f"{ATTACK}\n```{ATTACK}\n{ATTACK}\n```")])
+    thread = work(start(f'{ATTACK}"; x'))
+    client.force_login(owner)
+    for name in ("task", "task_changes"):
+        page = client.get(reverse(name, args=[thread.pk]))
+        assert "&lt;img" in page.text
+        assert "<img src=x" not in page.text
+        assert "default-src 'self'" in page["Content-Security-Policy"]
+    assert "<img src=x" not in client.get("/").text
+    download = client.get(reverse("task_patch", args=[thread.pk]))
+    assert (
+        download["Content-Disposition"] == 'attachment; filename="img-srcx-onerroralert1-x.patch"'
+    )
+
+
+def test_markdown_loads_no_image_and_links_only_to_the_web():
+    html = markdown("![a](https://a.test/i.png) [b](javascript:x) [c](/accounts/logout/)")
+    assert "<img" not in html
+    assert re.findall(r'href="(.*?)"', html) == ["https://a.test/i.png"]
+
+
+def test_a_long_transcript_comes_in_pages_that_join_up(client, owner, start):
+    thread = start()
+    thread.refresh_from_db()
+    for number in range(transcript.EVENTS_A_PAGE):
+        named = {"key": str(number), "tool": "shell", "title": "ls"}
+        record.add_events(
+            thread, [CallStarted(**named), CallFinished(**named, outcome="ok", output="")]
+        )
+    record.add_events(thread, [CallStarted(key="last", tool="shell", title="ls")])
+    client.force_login(owner)
+    address, keys = thread.get_absolute_url(), []
+    while address:
+        page = client.get(address).text
+        keys[:0] = re.findall(r'id="call-(\w+)"', page)
+        address = "".join(re.findall(r'class="earlier" hx-get="(.*?)"', page))
+    assert keys == [*map(str, range(transcript.EVENTS_A_PAGE)), "last"]
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_the_list_takes_a_fixed_number_of_queries(
+    client, owner, start, count, django_assert_num_queries
+):
+    for _ in range(count):
+        start()
+    client.force_login(owner)
+    with django_assert_num_queries(11):
+        client.get("/")

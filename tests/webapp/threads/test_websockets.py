@@ -1,0 +1,67 @@
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+from asgiref.sync import async_to_sync, sync_to_async
+from asgiref.testing import ApplicationCommunicator
+
+from webapp.asgi import application
+from webapp.threads import actions
+from webapp.threads.consumers import FORBIDDEN
+
+
+@pytest.fixture
+def connect(client):
+    @asynccontextmanager
+    async def opened(user, path, query="", origin="http://localhost"):
+        if user:
+            await client.aforce_login(user)
+        cookie = "; ".join(f"{name}={each.value}" for name, each in client.cookies.items())
+        headers = {"host": "localhost", "origin": origin, "cookie": cookie}
+        scope = {"type": "websocket", "path": path, "query_string": query.encode()}
+        scope["headers"] = [(name.encode(), value.encode()) for name, value in headers.items()]
+        socket = ApplicationCommunicator(application, scope)
+        await socket.send_input({"type": "websocket.connect"})
+        assert (await socket.receive_output(30))["type"] == "websocket.accept"
+
+        async def receive():
+            while (message := await socket.receive_output(30)).get("text") == "{}":
+                pass
+            return message.get("code") or json.loads(message["text"])
+
+        yield receive
+        await socket.send_input({"type": "websocket.disconnect", "code": 1000})
+        await socket.wait(30)
+
+    return opened
+
+
+def test_only_the_team_on_our_own_pages_may_listen(connect, start, owner, outsider):
+    path = f"/ws/tasks/{start().pk}/"
+
+    @async_to_sync
+    async def first_message(*arguments, **options):
+        async with connect(*arguments, **options) as receive:
+            return await receive()
+
+    assert first_message(None, path) == first_message(None, "/ws/tasks/") == FORBIDDEN
+    assert first_message(outsider, path) == FORBIDDEN
+    assert "Do it" not in first_message(outsider, "/ws/tasks/")["list"]
+    assert first_message(owner, path, origin="http://localhost:81") == FORBIDDEN
+    assert "Do it" in first_message(owner, path, "after=junk")["entries"][0]["html"]
+
+
+def test_a_socket_resumes_from_its_cursor_and_ends_with_the_membership(connect, start, member):
+    thread = start()
+    actions.send_message(member, thread, "Second")
+
+    @async_to_sync
+    async def listen():
+        async with connect(member, f"/ws/tasks/{thread.pk}/", "after=1") as receive:
+            assert [entry["id"] for entry in (await receive())["entries"]] == ["event-2"]
+            await sync_to_async(actions.send_message)(member, thread, "Third")
+            assert [entry["id"] for entry in (await receive())["entries"]] == ["event-3"]
+            await member.memberships.all().adelete()
+            assert await receive() == FORBIDDEN
+
+    listen()

@@ -1,0 +1,87 @@
+import shutil
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from agent_worker.events import Notice
+from agent_worker.scripted.replies import say, shell
+from tests.support.git import commit, git
+from webapp.threads import actions
+from webapp.threads.models import Thread
+from webapp.workers.journal import DatabaseJournal
+from webapp.workers.lease import Lease, LeaseLost
+from webapp.workers.sweeper import MAX_CRASHES, Sweeper
+
+
+def expire():
+    Thread.objects.update(lease_expires=timezone.now() - timedelta(seconds=1))
+
+
+def test_only_one_worker_gets_a_turn(start):
+    thread = start()
+    assert Lease.claim(thread.pk)
+    Sweeper().sweep()
+    assert Lease.claim(thread.pk) is None
+
+
+def test_a_worker_whose_lease_has_passed_can_write_nothing(start):
+    thread = start()
+    journal = DatabaseJournal(Lease.claim(thread.pk))
+    expire()
+    with pytest.raises(LeaseLost):
+        journal.add_events([Notice(text="late")])
+    Sweeper().sweep()
+    assert Lease.claim(thread.pk)
+    with pytest.raises(LeaseLost):
+        journal.add_events([Notice(text="late")])
+
+
+def test_a_turn_that_keeps_killing_workers_fails(start):
+    thread = start()
+    for _ in range(MAX_CRASHES):
+        assert Lease.claim(thread.pk)
+        expire()
+        Sweeper().sweep()
+    thread.refresh_from_db()
+    assert thread.status == "failed"
+
+
+def test_a_stop_is_honoured_when_the_worker_has_died(owner, start):
+    thread = start()
+    Lease.claim(thread.pk)
+    actions.stop_turn(owner, thread)
+    expire()
+    Sweeper().sweep()
+    thread.refresh_from_db()
+    assert thread.status == "cancelled"
+
+
+def test_a_follow_up_uses_the_workspace_that_is_there(owner, model, start, work):
+    model.will(
+        [shell("echo cached > build.log")], [say("One.")], [shell("cat *.log")], [say("Two.")]
+    )
+    thread = work(start())
+    actions.send_message(owner, thread, "More")
+    work(thread)
+    assert model.outputs()[-1].endswith("cached\n")
+
+
+def test_another_host_goes_on_after_the_remote_has_lost_the_base(
+    owner, origin, model, start, work, settings
+):
+    model.will([shell("touch other")], [say("Done.")], [shell("echo 1 > work")], [say("One.")])
+    work(start("An earlier thread, so that this one's base is stored in two parts"))
+    commit(origin, {"second": ""})
+    thread = work(start())
+    for folder in (origin, settings.CONFIG.home / "mirrors", settings.CONFIG.home / "workspaces"):
+        shutil.rmtree(folder)
+        folder.mkdir()
+    git(origin, "init", "-q")
+
+    model.will([shell("echo 2 >> work; git rev-list --count HEAD; cat greet.py")], [say("Two.")])
+    actions.send_message(owner, thread, "More")
+    thread = work(thread)
+    assert model.outputs()[-1].endswith('2\nprint("hello")\n')
+    assert "rebuilt from a checkpoint" in model.texts("developer")[-1]
+    assert thread.patch().endswith(b"+1\n+2\n")
