@@ -90,7 +90,7 @@ if CONFIG.redis_url:
         }
     }
 else:
-    CELERY_BROKER_URL = "memory://"
+    CELERY_BROKER_URL = "memory://localhost/"
     CELERY_WORKER_PREFETCH_MULTIPLIER = 0
     CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.02}
     CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}

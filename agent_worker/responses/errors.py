@@ -75,7 +75,7 @@ _TRY_AGAIN = re.compile(r"(?:try again in|retry after) (\d+(?:\.\d+)?) ?(ms|s)")
 def classify(status: int | None, error: object, headers: Mapping[str, str]) -> ProviderError:
     """`error` is whatever the provider sent. `status` is None for a failure inside a stream."""
     details = error if isinstance(error, dict) else {"message": error}
-    message = " ".join(str(details.get("message") or "").split())[:500]
+    message = " ".join(str(details.get("message") or "").split())[:500].rstrip(".")
     code = str(details.get("code"))
     facts = f"{code} {details.get('type')} param={details.get('param')} {message}".lower()
     if status is None and re.fullmatch(r"[45]\d\d", code):

@@ -58,4 +58,5 @@ class StoredBase(models.Model):
 
 
 def attached_repositories(team: Team) -> models.QuerySet[Repository]:
-    return team.repositories.filter(detached=False).order_by("name")
+    sample_last = models.Case(models.When(url="", then=1), default=0)
+    return team.repositories.filter(detached=False).order_by(sample_last, "name")

@@ -26,7 +26,8 @@ def home(request: SignedInRequest) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             return redirect(actions.start_thread(user, **form.cleaned_data))
-    if last := user.threads.filter(team=team).order_by("-created_at").first():
+    real = user.threads.filter(team=team).exclude(repository__url="")
+    if last := real.order_by("-created_at").first():
         form.initial = {"repository": last.repository_id, "model": last.model_id}
     context = {
         "form": form,

@@ -46,7 +46,8 @@ def terminal(text: str) -> str:
 
 @register.filter
 def last_lines(text: str) -> str:
-    return "\n".join([line[:200] for line in text.split("\n") if line.strip()][-PREVIEW_LINES:])
+    telling = [line[:200] for line in text.split("\n") if line.strip(" \t-=_")]
+    return "\n".join(telling[-PREVIEW_LINES:])
 
 
 @register.filter
