@@ -9,6 +9,8 @@ class UserMessage(BaseModel):
     type: Literal["user_message"] = "user_message"
     text: str
     author: str
+    images: list[str] = []
+    """Names of the thread's stored files."""
 
 
 class AgentMessage(BaseModel):
@@ -46,7 +48,42 @@ class CallFinished(BaseModel):
     exit_code: int | None = None
     seconds: float = 0
     patch: str = ""
+    image: str = ""
     plan: list[PlanStep] = []
+
+
+class WebSearch(BaseModel):
+    type: Literal["web_search"] = "web_search"
+    query: str
+
+
+Decision = Literal["once", "thread", "denied", "withdrawn"]
+
+
+class Approval(BaseModel):
+    """A question to people. Once decided, it comes again and takes the first one's place."""
+
+    type: Literal["approval"] = "approval"
+    key: str
+    title: str
+    reason: str = ""
+    patch: str = ""
+    write: bool = False
+    hosts: list[str] = []
+    trust: str = ""
+    """What the policy does not trust yet, and "allow for this thread" would."""
+    decision: Decision | None = None
+    message: str = ""
+    decided_by: str = ""
+
+
+class Compacted(BaseModel):
+    type: Literal["compacted"] = "compacted"
+    method: Literal["remote", "local", "streamed"]
+    tokens_before: int
+    tokens_after: int
+    kept: list[str]
+    summary: str = ""
 
 
 class Notice(BaseModel):
@@ -61,7 +98,18 @@ class TurnEnded(BaseModel):
     seconds: float = 0
 
 
-Event = UserMessage | AgentMessage | Thought | CallStarted | CallFinished | Notice | TurnEnded
+Event = (
+    UserMessage
+    | AgentMessage
+    | Thought
+    | CallStarted
+    | CallFinished
+    | WebSearch
+    | Approval
+    | Compacted
+    | Notice
+    | TurnEnded
+)
 
 _Tagged = Annotated[Event, Field(discriminator="type")]
 _events: TypeAdapter[Event] = TypeAdapter(_Tagged)

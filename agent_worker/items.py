@@ -1,11 +1,26 @@
 """Responses API items: typed views over the exact bytes that are stored and sent."""
 
 import json
-from typing import Any, Literal
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from agent_worker.images import data_url
+
 Json = dict[str, Any]
+
+BYTES_PER_TOKEN = 4
+TOKENS_PER_IMAGE = 1500
+_IMAGE_DATA = re.compile(rb'"image_url":"data:[^"]*"')
+
+# Tags. A message of the context has its topic as its tag.
+REQUEST = "request"
+EARLIER_REQUEST = "earlier request"
+ANSWER = "answer"
+PLAN = "plan"
+HANDOFF = "handoff"
 
 
 class Item(BaseModel):
@@ -15,6 +30,23 @@ class Item(BaseModel):
 
     type: str
     raw: bytes
+    tag: str = ""
+    """What the item is to us. Stored beside it and never sent, so no text can forge one."""
+
+    def tagged(self, tag: str) -> Self:
+        return self.model_copy(update={"tag": tag})
+
+    def fields(self) -> Json:
+        return dict(json.loads(self.raw))
+
+    @property
+    def has_image(self) -> bool:
+        return bool(_IMAGE_DATA.search(self.raw))
+
+    def tokens(self) -> int:
+        """An estimate."""
+        text, images = _IMAGE_DATA.subn(b"", self.raw)
+        return len(text) // BYTES_PER_TOKEN + images * TOKENS_PER_IMAGE
 
 
 class Part(BaseModel):
@@ -49,10 +81,20 @@ class Call(Item):
     call_id: str
     name: str
     arguments: str = ""
+    input: str = ""
+    """A freeform call has this in place of arguments."""
 
 
 class Output(Item):
     call_id: str
+
+
+class Compaction(Item):
+    """All that came before it, in a form that only its provider can read."""
+
+
+class WebSearchCall(Item):
+    action: Json = {}
 
 
 _CLASSES: dict[str, type[Item]] = {
@@ -62,6 +104,9 @@ _CLASSES: dict[str, type[Item]] = {
     "custom_tool_call": Call,
     "function_call_output": Output,
     "custom_tool_call_output": Output,
+    "compaction": Compaction,
+    "compaction_summary": Compaction,
+    "web_search_call": WebSearchCall,
 }
 
 
@@ -69,40 +114,36 @@ def encode(value: Json) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _typed(fields: Json, raw: bytes) -> Item:
-    return _CLASSES.get(str(fields.get("type")), Item).model_validate(fields | {"raw": raw})
+def _typed(fields: Json, raw: bytes, tag: str) -> Item:
+    kind = _CLASSES.get(str(fields.get("type")), Item)
+    return kind.model_validate(fields | {"raw": raw, "tag": tag})
 
 
-def load(raw: bytes) -> Item:
-    return _typed(json.loads(raw), raw)
+def load(raw: bytes, tag: str = "") -> Item:
+    return _typed(json.loads(raw), raw, tag)
 
 
-def build(fields: Json) -> Item:
+def build(fields: Json, tag: str = "") -> Item:
     """An item fit to replay: providers reject nulls, and `status` on reasoning, in their input."""
     if str(fields.get("type")) in _CLASSES:
         fields = {key: value for key, value in fields.items() if value is not None}
     if fields.get("type") == "reasoning":
         fields.pop("status", None)
         fields.setdefault("summary", [])
-    return _typed(fields, encode(fields))
+    return _typed(fields, encode(fields), tag)
 
 
-def message(role: Literal["user", "developer"], text: str) -> Item:
-    content = [{"type": "input_text", "text": text}]
-    return build({"type": "message", "role": role, "content": content})
+def message(
+    role: Literal["user", "developer"], text: str, tag: str = "", images: Sequence[bytes] = ()
+) -> Item:
+    return build({"type": "message", "role": role, "content": _parts(text, images)}, tag)
 
 
-def output(call: Call, text: str) -> Item:
-    return build({"type": f"{call.type}_output", "call_id": call.call_id, "output": text})
+def output(call: Call, text: str, tag: str = "", images: Sequence[bytes] = ()) -> Item:
+    content = _parts(text, images) if images else text
+    return build({"type": f"{call.type}_output", "call_id": call.call_id, "output": content}, tag)
 
 
-def portable(items: list[Item]) -> list[Item]:
-    """The history without what only its maker can read: reasoning, and the ids tied to it."""
-    kept = []
-    for item in items:
-        fields = json.loads(item.raw)
-        if not isinstance(item, Reasoning) and "encrypted_content" not in fields:
-            if item.type in _CLASSES:
-                fields.pop("id", None)
-            kept.append(build(fields))
-    return kept
+def _parts(text: str, images: Sequence[bytes]) -> list[Json]:
+    pictures = [{"type": "input_image", "image_url": data_url(i), "detail": "auto"} for i in images]
+    return [{"type": "input_text", "text": text}, *pictures]

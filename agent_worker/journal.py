@@ -3,37 +3,64 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from agent_worker.events import CallStarted, Event, Live
+from agent_worker.events import Approval, CallStarted, Event, Live
 from agent_worker.history import Window
 from agent_worker.items import Item
-from agent_worker.responses.stream import Reply
+from agent_worker.responses.stream import Usage
+from agent_worker.rules import Rules
 
 
 class Incoming(NamedTuple):
     id: int
     text: str
+    images: Sequence[bytes] = ()
+    compact: bool = False
+    """No message, but the wish to compact now."""
+
+
+class Step(NamedTuple):
+    """One answered request: the window's first `length` items, unless it served a compaction."""
+
+    length: int
+    usage: Usage
+    seconds: float
+    compacting: bool = False
 
 
 class Inbox(Protocol):
     def unread(self) -> list[Incoming]:
-        """People's messages that are not in the history yet, oldest first."""
+        """What people have sent that is not in the history yet, oldest first."""
+
+    def rules(self) -> Rules:
+        """As they were at the journal's last write."""
+
+    def decided(self, key: str) -> Approval | None:
+        """The answer to the question about this call, if it has been asked and answered."""
 
 
 class Journal(Protocol):
     """Each write is atomic, and stored when it returns. Items go after the window's last."""
 
-    def open_window(self, window: Window, cause: str) -> None: ...
+    def open_window(self, window: Window, cause: str, events: Sequence[Event] = ()) -> None: ...
 
     def add_input(self, window: Window, items: Sequence[Item], read: Sequence[Incoming]) -> None:
         """Store items, and take the messages that they came from out of the inbox."""
 
-    def add_reply(self, window: Window, reply: Reply, events: Sequence[Event]) -> None: ...
+    def add_step(
+        self, window: Window, step: Step, items: Sequence[Item], events: Sequence[Event]
+    ) -> None: ...
 
-    def start_call(self, window: Window, position: int, event: CallStarted) -> None: ...
+    def start_calls(self, window: Window, started: dict[int, CallStarted]) -> None:
+        """By position."""
 
     def finish_call(self, window: Window, output: Item, event: Event) -> None: ...
 
     def add_events(self, events: Sequence[Event]) -> None: ...
+
+    def keep_image(self, data: bytes) -> str:
+        """Returns the name by which an event can show it."""
+
+    def recent_events(self) -> list[Event]: ...
 
     def show(self, live: Sequence[Live]) -> None:
         """Replace the live text. Not stored, and safe to call from any thread."""

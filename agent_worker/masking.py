@@ -19,6 +19,11 @@ class Masker:
 
     def mask_unfinished(self, text: str) -> str:
         """Mask text that is still arriving, holding back an end that could become a secret."""
+        return self.split_unfinished(text)[0]
+
+    def split_unfinished(self, text: str) -> tuple[str, str]:
+        """The masked text that is safe to show, and the end that was held back."""
         text = self.mask(text)
         held = (n for value in self._names for n in range(len(value)) if text.endswith(value[:n]))
-        return text[: len(text) - max(held, default=0)]
+        safe = len(text) - max(held, default=0)
+        return text[:safe], text[safe:]

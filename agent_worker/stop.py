@@ -1,7 +1,11 @@
 """The signal by which another thread ends a turn early."""
 
 import threading
+from concurrent.futures import Future, wait
 from enum import Enum, auto
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # How long anything blocks before it looks at the signal again.
 POLL_SECONDS = 0.1
@@ -48,3 +52,8 @@ class Stop:
     def sleep(self, seconds: float) -> None:
         self._now.wait(seconds)
         self.check()
+
+    def wait_for(self, future: Future[T]) -> T:
+        while not wait([future], POLL_SECONDS).done:
+            self.check()
+        return future.result()

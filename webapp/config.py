@@ -5,11 +5,15 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
-from pydantic import Field, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from agent_worker.responses.dialects import DIALECTS
+from webapp.typed import read_count
 
 
 class Config(BaseSettings):
@@ -23,7 +27,10 @@ class Config(BaseSettings):
     allowed_hosts: str = ""
     concurrency: int = Field(16, ge=1)
     debug: bool = False
+    private_hosts: str = ""
     model: str = ""
+    provider: str = Field("", pattern=f"^({'|'.join(DIALECTS)})?$")
+    context_window: Annotated[int | None, BeforeValidator(read_count)] = Field(None, ge=1, le=10**9)
     openai_base_url: str = Field("", validation_alias="OPENAI_BASE_URL")
     openai_api_key: str = Field("", validation_alias="OPENAI_API_KEY", repr=False)
     database_url: str = Field(

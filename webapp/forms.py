@@ -1,16 +1,42 @@
-"""Shows a TreadleError where a form shows its own errors."""
+"""What the forms of several apps share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from django.forms import BaseForm
+from django import forms
 
 from agent_worker.errors import TreadleError
+from webapp.typed import read_count, read_pairs
 
 
 @contextmanager
-def errors_on(form: BaseForm, field: str | None = None) -> Iterator[None]:
+def errors_on(form: forms.BaseForm, field: str | None = None) -> Iterator[None]:
+    """Shows a TreadleError where the form shows its own errors."""
     try:
         yield
     except TreadleError as error:
         form.add_error(field, str(error))
+
+
+class CountField(forms.IntegerField):
+    """Takes 128000, 128,000 and 128k alike."""
+
+    widget = forms.TextInput
+
+    def to_python(self, value: Any) -> int | None:
+        return super().to_python(read_count(value))
+
+
+class PairsField(forms.CharField):
+    """Lines of `Name: value` or `NAME=value`, as a dictionary."""
+
+    def __init__(self, **options: Any) -> None:
+        widget = forms.Textarea({"rows": 2, "spellcheck": "false", "autocomplete": "off"})
+        super().__init__(required=False, max_length=20_000, widget=widget, **options)
+
+    def clean(self, value: Any) -> dict[str, str]:
+        try:
+            return read_pairs(super().clean(value))
+        except TreadleError as error:
+            raise forms.ValidationError(str(error)) from None

@@ -1,6 +1,7 @@
 """All encryption at rest: credentials under the instance's key, content under its thread's."""
 
 import base64
+import json
 import os
 from functools import cache
 from typing import Any
@@ -65,7 +66,25 @@ class SecretField(models.TextField[str, str]):
     """Text that is plain in Python and encrypted in the database."""
 
     def get_prep_value(self, value: str) -> str:
-        return value and base64.b64encode(instance_key().seal(value)).decode()
+        return value and _seal_text(value)
 
     def from_db_value(self, value: str | None, *_: Any) -> str | None:
-        return value and instance_key().text(base64.b64decode(value))
+        return value and _open_text(value)
+
+
+class SecretPairsField(models.TextField[dict[str, str], dict[str, str]]):
+    """A dictionary that is plain in Python and encrypted in the database."""
+
+    def get_prep_value(self, value: dict[str, str]) -> str:
+        return _seal_text(json.dumps(value))
+
+    def from_db_value(self, value: str | None, *_: Any) -> dict[str, str]:
+        return dict(json.loads(_open_text(value))) if value else {}
+
+
+def _seal_text(text: str) -> str:
+    return base64.b64encode(instance_key().seal(text)).decode()
+
+
+def _open_text(stored: str) -> str:
+    return instance_key().text(base64.b64decode(stored))

@@ -1,11 +1,12 @@
 """Sends requests, retries what is worth retrying, and gives way to a stop at any moment."""
 
+import math
 import random
 import socket
 import ssl
 import threading
 import time
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
 from typing import Any, Protocol, Self
@@ -17,9 +18,10 @@ from pydantic import ValidationError
 
 from agent_worker.events import Live
 from agent_worker.responses import errors
-from agent_worker.responses.errors import ProviderError, Transient, Unreachable
+from agent_worker.responses.endpoint import Endpoint
+from agent_worker.responses.errors import Busy, ProviderError, Transient, Unreachable
 from agent_worker.responses.stream import Reply, Response, Show, finish, parse, read_stream
-from agent_worker.stop import POLL_SECONDS, Stop
+from agent_worker.stop import Stop
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 300
@@ -30,9 +32,23 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 class ModelClient(Protocol):
     def respond(self, request: bytes, show: Show) -> Reply: ...
 
+    def compact(self, request: bytes, show: Show) -> Reply: ...
+
+
+class Gate:
+    """Holds requests back while a provider is busy. Workers use one that they all share."""
+
+    _until = 0.0
+
+    def closed_for(self) -> float:
+        return self._until - time.monotonic()
+
+    def close_for(self, seconds: float) -> None:
+        self._until = time.monotonic() + seconds
+
 
 @cache
-def _tls() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     """Shared, because loading the certificates takes longer than a step does."""
     return httpx.create_ssl_context()
 
@@ -40,28 +56,29 @@ def _tls() -> ssl.SSLContext:
 class ResponsesClient:
     def __init__(
         self,
-        base_url: str,
-        api_key: str,
+        endpoint: Endpoint,
         stop: Stop,
+        gate: Gate | None = None,
         *,
         retry: bool = True,
         first_delay: float = 0.2,
         idle_seconds: float = IDLE_SECONDS,
     ) -> None:
-        base = httpx.URL(base_url)
-        self._url = base.copy_with(path=base.path.rstrip("/") + "/responses")
+        self._endpoint = endpoint
+        self._url = endpoint.url("responses")
+        self._gate = gate or Gate()
         self._stop = stop
         self._retry = retry
         self._first_delay = first_delay
         self._sockets: WeakSet[socket.socket] = WeakSet()
         self._closed = False
-        headers = {"Content-Type": "application/json", "Accept": "text/event-stream"}
         self._http = httpx.Client(
-            headers=headers | ({"Authorization": f"Bearer {api_key}"} if api_key else {}),
+            headers={"Content-Type": "application/json", "Accept": "text/event-stream"},
             timeout=httpx.Timeout(idle_seconds, connect=CONNECT_SECONDS),
             limits=httpx.Limits(max_connections=None),
-            verify=_tls(),
-            trust_env=base.host not in LOOPBACK,  # A company's proxy cannot reach this machine.
+            verify=tls_context(),
+            trust_env=self._url.host
+            not in LOOPBACK,  # A company's proxy cannot reach this machine.
         )
 
     def __enter__(self) -> Self:
@@ -77,35 +94,60 @@ class ResponsesClient:
 
     def respond(self, request: bytes, show: Show) -> Reply:
         """A whole reply. Nothing of a broken one is kept, so asking again is always safe."""
-        failures = 0
+        return self._post(self._url, request, show, Transient.retries)
+
+    def compact(self, request: bytes, show: Show) -> Reply:
+        """Gives up soon, since a summary can take its place."""
+        return self._post(self._endpoint.url("responses/compact"), request, show, 1)
+
+    def _post(self, url: httpx.URL, request: bytes, show: Show, retries: int) -> Reply:
+        failures = refusals = 0
         while True:
+            self._pass_gate(show)
             try:
-                return self._attempt(request, show)
+                return self._attempt(url, request, show)
             except Transient as error:
-                if not self._retry or failures >= error.retries:
+                limit = min(retries, error.retries)
+                if not self._retry or (failures >= limit and not isinstance(error, Busy)):
                     raise
-                backoff = self._first_delay * error.slowness * 2**failures
-                delay = error.wait if error.wait > 0 else backoff * random.uniform(0.9, 1.1)
-                delay = min(delay, LONGEST_WAIT_SECONDS)
+                if isinstance(error, Busy):
+                    self._gate.close_for(self._delay(error, min(refusals + 3, 8)))
+                    refusals += 1
+                    continue
+                delay = self._delay(error, failures)
                 failures += 1
-                plan = f"Trying again in {delay:.0f} s ({failures} of {error.retries})."
+                plan = f"Trying again in {delay:.0f} s ({failures} of {limit})."
                 show([Live("waiting", f"{error.cause} {plan}")])
                 self._stop.sleep(delay)
                 show([])
 
-    def _attempt(self, request: bytes, show: Show) -> Reply:
+    def _delay(self, error: Transient, doublings: int) -> float:
+        backoff = self._first_delay * 2.0**doublings * random.uniform(0.9, 1.1)
+        return min(error.wait if error.wait > 0 else backoff, LONGEST_WAIT_SECONDS)
+
+    def _pass_gate(self, show: Show) -> None:
+        waited = False
+        while (left := self._gate.closed_for()) > 0:
+            text = f"The provider is busy or is limiting the rate. Going on in {math.ceil(left)} s."
+            show([Live("waiting", text)])
+            # Spread out, or all who waited would be refused together again.
+            self._stop.sleep(min(left, 1) + random.uniform(0, self._first_delay))
+            waited = True
+        if waited:
+            show([])
+
+    def _attempt(self, url: httpx.URL, request: bytes, show: Show) -> Reply:
         # On a thread of its own, since neither a name look-up nor a connect can be interrupted.
         reply: Future[Reply] = Future()
-        threading.Thread(target=self._settle, args=(request, show, reply), daemon=True).start()
-        while not wait([reply], POLL_SECONDS).done:
-            self._stop.check()
-        return reply.result()
+        threading.Thread(target=self._settle, args=(url, request, show, reply), daemon=True).start()
+        return self._stop.wait_for(reply)
 
-    def _settle(self, request: bytes, show: Show, reply: Future[Reply]) -> None:
+    def _settle(self, url: httpx.URL, request: bytes, show: Show, reply: Future[Reply]) -> None:
         began = time.monotonic()
         try:
+            headers = self._endpoint.request_headers()
             with self._http.stream(
-                "POST", self._url, content=request, extensions={"trace": self._track}
+                "POST", url, content=request, headers=headers, extensions={"trace": self._track}
             ) as response:
                 kind = response.headers.setdefault("content-type", "text/event-stream")
                 streams = response.is_success and "text/event-stream" in kind

@@ -20,6 +20,10 @@ class ReasoningRejected(ProviderError):
     """The history would pass without its reasoning items."""
 
 
+class ImageRejected(ProviderError):
+    """The history would pass without its images."""
+
+
 class FieldRejected(ProviderError):
     """The request would pass without one optional field."""
 
@@ -30,7 +34,6 @@ class FieldRejected(ProviderError):
 
 class Transient(ProviderError):
     retries = 7
-    slowness = 1
 
     def __init__(self, cause: str, remedy: str = "Retry in a while.", wait: float = 0) -> None:
         super().__init__(f"{cause} {remedy}")
@@ -45,21 +48,22 @@ class Unreachable(Transient):
 
 
 class Busy(Transient):
-    slowness = 8
+    """Waited out for as long as it takes."""
 
 
 _OVERFLOW = re.compile(
     r"context[ _]length|exceeds the context window|exceed the configured limit|max_model_len"
-    r"|exceed_context_size_error|contextwindowexceedederror"
+    r"|exceed_context_size_error|contextwindowexceedederror|request too large for"
 )
 _REASONING = re.compile(
     r"invalid_encrypted_content|encrypted content .*(verified|decrypted)|required following item"
     r"|required 'reasoning' item|rs_\w+'? not found|array_above_max_length"
-    r"|item\['content'\] is not an array"
+    r"|item\['content'\] is not an array|cannot determine type of 'item'"
 )
 _OPTIONAL_FIELDS = {
     "include": re.compile(r"encrypted content is not supported|param=include\b|'include'"),
     "reasoning": re.compile(r"param=reasoning\b|'reasoning[.']|does not support thinking"),
+    "parallel_tool_calls": re.compile(r"parallel_tool_calls"),
     "prompt_cache_key": re.compile(r"prompt_cache_key"),
 }
 _QUOTA = re.compile(r"insufficient_quota|usage_not_included|billing_hard_limit")
@@ -115,10 +119,12 @@ def _about_the_request(status: int | None, facts: str, heard: str) -> ProviderEr
     if _OVERFLOW.search(facts):
         return ContextOverflow(
             f"The conversation no longer fits the model's context window ({heard}). "
-            "Go on with a larger model, or start a new task."
+            "Send /compact, check the model's window in Settings, or go on with a larger model."
         )
     if _REASONING.search(facts):
         return ReasoningRejected(f"The provider rejected the history ({heard}). Start a new task.")
+    if re.search(r"image|multimodal", facts) and status not in (429, 502, 503):
+        return ImageRejected(f"The provider rejected an image ({heard}).")
     for field, pattern in _OPTIONAL_FIELDS.items():
         if status in (None, 400, 422) and pattern.search(facts):
             return FieldRejected(f"The provider rejected `{field}` ({heard}).", field)

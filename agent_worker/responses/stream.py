@@ -9,7 +9,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError,
 
 from agent_worker import items
 from agent_worker.events import Live, LiveKind
-from agent_worker.items import Call, Item, Json, Message, Reasoning
+from agent_worker.items import Call, Compaction, Item, Json, Message, Reasoning
 from agent_worker.responses.errors import ProviderError, Transient, classify
 
 Show = Callable[[Sequence[Live]], None]
@@ -126,7 +126,7 @@ def finish(response: Response, status: str, done: Sequence[tuple[int, Json]] = (
     # Reasoning with nothing after it would be rejected in every later request.
     while output and isinstance(output[-1], Reasoning):
         output.pop()
-    if not any(isinstance(item, Message | Call) for item in output):
+    if not any(isinstance(item, Message | Call | Compaction) for item in output):
         raise Transient("The model replied with neither an answer nor a tool call.")
     return Reply(output, response.usage)
 

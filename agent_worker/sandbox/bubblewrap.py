@@ -1,4 +1,4 @@
-"""A sandbox made of Linux namespaces: no network, no privileges, and little of the host."""
+"""A sandbox made of Linux namespaces: no privileges, and little of the host."""
 
 import os
 import shutil
@@ -6,25 +6,43 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
-from agent_worker.sandbox.channel import Channel, ChannelBroken
+from agent_worker.sandbox.channel import Channel
+from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.layout import Layout, launch_command, sandbox_owner
-from agent_worker.sandbox.protocol import Command, Finished, SandboxError, SandboxLost
+from agent_worker.sandbox.protocol import (
+    Command,
+    Finished,
+    Pipe,
+    Process,
+    Rights,
+    SandboxError,
+    SandboxLost,
+    Watch,
+)
 from agent_worker.sandbox.remedies import explain_failure
 from agent_worker.stop import Stop
 
+# A sandbox dies with the thread that launched it, and this one lasts as long as the process.
+_launcher = ThreadPoolExecutor(1, "launcher")
+
 
 class Bubblewrap:
-    """Starts with the first command, and again after it was lost. For one thread at a time."""
+    """Starts with the first command, and again after it was lost."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, egress: Egress | None = None) -> None:
         self._layout = layout
+        self._egress = egress or Egress()
+        self._write = True
         self._channel: Channel | None = None
         self._cleanup = ExitStack()
+        self._lock = threading.RLock()
 
     def __enter__(self) -> Self:
         return self
@@ -32,29 +50,37 @@ class Bubblewrap:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def running(self) -> bool:
-        return self._channel is not None
-
     def run(
-        self,
-        command: Command,
-        stop: Stop | None = None,
-        watch: Callable[[bytes], None] | None = None,
+        self, command: Command, stop: Stop | None = None, watch: Watch | None = None
     ) -> Finished:
-        channel = self._channel or self._launch()
-        try:
-            return channel.run(command, stop, watch)
-        except ChannelBroken as error:
-            raise SandboxLost(f"The sandbox was lost: {self._last_words() or error}.") from None
-        except BaseException:
-            self.close()  # The command may still be running.
-            raise
+        return self._open().start(command).run(stop, watch)
+
+    def start(self, command: Command) -> Process:
+        return self._open().start(command)
+
+    def serve(self, argv: Sequence[str], env: Mapping[str, str]) -> Pipe:
+        return self._open().serve(argv, env)
+
+    def set_rights(self, rights: Rights) -> bool:
+        self._egress.allow(rights.hosts)
+        relaunch = rights.write != self._write
+        if relaunch:
+            self.close()
+            self._write = rights.write
+        return relaunch
 
     def close(self) -> None:
         """End every process inside. The folders stay."""
-        self._channel = None
-        self._cleanup.close()
+        with self._lock:
+            self._channel = None
+            self._cleanup.close()
+
+    def _open(self) -> Channel:
+        with self._lock:
+            if self._channel is None or self._channel.broken:
+                self.close()
+                self._channel = self._launch()
+            return self._channel
 
     def _launch(self) -> Channel:
         bwrap = shutil.which("bwrap")
@@ -65,34 +91,35 @@ class Bubblewrap:
             if owner := sandbox_owner():
                 os.chown(folder, *owner, follow_symlinks=False)
         ours, theirs = socket.socketpair()
-        channel = Channel(ours)
+        channel = Channel(ours, self._egress.answer)
         self._cleanup.callback(channel.close)
-        self._errors = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        try:
-            with theirs, launch_command(bwrap, self._layout) as (argv, files):
-                # An empty environment, because the launcher's own can be read from inside.
-                process = subprocess.Popen(
-                    argv,
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=self._errors,
-                    pass_fds=files,
-                    env={},
-                    cwd="/",
-                    start_new_session=True,
-                )
-            self._cleanup.callback(_end, process, channel)
-            channel.wait_until_ready()
-        except (ChannelBroken, OSError) as error:
-            raise SandboxError(explain_failure(self._last_words() or str(error))) from None
-        self._channel = channel
+        with tempfile.TemporaryFile() as errors:
+            try:
+                with theirs, launch_command(bwrap, self._layout, self._write) as (argv, files):
+                    process = _launcher.submit(_start, argv, theirs, errors, files).result()
+                self._cleanup.callback(_end, process, channel)
+                channel.wait_until_ready()
+            except (SandboxLost, OSError) as error:
+                self.close()
+                printed = os.pread(errors.fileno(), 4096, 0).decode(errors="replace").strip()
+                cause = printed.rpartition("\n")[2] or str(error)
+                raise SandboxError(explain_failure(cause)) from None
         return channel
 
-    def _last_words(self) -> str:
-        """Close, and return the last line that the launcher or the guest wrote."""
-        printed = os.pread(self._errors.fileno(), 4096, 0).decode(errors="replace")
-        self.close()
-        return printed.strip().rpartition("\n")[2]
+
+def _start(
+    argv: list[str], connection: socket.socket, errors: IO[bytes], files: list[int]
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        argv,
+        stdin=connection.fileno(),
+        stdout=connection.fileno(),
+        stderr=errors,
+        pass_fds=files,
+        env={},  # The launcher's own could be read from inside.
+        cwd="/",
+        start_new_session=True,
+    )
 
 
 def _end(process: subprocess.Popen[bytes], channel: Channel) -> None:

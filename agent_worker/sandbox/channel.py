@@ -1,108 +1,131 @@
 """The host's end of the one connection into a sandbox. Whatever comes out of it is untrusted."""
 
+import itertools
 import json
 import socket
-import time
-from collections.abc import Callable
-from typing import Literal
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from agent_worker.sandbox.guest import supervisor as wire
-from agent_worker.sandbox.protocol import Command, Finished
-from agent_worker.stop import POLL_SECONDS, Stop
+from agent_worker.sandbox.protocol import WORKSPACE, Command, Pipe, SandboxLost
+from agent_worker.sandbox.streams import PATIENCE_SECONDS, Job, Stream, Tunnel, Unexpected
 
-# How long the guest may take to start, to take a request, or to confirm a kill.
-PATIENCE_SECONDS = 15
-
-
-class ChannelBroken(Exception):
-    pass
+MAX_STREAMS = 512
 
 
 class Channel:
-    """Runs one command at a time."""
+    """Carries any number of streams. One thread reads it, and never waits for anything else."""
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, on_connect: Callable[[Pipe], None]) -> None:
+        """`on_connect` answers a connection to the guest's proxy port, on a thread of its own."""
+        self.broken = ""
+        """Why it can no longer be used."""
         self._socket = connection
-        self._buffer = bytearray()
-        self._number = 0
+        self._socket.settimeout(PATIENCE_SECONDS)
+        self._on_connect = on_connect
+        self._streams: dict[int, Stream] = {}
+        self._numbers = itertools.count(1)
+        self._answering = threading.Semaphore(MAX_STREAMS // 2)
+        self._sending = threading.Lock()
+        self._settled = threading.Event()
+        threading.Thread(target=self._read, daemon=True).start()
 
     def wait_until_ready(self) -> None:
-        frame = self._receive(PATIENCE_SECONDS)
-        if frame is None or frame[0] != wire.READY:
-            raise ChannelBroken("it did not answer")
+        if not self._settled.wait(PATIENCE_SECONDS):
+            self.close("it did not answer")
+        self.check()
 
-    def run(
-        self, command: Command, stop: Stop | None, watch: Callable[[bytes], None] | None
-    ) -> Finished:
-        self._number += 1
-        request = {"argv": list(command.argv), "cwd": command.cwd, "keep": command.keep}
-        began = time.monotonic()
-        self._send(wire.RUN, json.dumps(request).encode() + b"\n" + command.stdin)
-        output = {wire.HEAD: bytearray(), wire.TAIL: bytearray()}
-        skipped, deadline = 0, began + command.timeout
-        ended: Literal["exited", "timed_out", "stopped"] = "exited"
-        while True:
-            kind, payload = self._receive(POLL_SECONDS) or (wire.HEAD, b"")
-            now = time.monotonic()
-            if kind == wire.EXIT:
-                head, tail = map(bytes, output.values())
-                return Finished(_number(payload), ended, now - began, head, skipped, tail)
-            if kind == wire.SKIPPED:
-                skipped = _number(payload)
-            elif kind in output and len(output[kind]) + len(payload) <= command.keep:
-                output[kind] += payload
-            else:
-                raise ChannelBroken("it sent something unexpected")
-            if watch and kind == wire.HEAD:
-                watch(payload)
-            if ended == "exited" and (now > deadline or (stop and stop.requested)):
-                ended = "timed_out" if now > deadline else "stopped"
-                deadline = now + PATIENCE_SECONDS
-                self._send(wire.KILL)
-            elif now > deadline:
-                raise ChannelBroken("it could not end the command")
+    def start(self, command: Command) -> Job:
+        job = Job(self, next(self._numbers), command)
+        self._streams[job.number] = job
+        request = {name: getattr(command, name) for name in ("argv", "cwd", "keep", "terminal")}
+        self.send(wire.RUN, job.number, json.dumps(request).encode() + b"\n" + command.stdin)
+        return job
 
-    def close(self) -> None:
-        self._socket.close()
+    def serve(self, argv: Sequence[str], env: Mapping[str, str]) -> Tunnel:
+        tunnel = Tunnel(self, next(self._numbers))
+        self._streams[tunnel.number] = tunnel
+        request = {"argv": argv, "cwd": WORKSPACE, "env": dict(env)}
+        self.send(wire.SERVE, tunnel.number, json.dumps(request).encode())
+        return tunnel
 
-    def _send(self, kind: bytes, payload: bytes = b"") -> None:
+    def send(self, kind: bytes, number: int, payload: bytes = b"") -> None:
+        """A failure shows when the stream is next waited for."""
         try:
-            self._socket.settimeout(PATIENCE_SECONDS)
-            self._socket.sendall(wire.HEADER.pack(kind, self._number, len(payload)) + payload)
+            with self._sending:
+                self._socket.sendall(wire.HEADER.pack(kind, number, len(payload)) + payload)
         except OSError:
-            raise ChannelBroken("it stopped listening") from None
+            self.close("it stopped listening")
 
-    def _receive(self, seconds: float) -> tuple[bytes, bytes] | None:
-        """The next frame, or None if it is not whole within the time."""
-        deadline = time.monotonic() + seconds
-        while (frame := self._take_frame()) is None and (left := deadline - time.monotonic()) > 0:
+    def check(self) -> None:
+        if self.broken:
+            raise SandboxLost(f"The sandbox was lost: {self.broken}.")
+
+    def close(self, why: str = "it was started anew") -> None:
+        self.broken = self.broken or why
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._settled.set()
+        for stream in list(self._streams.values()):
+            stream.wake()
+
+    def _read(self) -> None:
+        buffer = bytearray()
+        try:
+            while data := self._receive():
+                buffer += data
+                while frame := _take_frame(buffer):
+                    self._deliver(*frame)
+        except Unexpected:
+            self.close("it sent something unexpected")
+        finally:
+            self.close("its first process ended")
+            with self._sending:
+                self._socket.close()
+
+    def _receive(self) -> bytes:
+        while True:
             try:
-                self._socket.settimeout(left)
-                data = self._socket.recv(4 * wire.CHUNK)
+                return self._socket.recv(4 * wire.CHUNK)
             except TimeoutError:
-                break
+                continue
             except OSError:
-                data = b""
-            if not data:
-                raise ChannelBroken("its first process ended")
-            self._buffer += data
-        return frame
+                return b""
 
-    def _take_frame(self) -> tuple[bytes, bytes] | None:
-        if len(self._buffer) < wire.HEADER.size:
-            return None
-        kind, number, size = wire.HEADER.unpack_from(self._buffer)
-        if number != self._number or size > wire.CHUNK:
-            raise ChannelBroken("it sent something unexpected")
-        end = wire.HEADER.size + size
-        if len(self._buffer) < end:
-            return None
-        payload = bytes(self._buffer[wire.HEADER.size : end])
-        del self._buffer[:end]
-        return kind, payload
+    def _deliver(self, kind: bytes, number: int, payload: bytes) -> None:
+        if kind == wire.READY:
+            self._settled.set()
+        elif kind == wire.CONNECTED:
+            crowded = len(self._streams) >= MAX_STREAMS or not self._answering.acquire(False)
+            if crowded or number < wire.FIRST_GUEST_NUMBER or number in self._streams:
+                raise Unexpected
+            self._streams[number] = tunnel = Tunnel(self, number)
+            threading.Thread(target=self._answer, args=(tunnel,), daemon=True).start()
+        elif number in self._streams:
+            self._streams[number].deliver(kind, payload)
+            if kind in (wire.EXIT, wire.CLOSE):
+                del self._streams[number]
+        else:
+            raise Unexpected
+
+    def _answer(self, tunnel: Tunnel) -> None:
+        try:
+            self._on_connect(tunnel)
+        finally:
+            tunnel.close()
+            self._answering.release()
 
 
-def _number(payload: bytes) -> int:
-    if len(payload) != wire.NUMBER.size:
-        raise ChannelBroken("it sent something unexpected")
-    return int(wire.NUMBER.unpack(payload)[0])
+def _take_frame(buffer: bytearray) -> tuple[bytes, int, bytes] | None:
+    if len(buffer) < wire.HEADER.size:
+        return None
+    kind, number, size = wire.HEADER.unpack_from(buffer)
+    if size > wire.CHUNK:
+        raise Unexpected
+    end = wire.HEADER.size + size
+    if len(buffer) < end:
+        return None
+    payload = bytes(buffer[wire.HEADER.size : end])
+    del buffer[:end]
+    return kind, number, payload

@@ -71,9 +71,14 @@ def sandbox_owner() -> tuple[int, int] | None:
 
 
 @contextmanager
-def launch_command(bwrap: str, layout: Layout) -> Iterator[tuple[list[str], list[int]]]:
+def launch_command(
+    bwrap: str, layout: Layout, write: bool
+) -> Iterator[tuple[list[str], list[int]]]:
     """The command line, and the file descriptors that it must inherit."""
-    mounts = [("--bind", source, inside) for inside, source in layout.writable().items()]
+    mounts = [
+        ("--bind" if write or inside != WORKSPACE else "--ro-bind", source, inside)
+        for inside, source in layout.writable().items()
+    ]
     mounts += [("--ro-bind", source, inside) for inside, source in layout.read_only().items()]
     argv: list[str] = []
     if owner := sandbox_owner():

@@ -1,6 +1,6 @@
 """What the rest of the agent knows about a sandbox."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -31,12 +31,20 @@ class Command:
     stdin: bytes = b""
     keep: int = 512 * 1024
     """How many bytes to keep from each end of the output."""
+    terminal: bool = False
+
+
+@dataclass(frozen=True)
+class Rights:
+    write: bool = True
+    """To the workspace."""
+    hosts: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Finished:
     exit_code: int
-    ended: Literal["exited", "timed_out", "stopped"]
+    ended: Literal["exited", "timed_out", "stopped", "running"]
     seconds: float
     head: bytes
     skipped: int
@@ -48,11 +56,41 @@ class Finished:
         return self.ended == "exited" and self.exit_code == 0
 
 
+Watch = Callable[[bytes], None]
+"""Gets output as it comes, and empty chunks while there is none."""
+
+
+class Process(Protocol):
+    def write(self, data: bytes) -> None:
+        """To its terminal."""
+
+    def collect(self, seconds: float, stop: Stop | None, watch: Watch | None) -> Finished:
+        """The output since the last call, once it has exited or the time has passed."""
+
+
+class Pipe(Protocol):
+    """Bytes both ways, like a socket."""
+
+    def recv(self, size: int) -> bytes: ...
+
+    def sendall(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class Sandbox(Protocol):
+    """Safe to use from several threads."""
+
     def run(
-        self,
-        command: Command,
-        stop: Stop | None = None,
-        watch: Callable[[bytes], None] | None = None,
+        self, command: Command, stop: Stop | None = None, watch: Watch | None = None
     ) -> Finished:
-        """`watch` gets the output as it comes, and empty chunks while there is none."""
+        """To its end. At its timeout, or a stop, it is killed."""
+
+    def start(self, command: Command) -> Process:
+        """Leave it running for as long as the sandbox lives."""
+
+    def serve(self, argv: Sequence[str], env: Mapping[str, str]) -> Pipe:
+        """Start a program, and talk to it over its standard input and output."""
+
+    def set_rights(self, rights: Rights) -> bool:
+        """Says whether that took a new sandbox, which ends all processes."""

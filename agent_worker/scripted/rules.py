@@ -8,18 +8,17 @@ from agent_worker.scripted.replies import Refusal
 CALLS = ("function_call", "custom_tool_call")
 
 
-def first_fault(request: Json, followers: Mapping[str, str]) -> Refusal | None:
-    """`followers` holds, for each reasoning item that was sent out, the id of the next item."""
-    faults = (
-        *_fields(request),
-        *_pairs(request["input"]),
-        *_reasoning(request["input"], followers),
-    )
+def first_fault(request: Json, thoughts: Mapping[str, str], *, compacting: bool) -> Refusal | None:
+    """`thoughts` holds, by the id of an item that was sent out, that of the reasoning before it."""
+    history = request["input"]
+    faults = (*_fields(request, compacting), *_pairs(history), *_reasoning(history, thoughts))
     return Refusal(400, faults[0]) if faults else None
 
 
-def _fields(request: Json) -> Iterator[str]:
-    if request.get("store") is not False or request.get("previous_response_id"):
+def _fields(request: Json, compacting: bool) -> Iterator[str]:
+    if compacting:
+        yield from (f"Unknown parameter: '{k}'." for k in ("store", "stream") if k in request)
+    elif request.get("store") is not False or request.get("previous_response_id"):
         yield "This server stores nothing: set `store` to false and send the whole history."
     for index, item in enumerate(request["input"]):
         for key, value in item.items():
@@ -44,8 +43,8 @@ def _pairs(history: list[Json]) -> Iterator[str]:
         yield f"No tool output found for function call {waiting[0][1]}."
 
 
-def _reasoning(history: list[Json], followers: Mapping[str, str]) -> Iterator[str]:
-    ids = {item.get("id") for item in history}
+def _reasoning(history: list[Json], thoughts: Mapping[str, str]) -> Iterator[str]:
+    ids = {item.get("id", "") for item in history}
     for item, after in zip(history, [*history[1:], {}], strict=False):
         if item.get("type") != "reasoning":
             continue
@@ -54,6 +53,6 @@ def _reasoning(history: list[Json], followers: Mapping[str, str]) -> Iterator[st
             yield f"Item with id '{name}' not found. Items are not persisted when `store` is false."
         if after.get("role") in ("user", "developer") or not after:
             yield f"Item '{name}' was provided without its required following item."
-    for thought, follower in followers.items():
-        if follower in ids and thought not in ids:
-            yield f"Item '{follower}' was provided without its required 'reasoning' item."
+    for name in ids:
+        if name in thoughts and thoughts[name] not in ids:
+            yield f"Item '{name}' was provided without its required 'reasoning' item."

@@ -1,6 +1,7 @@
 """Serves a script as a Responses endpoint on loopback."""
 
 import json
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -9,12 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from typing import Self
 
-from agent_worker.items import Json
+from agent_worker.items import BYTES_PER_TOKEN, Json
 from agent_worker.scripted.replies import Answer, Events, Refusal, stream
 from agent_worker.scripted.rules import first_fault
 
 Script = Callable[[Json], Answer]
-BYTES_PER_TOKEN = 4
 
 
 class ScriptedServer(ThreadingHTTPServer):
@@ -24,12 +24,16 @@ class ScriptedServer(ThreadingHTTPServer):
         """`pace` is the time in seconds between two stream events."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script = script
+        self.compactor: Callable[[Json], Json | Refusal] | None = None
+        """Answers /responses/compact, which is not found without one."""
+        self.context_window = math.inf
         self.api_key = api_key
         self.pace = pace
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.faults: list[str] = []
         """Why requests were rejected before they reached the script."""
-        self._followers: dict[str, str] = {}
+        self.last_head: tuple[str, dict[str, str]] = ("", {})
+        self._thoughts: dict[str, str] = {}
         self._last_request: dict[str, bytes] = {}
 
     def __enter__(self) -> Self:
@@ -40,17 +44,24 @@ class ScriptedServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def answer(self, raw: bytes) -> Events | Refusal:
+    def answer(self, path: str, raw: bytes) -> Events | Refusal | Json:
+        compactor = self.compactor if path == "/v1/responses/compact" else None
+        if path != "/v1/responses" and not compactor:
+            return Refusal(404, f"Invalid URL (POST {path})")
         request = json.loads(raw)
-        if fault := first_fault(request, self._followers.copy()):
+        if len(raw) // BYTES_PER_TOKEN > self.context_window:
+            return Refusal(400, "Your input exceeds the context window.", "context_length_exceeded")
+        if fault := first_fault(request, self._thoughts, compacting=bool(compactor)):
             self.faults.append(fault.message)
             return fault
+        if compactor:
+            return compactor(request)
         answer = self.script(request)
         if isinstance(answer, Events | Refusal):
             return answer
         for item, after in pairwise(answer):
             if item["type"] == "reasoning" and "id" in after:
-                self._followers[item["id"]] = after["id"]
+                self._thoughts[after["id"]] = item["id"]
         return Events(stream(answer, self._usage(request.get("prompt_cache_key", ""), raw, answer)))
 
     def _usage(self, cache_key: str, raw: bytes, output: Sequence[Json]) -> Json:
@@ -77,16 +88,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers["Content-Length"]))
         key = self.server.api_key
-        answer: Events | Refusal
-        if self.path.partition("?")[0] != "/v1/responses":
-            answer = Refusal(404, f"Invalid URL (POST {self.path})")
-        elif key and self.headers["Authorization"] != f"Bearer {key}":
+        answer: Events | Refusal | Json
+        if key and self.headers["Authorization"] != f"Bearer {key}":
             answer = Refusal(401, "Incorrect API key provided.", "invalid_api_key")
         else:
-            answer = self.server.answer(raw)
+            self.server.last_head = (self.path, dict(self.headers))
+            answer = self.server.answer(self.path.partition("?")[0], raw)
         if isinstance(answer, Refusal):
             headers = {"Content-Type": "application/json"} | answer.headers
             self._send(answer.status, headers, [json.dumps(answer.body())])
+        elif isinstance(answer, dict):
+            self._send(200, {"Content-Type": "application/json"}, [json.dumps(answer)])
         else:
             chunks = (f"event: {e.get('type')}\ndata: {json.dumps(e)}\n\n" for e in answer.events)
             self._send(200, {"Content-Type": "text/event-stream"}, chunks)

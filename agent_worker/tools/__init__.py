@@ -1,11 +1,18 @@
 """The tools that the model can call, one module each."""
 
 from agent_worker.tools.apply_patch import ApplyPatch
-from agent_worker.tools.base import Result, Surroundings, Toolbox
+from agent_worker.tools.base import Offer, Result, Surroundings, Tool
+from agent_worker.tools.sessions import ExecCommand, WriteStdin
 from agent_worker.tools.shell import Shell
+from agent_worker.tools.toolbox import Toolbox
 from agent_worker.tools.update_plan import UpdatePlan
+from agent_worker.tools.view_image import ViewImage
 
-__all__ = ["TOOLS", "Result", "Surroundings", "Toolbox"]
+__all__ = ["Offer", "Result", "Surroundings", "Tool", "Toolbox", "built_in"]
 
-# The order is part of the cached prompt.
-TOOLS = (Shell, ApplyPatch, UpdatePlan)
+
+def built_in(*, freeform_patch: bool = False) -> list[Offer]:
+    """The order is part of the cached prompt."""
+    patch = ApplyPatch.freeform_offer() if freeform_patch else ApplyPatch.offer()
+    others = (UpdatePlan, ExecCommand, WriteStdin, ViewImage)
+    return [Shell.offer(), patch, *(tool.offer() for tool in others)]

@@ -1,10 +1,13 @@
 import re
+from importlib.resources import files
 
 from pydantic import AliasChoices, Field
 
+from agent_worker.events import Approval
+from agent_worker.rules import Rules
 from agent_worker.sandbox.protocol import GUEST_BIN, Command
-from agent_worker.tools.base import Result, ShowOutput, Surroundings, Tool
-from agent_worker.tools.output import MAX_BYTES, bounded
+from agent_worker.tools.base import MAX_OUTPUT_BYTES, Offer, Result, ShowOutput, Surroundings, Tool
+from agent_worker.tools.output import bounded
 
 _DESCRIPTION = """\
 Adds, changes, moves and deletes files. The whole patch applies, or none of it. Example:
@@ -22,7 +25,7 @@ Adds, changes, moves and deletes files. The whole patch applies, or none of it. 
 *** Delete File: shop/old_cart.py
 *** End Patch
 
-Paths are relative to the repository's root. Every line of an added file starts with "+".
+Paths are relative to the working directory. Every line of an added file starts with "+".
 An update is one or more chunks, in file order. A chunk opens with "@@", optionally followed by \
 one earlier line of the file (such as a def or class line) after which to search. Use no line \
 numbers. Its lines start with " " (kept), "-" (removed) or "+" (added). Give about three kept \
@@ -33,14 +36,29 @@ To rename, put "*** Move to: NEW_PATH" right after the "*** Update File:" line."
 class ApplyPatch(Tool):
     name = "apply_patch"
     description = _DESCRIPTION
-    parameters = {
-        "type": "object",
-        "properties": {"input": {"type": "string", "description": "The whole patch."}},
-        "required": ["input"],
-        "additionalProperties": False,
-    }
+    properties = {"input": {"type": "string", "description": "The whole patch."}}
 
     input: str = Field(validation_alias=AliasChoices("input", "patch"))
+
+    @classmethod
+    def freeform_offer(cls) -> Offer:
+        """The patch as plain text, which spares the model from escaping it for JSON."""
+        grammar = files(__package__).joinpath("patch.lark").read_text("utf-8")
+        form = {"type": "grammar", "syntax": "lark", "definition": grammar}
+        definition = {"type": "custom", "name": cls.name, "description": cls.description}
+        return Offer(definition | {"format": form}, cls.model_validate_json)
+
+    def needs_trust(self) -> str:
+        return "all patches"
+
+    def question(self, key: str, rules: Rules) -> Approval | None:
+        asked = super().question(key, rules)
+        if rules.mode == "read-only" and rules.policy != "never":
+            asked = asked or Approval(key=key, title=self.title())
+            asked.write = True
+        if asked:
+            asked.patch = self.input
+        return asked
 
     def title(self) -> str:
         paths = re.findall(r"^ *\*\*\* (?:Add|Update|Delete) File: *(.+)", self.input, re.MULTILINE)
@@ -48,11 +66,11 @@ class ApplyPatch(Tool):
 
     def run(self, around: Surroundings, show: ShowOutput) -> Result:
         # Not handed the stop signal: a patch takes a moment, and half of one is worse than all.
-        command = Command([f"{GUEST_BIN}/apply_patch"], stdin=self.input.encode(), timeout=60)
+        command = Command([f"{GUEST_BIN}/apply_patch"], 60, around.cwd, self.input.encode())
         finished = around.sandbox.run(command)
         return Result(
-            bounded(finished, around.masker),
+            bounded(finished, around),
             "ok" if finished.ok else "failed",
             seconds=finished.seconds,
-            patch=self.input[:MAX_BYTES],
+            patch=self.input[:MAX_OUTPUT_BYTES],
         )

@@ -1,26 +1,55 @@
-"""What a tool is, and how a call reaches one."""
+"""What a tool is, what it works in, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from posixpath import join
+from typing import ClassVar, Literal, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from agent_worker.events import CallFinished, CallStarted, PlanStep
-from agent_worker.items import Call, Json
+from agent_worker.events import Approval, CallFinished, CallStarted, PlanStep
+from agent_worker.items import Json
 from agent_worker.masking import Masker
-from agent_worker.sandbox.protocol import Sandbox, SandboxLost
+from agent_worker.rules import Rules
+from agent_worker.sandbox.protocol import WORKSPACE, Process, Sandbox
 from agent_worker.stop import Stop
+
+MAX_OUTPUT_BYTES = 40_000  # About 10,000 tokens.
+NEW_SANDBOX = "The sandbox was started anew: earlier processes have ended and /tmp is empty."
 
 ShowOutput = Callable[[str], None]
 
 
-@dataclass(frozen=True)
+@dataclass
+class Session:
+    process: Process
+    held_back: str = ""
+    """The end of its output, where that could be the start of a secret."""
+
+
+@dataclass
 class Surroundings:
     sandbox: Sandbox
     masker: Masker
     stop: Stop
+    output_bytes: int = MAX_OUTPUT_BYTES
+    rules: Rules = field(default_factory=Rules)
+    sessions: dict[int, Session] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    """What the model is to be told at its next step."""
+    instructions_touched: bool = False
+    """A call may have changed AGENTS.md or a skill."""
+
+    @property
+    def cwd(self) -> str:
+        return join(WORKSPACE, self.rules.folder).rstrip("/")
+
+    def follow(self, rules: Rules) -> None:
+        if rules != self.rules:
+            self.rules = rules
+            if self.sandbox.set_rights(rules.rights):
+                self.notices.append(NEW_SANDBOX)
 
 
 @dataclass
@@ -33,13 +62,31 @@ class Result:
     seconds: float = 0
     patch: str = ""
     plan: list[PlanStep] = field(default_factory=list)
+    images: list[bytes] = field(default_factory=list)
 
     def for_model(self) -> str:
         return self.preface + self.output
 
     def event(self, started: CallStarted) -> CallFinished:
-        shown = {name: value for name, value in vars(self).items() if name != "preface"}
+        shown = {k: v for k, v in vars(self).items() if k not in ("preface", "images")}
         return CallFinished(key=started.key, tool=started.tool, title=started.title, **shown)
+
+
+class Offer(NamedTuple):
+    """A tool as the model is told of it, and what reads the JSON arguments of its calls."""
+
+    definition: Json
+    parse: Callable[[str], "Tool"]
+
+
+def function(name: str, description: str, parameters: Json) -> Json:
+    return {
+        "type": "function",
+        "name": name,
+        "description": description,
+        "strict": False,
+        "parameters": parameters,
+    }
 
 
 class Tool(BaseModel, ABC):
@@ -47,8 +94,17 @@ class Tool(BaseModel, ABC):
 
     name: ClassVar[str]
     description: ClassVar[str]
-    parameters: ClassVar[Json]
+    properties: ClassVar[Json]
     """Written out, because a generated schema could change with pydantic and break the cache."""
+    parallel: ClassVar[bool] = False
+    """Whether it may run beside its neighbours in a reply."""
+
+    @classmethod
+    def offer(cls) -> Offer:
+        required = [name for name, field in cls.model_fields.items() if field.is_required()]
+        schema = {"type": "object", "properties": cls.properties, "required": required}
+        definition = function(cls.name, cls.description, schema | {"additionalProperties": False})
+        return Offer(definition, cls.model_validate_json)
 
     @abstractmethod
     def title(self) -> str:
@@ -57,53 +113,13 @@ class Tool(BaseModel, ABC):
     @abstractmethod
     def run(self, around: Surroundings, show: ShowOutput) -> Result: ...
 
+    def needs_trust(self) -> str:
+        """How "allow for this thread" would know it again. Empty if it changes nothing."""
+        return ""
 
-class WrongCall(Exception):
-    pass
-
-
-class Toolbox:
-    def __init__(self, tools: Sequence[type[Tool]], around: Surroundings) -> None:
-        self._tools = {tool.name: tool for tool in tools}
-        self._around = around
-
-    def definitions(self) -> list[Json]:
-        return [
-            {
-                "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "strict": False,
-                "parameters": tool.parameters,
-            }
-            for tool in self._tools.values()
-        ]
-
-    def title(self, call: Call) -> str:
-        try:
-            return self._parse(call).title()
-        except WrongCall:
-            return f"{call.name} {call.arguments}"[:300]
-
-    def run(self, call: Call, show: ShowOutput) -> Result:
-        """Whatever the call's fault, the model gets a result that it can act on."""
-        try:
-            return self._parse(call).run(self._around, show)
-        except WrongCall as error:
-            return Result(str(error), "failed")
-        except SandboxLost as error:
-            text = f"{error} All its processes have ended. Files in the workspace are kept."
-            return Result(text, "failed")
-
-    def _parse(self, call: Call) -> Tool:
-        if call.type != "function_call" or call.name not in self._tools:
-            names = ", ".join(self._tools)
-            raise WrongCall(f"There is no such tool as {call.name!r}. The functions are: {names}.")
-        try:
-            return self._tools[call.name].model_validate_json(call.arguments or "{}")
-        except ValidationError as error:
-            problems = "; ".join(
-                f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}"
-                for each in error.errors()[:5]
-            )
-            raise WrongCall(f"Invalid arguments for {call.name}. {problems}") from None
+    def question(self, key: str, rules: Rules) -> Approval | None:
+        """What a person must allow before this runs."""
+        trust = self.needs_trust() if rules.policy == "untrusted" else ""
+        if not trust or trust in rules.trusted:
+            return None
+        return Approval(key=key, title=self.title(), trust=trust)

@@ -5,9 +5,8 @@ import time
 
 from agent_worker.masking import Masker
 from agent_worker.sandbox.protocol import Finished
-from agent_worker.tools.base import ShowOutput
+from agent_worker.tools.base import ShowOutput, Surroundings
 
-MAX_BYTES = 40_000  # About 10,000 tokens.
 LIVE_BYTES = 16_000
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])")
@@ -20,13 +19,13 @@ def readable(data: bytes) -> str:
     return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
-def bounded(finished: Finished, masker: Masker) -> str:
+def bounded(finished: Finished, around: Surroundings) -> str:
     """The start and end of the output. It is masked first, so that no cut splits a secret."""
     pieces = [finished.head, finished.tail] if finished.skipped else [finished.head + finished.tail]
-    data = b"".join(masker.mask(readable(piece)).encode() for piece in pieces)
-    if len(data) <= MAX_BYTES and not finished.skipped:
+    data = b"".join(around.masker.mask(readable(piece)).encode() for piece in pieces)
+    if len(data) <= around.output_bytes and not finished.skipped:
         return data.decode()
-    half = min(MAX_BYTES, len(data)) // 2
+    half = min(around.output_bytes, len(data)) // 2
     cut = len(data) - 2 * half + finished.skipped
     head, tail = (part.decode(errors="ignore") for part in (data[:half], data[len(data) - half :]))
     return f"{head}\n[... {cut} bytes cut from the middle of this output ...]\n{tail}"

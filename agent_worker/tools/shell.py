@@ -2,12 +2,17 @@ import json
 import shlex
 from contextlib import suppress
 from posixpath import basename, join
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
+from agent_worker.events import Approval
+from agent_worker.rules import Rules
+from agent_worker.sandbox.addresses import clean_host
 from agent_worker.sandbox.protocol import WORKSPACE, Command
 from agent_worker.tools.base import Result, ShowOutput, Surroundings, Tool
 from agent_worker.tools.output import LiveOutput, bounded
+from agent_worker.tools.safe_commands import only_reads
 
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 3_600_000
@@ -19,30 +24,33 @@ class Shell(Tool):
         "Runs a command in the sandbox and returns its exit code and its output, with stdout and "
         'stderr together. For shell syntax, use ["bash", "-c", "SCRIPT"].'
     )
-    parameters = {
-        "type": "object",
-        "properties": {
-            "command": {
-                "type": "array",
-                "items": {"type": "string"},
-                "description": "The program and its arguments.",
-            },
-            "workdir": {
-                "type": "string",
-                "description": f"The folder to run in. Default: {WORKSPACE}.",
-            },
-            "timeout_ms": {
-                "type": "number",
-                "description": f"Default: {DEFAULT_TIMEOUT_MS}. At most {MAX_TIMEOUT_MS}.",
-            },
+    properties = {
+        "command": {"type": "array", "items": {"type": "string"}},
+        "workdir": {"type": "string", "description": "Default: the working directory."},
+        "timeout_ms": {
+            "type": "number",
+            "description": f"Default: {DEFAULT_TIMEOUT_MS}. At most {MAX_TIMEOUT_MS}.",
         },
-        "required": ["command"],
-        "additionalProperties": False,
+        "sandbox_permissions": {
+            "type": "string",
+            "enum": ["use_default", "require_escalated"],
+            "description": "Ask the user for more rights, where your permissions say that you can.",
+        },
+        "justification": {"type": "string", "description": "With require_escalated: why."},
+        "hosts": {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "With require_escalated: the hosts to reach, such as *.example.com.",
+        },
     }
+    parallel = True
 
     command: list[str] = Field(min_length=1)
     workdir: str | None = None
     timeout_ms: float | None = Field(None, ge=0)
+    sandbox_permissions: str | None = None
+    justification: str | None = None
+    hosts: list[Annotated[str, AfterValidator(clean_host)]] | None = Field(None, max_length=20)
 
     @field_validator("command", mode="before")
     @classmethod
@@ -68,11 +76,25 @@ class Shell(Tool):
         at_root = (self.workdir or ".").rstrip("/") in (".", WORKSPACE)
         return line if at_root else f"cd {shlex.quote(self.workdir or '')} && {line}"
 
+    def needs_trust(self) -> str:
+        return "" if only_reads(self.command) else f"command: {self.title()}"
+
+    def question(self, key: str, rules: Rules) -> Approval | None:
+        asked = super().question(key, rules)
+        if self.sandbox_permissions == "require_escalated" and rules.policy != "never":
+            hosts = sorted(set(self.hosts or ()) - set(rules.hosts))
+            if hosts or not rules.rights.write:
+                asked = asked or Approval(key=key, title=self.title())
+                asked.hosts, asked.write = hosts, not rules.rights.write
+        if asked:
+            asked.reason = self.justification or ""
+        return asked
+
     def run(self, around: Surroundings, show: ShowOutput) -> Result:
         timeout = min(self.timeout_ms or DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS) / 1000
-        command = Command(self.command, cwd=join(WORKSPACE, self.workdir or ""), timeout=timeout)
+        command = Command(self.command, cwd=join(around.cwd, self.workdir or ""), timeout=timeout)
         finished = around.sandbox.run(command, around.stop, LiveOutput(around.masker, show))
-        result = Result(bounded(finished, around.masker), seconds=finished.seconds)
+        result = Result(bounded(finished, around), seconds=finished.seconds)
         if finished.ended == "stopped":
             result.outcome = "interrupted"
             status = "Stopped before it finished. It may have taken effect in part."
@@ -85,5 +107,10 @@ class Shell(Tool):
             result.outcome = "failed" if finished.exit_code else "ok"
             result.exit_code = finished.exit_code
             status = f"Exit code: {finished.exit_code}"
+        if self.sandbox_permissions == "require_escalated" and finished.exit_code:
+            if around.rules.policy == "never":
+                status += "\nIt ran with the usual rights: more cannot be asked for in this task."
+            elif not self.hosts:
+                status += "\nIt had no further network: to ask for that, name the hosts."
         result.preface = f"{status}\nWall time: {finished.seconds:.1f} seconds\nOutput:\n"
         return result

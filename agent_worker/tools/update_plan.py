@@ -7,28 +7,23 @@ from agent_worker.tools.base import Result, ShowOutput, Surroundings, Tool
 class UpdatePlan(Tool):
     name = "update_plan"
     description = "Replaces the checklist that the user sees. At most one step is in_progress."
-    parameters = {
-        "type": "object",
-        "properties": {
-            "explanation": {"type": "string", "description": "Why the plan changed, if it did."},
-            "plan": {
-                "type": "array",
-                "items": {
-                    "type": "object",
-                    "properties": {
-                        "step": {"type": "string"},
-                        "status": {
-                            "type": "string",
-                            "enum": ["pending", "in_progress", "completed"],
-                        },
+    properties = {
+        "explanation": {"type": "string", "description": "Why the plan changed, if it did."},
+        "plan": {
+            "type": "array",
+            "items": {
+                "type": "object",
+                "properties": {
+                    "step": {"type": "string"},
+                    "status": {
+                        "type": "string",
+                        "enum": ["pending", "in_progress", "completed"],
                     },
-                    "required": ["step", "status"],
-                    "additionalProperties": False,
                 },
+                "required": ["step", "status"],
+                "additionalProperties": False,
             },
         },
-        "required": ["plan"],
-        "additionalProperties": False,
     }
 
     plan: list[PlanStep] = Field(min_length=1, max_length=100)

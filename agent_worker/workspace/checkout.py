@@ -51,6 +51,17 @@ def snapshot(sandbox: Sandbox, base: str) -> Checkpoint:
     return Checkpoint.load(finished.head)
 
 
+def missing_parts(sandbox: Sandbox) -> list[str]:
+    """What the checkout lacks that a clone could have."""
+    checks = {
+        "[ -s .gitmodules ]": "Submodules are not fetched, nor are changes in them recorded.",
+        "grep -qs filter=lfs .gitattributes": "LFS files are not fetched: they are only pointers.",
+    }
+    return [
+        text for test, text in checks.items() if sandbox.run(Command(["sh", "-c", test], 10)).ok
+    ]
+
+
 def remove_workspace(folder: Path) -> None:
     """Neither program follows a link, and both cope with any depth and any mode."""
     if folder.exists():

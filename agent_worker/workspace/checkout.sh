@@ -2,11 +2,12 @@
 # Git works on a directory and an index of our own, so nothing done to .git matters.
 set -euo pipefail
 state=$2 objects=$3
-chmod u+rwx "$1" "$state"
+chmod -f u+rwx "$1" "$state" || true # The workspace can be mounted read-only.
 cd "$1"
 shift 3
 export HOME=/nonexistent PATH=/usr/local/bin:/usr/bin:/bin LC_ALL=C
 export GIT_DIR=$state/git GIT_WORK_TREE=$PWD
+attributes=$GIT_DIR/info/attributes
 empty_blob=e69de29bb2d1d6434b8b29ae775ad8c2e48c5391
 
 # A repository that borrows the mirror's objects.
@@ -23,6 +24,7 @@ create() {
     sed '/^$/Q' >.git/packed-refs # On a file, sed leaves the rest to the next reader.
     if [ "$tree" != "$base" ]; then git index-pack --stdin >/dev/null; fi
     if [ -n "$tree" ]; then git read-tree --reset -u "$tree"; fi
+    if [ "$tree" != "$base" ]; then git read-tree --reset "${base:---empty}"; fi
 
     GIT_DIR=.git
     git config core.bare false
@@ -34,11 +36,8 @@ create() {
         git symbolic-ref HEAD "refs/heads/$branch"
         if [ -n "$base" ]; then git update-ref HEAD "$base"; fi
     fi
-    if [ -n "$base" ]; then
-        # The index's file dates spare the first `git status` from reading every file.
-        cp -p "$state/git/index" .git/index
-        if [ "$tree" != "$base" ]; then git read-tree --reset "$base"; fi
-    fi
+    # The index's file dates spare the first `git status` from reading every file.
+    if [ -n "$base" ]; then cp -p "$state/git/index" .git/index; fi
 }
 
 # Git skips a folder that holds another repository, unless the index has a file in it.
@@ -54,14 +53,37 @@ open_nested_repositories() {
     done
 }
 
+# Our index always holds the base. Each snapshot works on a copy, so none depends on an earlier one.
+start_from_base() {
+    unset GIT_INDEX_FILE
+    mkdir -p "$GIT_DIR/info"
+    echo '* -text -eol -ident -working-tree-encoding' >"$attributes"
+    git update-index -q --refresh >/dev/null || [ $? = 1 ] || return
+    rm -f "$state/index"
+    if [ -e "$GIT_DIR/index" ]; then cp -p "$GIT_DIR/index" "$state/index"; fi
+    export GIT_INDEX_FILE=$state/index
+    # A file with the base's very bytes is unchanged, even if .gitattributes would convert it.
+    comm -z -23 <(git ls-files -z) <(git ls-files -z --modified) |
+        git update-index -z --assume-unchanged --stdin || return
+    : >"$attributes"
+}
+
 add_all() {
+    local name
+    start_from_base || return
     open_nested_repositories
-    git add --all --ignore-errors || [ $? = 1 ] # 1: a name that git refuses, such as ".GIT".
+    # Exit code 1 is a name that git refuses, such as ".GIT".
+    until git add --all --ignore-errors 2>"$state/log" || [ $? = 1 ]; do
+        # A file that is not in the encoding that .gitattributes states is taken as it is.
+        name=$(sed -nE "s/^fatal: (BOM is \w+ in|failed to encode) '(.*)' (if|from) .*/\2/p" "$state/log")
+        if [ -z "$name" ] || grep -qF "\"/$name\"" "$attributes"; then return 1; fi
+        echo "\"/$name\" -working-tree-encoding" >>"$attributes"
+    done
 }
 
 record() {
     local base=$1 tree
-    add_all 2>"$state/log" || return
+    add_all || return
     if grep -q 'Permission denied' "$state/log"; then
         chmod -R u+rX . || true
         add_all || return
@@ -79,9 +101,10 @@ snapshot() {
         # Our own directory is damaged, and can be made again.
         chmod -R u+rwX "$state"
         rm -rf "${state:?}"/*
+        unset GIT_INDEX_FILE
         borrow "$GIT_DIR"
         if [ -n "$base" ]; then git read-tree "$base"; fi
-        record "$base" >"$state/snapshot" || { cat "$state/log"; exit 1; }
+        record "$base" >"$state/snapshot" 2>/dev/null || { cat "$state/log"; exit 1; }
     fi
     cat "$state/snapshot"
     rm "$state/snapshot"

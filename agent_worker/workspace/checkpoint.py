@@ -41,6 +41,12 @@ class Checkpoint:
             trusted = Path(name)
             git(trusted, "init", "-q", "--bare", "--template=")
             (trusted / "objects/info/alternates").write_bytes(bytes(mirror.objects) + b"\n")
-            git(trusted, "index-pack", "--stdin", "--strict", stdin=self.pack, timeout=300)
+            try:
+                git(trusted, "index-pack", "--stdin", "--strict", stdin=self.pack, timeout=300)
+            except GitError as error:
+                raise GitError(
+                    f"Git refuses the changes as unsafe or damaged ({error}). They are still in "
+                    "the workspace: ask the agent to mend or remove that file."
+                ) from None
             trees = (f"{base or EMPTY_TREE}^{{tree}}", f"{self.tree}^{{tree}}")
             return git(trusted, *_DIFF, *trees, timeout=300, limit=2 * MAX_BYTES)

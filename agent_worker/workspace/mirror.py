@@ -30,6 +30,9 @@ class Mirror:
         listing = remote.listing(stop)
         with self._locked(stop):
             if self._refs() != listing.refs:
+                # We hold the mirror's lock, so git's own were left by a crash.
+                for stale in [*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")]:
+                    stale.unlink()
                 specs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
                 specs += [f"+HEAD:{_REMOTE_HEAD}"] if "HEAD" in listing.refs else []
                 remote.run(self.path, ["fetch", "-q", "--prune", "--update-shallow"], specs, stop)

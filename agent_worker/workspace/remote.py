@@ -28,6 +28,14 @@ class AccessDenied(GitError):
     pass
 
 
+def _is_branch_name(name: str) -> bool:
+    try:
+        git(Path("/"), "check-ref-format", f"refs/heads/{name}")
+    except (GitError, ValueError):
+        return False
+    return name != "HEAD"
+
+
 @dataclass(frozen=True)
 class Listing:
     refs: dict[str, str]
@@ -52,11 +60,12 @@ class Listing:
         """A branch, by default the remote's, and its commit, unless the repository is empty."""
         name = branch or self.default_branch
         commit = self.refs.get(name if name == "HEAD" else f"refs/heads/{name}", "")
-        if commit or not self.refs:
+        if commit or (not self.refs and _is_branch_name(name)):
             return name, commit
         problem = f"has no branch named {name!r}" if name else "names no default branch"
         some = ", ".join(self.branches[:10]) + (", ..." if self.branches[10:] else "")
-        raise GitError(f"The repository {problem}. Choose one of its branches: {some}.")
+        choice = f"Choose one of its branches: {some}." if some else "Git allows no such name."
+        raise GitError(f"The repository {problem}. {choice}")
 
 
 @dataclass(frozen=True)
@@ -131,7 +140,9 @@ class Remote:
         return shlex.join(["ssh", "-F", "/dev/null", "-i", key_file, *(f"-o{o}" for o in options)])
 
     def _explain(self, printed: str) -> GitError:
-        said = " ".join(printed.partition("\n\nPlease make sure")[0].split())[-300:]
+        said = " ".join(printed.partition("\n\nPlease make sure")[0].replace("\0", "").split())[
+            :400
+        ]
         for pattern, kind, advice in _CAUSES:
             if re.search(pattern, printed, re.IGNORECASE):
                 advice = advice.format(url=self.url, known_hosts=self.known_hosts)
@@ -140,6 +151,11 @@ class Remote:
 
 
 _CAUSES = [
+    (
+        r"promisor|lazy fetching|possible repository corruption",
+        GitError,
+        "{url} lacks some of its objects, as a partial clone does. Attach its origin instead.",
+    ),
     (
         r"could not read (username|password)",
         AccessDenied,

@@ -2,9 +2,13 @@ import json
 
 from agent_worker import items
 from agent_worker.history import Setup, Window
+from agent_worker.responses.dialects import DIALECTS
 from agent_worker.scripted.replies import say, shell, think
+from agent_worker.translation import portable
 
-SETUP = Setup.create(origin="o", model="m", instructions="i", tools=[], cache_key="k")
+SETUP = Setup.create(
+    origin="o", dialect=DIALECTS["openai"], model="m", instructions="i", tools=[], cache_key="k"
+)
 
 
 def test_each_request_extends_the_last_byte_for_byte():
@@ -29,6 +33,6 @@ def test_what_providers_reject_on_replay_is_left_out():
 
 def test_a_portable_history_has_no_blob_and_no_id():
     history = [think("x"), say("y"), {"type": "compaction", "encrypted_content": "z"}]
-    [kept] = items.portable([items.build(each) for each in history])
+    [kept] = portable([items.build(each) for each in history], list)
     assert kept.text == "y"
     assert "id" not in json.loads(kept.raw)

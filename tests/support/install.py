@@ -22,6 +22,7 @@ class Install(ExitStack):
         self.env = {k: v for k, v in os.environ.items() if k != "DJANGO_SETTINGS_MODULE"}
         self.env["TREADLE_HOME"] = str(self.home)
         self.prefix = []
+        self.timeout = 120
         self._logs = 0
 
     def use_model(self, model):
@@ -31,7 +32,12 @@ class Install(ExitStack):
     def run(self, *arguments, program="treadle"):
         argv = [*self.prefix, BIN / program, *arguments]
         return subprocess.run(
-            argv, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=120
+            argv,
+            env=self.env,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=self.timeout,
         )
 
     def manage(self, *arguments):

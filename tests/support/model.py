@@ -1,8 +1,13 @@
+import base64
+import json
 import threading
 
-from agent_worker.scripted.replies import Events, Refusal, stream
+from agent_worker.scripted.replies import Events, Refusal, call, shell, stream
 from agent_worker.scripted.server import ScriptedServer
 
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
 API_KEY = "sk-test-0123456789abcdef"
 
 
@@ -48,3 +53,24 @@ class Held(Events):
                 self.reached.set()
                 self.release.wait(60)
             yield event
+
+
+def escalated(script, *hosts):
+    options = {"sandbox_permissions": "require_escalated", "justification": "It is needed."}
+    return shell(script, hosts=hosts, **options)
+
+
+def set_plan(*steps):
+    return call("update_plan", plan=[{"step": step, "status": "pending"} for step in steps])
+
+
+def compacted(request):
+    """What OpenAI's /responses/compact answers: the user's messages, then one opaque item."""
+    kept = [item for item in request["input"] if item.get("role") == "user"]
+    blob = {"type": "compaction", "id": "cmp_1", "encrypted_content": "opaque" * 50}
+    usage = {"input_tokens": len(json.dumps(request)) // 4, "output_tokens": 75}
+    return {"object": "response.compaction", "output": [*kept, blob], "usage": usage}
+
+
+def extends(new, old):
+    return json.dumps(new | {"input": new["input"][: len(old["input"])]}) == json.dumps(old)

@@ -136,3 +136,33 @@ class _GitHandler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@contextmanager
+def http_server(answer):
+    """`answer` turns a handler into the body of its reply. Yields host:port."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = answer(self)
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_POST(self):
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def echo_server():
+    return http_server(
+        lambda h: h.rfile.read(int(h.headers.get("Content-Length", 0))) or b"reached"
+    )

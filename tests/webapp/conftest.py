@@ -8,7 +8,6 @@ from tests.support.model import API_KEY
 from webapp.accounts.access import current_team
 from webapp.accounts.models import Membership, Role, Team, User
 from webapp.providers.actions import save_provider
-from webapp.providers.endpoint import Endpoint
 from webapp.providers.models import Provider
 from webapp.repos.actions import attach_repository
 from webapp.threads import actions
@@ -57,8 +56,8 @@ def outsider(owner):
 
 @pytest.fixture
 def provider(owner, team, model):
-    made = Provider(team=team)
-    save_provider(owner, made, Endpoint(model.url, API_KEY, ["test-model", "other-model"]))
+    made = Provider(team=team, base_url=model.url, api_key=API_KEY)
+    save_provider(owner, made, ["test-model", "other-model"])
     return made
 
 
@@ -83,5 +82,14 @@ def work(owner):
     def run(thread):
         run_turn(str(thread.pk))
         return visible_threads(owner).get(pk=thread.pk)
+
+    return run
+
+
+@pytest.fixture
+def follow_up(owner, work):
+    def run(thread, prompt="More", **options):
+        actions.send_message(owner, thread, prompt, **options)
+        return work(thread)
 
     return run

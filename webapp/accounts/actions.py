@@ -1,12 +1,12 @@
-"""The home's owner: the first admin, whose account exists before anyone has claimed it."""
+"""Teams, and the home's owner: the first admin, whose account exists before it is claimed."""
 
 from django.contrib.auth.tokens import default_token_generator
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.urls import reverse
 
-from webapp.accounts.access import current_team
-from webapp.accounts.models import User
+from webapp.accounts.access import current_team, require
+from webapp.accounts.models import Role, Team, User
 
 UNCLAIMED_EMAIL = "owner@treadle.invalid"
 
@@ -48,3 +48,9 @@ def claim_owner(token: str, *, name: str, email: str, password: str) -> User:
     team.name = f"{owner.display_name[:90]}'s team"
     team.save()
     return owner
+
+
+def save_team(user: User, team: Team) -> None:
+    require(user, team, Role.ADMIN)
+    team.instructions = team.instructions.replace("\r\n", "\n")
+    team.save()

@@ -16,6 +16,11 @@ class Role(models.IntegerChoices):
 class Team(models.Model):
     name = models.CharField(max_length=100)
     created_at = models.DateTimeField(auto_now_add=True)
+    instructions = models.TextField(blank=True, max_length=32_000)
+    # Of one turn. 0 is no limit.
+    max_steps = models.PositiveIntegerField(default=10_000)
+    max_minutes = models.PositiveIntegerField(default=480)
+    max_tokens = models.PositiveBigIntegerField(default=0)
 
 
 class UserManager(BaseUserManager["User"]):

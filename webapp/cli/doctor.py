@@ -17,8 +17,7 @@ from webapp.cli.follow import team_has_workers
 from webapp.cli.home import open_home, setting_up
 from webapp.cli.terminal import put
 from webapp.providers.actions import import_from_environment, try_connection
-from webapp.providers.endpoint import Endpoint
-from webapp.providers.models import connected_providers
+from webapp.providers.models import Provider, connected_providers
 
 LOW_DISK_BYTES = 1024**3
 OLDEST_GIT = (2, 32)
@@ -80,12 +79,12 @@ def _providers() -> str:
     owner = ensure_owner()
     team = current_team(owner)
     with setting_up():
-        import_from_environment(team)
+        import_from_environment(team, Provider.Source.COMMAND)
     names = []
     for provider in connected_providers(team):
         models = provider.model_names()
         try:
-            try_connection(owner, team, Endpoint(provider.base_url, provider.api_key, models))
+            try_connection(owner, provider, models)
         except TreadleError as error:
             raise TreadleError(f"{provider.name}: {error}") from None
         names.append(f"{provider.name} answers as {', '.join(models)}")

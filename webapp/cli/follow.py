@@ -3,9 +3,12 @@
 import os
 import signal
 import time
+from contextlib import ExitStack
+from datetime import datetime
 from types import FrameType
 
 from django.conf import settings
+from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from agent_worker import events
@@ -18,14 +21,17 @@ from webapp.database import release_connection
 from webapp.threads.actions import stop_turn
 from webapp.threads.models import Thread, visible_threads
 from webapp.threads.record import read_events
-from webapp.workers.tasks import claims, start_workers_here
+from webapp.workers.tasks import claims, workers_here
 
 POLL_SECONDS = 0.1
 _MARKS = {"completed": "[x]", "in_progress": "[>]", "pending": "[ ]"}
 
 
-def follow(owner: User, thread: Thread, *, started_here: bool) -> Thread:
-    """The thread as it is once its turn has ended, or a signal has ended the watching."""
+def follow(owner: User, thread: Thread, workers: ExitStack, *, started_here: bool) -> Thread:
+    """The thread once its turn has ended or waits, or a signal has ended the watching.
+
+    Workers that this starts run until `workers` is closed.
+    """
     signals = _catch_signals()
     lock = None if settings.CONFIG.redis_url and team_has_workers() else WorkerLock()
     progress = Progress(_start_of_turn(visible_threads(owner).get(pk=thread.pk)))
@@ -34,7 +40,7 @@ def follow(owner: User, thread: Thread, *, started_here: bool) -> Thread:
         thread = visible_threads(owner).get(pk=thread.pk)
         progress.show(thread)
         if not thread.active:
-            break
+            return thread
         if signals == [signal.SIGINT] and started_here:
             if not stopping:
                 tell("Stopping. The work so far is kept.", "yellow")
@@ -42,16 +48,13 @@ def follow(owner: User, thread: Thread, *, started_here: bool) -> Thread:
                 stopping = True
         elif signals:
             claims.hand_over(at_once=True)
-            break
+            claims.wait()
+            return visible_threads(owner).get(pk=thread.pk)
         if lock and lock.acquire(f"treadle run or wait, process {os.getpid()}"):
-            start_workers_here()
+            workers.enter_context(workers_here())
             lock = None
         release_connection()
         time.sleep(POLL_SECONDS)
-    # Other people's turns that ran here go on in whichever process takes the lock next.
-    claims.hand_over(at_once=False)
-    claims.wait()
-    return visible_threads(owner).get(pk=thread.pk) if thread.active else thread
 
 
 def _catch_signals() -> list[int]:
@@ -87,6 +90,7 @@ class Progress:
     def __init__(self, cursor: int) -> None:
         self._cursor = cursor
         self._held = ""
+        self._busy_until: datetime | None = None
 
     def show(self, thread: Thread) -> None:
         for number, event in read_events(thread, self._cursor):
@@ -98,24 +102,42 @@ class Progress:
                 tell(self._held)
             self._held = event.text if isinstance(event, events.AgentMessage) else ""
             _print(event)
+        busy = thread.model.provider.busy_until
+        if (
+            busy
+            and busy != self._busy_until
+            and (left := (busy - timezone.now()).total_seconds()) > 0
+        ):
+            tell(f"The provider is busy or is limiting the rate. Waiting {left:.0f} s.", "yellow")
+        self._busy_until = busy
 
 
 def _print(event: events.Event) -> None:
     match event:
-        case events.CallStarted(tool="shell"):
+        case events.CallStarted(tool=tool) if tool not in ("apply_patch", "update_plan"):
             tell(f"$ {event.title}", "cyan")
-        case events.CallFinished(outcome="ok", tool="apply_patch"):
-            tell(f"Edited {event.title}", "green")
-        case events.CallFinished(outcome="ok"):
-            for step in event.plan:
-                tell(f"{_MARKS[step.status]} {step.step}", "dim")
         case events.CallFinished():
-            ending = f"exit {event.exit_code}" if event.exit_code else event.outcome
-            last_line = event.output.strip().rpartition("\n")[2]
-            tell(f"  {ending}: {last_line[:200]}", "red")
+            _print_result(event)
+        case events.Approval(decision=None):
+            rights = ["write to the workspace"] * event.write + [f"reach {h}" for h in event.hosts]
+            tell(f"Needs approval{' to ' * bool(rights)}{', '.join(rights)}:", "yellow")
+            tell("\n".join(filter(None, [event.patch or event.title, event.reason])))
+        case events.Compacted():
+            tell(f"Compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens", "dim")
         case events.Notice():
             tell(event.text, "yellow")
         case events.TurnEnded(status="failed"):
             tell(event.error, "red")
         case events.TurnEnded(status="cancelled"):
-            tell("Stopped.", "yellow")
+            tell(event.error or "Stopped.", "yellow")
+
+
+def _print_result(event: events.CallFinished) -> None:
+    if event.outcome != "ok":
+        ending = f"exit {event.exit_code}" if event.exit_code else event.outcome
+        last_line = event.output.strip().rpartition("\n")[2]
+        tell(f"  {ending}: {last_line[:200]}", "red")
+    elif event.tool == "apply_patch":
+        tell(f"Edited {event.title}", "green")
+    for step in event.plan:
+        tell(f"{_MARKS[step.status]} {step.step}", "dim")

@@ -1,7 +1,7 @@
 """The commands and their flags. Django is loaded only once one runs, so that --help is quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -37,12 +37,23 @@ def up(
 
 @app.command()
 def run(
-    prompt: Annotated[str, typer.Argument(help="What to do.")],
+    prompt: Annotated[
+        str, typer.Argument(help="What to do. Put -- before one that begins with a dash.")
+    ],
     repo: Annotated[
         str | None, typer.Option(metavar="URL_OR_PATH", help="Attached if it is new.")
     ] = None,
     branch: Annotated[str, typer.Option(help="By default, the remote's default.")] = "",
     thread: Annotated[str | None, typer.Option(metavar="ID", help="Follow up on a task.")] = None,
+    mode: Annotated[
+        Literal["workspace-write", "read-only", "plan"] | None,
+        typer.Option(help="What the agent may do. A new task: workspace-write."),
+    ] = None,
+    approvals: Annotated[
+        Literal["never", "on-request", "untrusted"] | None,
+        typer.Option(help="When it asks. A new task: never."),
+    ] = None,
+    cwd: Annotated[str | None, typer.Option(help="Its folder in the repository.")] = None,
     patch: PatchFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -54,10 +65,12 @@ def run(
         from webapp.cli import tasks
 
         tasks.check_writable(patch)
+        given = {"mode": mode, "policy": approvals, "folder": cwd}
+        rules = {name: value for name, value in given.items() if value is not None}
         if repo is not None:
-            task = tasks.start(owner, repo, branch, prompt)
+            task = tasks.start(owner, repo, branch, prompt, rules)
         else:
-            task = tasks.follow_up(owner, thread or "", prompt)
+            task = tasks.follow_up(owner, thread or "", prompt, rules)
         tasks.see_through(owner, task, patch, as_json, started_here=True)
 
 
@@ -70,6 +83,44 @@ def wait(task_id: TaskId, patch: PatchFile = None, as_json: AsJson = False) -> N
 
         tasks.check_writable(patch)
         tasks.see_through(owner, tasks.find(owner, task_id), patch, as_json, started_here=False)
+
+
+@app.command()
+def approve(
+    task_id: TaskId,
+    always: Annotated[bool, typer.Option("--always", help="For the rest of the task.")] = False,
+    patch: PatchFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Allow what a task is waiting for, and follow it."""
+    _decide(task_id, "thread" if always else "once", "", patch, as_json)
+
+
+@app.command()
+def deny(
+    task_id: TaskId,
+    message: Annotated[str, typer.Argument(help="What to do instead.")] = "",
+    patch: PatchFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Refuse what a task is waiting for, and follow it."""
+    _decide(task_id, "denied", message, patch, as_json)
+
+
+def _decide(
+    task_id: str,
+    decision: Literal["once", "thread", "denied"],
+    message: str,
+    patch: Path | None,
+    as_json: bool,
+) -> None:
+    with refusals(as_json):
+        owner = open_home()
+        from webapp.cli import tasks
+
+        tasks.check_writable(patch)
+        task = tasks.decide(owner, task_id, decision, message)
+        tasks.see_through(owner, task, patch, as_json, started_here=True)
 
 
 @app.command("list")

@@ -5,6 +5,7 @@ import signal
 import socket
 import threading
 import time
+from contextlib import nullcontext
 
 import uvicorn
 from django.conf import settings
@@ -18,7 +19,8 @@ from webapp.cli.home import WorkerLock, setting_up
 from webapp.cli.terminal import put, tell
 from webapp.database import release_connection
 from webapp.providers.actions import environment_base_url, import_from_environment
-from webapp.workers.tasks import claims, start_workers_here
+from webapp.providers.models import Provider
+from webapp.workers.tasks import claims, workers_here
 
 SERVER = "treadle up"
 
@@ -28,7 +30,7 @@ def serve(host: str, port: int, *, workers: bool) -> None:
         raise TreadleError("--no-workers needs REDIS_URL, through which other workers are reached.")
     environment_base_url()  # A mistake in it is better reported here than on a page.
     with setting_up():
-        import_from_environment(current_team(ensure_owner()))
+        import_from_environment(current_team(ensure_owner()), Provider.Source.ENVIRONMENT)
     if workers:
         _take_lock()
     listener = _listen(host, port)
@@ -37,7 +39,6 @@ def serve(host: str, port: int, *, workers: bool) -> None:
             probe()
         except SandboxError as error:
             tell(str(error), "yellow")
-        start_workers_here()
     config = uvicorn.Config(
         "webapp.asgi:application",
         lifespan="off",
@@ -51,11 +52,11 @@ def serve(host: str, port: int, *, workers: bool) -> None:
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again once it has stopped; the turns still need handing over.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        uvicorn.Server(config).run([listener])
-    except KeyboardInterrupt:
-        claims.hand_over(at_once=True)
-        claims.wait()
+    with workers_here() if workers else nullcontext():
+        try:
+            uvicorn.Server(config).run([listener])
+        except KeyboardInterrupt:
+            claims.hand_over(at_once=True)
 
 
 def _take_lock() -> None:

@@ -1,16 +1,20 @@
-"""What `run`, `wait`, `list` and `cancel` do."""
+"""What the commands about tasks do."""
 
 import json
 import os
 import re
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import typer
+from django.db import transaction
 from rich.table import Table
 
 from agent_worker.errors import TreadleError
+from agent_worker.events import Decision
+from agent_worker.rules import Rules
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
 from webapp.cli.follow import follow
@@ -20,7 +24,8 @@ from webapp.providers.actions import import_from_environment
 from webapp.providers.models import Model, Provider, offered_models
 from webapp.repos.actions import attach_repository
 from webapp.threads import actions
-from webapp.threads.models import Status, Thread, visible_threads
+from webapp.threads.models import CLAIMED, Status, Thread, visible_threads
+from webapp.workers.tasks import claims
 
 CANCEL_SECONDS = 5
 NO_MODEL = (
@@ -41,49 +46,77 @@ def find(owner: User, text: str) -> Thread:
     return matches[0]
 
 
-def start(owner: User, address: str, branch: str, prompt: str) -> Thread:
+def start(owner: User, address: str, branch: str, prompt: str, rules: dict[str, str]) -> Thread:
     team = current_team(owner)
     model = _model_from_environment(owner) or offered_models(team).first()
     if model is None:
         raise TreadleError(NO_MODEL)
+    repository = attach_repository(owner, team, address)
+    if repository.kind == "local":
+        tell(f"The task sees what is committed in {repository.url}.", "dim")
     return actions.start_thread(
-        owner, attach_repository(owner, team, address), model, prompt, branch
+        owner, repository, model, prompt, branch, Rules.model_validate(rules)
     )
 
 
-def follow_up(owner: User, task_id: str, prompt: str) -> Thread:
+@transaction.atomic
+def follow_up(owner: User, task_id: str, prompt: str, rules: dict[str, str]) -> Thread:
     thread = find(owner, task_id)
     # A task whose model came from the environment follows the environment.
-    follows = thread.model.provider.source == Provider.Source.ENVIRONMENT and not thread.active
-    actions.send_message(owner, thread, prompt, _model_from_environment(owner) if follows else None)
+    sources = (Provider.Source.ENVIRONMENT, Provider.Source.COMMAND)
+    follows = thread.model.provider.source in sources and not thread.under_way
+    model = import_from_environment(thread.team, Provider.Source.COMMAND) if follows else None
+    actions.change_rules(owner, thread, **rules)
+    actions.send_message(owner, thread, prompt, model)
+    return thread
+
+
+def decide(owner: User, task_id: str, decision: Decision, message: str = "") -> Thread:
+    thread = find(owner, task_id)
+    question = thread.questions.filter(answered=False).first()
+    if question is None:
+        raise TreadleError(f"The task is not waiting for an approval: it is {thread.status}.")
+    actions.decide(owner, thread, question.key, decision, message)
     return thread
 
 
 def check_writable(patch: Path | None) -> None:
     """Before the task, rather than after an hour of it."""
-    if patch and (
-        patch.is_dir() or not os.access(patch if patch.exists() else patch.parent, os.W_OK)
-    ):
-        raise TreadleError(
-            f"The patch cannot be written to {patch}. Name a file in a writable folder."
-        )
+    if patch is not None:
+        writable = os.access(patch if patch.exists() else patch.parent, os.W_OK)
+        if patch.is_dir() or not (patch.parent.is_dir() and writable):
+            raise TreadleError(f"The patch cannot be written to {patch}. Name a writable file.")
 
 
 def see_through(
     owner: User, thread: Thread, patch: Path | None, as_json: bool, *, started_here: bool
 ) -> None:
     tell(f"Task {thread.pk}", "dim")
-    thread = follow(owner, thread, started_here=started_here)
-    result = summary(thread)
+    with ExitStack() as workers:
+        thread = follow(owner, thread, workers, started_here=started_here)
+        _report(thread, patch, as_json)
+        if claims.count and Thread.objects.filter(status__in=CLAIMED).exists():
+            tell("Letting the other tasks that run in this process finish their step.", "dim")
+    raise typer.Exit(0 if thread.status == Status.COMPLETED else 1)
+
+
+def _report(thread: Thread, patch: Path | None, as_json: bool) -> None:
+    result, short = summary(thread), str(thread.pk)[:8]
     if patch:
-        patch.write_bytes(thread.patch())
+        try:
+            patch.write_bytes(thread.patch())
+        except OSError as error:
+            raise TreadleError(
+                f"{patch}: {error.strerror}. Get the patch with: treadle wait {short} --patch FILE"
+            ) from None
     if as_json:
-        print(json.dumps(result))
+        print(json.dumps(result), flush=True)
     elif result["answer"]:
         put(result["answer"])
-    if thread.active:
-        tell(f"The task is not finished. Take it up with: treadle wait {thread.pk}", "yellow")
-    raise typer.Exit(0 if thread.status == Status.COMPLETED else 1)
+    if thread.status == Status.WAITING:
+        tell(f"Answer with `treadle approve {short}` or `treadle deny {short}`.", "yellow")
+    elif thread.active:
+        tell(f"The task is not finished. Take it up with: treadle wait {short}", "yellow")
 
 
 def summary(thread: Thread) -> dict[str, Any]:
@@ -116,11 +149,11 @@ def print_list(owner: User, as_json: bool) -> None:
 
 def cancel(owner: User, task_id: str) -> None:
     thread = find(owner, task_id)
-    if not thread.active:
+    if not thread.under_way:
         return tell(f"The task is not running: it is {thread.status}.")
     actions.stop_turn(owner, thread)
     deadline = time.monotonic() + CANCEL_SECONDS
-    while thread.active and time.monotonic() < deadline:
+    while thread.under_way and time.monotonic() < deadline:
         time.sleep(0.05)
         thread.refresh_from_db()
     if thread.active:
@@ -130,4 +163,4 @@ def cancel(owner: User, task_id: str) -> None:
 
 def _model_from_environment(owner: User) -> Model | None:
     with setting_up():
-        return import_from_environment(current_team(owner))
+        return import_from_environment(current_team(owner), Provider.Source.COMMAND)

@@ -6,7 +6,7 @@ from webapp.accounts.access import SignedInRequest, current_team, has_role
 from webapp.accounts.models import Role
 from webapp.onboarding import actions
 from webapp.providers.forms import ProviderForm
-from webapp.providers.models import Provider, connected_providers
+from webapp.providers.models import Provider, connected_providers, offered_models
 from webapp.repos.forms import AttachForm
 from webapp.repos.models import attached_repositories
 
@@ -15,7 +15,8 @@ from webapp.repos.models import attached_repositories
 def first_run(request: SignedInRequest) -> HttpResponse:
     user = request.user
     team = current_team(user, Role.ADMIN)
-    provider = connected_providers(team).last() or Provider(team=team)
+    model = offered_models(team).first()
+    provider = model.provider if model else Provider(team=team)
     repository = attached_repositories(team).filter(ready=True).exclude(url="").first()
     if provider.pk and repository:
         return redirect("home")
@@ -33,6 +34,7 @@ def first_run(request: SignedInRequest) -> HttpResponse:
 def team_settings(request: SignedInRequest) -> HttpResponse:
     team = current_team(request.user)
     context = {
+        "team": team,
         "is_admin": has_role(request.user, team, Role.ADMIN),
         "providers": connected_providers(team),
         "repositories": attached_repositories(team),

@@ -1,73 +1,99 @@
 from django.conf import settings
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from agent_worker import items
 from agent_worker.errors import TreadleError
 from agent_worker.history import Setup, Window
 from agent_worker.masking import Masker
+from agent_worker.prompt import prompt_text
 from agent_worker.responses.client import ResponsesClient
+from agent_worker.responses.dialects import guess_dialect
 from agent_worker.responses.errors import ProviderError
 from agent_worker.stop import Stop
 from webapp.accounts.access import require
 from webapp.accounts.models import Role, Team, User
-from webapp.providers import endpoint
-from webapp.providers.endpoint import Endpoint
+from webapp.providers import cleaning
 from webapp.providers.models import Model, Provider
 
 TEST_SECONDS = 60
 
 
 @transaction.atomic
-def save_provider(user: User, provider: Provider, given: Endpoint) -> None:
-    require(user, provider.team, Role.ADMIN)
-    provider.base_url, provider.api_key = given.base_url, given.api_key
+def save_provider(user: User, provider: Provider, models: list[str]) -> None:
+    _require_admin(user, provider)
+    provider.busy_until = None
     provider.save()
     provider.models.update(retired=True)
-    for name in given.models:
+    for name in models:
         _offer(provider, name)
 
 
 def remove_provider(user: User, provider: Provider) -> None:
-    save_provider(user, provider, Endpoint(provider.base_url, "", []))
+    provider.api_key, provider.headers, provider.entra_id = "", {}, False
+    save_provider(user, provider, [])
 
 
-def try_connection(user: User, team: Team, given: Endpoint) -> None:
+def save_model(user: User, model: Model) -> None:
+    require(user, model.provider.team, Role.ADMIN)
+    if (model.compact_at or 0) > model.window:
+        raise TreadleError(f"The model must be compacted within its window of {model.window:,}.")
+    text = model.base_instructions.replace("\r\n", "\n").strip()
+    # Left as it is, it follows Treadle's releases.
+    model.base_instructions = "" if text == prompt_text("base") else text
+    model.save()
+
+
+def try_connection(user: User, provider: Provider, models: list[str]) -> None:
     """Ask each model for a word. Raises ProviderError, which names what is wrong."""
-    require(user, team, Role.ADMIN)
-    with ResponsesClient(
-        given.base_url, given.api_key, Stop(), retry=False, idle_seconds=TEST_SECONDS
-    ) as client:
-        for name in given.models:
+    _require_admin(user, provider)
+    target = provider.endpoint()
+    with ResponsesClient(target, Stop(), retry=False, idle_seconds=TEST_SECONDS) as client:
+        for name in models:
             setup = Setup("test", {"model": name, "store": False, "stream": True})
             window = Window(1, setup, [items.message("user", "Reply with the word OK.")])
             try:
                 client.respond(window.request(), lambda live: None)
             except ProviderError as error:
-                text = Masker([("API key", given.api_key)]).mask(str(error))
-                raise ProviderError(f"{name}: {text}" if given.models[1:] else text) from None
+                text = Masker(target.secrets()).mask(str(error))
+                raise ProviderError(f"{name}: {text}" if models[1:] else text) from None
+
+
+def _require_admin(user: User, provider: Provider) -> None:
+    require(user, provider.team, Role.ADMIN)
+    if provider.entra_id and not user.is_superuser:
+        raise PermissionDenied("Only an instance admin can lend this host's Azure identity.")
 
 
 def environment_base_url() -> str:
     try:
-        return endpoint.clean_base_url(settings.CONFIG.openai_base_url or endpoint.OPENAI)
+        return cleaning.clean_base_url(settings.CONFIG.openai_base_url or cleaning.OPENAI)
     except TreadleError as error:
         raise TreadleError(f"OPENAI_BASE_URL: {error}") from None
 
 
 @transaction.atomic
-def import_from_environment(team: Team) -> Model | None:
+def import_from_environment(team: Team, source: Provider.Source) -> Model | None:
     """The model that the environment names, stored so that workers elsewhere can use it too."""
     config = settings.CONFIG
     if not (config.model and (config.openai_api_key or config.openai_base_url)):
         return None
-    key = endpoint.clean_api_key(config.openai_api_key)
+    key, url = cleaning.clean_api_key(config.openai_api_key), environment_base_url()
+    servers = team.providers.filter(source=Provider.Source.ENVIRONMENT, base_url=url).first()
+    if servers and key in ("", servers.api_key):
+        source = Provider.Source.ENVIRONMENT
+    given = {
+        name: value for name, value in (("api_key", key), ("dialect", config.provider)) if value
+    }
     provider, _ = team.providers.update_or_create(
-        source=Provider.Source.ENVIRONMENT,
-        base_url=environment_base_url(),
-        defaults={"api_key": key} if key else {},
+        source=source,
+        base_url=url,
+        defaults=given,
+        create_defaults={"dialect": guess_dialect(url)} | given,
     )
-    first, *_others = [_offer(provider, name) for name in endpoint.clean_models(config.model)]
-    return first
+    window = {"context_window": config.context_window} if config.context_window else {}
+    models = [_offer(provider, name, **window) for name in cleaning.clean_models(config.model)]
+    return models[0]
 
 
 def scripted_model(team: Team) -> Model:
@@ -75,5 +101,5 @@ def scripted_model(team: Team) -> Model:
     return _offer(provider or team.providers.create(source=Provider.Source.SAMPLE), "scripted")
 
 
-def _offer(provider: Provider, name: str) -> Model:
-    return provider.models.update_or_create(name=name, defaults={"retired": False})[0]
+def _offer(provider: Provider, name: str, **fields: int) -> Model:
+    return provider.models.update_or_create(name=name, defaults={"retired": False, **fields})[0]

@@ -1,22 +1,27 @@
 from typing import Any
+from urllib.parse import urlsplit
 
 from django import forms
 from django.conf import settings
 from django.http import QueryDict
 
+from agent_worker.compaction import default_limit
+from agent_worker.prompt import prompt_text
+from agent_worker.responses.dialects import DIALECTS, guess_dialect
 from webapp.accounts.models import User
-from webapp.forms import errors_on
-from webapp.providers import actions, endpoint
-from webapp.providers.endpoint import Endpoint
-from webapp.providers.models import Provider
+from webapp.forms import CountField, PairsField, errors_on
+from webapp.providers import actions, cleaning
+from webapp.providers.models import Model, Provider
+
+KEPT = "(stored)"
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class ProviderForm(forms.Form):
-    base_url = forms.CharField(
-        label="Base URL",
-        help_text="Any Responses endpoint: OpenAI, a gateway, or a server of your own.",
-        widget=forms.TextInput({"spellcheck": "false"}),
+    dialect = forms.ChoiceField(
+        label="Kind", required=False, choices=[(name, d.label) for name, d in DIALECTS.items()]
     )
+    base_url = forms.CharField(label="Base URL", widget=forms.TextInput({"spellcheck": "false"}))
     api_key = forms.CharField(
         label="API key",
         required=False,
@@ -25,47 +30,108 @@ class ProviderForm(forms.Form):
     )
     models = forms.CharField(
         label="Model",
-        help_text="As the provider spells it. Put commas between several.",
+        help_text="As the provider spells it (on Azure, the deployment). Commas part several.",
         widget=forms.TextInput({"spellcheck": "false"}),
+    )
+    headers = PairsField(
+        label="Extra headers", help_text="One a line: Name: value. Stored encrypted."
+    )
+    query = PairsField(label="Query parameters", help_text="One a line: name=value.")
+    entra_id = forms.BooleanField(
+        label="Sign in to Azure through Entra ID",
+        required=False,
+        help_text="As the identity of the worker's host, in place of a key.",
     )
 
     def __init__(self, data: QueryDict | None, user: User, provider: Provider) -> None:
-        """A key that Treadle already knows is offered, and never written into the page."""
-        config = settings.CONFIG
+        """Secrets that Treadle already knows are offered, and never written into the page."""
+        config, self._provider = settings.CONFIG, provider
         if provider.pk:
-            known, offer = (
-                Endpoint(provider.base_url, provider.api_key, provider.model_names()),
+            known, models, offer = (
+                provider,
+                ", ".join(provider.model_names()),
                 "keep the stored key",
             )
         elif user.is_superuser:
-            known, offer = (
-                Endpoint(actions.environment_base_url(), config.openai_api_key, [config.model]),
-                "use OPENAI_API_KEY",
-            )
+            url = actions.environment_base_url()
+            dialect = config.provider or guess_dialect(url)
+            known = Provider(base_url=url, api_key=config.openai_api_key, dialect=dialect)
+            models, offer = config.model, "use OPENAI_API_KEY"
         else:
-            known, offer = Endpoint(endpoint.OPENAI, "", []), ""
-        super().__init__(
-            data, initial={"base_url": known.base_url, "models": ", ".join(known.models)}
-        )
+            known, models, offer = Provider(base_url=cleaning.OPENAI, dialect="openai"), "", ""
+        initial = {name: getattr(known, name) for name in ("dialect", "base_url", "entra_id")}
+        initial["query"] = "\n".join(f"{name}={value}" for name, value in known.query.items())
+        initial["headers"] = "\n".join(f"{name}: {KEPT}" for name in known.headers)
+        super().__init__(data, initial=initial | {"models": models})
         self._known = known
+        self.presets = {name: dialect.base_url for name, dialect in DIALECTS.items()}
         if known.api_key:
             self.fields["api_key"].widget.attrs["placeholder"] = f"Leave empty to {offer}"
+        if not user.is_superuser:
+            del self.fields["entra_id"]
 
     def clean(self) -> dict[str, Any]:
-        data = self.cleaned_data
+        data, known = self.cleaned_data, self._known
         if self.errors:
             return data
         with errors_on(self, "models"):
-            data["models"] = endpoint.clean_models(data["models"])
+            data["models"] = cleaning.clean_models(data["models"])
         with errors_on(self, "base_url"):
-            if data["base_url"] != self._known.base_url:
-                data["base_url"] = endpoint.clean_base_url(data["base_url"], default_path="/v1")
-            # A known key goes only to the host that it was given for.
-            if endpoint.same_origin(data["base_url"], self._known.base_url):
-                data["api_key"] = data["api_key"] or self._known.api_key
+            data["dialect"] = data["dialect"] or "custom"
+            if data["base_url"] != known.base_url:
+                usual = urlsplit(DIALECTS[data["dialect"]].base_url).path or "/v1"
+                data["base_url"] = cleaning.clean_base_url(data["base_url"], usual)
+            # A known secret goes only to the host that it was given for.
+            if not cleaning.same_origin(data["base_url"], known.base_url):
+                known = Provider()
+            data["api_key"] = data["api_key"] or known.api_key
+            given = {
+                n: known.headers.get(n) if v == KEPT else v for n, v in data["headers"].items()
+            }
+            data["headers"] = {name: value for name, value in given.items() if value is not None}
         with errors_on(self, "api_key"):
-            data["api_key"] = endpoint.clean_api_key(data["api_key"])
+            data["api_key"] = cleaning.clean_api_key(data["api_key"])
+        if data.get("entra_id") and data["dialect"] != "azure":
+            self.add_error("entra_id", "Entra ID is for Azure OpenAI only.")
         return data
 
-    def endpoint(self) -> Endpoint:
-        return Endpoint(**self.cleaned_data)
+    def provider(self) -> Provider:
+        """With the form's values, and not yet saved."""
+        for name, value in self.cleaned_data.items():
+            if name != "models":
+                setattr(self._provider, name, value)
+        return self._provider
+
+
+class ModelForm(forms.ModelForm[Model]):
+    reasoning_effort = forms.ChoiceField(
+        required=False, choices=[("", "The model's default"), *((e, e) for e in EFFORTS)]
+    )
+
+    class Meta:
+        model = Model
+        fields = [
+            "context_window",
+            "compact_at",
+            "reasoning_effort",
+            "input_price",
+            "cached_price",
+            "output_price",
+            "base_instructions",
+        ]
+        help_texts = {
+            "context_window": "In tokens. For a server of your own, what it was started with.",
+            "compact_at": "By default 90% of the window, or less where the answer needs the room.",
+            "output_price": "Prices are dollars for a million tokens.",
+            "base_instructions": "Empty the box to go back to Treadle's own.",
+        }
+        widgets = {"base_instructions": forms.Textarea({"rows": 14})}
+        field_classes = {"context_window": CountField, "compact_at": CountField}
+
+    def __init__(self, data: QueryDict | None, instance: Model) -> None:
+        initial = {"base_instructions": instance.base_instructions or prompt_text("base")}
+        super().__init__(data, instance=instance, initial=initial)
+        self.fields["context_window"].widget.attrs["placeholder"] = f"{instance.window:,}"
+        self.fields["compact_at"].widget.attrs["placeholder"] = (
+            f"{default_limit(instance.window):,}"
+        )

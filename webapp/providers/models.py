@@ -1,21 +1,41 @@
+from decimal import Decimal
 from urllib.parse import urlsplit
 
+from django.core.validators import MinValueValidator
 from django.db import models
+from django.db.models import Q, QuerySet
 
+from agent_worker.compaction import default_limit
+from agent_worker.responses.dialects import DIALECTS
+from agent_worker.responses.endpoint import Endpoint
 from webapp.accounts.models import Team
-from webapp.sealing import SecretField
+from webapp.sealing import SecretField, SecretPairsField
 
 
 class Provider(models.Model):
     class Source(models.TextChoices):
         PAGE = "page"
         ENVIRONMENT = "environment"
+        COMMAND = "command"
+        """From the environment of one `treadle run`, which must not change a server's key."""
         SAMPLE = "sample"
 
     team = models.ForeignKey(Team, models.CASCADE, related_name="providers")
     source = models.CharField(max_length=20, choices=Source, default=Source.PAGE)
     base_url = models.CharField(max_length=500, blank=True)
+    dialect = models.CharField(max_length=20, default="custom")
     api_key = SecretField(blank=True)
+    entra_id = models.BooleanField(default=False)
+    headers = SecretPairsField(default=dict)
+    query = models.JSONField(default=dict)
+    busy_until = models.DateTimeField(null=True)
+    """No worker sends it a request before then."""
+
+    def endpoint(self) -> Endpoint:
+        dialect = DIALECTS[self.dialect]
+        return Endpoint(
+            self.base_url, self.api_key, dialect, self.headers, self.query, self.entra_id
+        )
 
     @property
     def scripted(self) -> bool:
@@ -25,8 +45,17 @@ class Provider(models.Model):
     def name(self) -> str:
         return "the sample" if self.scripted else urlsplit(self.base_url).netloc
 
+    def offered(self) -> "QuerySet[Model]":
+        return self.models.filter(retired=False).order_by("pk")
+
     def model_names(self) -> list[str]:
-        return [model.name for model in self.models.filter(retired=False).order_by("pk")]
+        return [model.name for model in self.offered()]
+
+
+def _price() -> "models.DecimalField[Decimal | None, Decimal | None]":
+    return models.DecimalField(
+        max_digits=10, decimal_places=4, null=True, blank=True, validators=[MinValueValidator(0)]
+    )
 
 
 class Model(models.Model):
@@ -34,20 +63,41 @@ class Model(models.Model):
     name = models.CharField(max_length=200)
     retired = models.BooleanField(default=False)
     """No longer offered. The row stays for the threads that used it."""
+    context_window = models.PositiveIntegerField(null=True, blank=True)
+    compact_at = models.PositiveIntegerField(null=True, blank=True)
+    reasoning_effort = models.CharField(max_length=20, blank=True)
+    base_instructions = models.TextField(blank=True, max_length=100_000)
+    # Dollars for a million tokens.
+    input_price = _price()
+    cached_price = _price()
+    output_price = _price()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["provider", "name"], name="one_model_name")]
 
+    @property
+    def window(self) -> int:
+        return self.context_window or DIALECTS[self.provider.dialect].context_window
 
-def offered_models(team: Team) -> models.QuerySet[Model]:
-    """The real models that a team can choose from, newest provider first."""
-    return (
-        Model.objects.filter(provider__team=team, retired=False)
-        .exclude(provider__source=Provider.Source.SAMPLE)
-        .select_related("provider")
-        .order_by("-provider_id", "pk")
-    )
+    @property
+    def compaction_limit(self) -> int:
+        return min(self.compact_at or default_limit(self.window), self.window)
+
+    def cost(self, input_tokens: int, cached_tokens: int = 0, output_tokens: int = 0) -> Decimal:
+        full = self.input_price or Decimal()
+        cached = full if self.cached_price is None else self.cached_price
+        read = full * max(0, input_tokens - cached_tokens) + cached * cached_tokens
+        return (read + (self.output_price or 0) * output_tokens) / 1_000_000
 
 
-def connected_providers(team: Team) -> models.QuerySet[Provider]:
-    return Provider.objects.filter(pk__in=offered_models(team).values("provider")).order_by("pk")
+def offered_models(team: Team, also: int | None = None) -> QuerySet[Model]:
+    """What a team can choose from, newest provider first. `also` is a thread's own model."""
+    sources = [Provider.Source.PAGE, Provider.Source.ENVIRONMENT]
+    offered = Q(provider__source__in=sources) | Q(pk=also)
+    found = Model.objects.filter(offered, provider__team=team, retired=False)
+    return found.select_related("provider").order_by("-provider_id", "pk")
+
+
+def connected_providers(team: Team) -> QuerySet[Provider]:
+    real = team.providers.exclude(source=Provider.Source.SAMPLE)
+    return real.filter(models__retired=False).distinct().order_by("pk")

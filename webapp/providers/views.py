@@ -8,7 +8,7 @@ from webapp.accounts.models import Role, User
 from webapp.forms import errors_on
 from webapp.pages import go_back
 from webapp.providers import actions
-from webapp.providers.forms import ProviderForm
+from webapp.providers.forms import ModelForm, ProviderForm
 from webapp.providers.models import Provider, connected_providers
 
 
@@ -21,7 +21,7 @@ def edit(request: SignedInRequest, pk: int | None = None) -> HttpResponse:
     provider = _provider(request.user, pk)
     form = ProviderForm(request.POST or None, request.user, provider)
     if form.is_valid():
-        actions.save_provider(request.user, provider, form.endpoint())
+        actions.save_provider(request.user, form.provider(), form.cleaned_data["models"])
         messages.success(request, f"Saved the provider at {provider.name}.")
         return go_back(request)
     return render(request, "providers/edit.html", {"form": form, "provider": provider})
@@ -33,7 +33,7 @@ def try_connection(request: SignedInRequest, pk: int | None = None) -> HttpRespo
     form = ProviderForm(request.POST, request.user, provider)
     if form.is_valid():
         with errors_on(form):
-            actions.try_connection(request.user, provider.team, form.endpoint())
+            actions.try_connection(request.user, form.provider(), form.cleaned_data["models"])
     return render(request, "providers/_test_result.html", {"form": form})
 
 
@@ -43,3 +43,14 @@ def remove(request: SignedInRequest, pk: int) -> HttpResponse:
     actions.remove_provider(request.user, provider)
     messages.success(request, f"Removed the provider at {provider.name}, and its key.")
     return redirect("settings")
+
+
+def edit_model(request: SignedInRequest, pk: int, model_pk: int) -> HttpResponse:
+    model = get_object_or_404(_provider(request.user, pk).offered(), pk=model_pk)
+    form = ModelForm(request.POST or None, instance=model)
+    if form.is_valid():
+        with errors_on(form):
+            actions.save_model(request.user, model)
+            messages.success(request, f"Saved {model.name}.")
+            return redirect("provider", pk)
+    return render(request, "form_page.html", {"title": model.name, "form": form})

@@ -95,6 +95,18 @@ def detach_repository(user: User, repository: Repository) -> None:
     repository.token = repository.ssh_private_key = repository.ssh_public_key = ""
     repository.detached, repository.ready = True, False
     repository.save()
+    repository.mcp_servers.all().delete()
+
+
+def save_mcp_server(user: User, repository: Repository, name: str, **fields: object) -> None:
+    """Replaces the one of that name. Tasks get its tools from their next turn."""
+    require(user, repository.team, Role.ADMIN)
+    repository.mcp_servers.update_or_create(name=name, defaults=fields)
+
+
+def remove_mcp_server(user: User, repository: Repository, pk: int) -> None:
+    require(user, repository.team, Role.ADMIN)
+    repository.mcp_servers.filter(pk=pk).delete()
 
 
 def _ask_remote(repository: Repository) -> Listing:

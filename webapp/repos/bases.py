@@ -29,7 +29,10 @@ def recover_base(repository: Repository, mirror: Mirror, commit: str, stop: Stop
         for base in bases:
             with default_storage.open(base.file) as pack:
                 mirror.restore(pack, base.shallow, stop)
-    else:
-        mirror.update(repository.remote(), stop)
+    try:
+        mirror.update(repository.remote(), stop)  # Also for its branches, which storage lacks.
+    except GitError:
+        if not mirror.has(commit):
+            raise
     if not mirror.has(commit):
         raise GitError(f"The remote has lost {commit}, where this task began. Start a new task.")

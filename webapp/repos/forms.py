@@ -5,6 +5,7 @@ from django.http import QueryDict
 
 from agent_worker.sandbox.toolchains import find_toolchains
 from webapp.accounts.models import User
+from webapp.forms import PairsField
 from webapp.repos.models import Repository
 
 
@@ -59,3 +60,25 @@ class RepositoryForm(forms.Form):
         self.fields |= _toolchains_field(user)
         if repository.kind != "https":
             del self.fields["token"]
+
+
+class McpServerForm(forms.Form):
+    name = forms.RegexField(
+        r"^[A-Za-z0-9_-]+\Z",
+        strip=True,
+        max_length=30,
+        help_text="Its tools are called mcp__NAME__TOOL. A name in use replaces that server.",
+        error_messages={"invalid": "Use letters, digits, - and _."},
+    )
+    target = forms.CharField(
+        label="Command or URL",
+        max_length=2000,
+        help_text="A command runs in the sandbox. The worker calls a streamable HTTP URL.",
+    )
+    values = PairsField(
+        label="Variables or headers",
+        help_text="One a line: NAME=value. Stored encrypted. The agent can read a command's.",
+    )
+    call_seconds = forms.IntegerField(
+        label="Seconds that a call may take", initial=120, min_value=1, max_value=3600
+    )

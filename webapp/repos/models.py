@@ -1,11 +1,12 @@
 from django.conf import settings
 from django.db import models
 
+from agent_worker.mcp.config import ServerConfig
 from agent_worker.scripted import sample
 from agent_worker.workspace.remote import Remote
 from webapp.accounts.models import Team
 from webapp.repos.address import Kind, kind_of
-from webapp.sealing import SecretField
+from webapp.sealing import SecretField, SecretPairsField
 
 
 class Repository(models.Model):
@@ -43,6 +44,26 @@ class Repository(models.Model):
             sample.create_repository(home / "sample")
         url = self.url or str(home / "sample")
         return Remote(url, home / "known_hosts", self.username, self.token, self.ssh_private_key)
+
+
+class McpServer(models.Model):
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="mcp_servers")
+    name = models.CharField(max_length=30)
+    target = models.CharField(max_length=2000)
+    """A URL, or else a command."""
+    values = SecretPairsField(default=dict)
+    call_seconds = models.PositiveIntegerField(default=120)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["repository", "name"], name="one_mcp_name")]
+
+    @property
+    def is_remote(self) -> bool:
+        return self.target.lower().startswith(("http://", "https://"))
+
+    def config(self) -> ServerConfig:
+        command, url = ("", self.target) if self.is_remote else (self.target, "")
+        return ServerConfig(self.name, command, url, self.values, call_seconds=self.call_seconds)
 
 
 class StoredBase(models.Model):

@@ -9,7 +9,7 @@ from webapp.accounts.models import Role, User
 from webapp.forms import errors_on
 from webapp.pages import go_back
 from webapp.repos import actions
-from webapp.repos.forms import AttachForm, RepositoryForm
+from webapp.repos.forms import AttachForm, McpServerForm, RepositoryForm
 from webapp.repos.models import Repository, attached_repositories
 
 
@@ -68,3 +68,19 @@ def detach(request: SignedInRequest, pk: int) -> HttpResponse:
     actions.detach_repository(request.user, repository)
     messages.success(request, f"Detached {repository.name}. Its tasks stay readable.")
     return redirect("settings")
+
+
+def add_mcp_server(request: SignedInRequest, pk: int) -> HttpResponse:
+    repository = _repository(request.user, pk)
+    form = McpServerForm(request.POST or None)
+    if form.is_valid():
+        actions.save_mcp_server(request.user, repository, **form.cleaned_data)
+        messages.success(request, "Tasks get the server's tools from their next turn.")
+        return redirect("repository", pk)
+    return render(request, "form_page.html", {"title": "Add an MCP server", "form": form})
+
+
+@require_POST
+def remove_mcp_server(request: SignedInRequest, pk: int, server_pk: int) -> HttpResponse:
+    actions.remove_mcp_server(request.user, _repository(request.user, pk), server_pk)
+    return redirect("repository", pk)

@@ -2,11 +2,15 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
+from posixpath import normpath
 
 from django.db import transaction
 
 from agent_worker.errors import TreadleError
-from agent_worker.events import Notice, UserMessage
+from agent_worker.events import Decision, Notice, UserMessage
+from agent_worker.images import problem_with
+from agent_worker.rules import Rules
 from webapp.accounts.access import require
 from webapp.accounts.models import Role, User
 from webapp.providers.models import Model
@@ -14,56 +18,136 @@ from webapp.repos.actions import check_repository
 from webapp.repos.models import Repository
 from webapp.threads import announce, record
 from webapp.threads.models import Status, Thread
+from webapp.threads.wording import describe_change, switch_warning
 
 MAX_PROMPT_CHARACTERS = 200_000
+MAX_IMAGES = 6
 TITLE_CHARACTERS = 100
 
 
 def start_thread(
-    user: User, repository: Repository, model: Model, prompt: str, branch: str = ""
+    user: User,
+    repository: Repository,
+    model: Model,
+    prompt: str,
+    branch: str = "",
+    rules: Rules | None = None,
+    images: Sequence[bytes] = (),
 ) -> Thread:
     require(user, repository.team, Role.MEMBER)
     thread = Thread(team=repository.team, repository=repository, model=model, created_by=user)
     _check_usable(thread)
     text = _clean_prompt(thread, prompt)
+    thread.rules = _clean_rules(rules or Rules())
     thread.branch = _existing_branch(user, repository, branch.strip())
     thread.sealed_title = thread.key.seal(_title(text))
     with transaction.atomic():
         thread.save()
-        _post(thread, user, text)
+        _post(thread, user, text, images)
     return thread
 
 
 @transaction.atomic
-def send_message(user: User, thread: Thread, prompt: str, model: Model | None = None) -> None:
+def send_message(
+    user: User,
+    thread: Thread,
+    prompt: str,
+    model: Model | None = None,
+    images: Sequence[bytes] = (),
+) -> None:
     """Starts a turn. During one, the model reads the message at its next step."""
-    require(user, thread.team, Role.MEMBER)
-    thread = record.lock(thread)
+    thread = _locked_for(user, thread)
     _use_model(thread, model)
-    _post(thread, user, _clean_prompt(thread, prompt))
+    if prompt.strip().lower() == "/compact":
+        compact_thread(user, thread)
+    else:
+        _post(thread, user, _clean_prompt(thread, prompt), images)
+
+
+@transaction.atomic
+def compact_thread(user: User, thread: Thread) -> None:
+    """At once, or during a turn at its next step."""
+    thread = _locked_for(user, thread)
+    _check_usable(thread)
+    if not thread.context_tokens:
+        raise TreadleError("There is nothing to compact yet.")
+    thread.inbox.get_or_create(compact=True, defaults={"sealed_text": b""})
+    if thread.under_way:
+        thread.message_pending = True
+        thread.save()
+    else:
+        record.queue_turn(thread, user, only_compact=True)
 
 
 @transaction.atomic
 def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
     """Go on from where a failed or stopped turn ended."""
-    require(user, thread.team, Role.MEMBER)
-    thread = record.lock(thread)
-    if thread.status in (Status.FAILED, Status.CANCELLED):
+    thread = _locked_for(user, thread)
+    if thread.status in (Status.FAILED, Status.CANCELLED) and thread.turn:
         _use_model(thread, model)
-        record.queue_turn(thread, user)
+        if thread.turn.only_compact:
+            compact_thread(user, thread)
+        else:
+            record.queue_turn(thread, user)
 
 
 @transaction.atomic
 def stop_turn(user: User, thread: Thread) -> None:
-    require(user, thread.team, Role.MEMBER)
-    thread = record.lock(thread)
+    thread = _locked_for(user, thread)
     thread.message_pending = False
-    if thread.status == Status.QUEUED:
+    thread.inbox.filter(compact=True).delete()
+    if thread.status == Status.WAITING:
+        record.answer(thread, "withdrawn", user)
         record.end_turn(thread, Status.CANCELLED)
-    elif thread.active:
+    elif thread.status == Status.QUEUED and not thread.unsaved_calls:
+        record.end_turn(thread, Status.CANCELLED)
+    elif thread.active:  # A worker ends it, having recorded the workspace.
         thread.stop_requested = True
         thread.save()
         announce.thread_changed(thread)
+
+
+@transaction.atomic
+def decide(user: User, thread: Thread, key: str, decision: Decision, message: str = "") -> None:
+    """`key` names the question that the person saw, so that no other gets their answer."""
+    thread = _locked_for(user, thread)
+    if not thread.questions.filter(key=key, answered=False).exists():
+        raise TreadleError("That question has been answered already.")
+    text = _clean_prompt(thread, message) if message.strip() and decision == "denied" else ""
+    approval = record.answer(thread, decision, user, text)
+    if decision == "thread":
+        thread.rules = thread.rules.granting(approval)
+    record.set_status(thread, Status.QUEUED)
+
+
+@transaction.atomic
+def change_rules(user: User, thread: Thread, **changes: object) -> None:
+    """They hold from the next step on; a change of tools, from the next turn."""
+    thread = _locked_for(user, thread)
+    old = thread.rules
+    thread.rules = new = _clean_rules(Rules.model_validate(old.model_dump() | changes))
+    if words := describe_change(old, new):
+        record.add_events(thread, [Notice(text=f"{user.display_name} {words}.")], "sealed_rules")
+
+
+@transaction.atomic
+def carry_out_plan(user: User, thread: Thread) -> None:
+    if _locked_for(user, thread).rules.mode == "plan":
+        change_rules(user, thread, mode="workspace-write")
+        send_message(user, thread, "Carry out the plan.")
+
+
+def _locked_for(user: User, thread: Thread) -> Thread:
+    require(user, thread.team, Role.MEMBER)
+    return record.lock(thread)
+
+
+def _clean_rules(rules: Rules) -> Rules:
+    typed = rules.folder.strip().replace("\\", "/")
+    folder = normpath(re.sub(r"^/workspace(/|$)", "", typed).lstrip("/"))
+    if folder.split("/")[0] == ".." or not folder.isprintable() or len(folder) > 500:
+        raise TreadleError("The working directory must be a folder inside the repository.")
+    return rules.model_copy(update={"folder": "" if folder == "." else folder})
 
 
 def _clean_prompt(thread: Thread, prompt: str) -> str:
@@ -78,26 +162,35 @@ def _clean_prompt(thread: Thread, prompt: str) -> str:
     return record.masker_for(thread).mask(re.sub("[\0\ud800-\udfff]", "\ufffd", text))
 
 
-def _post(thread: Thread, user: User, text: str) -> None:
-    thread.inbox.create(sealed_text=thread.key.seal(text))
-    under_way = thread.active and thread.turn_id is not None
-    thread.message_pending = under_way
-    record.add_events(thread, [UserMessage(text=text, author=user.display_name)], "message_pending")
-    if not under_way:
+def _post(thread: Thread, user: User, text: str, images: Sequence[bytes]) -> None:
+    if len(images) > MAX_IMAGES:
+        raise TreadleError(f"A message can have at most {MAX_IMAGES} images.")
+    for number, image in enumerate(images, 1):
+        if problem := problem_with(image):
+            raise TreadleError(f"Attachment {number} {problem}.")
+    names = [thread.write_file(image) for image in images]
+    thread.inbox.create(sealed_text=thread.key.seal(text), images=names)
+    thread.message_pending = thread.under_way
+    said = UserMessage(text=text, author=user.display_name, images=names)
+    record.add_events(thread, [said], "message_pending")
+    if thread.status == Status.WAITING:  # A message in place of an answer.
+        record.answer(thread, "withdrawn", user)
+        record.set_status(thread, Status.QUEUED)
+    elif not thread.under_way:
         record.queue_turn(thread, user)
 
 
 def _use_model(thread: Thread, model: Model | None) -> None:
-    changed = model is not None and model != thread.model
-    if model is not None and changed:
-        if thread.active:
-            raise TreadleError("The model cannot change during a turn. Stop it, or wait for it.")
-        if thread.model.provider.scripted or model.provider.scripted:
-            raise TreadleError("The sample task keeps its scripted model. Start a new task.")
-        thread.model = model
+    if model is None or model == thread.model:
+        return _check_usable(thread)
+    if thread.under_way:
+        raise TreadleError("The model cannot change during a turn. Stop it, or wait for it.")
+    if thread.model.provider.scripted or model.provider.scripted:
+        raise TreadleError("The sample task keeps its scripted model. Start a new task.")
+    thread.model = model
     _check_usable(thread)
-    if changed:
-        record.add_events(thread, [Notice(text=f"The model is now {thread.model.name}.")], "model")
+    notice = Notice(text=f"The model is now {model.name}. {switch_warning(thread, model)}".strip())
+    return record.add_events(thread, [notice], "model")
 
 
 def _check_usable(thread: Thread) -> None:

@@ -12,7 +12,7 @@ from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 
-from agent_worker.events import Live, UserMessage
+from agent_worker.events import Live, Notice, UserMessage
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
 from webapp.threads import announce, transcript
@@ -85,7 +85,7 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
                 self._woken.clear()
                 stale = time.monotonic() - self._read_at >= POLL_SECONDS
                 self._read_at = time.monotonic() if stale else self._read_at
-                update = await database_sync_to_async(self.read, thread_sensitive=False)(stale)
+                update = await database_sync_to_async(self._read, thread_sensitive=False)(stale)
                 await self.send_json(update)
                 if update.get("more"):
                     await self.changed({})
@@ -98,6 +98,12 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
         except Exception:
             log.exception("A websocket failed; its page will reconnect.")
             await self.close(SERVER_ERROR)
+
+    def _read(self, stale: bool) -> Update:
+        session = self.scope["session"]
+        if stale and not session.exists(session.session_key or ""):  # Signed out since.
+            raise PermissionDenied
+        return self.read(stale)
 
     def _same_origin(self) -> bool:
         """Browsers send cookies with a websocket that any site opens."""
@@ -144,7 +150,7 @@ class TaskConsumer(PageConsumer):
         events = read_events(thread, self._cursor, transcript.EVENTS_A_PAGE)
         for number, event in events:
             self._cursor = number
-            self._settled = self._settled if isinstance(event, UserMessage) else number
+            self._settled = self._settled if isinstance(event, UserMessage | Notice) else number
         update = self.if_changed(head=transcript.head(thread))
         if events:
             update |= {"entries": transcript.entries(events), "after": self._cursor}

@@ -4,14 +4,16 @@ from django.http import QueryDict
 from webapp.accounts.models import Team
 from webapp.providers.models import offered_models
 from webapp.repos.models import attached_repositories
+from webapp.threads.models import Thread
+from webapp.threads.wording import MODES, POLICIES
 
 
 class MessageForm(forms.Form):
     prompt = forms.CharField(required=False)
 
-    def __init__(self, data: QueryDict | None, team: Team) -> None:
+    def __init__(self, data: QueryDict | None, thread: Thread) -> None:
         super().__init__(data)
-        self.models = offered_models(team)
+        self.models = offered_models(thread.team, also=thread.model_id)
         self.fields["model"] = forms.ModelChoiceField(self.models, required=False)
 
 
@@ -25,3 +27,25 @@ class TaskForm(forms.Form):
         self.repositories = attached_repositories(team).filter(ready=True)
         self.fields["model"] = forms.ModelChoiceField(self.models)
         self.fields["repository"] = forms.ModelChoiceField(self.repositories)
+
+
+class RulesForm(forms.Form):
+    mode = forms.ChoiceField(choices=list(MODES.items()))
+    policy = forms.ChoiceField(label="Ask for approval", choices=list(POLICIES.items()))
+    folder = forms.CharField(
+        label="Working directory",
+        required=False,
+        widget=forms.TextInput({"placeholder": "The repository's root"}),
+    )
+    web_search = forms.BooleanField(
+        label="Let the model search the web", required=False, help_text="Where its provider can."
+    )
+    auto_compact = forms.BooleanField(
+        label="Compact when the context is full", required=False, initial=True
+    )
+
+
+class DecisionForm(forms.Form):
+    key = forms.CharField()
+    decision = forms.ChoiceField(choices=[(each, each) for each in ("once", "thread", "denied")])
+    message = forms.CharField(required=False)

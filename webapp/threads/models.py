@@ -1,6 +1,7 @@
 """A thread's record. Every `sealed_` column, and every stored file, is under the thread's key."""
 
 import uuid
+from decimal import Decimal
 from functools import cached_property
 
 from django.core.files.base import ContentFile
@@ -9,6 +10,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from agent_worker.rules import Rules
 from webapp import sealing
 from webapp.accounts.models import Team, User, teams_of
 from webapp.providers.models import Model
@@ -19,6 +21,7 @@ class Status(models.TextChoices):
     QUEUED = "queued"
     PREPARING = "preparing"
     RUNNING = "running", "Working"
+    WAITING = "waiting", "Needs approval"
     COMPLETED = "completed", "Done"
     FAILED = "failed"
     CANCELLED = "cancelled", "Stopped"
@@ -41,6 +44,7 @@ class Thread(models.Model):
 
     wrapped_key = models.BinaryField(default=sealing.new_wrapped_key)
     sealed_title = models.BinaryField()
+    sealed_rules = models.BinaryField()
 
     turn = models.ForeignKey("Turn", models.SET_NULL, null=True, related_name="+")
     status = models.CharField(max_length=20, choices=Status, default=Status.QUEUED, db_index=True)
@@ -63,6 +67,9 @@ class Thread(models.Model):
     input_tokens = models.BigIntegerField(default=0)
     cached_tokens = models.BigIntegerField(default=0)
     output_tokens = models.BigIntegerField(default=0)
+    cost = models.DecimalField(max_digits=18, decimal_places=8, default=Decimal)
+    context_tokens = models.BigIntegerField(default=0)
+    """The size of the window, as last counted."""
 
     class Meta:
         indexes = [models.Index(fields=["team", "-active_at"], name="thread_list")]
@@ -83,6 +90,18 @@ class Thread(models.Model):
         return self.status in ACTIVE
 
     @property
+    def under_way(self) -> bool:
+        return self.turn_id is not None and (self.active or self.status == Status.WAITING)
+
+    @property
+    def rules(self) -> Rules:
+        return Rules.model_validate_json(self.key.open(self.sealed_rules))
+
+    @rules.setter
+    def rules(self, rules: Rules) -> None:
+        self.sealed_rules = self.key.seal(rules.model_dump_json())
+
+    @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
@@ -90,13 +109,20 @@ class Thread(models.Model):
     def cached_percent(self) -> int:
         return round(100 * self.cached_tokens / (self.input_tokens or 1))
 
-    def write_file(self, data: bytes) -> str:
-        name = f"threads/{self.pk}/{uuid.uuid4().hex}"
-        return default_storage.save(name, ContentFile(self.key.seal(data)))
+    def write_file(self, data: bytes, name: str = "") -> str:
+        name = name or uuid.uuid4().hex
+        default_storage.save(self._path(name), ContentFile(self.key.seal(data)))
+        return name
 
     def read_file(self, name: str) -> bytes:
-        with default_storage.open(name) as file:
+        with default_storage.open(self._path(name)) as file:
             return self.key.open(file.read())
+
+    def delete_file(self, name: str) -> None:
+        default_storage.delete(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return f"threads/{self.pk}/{name}"
 
     def patch(self) -> bytes:
         """The whole diff at the last checkpoint, fit for `git apply`."""
@@ -113,11 +139,17 @@ class Turn(models.Model):
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="turns")
     started_by = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
+    only_compact = models.BooleanField(default=False)
+    worked_seconds = models.FloatField(default=0)
     crashes = models.PositiveSmallIntegerField(default=0)
     outcome = models.CharField(max_length=20, choices=Status, blank=True)
     ended_at = models.DateTimeField(null=True)
     sealed_answer = models.BinaryField(default=b"")
     sealed_error = models.BinaryField(default=b"")
+    # Where the thread stood at the turn's end, for a fork to start from.
+    last_event = models.PositiveIntegerField(default=0)
+    window = models.PositiveIntegerField(default=0)
+    length = models.PositiveIntegerField(default=0)
 
 
 class InboxMessage(models.Model):
@@ -125,6 +157,17 @@ class InboxMessage(models.Model):
 
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="inbox")
     sealed_text = models.BinaryField()
+    images = models.JSONField(default=list)
+    compact = models.BooleanField(default=False)
+
+
+class Question(models.Model):
+    """An Approval event, kept where the worker can look its answer up."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="questions")
+    key = models.CharField(max_length=30)
+    answered = models.BooleanField(default=False)
+    sealed_body = models.BinaryField()
 
 
 class Event(models.Model):
@@ -152,6 +195,7 @@ class Item(models.Model):
     window = models.PositiveIntegerField()
     position = models.PositiveIntegerField()
     sealed_json = models.BinaryField()
+    tag = models.CharField(max_length=20, blank=True)
     started = models.BooleanField(default=False)
     """For a call: set before it runs, so that it is never run twice."""
 
@@ -169,7 +213,12 @@ class Step(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     window = models.PositiveIntegerField()
     length = models.PositiveIntegerField()
+    compacting = models.BooleanField(default=False)
+    """It asked for a compaction of those items."""
+    cause = models.CharField(max_length=100, blank=True)
+    """Why it does not extend the request before it. Empty if it does."""
     seconds = models.FloatField()
+    cost = models.DecimalField(max_digits=18, decimal_places=8)
     input_tokens = models.BigIntegerField()
     cached_tokens = models.BigIntegerField()
     output_tokens = models.BigIntegerField()

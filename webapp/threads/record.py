@@ -1,14 +1,16 @@
 """A thread's events and the course of its turns. Writers hold the lock on the thread's row."""
 
+import re
 from collections.abc import Sequence
 
 from django.db import transaction
 from django.utils import timezone
 
 from agent_worker import events
-from agent_worker.events import TurnEnded
+from agent_worker.events import Approval, Decision, TurnEnded
 from agent_worker.masking import Masker
 from webapp.accounts.models import User
+from webapp.repos.models import McpServer
 from webapp.threads import announce
 from webapp.threads.models import Event, Status, Thread
 
@@ -20,10 +22,15 @@ def lock(thread: Thread) -> Thread:
 
 def masker_for(thread: Thread) -> Masker:
     """Knows every credential of the thread's team."""
-    keys = thread.team.providers.values_list("api_key", flat=True)
-    secrets = [("API key", key) for key in keys]
+    secrets = [pair for each in thread.team.providers.all() for pair in each.endpoint().secrets()]
     for token, private_key in thread.team.repositories.values_list("token", "ssh_private_key"):
         secrets += [("access token", token), ("deploy key", private_key.strip())]
+    for server in McpServer.objects.filter(repository__team=thread.team_id):
+        secrets += [
+            (name, value.removeprefix("Bearer "))
+            for name, value in server.values.items()
+            if re.search(r"(?i)auth|key|token|secret|pass|credential|cookie", name)
+        ]
     return Masker(secrets)
 
 
@@ -57,8 +64,8 @@ def set_status(thread: Thread, status: Status) -> None:
         transaction.on_commit(lambda: announce.wake_worker(thread.pk))
 
 
-def queue_turn(thread: Thread, user: User) -> None:
-    thread.turn = thread.turns.create(started_by=user)
+def queue_turn(thread: Thread, user: User, *, only_compact: bool = False) -> None:
+    thread.turn = thread.turns.create(started_by=user, only_compact=only_compact)
     thread.active_at = timezone.now()
     set_status(thread, Status.QUEUED)
 
@@ -68,6 +75,9 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     assert turn is not None
     turn.outcome, turn.ended_at = outcome, timezone.now()
     turn.sealed_answer, turn.sealed_error = thread.key.seal(answer), thread.key.seal(error)
+    turn.last_event = thread.last_event + 1
+    if last := thread.items.order_by("window", "position").values("window", "position").last():
+        turn.window, turn.length = last["window"], last["position"] + 1
     turn.save()
     seconds = (turn.ended_at - turn.created_at).total_seconds()
     add_events(thread, [TurnEnded(status=outcome, error=error, seconds=seconds)])
@@ -75,6 +85,27 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     goes_on = outcome != Status.FAILED and thread.message_pending and thread.inbox.exists()
     thread.stop_requested = thread.message_pending = False
     if goes_on:
-        queue_turn(thread, turn.started_by)
+        only_compact = not thread.inbox.filter(compact=False).exists()
+        queue_turn(thread, turn.started_by, only_compact=only_compact)
     else:
         set_status(thread, outcome)
+
+
+def ask(thread: Thread, question: Approval) -> None:
+    thread.questions.create(
+        key=question.key, sealed_body=thread.key.seal(question.model_dump_json())
+    )
+    add_events(thread, [question])
+    thread.active_at = timezone.now()
+    set_status(thread, Status.WAITING)
+
+
+def answer(thread: Thread, decision: Decision, user: User, message: str = "") -> Approval:
+    """Settle the question on which the thread is waiting."""
+    row = thread.questions.get(answered=False)
+    approval = Approval.model_validate_json(thread.key.open(row.sealed_body))
+    approval.decision, approval.message, approval.decided_by = decision, message, user.display_name
+    row.answered, row.sealed_body = True, thread.key.seal(approval.model_dump_json())
+    row.save()
+    add_events(thread, [approval])
+    return approval

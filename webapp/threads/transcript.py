@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from typing import TypedDict
+from zlib import crc32
 
 from django.core.paginator import Paginator
 from django.template.loader import render_to_string
 
-from agent_worker.events import CallFinished, CallStarted, Event, Live
+from agent_worker.events import Approval, CallFinished, CallStarted, Event, Live
 from webapp.accounts.models import User
 from webapp.threads.models import Thread, visible_threads
 from webapp.threads.record import read_events
@@ -23,15 +24,13 @@ class Entry(TypedDict):
 
 def entries(events: Sequence[tuple[int, Event]]) -> list[Entry]:
     """An entry takes the place of an earlier one with its id, here as in the browser."""
-    latest: dict[str, Event] = {}
-    for number, event in events:
-        if isinstance(event, CallStarted | CallFinished):
-            latest[f"call-{event.key}"] = event
-        else:
-            latest[f"event-{number}"] = event
+    latest = {_entry_id(number, event): (number, event) for number, event in events}
     return [
-        Entry(id=name, html=render_to_string(_template(event), {"id": name, "event": event}))
-        for name, event in latest.items()
+        Entry(
+            id=name,
+            html=render_to_string(_template(event), {"id": name, "number": number, "event": event}),
+        )
+        for name, (number, event) in latest.items()
     ]
 
 
@@ -40,13 +39,21 @@ def page(thread: Thread, last: int) -> dict[str, object]:
     earlier = max(0, last - EVENTS_A_PAGE)
     events = read_events(thread, earlier, last - earlier)
     if last < thread.last_event:
-        # A call that ends on a later page stands there.
-        events = [(n, event) for n, event in events if not isinstance(event, CallStarted)]
+        # What ends on a later page stands there.
+        later = {_entry_id(*each) for each in read_events(thread, last, EVENTS_A_PAGE)}
+        events = [each for each in events if _entry_id(*each) not in later]
     return {"entries": entries(events), "earlier": earlier}
 
 
+def _entry_id(number: int, event: Event) -> str:
+    if isinstance(event, CallStarted | CallFinished):
+        return f"call-{event.key}"
+    return f"approval-{event.key}" if isinstance(event, Approval) else f"event-{number}"
+
+
 def head(thread: Thread) -> str:
-    return render_to_string("threads/_head.html", {"thread": thread})
+    context = {"thread": thread, "rules": thread.rules, "rules_version": crc32(thread.sealed_rules)}
+    return render_to_string("threads/_head.html", context)
 
 
 def live(parts: Sequence[Live]) -> str:

@@ -2,17 +2,27 @@ from typing import Any
 
 from django.urls import path
 
-from webapp.threads import consumers, views
+from webapp.threads import commands, consumers, views
 
 urlpatterns = [
     path("", views.home, name="home"),
+    path("tasks/", commands.start, name="task_start"),
     path("tasks/<uuid:pk>/", views.task, name="task"),
     path("tasks/<uuid:pk>/until/<int:last>/", views.earlier, name="task_earlier"),
     path("tasks/<uuid:pk>/changes/", views.changes, name="task_changes"),
     path("tasks/<uuid:pk>/patch/", views.patch, name="task_patch"),
-    path("tasks/<uuid:pk>/message/", views.message, name="task_message"),
-    path("tasks/<uuid:pk>/retry/", views.retry, name="task_retry"),
-    path("tasks/<uuid:pk>/stop/", views.stop, name="task_stop"),
+    path("tasks/<uuid:pk>/context/", views.context, name="task_context"),
+    path("tasks/<uuid:pk>/options/", views.options, name="task_options"),
+    path("tasks/<uuid:pk>/images/<slug:name>", views.image, name="task_image"),
+    path("tasks/<uuid:pk>/message/", commands.message, name="task_message"),
+    path("tasks/<uuid:pk>/retry/", commands.retry, name="task_retry"),
+    path("tasks/<uuid:pk>/stop/", commands.stop, name="task_stop"),
+    path("tasks/<uuid:pk>/compact/", commands.compact, name="task_compact"),
+    path("tasks/<uuid:pk>/decide/", commands.decide, name="task_decide"),
+    path("tasks/<uuid:pk>/rules/", commands.rules, name="task_rules"),
+    path("tasks/<uuid:pk>/revoke/", commands.revoke, name="task_revoke"),
+    path("tasks/<uuid:pk>/carry-out/", commands.carry_out, name="task_carry_out"),
+    path("tasks/<uuid:pk>/fork/<int:event>/", commands.fork, name="task_fork"),
 ]
 
 _consumers: dict[str, Any] = {

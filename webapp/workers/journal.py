@@ -5,16 +5,17 @@ import time
 from collections.abc import Sequence
 
 from agent_worker import items
-from agent_worker.events import CallStarted, Event, Live
+from agent_worker.events import Approval, CallStarted, Event, Live
 from agent_worker.history import Setup, Window
 from agent_worker.items import Item
-from agent_worker.journal import Incoming
-from agent_worker.responses.stream import Reply, Usage
+from agent_worker.journal import Incoming, Step
+from agent_worker.rules import Rules
 from webapp.database import release_connection
 from webapp.threads import announce, models, record
 from webapp.workers.lease import Lease
 
 REPEAT_SECONDS = 0.5
+RECENT_EVENTS = 300
 
 
 class DatabaseJournal:
@@ -26,6 +27,8 @@ class DatabaseJournal:
         self._live: Sequence[Live] = ()
         self._shown_at = 0.0
         self._showing = threading.RLock()
+        self._cause = ""
+        """Why the next request will not extend the last."""
         self.calls_started = 0
 
     def last_window(self) -> Window | None:
@@ -33,52 +36,85 @@ class DatabaseJournal:
         if row is None:
             return None
         stored = list(self._thread.items.filter(window=row.number).order_by("position"))
-        return Window(
-            row.number,
-            Setup.load(self._key.open(row.sealed_setup)),
-            [items.load(self._key.open(item.sealed_json)) for item in stored],
-            [item.position for item in stored if item.started],
-        )
+        history = [items.load(self._key.open(item.sealed_json), item.tag) for item in stored]
+        window = Window(row.number, Setup.load(self._key.open(row.sealed_setup)), history)
+        window.started = {item.position for item in stored if item.started}
+        steps = models.Step.objects.filter(turn__thread=self._thread, window=row.number)
+        if last := steps.filter(compacting=False).order_by("pk").last():
+            window.measured(last.length, last.input_tokens)
+        else:
+            self._cause = row.cause
+        return window
 
     def unread(self) -> list[Incoming]:
-        rows = list(self._thread.inbox.order_by("pk").values_list("pk", "sealed_text"))
+        rows = list(self._thread.inbox.order_by("pk"))
         release_connection()
-        return [Incoming(pk, self._key.text(text)) for pk, text in rows]
+        read_file = self._thread.read_file
+        return [
+            Incoming(r.pk, self._key.text(r.sealed_text), [*map(read_file, r.images)], r.compact)
+            for r in rows
+        ]
 
-    def open_window(self, window: Window, cause: str) -> None:
+    def rules(self) -> Rules:
+        return self._lease.latest.rules
+
+    def decided(self, key: str) -> Approval | None:
+        row = self._thread.questions.filter(key=key, answered=True).order_by("pk").last()
+        release_connection()
+        return Approval.model_validate_json(self._key.open(row.sealed_body)) if row else None
+
+    def recent_events(self) -> list[Event]:
+        recent = record.read_events(self._thread, max(0, self._last_event - RECENT_EVENTS))
+        release_connection()
+        return [event for _, event in recent]
+
+    def keep_image(self, data: bytes) -> str:
+        return self._thread.write_file(data)
+
+    def open_window(self, window: Window, cause: str, events: Sequence[Event] = ()) -> None:
         with self._lease.writing() as thread:
             setup = self._key.seal(window.setup.dump())
             thread.windows.create(number=window.number, cause=cause, sealed_setup=setup)
             self._store(window, window.items, start=0)
+            thread.context_tokens = window.tokens if window.items else 0
+            self._add_events(thread, events, "context_tokens")
+        self._cause = cause
 
     def add_input(self, window: Window, items: Sequence[Item], read: Sequence[Incoming]) -> None:
         with self._lease.writing() as thread:
             self._store(window, items)
             thread.inbox.filter(pk__in=[message.id for message in read]).delete()
 
-    def add_reply(self, window: Window, reply: Reply, events: Sequence[Event]) -> None:
-        usage = reply.usage or Usage()
-        tokens = {name: count or 0 for name, count in usage.model_dump().items()}
+    def add_step(
+        self, window: Window, step: Step, items: Sequence[Item], events: Sequence[Event]
+    ) -> None:
+        model = self._thread.model
+        spent = {name: count or 0 for name, count in step.usage.model_dump().items()}
+        spent["cost"] = model.cost(**spent)
         with self._lease.writing() as thread:
-            self._store(window, reply.items)
+            self._store(window, items)
             models.Step.objects.create(
                 turn=self._lease.turn,
-                model_id=thread.model_id,
+                model=model,
                 window=window.number,
-                length=len(window.items),
-                seconds=reply.seconds,
-                **tokens,
+                length=step.length,
+                compacting=step.compacting,
+                cause="compaction request" if step.compacting else self._cause,
+                seconds=step.seconds,
+                **spent,
             )
-            for name, count in tokens.items():
-                setattr(thread, name, getattr(thread, name) + count)
-            self._add_events(thread, events, *tokens)
+            for name, amount in spent.items():
+                setattr(thread, name, getattr(thread, name) + amount)
+            thread.context_tokens = step.usage.input_tokens + step.usage.output_tokens
+            self._add_events(thread, events, "context_tokens", *spent)
+        self._cause = self._cause if step.compacting else ""
 
-    def start_call(self, window: Window, position: int, event: CallStarted) -> None:
+    def start_calls(self, window: Window, started: dict[int, CallStarted]) -> None:
         with self._lease.writing() as thread:
-            thread.items.filter(window=window.number, position=position).update(started=True)
-            thread.unsaved_calls += 1
-            self._add_events(thread, [event], "unsaved_calls")
-        self.calls_started += 1
+            thread.items.filter(window=window.number, position__in=started).update(started=True)
+            thread.unsaved_calls += len(started)
+            self._add_events(thread, list(started.values()), "unsaved_calls")
+        self.calls_started += len(started)
 
     def finish_call(self, window: Window, output: Item, event: Event) -> None:
         with self._lease.writing() as thread:
@@ -112,6 +148,7 @@ class DatabaseJournal:
                 thread=self._thread,
                 window=window.number,
                 position=position,
+                tag=item.tag,
                 sealed_json=self._key.seal(item.raw),
             )
             for position, item in enumerate(new, len(window.items) if start is None else start)

@@ -33,6 +33,8 @@ class Lease:
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
         """As it was when claimed."""
+        self.latest = thread
+        """As it was at the last write."""
         assert thread.turn is not None
         self.turn = thread.turn
         self._token = thread.lease
@@ -61,6 +63,7 @@ class Lease:
                     raise LeaseLost
                 thread.key = self.thread.key
                 yield thread
+            self.latest = thread
         finally:
             release_connection()
 

@@ -34,13 +34,14 @@ def _release(thread: Thread) -> None:
     assert turn is not None
     turn.crashes += 1
     turn.save()
-    if thread.stop_requested:
+    # With calls unrecorded, a stop too goes through a worker, which makes the checkpoint.
+    if thread.stop_requested and not thread.unsaved_calls:
         record.end_turn(thread, Status.CANCELLED)
     elif turn.crashes >= MAX_CRASHES:
-        error = f"Workers died {turn.crashes} times on this turn. Look at their log, then retry."
+        error = f"{turn.crashes} workers died on this turn; see their log. Retry recovers the work."
         record.end_turn(thread, Status.FAILED, error=error)
     else:
-        record.add_events(thread, [Notice(text="The worker was lost. The turn goes on.")])
+        record.add_events(thread, [Notice(text="The worker was lost, and another takes over.")])
         record.set_status(thread, Status.QUEUED)
 
 

@@ -4,13 +4,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
 from celery.signals import worker_ready, worker_shutting_down
+from celery.worker import state
 from django.conf import settings
 from django.db import connection
 
 from agent_worker.stop import Reason, Stop
 from webapp.celery import RUN_TURN, app
+from webapp.threads import announce
 from webapp.threads.models import Thread
 from webapp.workers.claim import run_claim
 from webapp.workers.lease import Lease
@@ -47,6 +50,10 @@ class Claims:
                 else:
                     stop.hand_over_after_step()
 
+    @property
+    def count(self) -> int:
+        return len(self._stops)
+
     def wait(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._stops)
@@ -76,11 +83,26 @@ def hand_over(**_: Any) -> None:
     claims.hand_over(at_once=True)
 
 
-def start_workers_here() -> None:
-    """Run a Celery worker on threads of this process, which must hold the home's lock."""
+@contextmanager
+def workers_here() -> Iterator[None]:
+    """Run a Celery worker on threads of this process, which must hold the home's lock.
+
+    At the end, the turns in hand finish their step and go back to the queue.
+    """
     if not (settings.CONFIG.redis_url or settings.CONFIG.database_url):
         # Nobody else can be working on this database, so no lease need run out first.
         release_abandoned(Thread.objects.all())
     worker = app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
-    threading.Thread(target=worker.start, daemon=True).start()
+    consumer = threading.Thread(target=worker.start, daemon=True)
+    consumer.start()
     start_sweeper()
+    try:
+        yield
+    finally:
+        claims.hand_over(at_once=False)
+        claims.wait()
+        # Left running, it would hand a late wake-up to a pool that Python is shutting down.
+        state.should_stop = True  # type: ignore[assignment]
+        if not settings.CONFIG.redis_url:
+            announce.wake_worker(UUID(int=0))  # It looks at the flag only between messages.
+        consumer.join(3)

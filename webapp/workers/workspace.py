@@ -9,16 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
-from django.core.files.storage import default_storage
 from django.db import connection, transaction
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Live, Notice
 from agent_worker.sandbox.bubblewrap import Bubblewrap
+from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.layout import Layout
 from agent_worker.sandbox.toolchains import find_toolchains
 from agent_worker.stop import Stop
-from agent_worker.workspace.checkout import check_out, remove_workspace, snapshot
+from agent_worker.workspace.checkout import check_out, missing_parts, remove_workspace, snapshot
 from agent_worker.workspace.checkpoint import Checkpoint
 from agent_worker.workspace.diff import split_patch
 from agent_worker.workspace.mirror import Mirror
@@ -48,7 +48,9 @@ class Workspace:
         self._name = thread.workspace if self._cached else uuid.uuid4()
         chosen = [t for t in find_toolchains(Path.home()) if t.name in thread.repository.toolchains]
         layout = Layout(self._folders / str(self._name), self._mirror.objects, chosen, [home])
-        self.sandbox = Bubblewrap(layout)
+        self.sandbox = Bubblewrap(
+            layout, Egress(settings.CONFIG.private_hosts.lower().replace(",", " ").split())
+        )
         self._saved_at = -float("inf")
         self._saved_calls = 0
 
@@ -65,18 +67,21 @@ class Workspace:
             recover_base(thread.repository, self._mirror, thread.base_commit, stop)
         self._mirror.ensure(stop)
         notes = [] if self._cached else self._rebuild(stop)
+        stop.check()
         if self._mirror.shallow():
             notes.append("The repository is a shallow clone: its history is cut short.")
         return notes
 
     def _rebuild(self, stop: Stop) -> list[str]:
-        thread, notes = self._thread, []
+        thread, notes = self._thread, list[str]()
         last = thread.checkpoint
         saved = Checkpoint.load(thread.read_file(last.pack_file)) if last else None
         self._journal.show([Live("waiting", "Starting the sandbox")])
         release_connection()
         remove_workspace(self._folders)
         check_out(self.sandbox, self._mirror, thread.branch, thread.base_commit, saved, stop)
+        if not thread.workspace and (notes := missing_parts(self.sandbox)):
+            self._journal.add_events([Notice(text=" ".join(notes))])
         if thread.workspace:
             notes.append(
                 "The workspace was rebuilt from a checkpoint. All earlier changes are there as "
@@ -108,9 +113,7 @@ class Workspace:
 
     def _save_aside(self) -> None:
         try:
-            # A sandbox dies with the thread that launched it, so this one must launch none.
-            if self.sandbox.running:
-                self._save()
+            self._save()
         except (TreadleError, LeaseLost, OSError) as error:
             # The checkpoint at the turn's end reports what is still wrong by then.
             log.warning("No checkpoint for thread %s: %s", self._thread.pk, type(error).__name__)
@@ -118,7 +121,7 @@ class Workspace:
             connection.close()
 
     def save_at_end(self) -> None:
-        if self._journal.calls_started or self._thread.unsaved_calls:
+        if self._journal.calls_started or (self._cached and self._thread.unsaved_calls):
             self.sandbox.close()  # So that nothing in the background writes during or after it.
             self._save()
 
@@ -135,7 +138,7 @@ class Workspace:
                     turn=self._lease.turn, defaults=fields
                 )[0]
                 if replaced:
-                    transaction.on_commit(lambda: _delete_files(replaced))
+                    transaction.on_commit(lambda: self._delete_files(replaced))
                 announce.thread_changed(locked, in_list=True)
             locked.unsaved_calls = 0
             locked.save(update_fields=["checkpoint", "unsaved_calls"])
@@ -155,7 +158,6 @@ class Workspace:
             "removed": sum(file.removed for file in files),
         }
 
-
-def _delete_files(checkpoint: models.Checkpoint) -> None:
-    default_storage.delete(checkpoint.pack_file)
-    default_storage.delete(checkpoint.patch_file)
+    def _delete_files(self, checkpoint: models.Checkpoint) -> None:
+        self._thread.delete_file(checkpoint.pack_file)
+        self._thread.delete_file(checkpoint.patch_file)

@@ -7,6 +7,7 @@ import re
 import stat
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Callable, NamedTuple
 
@@ -191,7 +192,8 @@ class Changes:
 
     def get(self, path: Path) -> File | None:
         if path not in self.before:
-            self.before[path] = read(path)
+            in_deleted_file = any(self.after.get(above, True) is None for above in path.parents)
+            self.before[path] = None if in_deleted_file else read(path)
         return self.after.get(path, self.before[path])
 
     def put(self, path: Path, file: File | None) -> None:
@@ -220,26 +222,26 @@ class Changes:
             return f"M {name}"
         if not lines:
             raise PatchError("The update has no chunk.")
-        self.put(path.resolve(), File(update(old.content, parse_chunks(lines)), old.mode))
-        return f"M {section.path}"
+        chunks = parse_chunks(lines)
+        self.put(path.resolve(), File(update(old.content, chunks), old.mode))
+        adrift = any(c.anchor and all(line[0] == "+" for line in c.lines) for c in chunks)
+        note = " (a chunk with no kept line went to the end of the file, not to its '@@' line)"
+        return f"M {section.path}{note * adrift}"
 
     def commit(self) -> None:
-        touched: list[Path] = []
-        made: list[Path] = []
+        undo: list[Callable[[], None]] = []
         try:
             for path, file in self.after.items():
                 for folder in reversed(path.parents):
                     if file is not None and not folder.exists():
                         folder.mkdir()
-                        made.append(folder)
-                touched.append(path)
+                        undo.append(folder.rmdir)
+                undo.append(partial(write, path, self.before[path]))
                 write(path, file)
         except OSError as error:
-            for path in reversed(touched):
+            for step in reversed(undo):
                 with suppress(OSError):
-                    write(path, self.before[path])
-            for folder in reversed(made):
-                folder.rmdir()
+                    step()
             raise PatchError(f"{error.filename or 'Writing'}: {error.strerror}.") from None
 
 

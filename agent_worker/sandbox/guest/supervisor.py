@@ -1,37 +1,55 @@
-"""The sandbox's first process. It runs commands for the host, over its standard input and output.
+"""The sandbox's first process. It serves the host over its standard input and output.
 
 As process 1 it cannot be killed or stopped from inside, and when it ends, everything ends.
-A frame in either direction is HEADER (kind, command number, length) and then the payload.
+A frame in either direction is HEADER (kind, stream number, length) and then the payload.
+A stream is a job, whose output may lose its middle, or a tunnel, which loses nothing.
 """
 
 from __future__ import annotations
 
+import fcntl
+import itertools
 import json
 import os
 import resource
 import selectors
 import signal
+import socket
 import struct
 import subprocess
 import sys
+import termios
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
+from typing import Any, Callable
 
 HEADER = struct.Struct(">cII")
 NUMBER = struct.Struct(">q")
 CHUNK = 65536
+CREDIT = 8 * CHUNK  # How much of a tunnel's data may be on its way in each direction.
+FIRST_GUEST_NUMBER = 2**31
 MAX_PROCESSES = 4096
+MAX_TUNNELS = 128
 
 # From the host.
-RUN = b"R"  # A line of JSON (argv, cwd, keep), then the command's standard input.
+RUN = b"R"  # A line of JSON (argv, cwd, keep, terminal), then the job's standard input.
+SERVE = b"V"  # JSON (argv, cwd, env): a program whose standard input and output are a tunnel.
 KILL = b"K"
+FLUSH = b"F"  # Send the tail, answer with FLUSH, and begin a new head.
+PEEK = b"P"  # Answer with PEEK: the newest of the tail, only to be shown.
 # To the host.
 READY = b"Y"
 HEAD = b"H"  # Output, until `keep` bytes have gone.
-TAIL = b"T"  # The last `keep` bytes of the rest, once the command has ended.
+TAIL = b"T"  # The last `keep` bytes of the rest.
 SKIPPED = b"S"  # NUMBER: the bytes between head and tail.
-EXIT = b"X"  # NUMBER: the exit code. Always the last frame.
+EXIT = b"X"  # NUMBER: the exit code. A job's last frame.
+CONNECTED = b"C"  # A new tunnel: something has connected to the proxy's port.
+# Both ways.
+DATA = b"D"  # For a tunnel, or a job's terminal.
+TAKEN = b"A"  # NUMBER: so many bytes of DATA have been passed on, and can be sent anew.
+CLOSE = b"Z"
+
+selector = selectors.DefaultSelector()
 
 
 def send(kind: bytes, number: int, payload: bytes = b"") -> None:
@@ -51,131 +69,266 @@ def receive(size: int) -> bytes:
     return bytes(data)
 
 
-class Job:
-    def __init__(self, number: int, argv: list[str], cwd: str, keep: int, stdin: bytes) -> None:
+class Stream:
+    """A file descriptor that is read and written without ever blocking."""
+
+    def __init__(self, number: int, descriptor: int) -> None:
         self.number = number
+        self.descriptor: int | None = descriptor
+        self.unwritten = bytearray()
+        self.reading = True
+        os.set_blocking(descriptor, False)
+        self.watch()
+
+    def watch(self) -> None:
+        if self.descriptor is not None:
+            with suppress(KeyError):
+                selector.unregister(self.descriptor)
+            events = self.reading * selectors.EVENT_READ
+            if events := events | bool(self.unwritten) * selectors.EVENT_WRITE:
+                selector.register(self.descriptor, events, self.ready)
+
+    def ready(self) -> None:
+        if self.unwritten and self.descriptor is not None:
+            try:
+                written = os.write(self.descriptor, self.unwritten)
+            except OSError as error:
+                written = 0 if isinstance(error, BlockingIOError) else len(self.unwritten)
+            del self.unwritten[:written]
+            self.wrote(written)
+            self.watch()
+        self.read()
+
+    def read(self) -> bool:
+        """Pass some data on, and say whether there was any."""
+        if self.descriptor is None or not self.reading:
+            return False
+        try:
+            data = os.read(self.descriptor, CHUNK)
+        except BlockingIOError:
+            return False
+        except OSError:  # How a terminal, or a connection that was reset, ends.
+            data = b""
+        if data:
+            self.took(data)
+        else:
+            self.close()
+        return bool(data)
+
+    def close(self) -> None:
+        if self.descriptor is not None:
+            with suppress(KeyError):
+                selector.unregister(self.descriptor)
+            os.close(self.descriptor)
+            self.descriptor = None
+
+    def obey(self, kind: bytes, payload: bytes) -> None:
+        if kind == DATA:
+            self.unwritten += payload
+            self.watch()
+
+    def took(self, data: bytes) -> None:
+        raise NotImplementedError
+
+    def wrote(self, size: int) -> None:
+        pass
+
+
+streams: dict[int, Stream] = {}
+children: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
+
+
+class Tunnel(Stream):
+    credit = CREDIT
+    closing = False
+
+    def took(self, data: bytes) -> None:
+        send(DATA, self.number, data)
+        self.grant(-len(data))
+
+    def grant(self, size: int) -> None:
+        self.credit += size
+        self.reading = self.credit >= CHUNK
+        self.watch()
+
+    def wrote(self, size: int) -> None:
+        send(TAKEN, self.number, NUMBER.pack(size))
+        if self.closing and not self.unwritten:
+            self.close()
+
+    def obey(self, kind: bytes, payload: bytes) -> None:
+        super().obey(kind, payload)
+        if kind == TAKEN:
+            self.grant(NUMBER.unpack(payload)[0])
+        elif kind == CLOSE:
+            self.closing = True
+            self.wrote(0)
+
+    def close(self) -> None:
+        super().close()
+        if streams.pop(self.number, None):
+            send(CLOSE, self.number)
+
+
+class Job(Stream):
+    def __init__(self, number: int, descriptor: int, pid: int, keep: int) -> None:
+        super().__init__(number, descriptor)
+        self.pid = pid
         self.keep = self.room = keep
         self.tail = bytearray()
-        self.beyond_head = 0
-        self.ended = False
-        with os.fdopen(os.memfd_create("stdin"), "w+b") as source:
-            source.write(stdin)
-            source.seek(0)
-            self.process = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                stdin=source if stdin else subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        assert self.process.stdout
-        self.pipe = self.process.stdout
-        os.set_blocking(self.pipe.fileno(), False)
+        self.beyond_head = self.unpeeked = 0
 
-    def read(self) -> bytes | None:
-        """Pass some output on, and return it: empty at the pipe's end, None if none is waiting."""
-        try:
-            data = os.read(self.pipe.fileno(), CHUNK)
-        except BlockingIOError:
-            return None
+    def took(self, data: bytes) -> None:
         # After the end it is still read, so that a server left in the background can go on.
-        if not self.ended:
+        if self.number in streams:
             head, rest = data[: self.room], data[self.room :]
             if head:
                 self.room -= len(head)
                 send(HEAD, self.number, head)
             self.beyond_head += len(rest)
+            self.unpeeked += len(rest)
             self.tail += rest
             del self.tail[: -self.keep]
-        return data
 
-    def finish(self, status: int) -> None:
-        # Bounded, because a child in the background may hold the pipe and keep writing.
-        for _ in range(32):
-            if self.pipe.closed or not self.read():
-                break
-        code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-        self.ended, self.process.returncode = True, code
+    def obey(self, kind: bytes, payload: bytes) -> None:
+        super().obey(kind, payload)
+        if kind == KILL:
+            kill_family(self.pid)
+        elif kind == PEEK and self.unpeeked:
+            send(PEEK, self.number, bytes(self.tail[-min(self.unpeeked, CHUNK) :]))
+            self.unpeeked = 0
+        elif kind == FLUSH:
+            self.send_tail()
+            send(FLUSH, self.number)
+
+    def send_tail(self) -> None:
         if self.tail:
             send(SKIPPED, self.number, NUMBER.pack(self.beyond_head - len(self.tail)))
             send(TAIL, self.number, bytes(self.tail))
-            self.tail.clear()
+        self.tail, self.beyond_head, self.room = bytearray(), 0, self.keep
+
+    def finish(self, code: int) -> None:
+        # Bounded, because a child in the background may hold the pipe and keep writing.
+        for _ in range(32):
+            if not self.read():
+                break
+        self.send_tail()
+        del streams[self.number]
         send(EXIT, self.number, NUMBER.pack(code))
 
-    def kill(self) -> None:
-        """End the command's session and all that descends from it."""
-        leader = self.process.pid
+
+def kill_family(leader: int) -> None:
+    """End a session and all that descends from it."""
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGSTOP)  # No more forks while the family is counted.
+    offspring: dict[int, list[int]] = {}
+    doomed = [leader]
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError, ValueError):
+            _, parent, _, session = stat.read_bytes().rpartition(b")")[2].split()[:4]
+            family = leader if int(session) == leader else int(parent)
+            offspring.setdefault(family, []).append(int(stat.parent.name))
+    for pid in doomed:
+        doomed += offspring.pop(pid, [])
+    for pid in [-leader, *doomed]:
         with suppress(OSError):
-            os.killpg(leader, signal.SIGSTOP)  # No more forks while the family is counted.
-        children: dict[int, list[int]] = {}
-        doomed = [leader]
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            with suppress(OSError, ValueError):
-                _, parent, _, session = stat.read_bytes().rpartition(b")")[2].split()[:4]
-                family = leader if int(session) == leader else int(parent)
-                children.setdefault(family, []).append(int(stat.parent.name))
-        for pid in doomed:
-            doomed += children.pop(pid, [])
-        for pid in [-leader, *doomed]:
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
+            os.kill(pid, signal.SIGKILL)
 
 
-class Supervisor:
-    def __init__(self) -> None:
-        self.jobs: dict[int, Job] = {}
-        self.selector = selectors.DefaultSelector()
-        self.selector.register(0, selectors.EVENT_READ, self.obey)
-        self.wakeup, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        self.selector.register(self.wakeup, selectors.EVENT_READ, self.reap)
+def spawn(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(argv, start_new_session=True, **options)
+    except BlockingIOError:
+        sys.exit("it ran out of processes")
 
-    def serve(self) -> None:
-        send(READY, 0)
-        while True:
-            for key, _ in self.selector.select():
-                key.data()
 
-    def obey(self) -> None:
-        kind, number, size = HEADER.unpack(receive(HEADER.size))
-        payload = receive(size)
-        if kind == RUN:
-            self.start(number, payload)
-        for job in self.jobs.values():
-            if kind == KILL and job.number == number:
-                job.kill()
-
-    def start(self, number: int, payload: bytes) -> None:
-        line, _, stdin = payload.partition(b"\n")
-        request = json.loads(line)
+def run(number: int, stdin: bytes, argv: list[str], cwd: str, keep: int, terminal: bool) -> None:
+    ours, theirs = os.openpty() if terminal else os.pipe()
+    options: dict[str, Any] = {"cwd": cwd, "stdout": theirs, "stderr": theirs}
+    with os.fdopen(os.memfd_create("stdin"), "w+b") as source, os.fdopen(theirs, "wb"):
+        source.write(stdin)
+        source.seek(0)
+        options["stdin"] = theirs if terminal else source if stdin else subprocess.DEVNULL
+        if terminal:
+            fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 160, 0, 0))
+            options["preexec_fn"] = lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)  # For Ctrl-C.
         try:
-            job = Job(number, stdin=stdin, **request)
-        except BlockingIOError:
-            sys.exit("it ran out of processes")
+            process = spawn(argv, **options)
         except (OSError, ValueError) as error:
+            os.close(ours)
             name, reason = getattr(error, "filename", None), getattr(error, "strerror", error)
-            what = "use the folder" if name == request["cwd"] else "run"
-            text = f"Cannot {what} {name or request['argv'][0]}: {reason}\n"
-            send(HEAD, number, text.encode(errors="replace")[:1000])
+            text = (
+                f"Cannot {'use the folder' if name == cwd else 'run'} {name or argv[0]}: {reason}"
+            )
+            send(HEAD, number, text.encode(errors="replace")[:1000] + b"\n")
             send(EXIT, number, NUMBER.pack(127 if isinstance(error, FileNotFoundError) else 126))
         else:
-            self.jobs[job.process.pid] = job
-            self.selector.register(job.pipe, selectors.EVENT_READ, partial(self.forward, job))
+            streams[number] = job = Job(number, ours, process.pid, keep)
+            children[process.pid] = (process, job.finish)
 
-    def forward(self, job: Job) -> None:
-        if job.read() == b"":
-            self.selector.unregister(job.pipe)
-            job.pipe.close()
 
-    def reap(self) -> None:
-        """Orphans become the children of process 1, so more ends here than our own commands."""
-        os.read(self.wakeup, CHUNK)
+def serve(number: int, argv: list[str], cwd: str, env: dict[str, str]) -> None:
+    ours, theirs = socket.socketpair()
+    streams[number] = Tunnel(number, ours.detach())
+    # If it cannot start, its end of the tunnel closes, which tells the host.
+    with theirs, suppress(OSError, ValueError):
+        pipes = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.DEVNULL}
+        process = spawn(argv, cwd=cwd, env={**os.environ, **env}, **pipes)
+        children[process.pid] = (process, lambda code: None)
+
+
+def obey_host() -> None:
+    kind, number, size = HEADER.unpack(receive(HEADER.size))
+    payload = receive(size)
+    if kind == RUN:
+        line, _, stdin = payload.partition(b"\n")
+        run(number, stdin, **json.loads(line))
+    elif kind == SERVE:
+        serve(number, **json.loads(payload))
+    elif number in streams:
+        streams[number].obey(kind, payload)
+
+
+def reap_children() -> None:
+    """Orphans become the children of process 1, so more ends here than our own jobs."""
+    wakeup, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def reap() -> None:
+        os.read(wakeup, CHUNK)
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if job := self.jobs.pop(ended[0], None):
-                    job.finish(ended[1])
+                pid, status = ended
+                if pid in children:
+                    process, finish = children.pop(pid)
+                    killed = os.WIFSIGNALED(status)
+                    code = 128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status)
+                    process.returncode = code
+                    finish(code)
+
+    selector.register(wakeup, selectors.EVENT_READ, reap)
+
+
+def offer_proxy() -> None:
+    """The only way out: a port whose connections the host answers, as an HTTP proxy."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    numbers = itertools.count(FIRST_GUEST_NUMBER)
+    for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+        os.environ[name] = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0"
+
+    def accept() -> None:
+        with suppress(OSError):
+            connection = listener.accept()[0]
+            if len(streams) >= MAX_TUNNELS:
+                connection.close()
+                return
+            tunnel = Tunnel(next(numbers), connection.detach())
+            streams[tunnel.number] = tunnel
+            send(CONNECTED, tunnel.number)
+
+    selector.register(listener, selectors.EVENT_READ, accept)
 
 
 def harden() -> None:
@@ -193,6 +346,16 @@ def harden() -> None:
         ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
 
 
-if __name__ == "__main__":
+def main() -> None:
     harden()
-    Supervisor().serve()
+    reap_children()
+    offer_proxy()
+    selector.register(0, selectors.EVENT_READ, obey_host)
+    send(READY, 0)
+    while True:
+        for key, _ in selector.select():
+            key.data()
+
+
+if __name__ == "__main__":
+    main()

@@ -3,6 +3,7 @@ import threading
 import pytest
 
 from agent_worker.responses.client import ResponsesClient
+from agent_worker.responses.endpoint import Endpoint
 from agent_worker.responses.errors import ProviderError, Transient, Unreachable
 from agent_worker.scripted.replies import Events, Refusal, say, stream
 from agent_worker.stop import Reason, Stop, Stopped
@@ -13,13 +14,15 @@ REQUEST = b'{"store":false,"input":[]}'
 
 
 def respond(url, key=API_KEY, stop=None, show=lambda live: None, **options):
-    with ResponsesClient(url, key, stop or Stop(), first_delay=0.0001, **options) as client:
+    with ResponsesClient(
+        Endpoint(url, key), stop or Stop(), first_delay=0.0001, **options
+    ) as client:
         return client.respond(REQUEST, show)
 
 
 def test_passing_failures_are_retried_and_the_wait_is_shown(model):
     broken = Events(list(stream([say("lost")]))[:-1])
-    limited = Refusal(429, "Slow down", headers={"retry-after-ms": "1"})
+    limited = Refusal(429, "Slow down", headers={"retry-after-ms": "500"})
     model.will(Refusal(500, "Oops"), broken, limited, [say("kept")])
     shown = []
     reply = respond(model.url, show=shown.extend)
@@ -80,3 +83,8 @@ def test_a_stream_left_open_after_its_last_event_holds_nothing_up(model):
     model.will(Events(lingering()))
     assert respond(model.url).items[0].text == "done"
     over.set()
+
+
+def test_a_rate_limit_is_waited_out_however_often_it_comes(model):
+    model.will(*[Refusal(429, "Slow down")] * (2 * Transient.retries), [say("at last")])
+    assert respond(model.url).items[0].text == "at last"

@@ -98,3 +98,23 @@ def test_a_bad_ending_says_what_went_wrong(event, kind, words):
     with pytest.raises(ProviderError, match=words) as caught:
         read(event)
     assert type(caught.value) is kind
+
+
+def test_a_call_without_an_id_or_an_index_is_read():
+    bare = {key: value for key, value in CALL.items() if key != "id"}
+    delta = {"type": "response.function_call_arguments.delta", "delta": "{", "item_id": "x"}
+    assert replayed(read(delta, done(bare), completed(bare))) == [bare]
+
+
+def test_commentary_keeps_its_phase():
+    remark = say("Looking.") | {"phase": "commentary"}
+    assert replayed(read(*stream([THOUGHT, remark, CALL]))) == [THOUGHT, remark, CALL]
+
+
+def test_reasoning_in_plain_text_is_shown():
+    plain = {
+        "type": "reasoning",
+        "summary": [],
+        "content": [{"type": "reasoning_text", "text": "Hm"}],
+    }
+    assert read(completed(plain, CALL)).items[0].text == "Hm"

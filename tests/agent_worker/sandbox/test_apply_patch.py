@@ -38,7 +38,7 @@ def patch(body):
 )
 def test_an_update_changes_its_lines_and_no_other_byte(before, chunks, after):
     Path("f").write_bytes(before)
-    assert patch(f"*** Update File: f\n{chunks}") == ["M f"]
+    assert patch(f"*** Update File: f\n{chunks}")[0].startswith("M f")
     assert Path("f").read_bytes() == after
 
 
@@ -95,3 +95,14 @@ def test_a_faulty_patch_changes_nothing(body, words):
     with pytest.raises(PatchError, match=words):
         patch(f"*** Add File: first\n+x\n{body}")
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("f", "a\nb\n")]
+
+
+def test_a_file_can_become_a_folder():
+    Path("a").touch()
+    patch("*** Delete File: a\n*** Add File: a/b\n+x")
+    assert Path("a/b").read_text() == "x\n"
+
+
+def test_lines_that_went_to_the_end_despite_an_anchor_are_pointed_out():
+    Path("f").write_text("a\nb\n")
+    assert "went to the end" in patch("*** Update File: f\n@@ a\n+z")[0]

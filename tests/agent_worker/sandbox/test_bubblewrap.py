@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from agent_worker.sandbox.bubblewrap import Bubblewrap, probe
-from agent_worker.sandbox.channel import Channel, ChannelBroken
+from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.guest import supervisor as wire
 from agent_worker.sandbox.layout import Layout
-from agent_worker.sandbox.protocol import Command, SandboxError
+from agent_worker.sandbox.protocol import Command, SandboxError, SandboxLost
 from agent_worker.sandbox.remedies import explain_failure
 from agent_worker.sandbox.toolchains import find_toolchains
 from tests.support import eventually
@@ -102,6 +102,7 @@ def test_the_remedy_fits_the_host(tmp_path, file, value, remedy):
 def test_a_guest_that_breaks_the_protocol_is_cut_off(sent):
     ours, theirs = socket.socketpair()
     with ours, theirs:
+        job = Channel(ours, print).start(Command(["true"], 30, keep=10))
         theirs.sendall(sent)
-        with pytest.raises(ChannelBroken, match="unexpected"):
-            Channel(ours).run(Command(["true"], 30, keep=10), None, None)
+        with pytest.raises(SandboxLost, match="unexpected"):
+            job.run(None, None)

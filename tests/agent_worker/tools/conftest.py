@@ -3,12 +3,12 @@ import pytest
 from agent_worker import items
 from agent_worker.masking import Masker
 from agent_worker.stop import Stop
-from agent_worker.tools import TOOLS, Surroundings, Toolbox
+from agent_worker.tools import Surroundings, Toolbox, built_in
 
 
 @pytest.fixture
 def use(sandbox):
     """Runs a call, given as it comes over the wire."""
     masker = Masker([("key", "sk-live-0123456789")])
-    tools = Toolbox(TOOLS, Surroundings(sandbox, masker, Stop()))
-    return lambda call, show=lambda text: None: tools.run(items.build(call), show)
+    tools = Toolbox(built_in(), Surroundings(sandbox, masker, Stop()))
+    return lambda call, show=lambda text: None: tools.run(tools.parse(items.build(call)), show)

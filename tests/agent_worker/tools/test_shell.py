@@ -1,7 +1,7 @@
 import pytest
 
 from agent_worker.scripted.replies import call, shell
-from agent_worker.tools.output import MAX_BYTES
+from agent_worker.tools.base import MAX_OUTPUT_BYTES
 
 
 def test_the_model_gets_the_exit_code_and_both_streams(use):
@@ -72,12 +72,12 @@ def test_long_output_loses_its_middle_and_says_how_much(use, last):
     size = sum(len(str(n)) + 1 for n in range(1, last + 1))
     assert output.startswith("1\n2\n")
     assert output.endswith(f"\n{last}\n")
-    assert f"[... {size - MAX_BYTES} bytes cut from the middle" in output
+    assert f"[... {size - MAX_OUTPUT_BYTES} bytes cut from the middle" in output
 
 
 def test_a_secret_is_masked_across_chunks_and_across_the_cut(use):
     shown = []
-    pad = f"head -c {MAX_BYTES // 2 - 10} /dev/zero | tr '\\0' ."
+    pad = f"head -c {MAX_OUTPUT_BYTES // 2 - 10} /dev/zero | tr '\\0' ."
     script = f"{pad}; printf sk-live-01; sleep 0.5; echo 23456789; sleep 0.3; seq 20000"
     result = use(shell(script), shown.append)
     assert any(text.endswith("[secret: key]\n") for text in shown)
@@ -87,7 +87,7 @@ def test_a_secret_is_masked_across_chunks_and_across_the_cut(use):
 @pytest.mark.parametrize(
     ("wrong", "words"),
     [
-        (call("python", code="1"), "The functions are: shell, apply_patch"),
+        (call("python", code="1"), "There are: shell, apply_patch"),
         (call("shell", cmd="ls"), "command: Field required"),
         (call("shell", command=[]), "command: List should have at least 1"),
         (call("shell", command="ls", timeout_ms="soon"), "timeout_ms"),
@@ -105,3 +105,12 @@ def test_a_wrong_call_gets_an_error_to_act_on(use, wrong, words):
     result = use(wrong)
     assert result.outcome == "failed"
     assert words in result.for_model()
+
+
+def test_live_output_goes_on_after_a_flood(use, tmp_path):
+    def release(text):
+        if text.endswith("still here\n"):
+            (tmp_path / "box/work/seen").touch()
+
+    script = "seq 300000; echo still here; until [ -e seen ]; do sleep 0.02; done"
+    assert use(shell(script, timeout_ms=30_000), release).outcome == "ok"

@@ -144,3 +144,29 @@ def test_removing_a_workspace_follows_no_link(bench, tmp_path, origin):
     checkout.remove_workspace(tmp_path / "first/box")
     assert not (tmp_path / "first/box").exists()
     assert (origin / "greet.py").exists()
+
+
+def test_no_snapshot_depends_on_an_earlier_one(tmp_path, origin):
+    (origin / "tracked.log").touch()
+    git(origin, "add", "-f", "tracked.log")
+    commit(origin, {})
+    with Bench(tmp_path, origin) as bench:
+        bench.bash("rm tracked.log; mkdir build; echo x > build/o")
+        assert bench.changed() == {"tracked.log": "deleted", "build/o": "added"}
+        bench.bash("git checkout tracked.log; echo build >> .gitignore")
+        assert bench.changed() == {".gitignore": "modified"}
+
+
+def test_attributes_neither_invent_a_change_nor_lose_one(tmp_path, origin):
+    commit(origin, {f"{number}.txt": "a\r\n" for number in range(200)} | {"run.bat": "a\n"})
+    (origin / ".gitattributes").write_text(
+        "*.txt text\n*.bat eol=crlf\n*.ps1 text working-tree-encoding=UTF-16\n"
+    )
+    git(origin, "add", ".gitattributes")
+    git(origin, "commit", "-qm", "Add attributes")
+    with Bench(tmp_path, origin) as bench:
+        bench.bash("touch *")
+        assert bench.changed() == {}
+        bench.bash(r"printf 'b\r\n' >> run.bat; echo hi > 'new one.ps1'")
+        assert bench.changed() == {"run.bat": "modified", "new one.ps1": "added"}
+        assert bench.patch().endswith(b" a\n+b\n")

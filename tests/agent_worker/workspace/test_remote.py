@@ -79,3 +79,11 @@ def test_a_missing_branch_is_named_beside_those_that_exist(remote, origin):
 def test_where_head_leads_nowhere_the_only_branch_is_the_default(remote, origin):
     git(origin, "symbolic-ref", "HEAD", "refs/heads/master")
     assert remote(origin).listing().default_branch == "trunk"
+
+
+def test_a_lock_left_by_a_crash_blocks_nothing(remote, origin, tmp_path):
+    mirror = Mirror(tmp_path / "mirror")
+    mirror.update(remote(origin), Stop())
+    (mirror.path / "refs/heads/trunk.lock").touch()
+    newer = commit(origin, {"new": ""})
+    assert mirror.update(remote(origin), Stop()).resolve("") == ("trunk", newer)

@@ -141,3 +141,14 @@ def test_a_wrong_setting_is_named(install):
     install.env["TREADLE_CONCURRENCY"] = "many"
     done = install.run("list")
     assert done.stderr.startswith("TREADLE_CONCURRENCY is not valid")
+
+
+def test_a_waiting_task_is_answered_from_the_terminal(cli, model, origin):
+    model.will([shell("touch one")], [shell("touch two")], [say("Done.")])
+    asked = cli.run("run", "--repo", str(origin), "--approvals", "untrusted", "Go", "--json")
+    task = json.loads(asked.stdout)
+    assert (asked.returncode, task["status"]) == (1, "waiting")
+    assert "Needs approval:\ntouch one" in asked.stderr
+    assert cli.json("approve", task["thread"])["status"] == "waiting"
+    assert cli.json("deny", task["thread"], "One is enough")["answer"] == "Done."
+    assert model.outputs()[-1].endswith("They said: One is enough")

@@ -1,11 +1,15 @@
+from decimal import Decimal
+
 import pytest
 
 from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import Refusal, say
 from tests.support import free_port
 from tests.support.model import API_KEY
-from webapp.providers.endpoint import clean_api_key, clean_base_url, clean_models
-from webapp.providers.models import Provider
+from tests.support.threads import causes
+from webapp.providers.actions import import_from_environment
+from webapp.providers.cleaning import clean_api_key, clean_base_url, clean_models
+from webapp.providers.models import Provider, offered_models
 
 
 @pytest.mark.parametrize(
@@ -87,3 +91,57 @@ def test_removing_a_provider_forgets_its_key_and_keeps_its_tasks(client, owner, 
     assert Provider.objects.get().api_key == ""
     assert client.get(thread.get_absolute_url()).status_code == 200
     assert "no longer offered" in client.post(f"/tasks/{thread.pk}/message/", {"prompt": "x"}).text
+
+
+def test_one_commands_key_does_not_replace_the_servers(team, model, settings):
+    def imported(source, key):
+        update = {"openai_base_url": model.url, "openai_api_key": key, "model": "m"}
+        settings.CONFIG = settings.CONFIG.model_copy(update=update | {"context_window": 9000})
+        return import_from_environment(team, source)
+
+    servers = imported(Provider.Source.ENVIRONMENT, API_KEY)
+    assert imported(Provider.Source.COMMAND, API_KEY) == servers
+    assert imported(Provider.Source.COMMAND, "sk-typo").provider.api_key == "sk-typo"
+    [offered] = offered_models(team)
+    assert (offered.provider.api_key, offered.window) == (API_KEY, 9000)
+
+
+def test_extra_headers_and_parameters_are_sent_and_headers_never_shown(client, owner, model):
+    client.force_login(owner)
+    form = {"base_url": model.url, "api_key": API_KEY, "models": "m", "query": "?api-version=1"}
+    client.post("/providers/new/", form | {"headers": 'X-Org: "hidden-value"\r\n\r\n'})
+    address = f"/providers/{Provider.objects.get().pk}/"
+    page = client.get(address).text
+    assert "X-Org: (stored)" in page
+    assert "hidden-value" not in page
+    model.will([say("OK")])
+    assert "It works" in client.post(f"{address}test/", form | {"headers": "X-Org: (stored)"}).text
+    path, headers = model.last_head
+    assert (path, headers["X-Org"]) == ("/v1/responses?api-version=1", "hidden-value")
+
+
+def test_a_models_settings_reach_its_requests(
+    client, owner, provider, model, start, work, follow_up
+):
+    model.will([say("One.")], [say("Two.")], [say("Three.")])
+    thread = work(start())
+    client.force_login(owner)
+    address = f"/providers/{provider.pk}/models/{thread.model_id}/"
+    assert (
+        "within its window"
+        in client.post(address, {"context_window": "8k", "compact_at": "9k"}).text
+    )
+    form = {"context_window": "200,000", "reasoning_effort": "high"}
+    client.post(address, form | {"input_price": "2", "cached_price": "0.2", "output_price": "8"})
+    thread = follow_up(thread)
+    assert model.requests[-1]["reasoning"]["effort"] == "high"
+    assert (thread.model.window, thread.model.compaction_limit) == (200_000, 180_000)
+    assert thread.model.cost(1_000_000, 500_000, 1000) == Decimal("1.108")
+    assert thread.cost > 0
+    client.post(address, form | {"base_instructions": "Be a pirate."})
+    assert causes(follow_up(thread)) == [
+        "first",
+        "reasoning effort changed",
+        "instructions changed",
+    ]
+    assert model.requests[-1]["instructions"] == "Be a pirate."

@@ -9,6 +9,7 @@ from webapp.threads import record, transcript
 from webapp.threads.models import Thread
 from webapp.threads.templatetags.text import markdown
 
+RULES = {"mode": "workspace-write", "policy": "never"}
 ATTACK = "<img src=x onerror=alert(1)>"
 
 
@@ -28,7 +29,15 @@ def addresses(start, repository, provider):
 
 
 def test_nobody_outside_the_team_reaches_anything_of_it(client, addresses, outsider):
-    for address in [*addresses, "/", "/settings/", "/first-run/", "/sample/"]:
+    for address in [
+        *addresses,
+        "/",
+        "/tasks/",
+        "/accounts/team/",
+        "/settings/",
+        "/first-run/",
+        "/sample/",
+    ]:
         assert client.post(address).url.startswith(reverse("account_login")), address
     client.force_login(outsider)
     for address in addresses:
@@ -38,7 +47,7 @@ def test_nobody_outside_the_team_reaches_anything_of_it(client, addresses, outsi
 
 def test_a_viewer_reads_and_changes_nothing(client, addresses, viewer):
     client.force_login(viewer)
-    for address in [*addresses, "/sample/"]:
+    for address in [*addresses, "/sample/", "/tasks/", "/accounts/team/"]:
         assert client.post(address, {"prompt": "x"}).status_code in (403, 405), address
     assert "Follow-up" not in client.get(Thread.objects.get().get_absolute_url()).text
 
@@ -48,17 +57,19 @@ def test_another_teams_model_and_repository_cannot_be_chosen(
 ):
     client.force_login(outsider)
     client.post(
-        "/", {"prompt": "x", "repository": repository.pk, "model": provider.models.first().pk}
+        "/tasks/",
+        RULES | {"prompt": "x", "repository": repository.pk, "model": provider.models.first().pk},
     )
     assert not Thread.objects.exists()
 
 
-def test_a_wrong_branch_is_refused_and_the_prompt_kept(client, member, repository, provider):
+def test_a_wrong_branch_is_refused(client, member, repository, provider):
     client.force_login(member)
     form = {"repository": repository.pk, "model": provider.models.first().pk}
-    page = client.post("/", form | {"prompt": "A long thought", "branch": "--upload-pack=x"}).text
+    page = client.post(
+        "/tasks/", RULES | form | {"prompt": "A long thought", "branch": "--upload-pack=x"}
+    ).text
     assert "has no branch named" in page
-    assert "A long thought</textarea>" in page
     assert not Thread.objects.exists()
 
 

@@ -65,3 +65,16 @@ def test_a_socket_resumes_from_its_cursor_and_ends_with_the_membership(connect, 
             assert await receive() == FORBIDDEN
 
     listen()
+
+
+def test_a_socket_ends_when_its_session_does(connect, client, start, member):
+    thread = start()
+
+    @async_to_sync
+    async def listen():
+        async with connect(member, f"/ws/tasks/{thread.pk}/") as receive:
+            await receive()
+            await client.alogout()
+            assert await receive() == FORBIDDEN
+
+    listen()

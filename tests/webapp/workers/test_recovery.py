@@ -6,7 +6,9 @@ from django.utils import timezone
 
 from agent_worker.events import Notice
 from agent_worker.scripted.replies import say, shell
+from tests.support import eventually
 from tests.support.git import commit, git
+from tests.support.threads import events, in_background
 from webapp.threads import actions
 from webapp.threads.models import Thread
 from webapp.workers.journal import DatabaseJournal
@@ -85,3 +87,20 @@ def test_another_host_goes_on_after_the_remote_has_lost_the_base(
     assert model.outputs()[-1].endswith('2\nprint("hello")\n')
     assert "rebuilt from a checkpoint" in model.texts("developer")[-1]
     assert thread.patch().endswith(b"+1\n+2\n")
+
+
+def test_a_stop_after_a_crash_still_records_the_work(owner, model, start, work, settings):
+    model.will([shell("echo kept > work; sleep 600")])
+    thread = start()
+    worker = in_background(thread)
+    eventually(
+        lambda: [p for p in settings.CONFIG.home.glob("workspaces/*/*/work/work") if p.read_text()]
+    )
+    expire()
+    worker.join()
+    actions.stop_turn(owner, thread)
+    Sweeper().sweep()
+    thread = work(thread)
+    assert thread.status == "cancelled"
+    assert thread.patch().endswith(b"+kept\n")
+    assert events(thread, "call_finished")[0].outcome == "interrupted"

@@ -1,32 +1,16 @@
 import json
-import threading
 
 import pytest
-from django.db import connection
 
 from agent_worker.scripted.replies import Events, Refusal, call, say, shell, stream, think
 from tests.support import eventually
 from tests.support.git import commit, git
 from tests.support.model import API_KEY, Held
+from tests.support.threads import error, events, in_background, meanwhile
 from webapp.repos.actions import configure_repository
 from webapp.threads import actions
 from webapp.threads.models import Step
 from webapp.threads.record import read_events
-from webapp.workers.tasks import run_turn
-
-
-def error(thread):
-    return thread.key.text(thread.turn.sealed_error)
-
-
-def kinds(thread):
-    return [event.type for _, event in read_events(thread, 0)]
-
-
-def in_background(thread):
-    worker = threading.Thread(target=run_turn, args=(str(thread.pk),))
-    worker.start()
-    return worker
 
 
 def test_the_prompt_comes_in_codexs_order(owner, repository, origin, model, start, work):
@@ -106,7 +90,7 @@ def test_rejected_reasoning_is_left_out_once(model, start, work):
     assert thread.status == "failed"
     assert [window.cause for window in thread.windows.all()] == [
         "first",
-        "reasoning items rejected",
+        "earlier reasoning rejected",
     ]
 
 
@@ -145,7 +129,9 @@ def test_without_a_sandbox_nothing_runs(model, start, work, monkeypatch):
 
 
 def test_a_stop_during_a_command_leaves_a_usable_history(owner, model, start, work, settings):
-    model.will([shell("touch begun; sleep 600"), shell("touch never")], [say("Fine.")])
+    model.will(
+        [shell("touch begun; sleep 600"), call("apply_patch", input="never")], [say("Fine.")]
+    )
     thread = start()
     worker = in_background(thread)
     eventually(lambda: list(settings.CONFIG.home.glob("workspaces/*/*/work/begun")))
@@ -156,7 +142,7 @@ def test_a_stop_during_a_command_leaves_a_usable_history(owner, model, start, wo
     actions.send_message(owner, thread, "Go on")
     assert work(thread).status == "completed"
     assert [text.split()[0] for text in model.outputs()] == ["Stopped", "Not"]
-    assert "The user stopped" in model.texts("developer")[-1]
+    assert "was stopped" in model.texts("developer")[-1]
 
 
 def test_a_stop_during_an_answer_keeps_what_was_shown(owner, model, start):
@@ -176,19 +162,14 @@ def test_a_stop_in_the_queue_runs_nothing(owner, model, start, work):
     thread = start()
     actions.stop_turn(owner, thread)
     assert work(thread).status == "cancelled"
-    assert kinds(thread) == ["user_message", "turn_ended"]
+    assert [event.type for _, event in read_events(thread, 0)] == ["user_message", "turn_ended"]
 
 
 def test_a_message_during_a_turn_is_read_at_the_next_step(owner, model, start, work):
     thread = start()
 
     def interject(answer, text):
-        def step(request):
-            actions.send_message(owner, thread, text)
-            connection.close()
-            return answer
-
-        return step
+        return meanwhile(lambda: actions.send_message(owner, thread, text), answer)
 
     model.will(interject([shell("true")], "Also A"), interject([say("A.")], "Also B"), [say("B.")])
     thread = work(thread)
@@ -213,3 +194,21 @@ def test_nothing_of_a_thread_is_stored_in_the_clear(model, start, work, settings
     for path in stored:
         assert marker.encode() not in path.read_bytes()
         assert API_KEY.encode() not in path.read_bytes()
+
+
+def test_calls_of_one_reply_run_together_and_are_stored_in_order(model, start, work):
+    first = shell("until [ -e /tmp/second ]; do sleep 0.01; done; echo first > made; echo 1")
+    patch = "*** Begin Patch\n*** Update File: made\n-first\n+patched\n*** End Patch"
+    calls = [first, shell("touch /tmp/second; echo 2"), call("apply_patch", input=patch)]
+    model.will([*calls, shell("cat made")], [say("Done.")])
+    work(start())
+    assert [text.split()[-1] for text in model.outputs()] == ["1", "2", "made", "patched"]
+
+
+def test_a_repository_says_what_its_checkout_lacks(origin, model, start, work):
+    commit(origin, {".gitmodules": "[submodule]\n", ".gitattributes": "*.psd filter=lfs\n"})
+    model.will([say("Done.")])
+    [notice] = events(work(start()), "notice")
+    assert "Submodules" in notice.text
+    assert "LFS" in notice.text
+    assert notice.text in model.texts("developer")[-1]

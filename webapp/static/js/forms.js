@@ -1,11 +1,5 @@
 // What all forms share.
 
-document.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-    event.target.closest(".composer")?.requestSubmit();
-  }
-});
-
 // A second click while the server works must not start a second task.
 document.addEventListener("submit", (event) => {
   const form = event.target;
@@ -17,4 +11,11 @@ document.addEventListener("submit", (event) => {
 
 addEventListener("pageshow", () => {
   for (const form of document.forms) form.classList.remove("busy");
+});
+
+// Choosing a kind of provider fills in its usual address.
+document.getElementById("id_dialect")?.addEventListener("change", ({ target }) => {
+  const presets = JSON.parse(document.getElementById("presets").textContent);
+  const address = target.form.elements.base_url;
+  if (Object.values(presets).includes(address.value)) address.value = presets[target.value];
 });

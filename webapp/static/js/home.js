@@ -1,3 +1,4 @@
+import "./composer.js";
 import { listen } from "./socket.js";
 
 listen(

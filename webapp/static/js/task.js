@@ -1,5 +1,6 @@
 // Keeps the task page current. All HTML comes from the server, from the templates of a reload.
 
+import "./composer.js";
 import { listen } from "./socket.js";
 
 const byId = (id) => document.getElementById(id);
@@ -11,12 +12,28 @@ function place({ id, html }) {
   const earlier = byId(id);
   if (earlier) earlier.outerHTML = html.trim();
   else byId("transcript").insertAdjacentHTML("beforeend", html);
+  htmx.process(byId(id));
 }
 
-function replaceHead(html) {
-  const { tree } = byId("head").dataset;
-  byId("head").outerHTML = html.trim();
-  if (byId("head").dataset.tree !== tree) htmx.trigger("#changes", "refresh");
+// The head names the version of what each pane shows. A pane in view loads when that changes.
+function refreshPanes() {
+  for (const pane of task.querySelectorAll(".pane")) {
+    const version = byId("head").dataset[pane.id];
+    if (pane.offsetParent && pane.dataset.version !== version) {
+      pane.dataset.version = version;
+      htmx.trigger(pane, "refresh");
+    }
+  }
+}
+
+function warnOfSwitch() {
+  const choice = byId("follow-up")?.elements.model?.selectedOptions[0];
+  if (!choice) return;
+  const { model, tokens } = byId("head").dataset;
+  const cost = (tokens * choice.dataset.price) / 1e6;
+  const price = cost >= 0.005 ? `, for about $${cost.toFixed(2)}` : "";
+  byId("switch").hidden = choice.value === model || tokens === "0";
+  byId("switch").textContent = `${choice.text} will read all ${Number(tokens).toLocaleString("en")} tokens anew, uncached${price}.`;
 }
 
 listen(
@@ -25,28 +42,24 @@ listen(
     const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
     update.entries?.forEach(place);
     if (update.after) task.dataset.after = update.after;
-    if (update.head) replaceHead(update.head);
+    if (update.head) {
+      byId("head").outerHTML = update.head.trim();
+      refreshPanes();
+      warnOfSwitch();
+    }
     if ("live" in update) byId("live").innerHTML = update.live;
     if (following && Object.keys(update).length) scrollToEnd();
   },
 );
 scrollToEnd();
+addEventListener("DOMContentLoaded", refreshPanes); // By then htmx has read the page.
 
 for (const tab of task.querySelectorAll("[data-show]")) {
-  tab.addEventListener("click", () => (task.dataset.pane = tab.dataset.show));
+  tab.addEventListener("click", () => {
+    task.dataset.pane = tab.dataset.show;
+    refreshPanes();
+  });
 }
-
-// The text stays in the box until the server has taken it.
-byId("follow-up")?.addEventListener("htmx:afterRequest", ({ currentTarget: form, detail }) => {
-  const { status, responseText } = detail.xhr;
-  const reasons = {
-    0: "Treadle cannot be reached. Try again.",
-    401: "You are signed out. Copy your text and reload.",
-    422: responseText,
-  };
-  byId("refusal").hidden = status === 204;
-  byId("refusal").textContent = reasons[status] ?? "That was refused. Copy your text and reload.";
-  if (status !== 204) return;
-  if (detail.requestConfig.elt === form) form.elements.prompt.value = "";
-  scrollToEnd();
-});
+addEventListener("resize", refreshPanes);
+byId("follow-up")?.addEventListener("change", warnOfSwitch);
+byId("follow-up")?.addEventListener("htmx:afterRequest", scrollToEnd);

@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 from markdown_it import MarkdownIt
 
+from webapp.threads import wording
 from webapp.threads.highlight import highlight_lines, lexer_for_language
 
 register = template.Library()
@@ -76,3 +77,12 @@ def compact(number: int) -> str:
     if number < 1000:
         return str(number)
     return f"{number / 1000:.1f}k" if number < 999_950 else f"{number / 1e6:.1f}M"
+
+
+@register.filter
+def visible(text: str) -> str:
+    """Spells out the characters with which a command could look like another."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+register.filter(wording.dollars)

@@ -1,21 +1,14 @@
 """A provider's address, key and models, read as people type or paste them."""
 
 import re
-from dataclasses import dataclass, field
 
 import httpx
 
 from agent_worker.errors import TreadleError
 from agent_worker.responses.client import LOOPBACK
+from agent_worker.responses.dialects import DIALECTS
 
-OPENAI = "https://api.openai.com/v1"
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    base_url: str
-    api_key: str = field(repr=False)
-    models: list[str]
+OPENAI = DIALECTS["openai"].base_url
 
 
 def _bare(text: str) -> str:

@@ -1,0 +1,137 @@
+"""Runs the calls of a reply: side by side where they can, and only with the leave they need."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import takewhile
+
+from agent_worker import items
+from agent_worker.conversation import Conversation
+from agent_worker.events import Approval, CallStarted, Live
+from agent_worker.history import Window
+from agent_worker.journal import Inbox, Journal
+from agent_worker.limits import Repeats
+from agent_worker.sandbox.protocol import Rights
+from agent_worker.tools import Result, Tool, Toolbox
+
+MAX_AT_ONCE = 8
+
+INTERRUPTED = (
+    "Interrupted: the worker stopped while this call was running. It may have taken effect in "
+    "part or in full, so look before you repeat it."
+)
+NOT_RUN = "Not run: the turn was stopped before this call began."
+OVERTAKEN = "Not run: it needs approval, and the user has sent a message instead. Read that first."
+DENIED = "Not run: the user denied it. Do not try to get the same effect in another way."
+RELAUNCHED = "The sandbox was started anew for this call, so background processes have ended.\n"
+
+
+class Waiting(Exception):
+    """The turn cannot go on until a person has answered."""
+
+    def __init__(self, question: Approval) -> None:
+        super().__init__(question.key)
+        self.question = question
+
+
+class Calls:
+    def __init__(self, conversation: Conversation, tools: Toolbox, inbox: Inbox) -> None:
+        self._talk = conversation
+        self._journal: Journal = conversation.journal
+        self._tools = tools
+        self._around = tools.around
+        self._inbox = inbox
+        self._repeats = Repeats()
+        self._live: dict[int, str] = {}
+        self._images: list[bytes] = []
+
+    @property
+    def _window(self) -> Window:
+        return self._talk.window
+
+    def close(self, *, unstarted_too: bool) -> None:
+        """Give outputs to calls that will not run, since providers refuse a call without one."""
+        for position in list(self._window.open_calls):
+            if position in self._window.started:
+                self._finish(position, Result(INTERRUPTED, "interrupted"))
+            elif unstarted_too:
+                self._finish(position, Result(NOT_RUN, "interrupted"))
+
+    def run(self) -> None:
+        """All open calls. Raises Waiting at one that needs a person, leaving it unstarted."""
+        while self._window.open_calls and not self._around.stop.requested:
+            self._around.follow(self._inbox.rules())
+            tools = {p: self._tools.parse(call) for p, call in self._window.open_calls.items()}
+            position, first = next(iter(tools.items()))
+            if question := first.question(self._key(position), self._around.rules):
+                self._run_if_allowed(position, first, question)
+            else:
+                together = dict(takewhile(self._can_join, list(tools.items())[:MAX_AT_ONCE]))
+                self._run(together or {position: first})
+        self.close(unstarted_too=True)
+        if self._images:
+            self._talk.add(
+                [items.message("user", "What your tools returned:", images=self._images)]
+            )
+            self._images = []
+        self._repeats.check()
+
+    def _can_join(self, entry: tuple[int, Tool]) -> bool:
+        return entry[1].parallel and not entry[1].question("", self._around.rules)
+
+    def _run_if_allowed(self, position: int, tool: Tool, question: Approval) -> None:
+        answer = self._inbox.decided(question.key)
+        if answer is None and not any(not each.compact for each in self._inbox.unread()):
+            raise Waiting(question)
+        if answer is None or answer.decision == "withdrawn":
+            self._finish(position, Result(OVERTAKEN, "interrupted"))
+        elif answer.decision == "denied":
+            said = f" They said: {answer.message}" if answer.message else ""
+            self._finish(position, Result(DENIED + said, "interrupted"))
+        else:
+            usual, sandbox = self._around.rules.rights, self._around.sandbox
+            granted = Rights(usual.write or answer.write, usual.hosts | set(answer.hosts))
+            try:
+                self._run({position: tool}, RELAUNCHED if sandbox.set_rights(granted) else "")
+            finally:
+                sandbox.set_rights(usual)
+
+    def _run(self, tools: dict[int, Tool], remark: str = "") -> None:
+        self._journal.start_calls(self._window, {p: self._started(p) for p in tools})
+        self._window.started.update(tools)
+        jobs = [partial(self._tools.run, tool, partial(self._show, p)) for p, tool in tools.items()]
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            results = pool.map(lambda job: job(), jobs) if jobs[1:] else [jobs[0]()]
+            # Stored in the order of the calls, whichever ends first.
+            for position, result in zip(tools, results, strict=True):
+                warning = self._repeats.note(self._window.open_calls[position], result)
+                result.preface = remark + warning + result.preface
+                self._finish(position, result)
+
+    def _finish(self, position: int, result: Result) -> None:
+        event = result.event(self._started(position))
+        images = result.images
+        if images:
+            event.image = self._journal.keep_image(images[0])
+        if not self._talk.dialect.images_in_outputs:
+            self._images += images
+            images = []
+        tag = items.PLAN if result.plan else ""
+        output = items.output(self._window.open_calls[position], result.for_model(), tag, images)
+        self._journal.finish_call(self._window, output, event)
+        self._window.extend([output])
+        self._live.pop(position, None)
+        if self._live:
+            self._show(position, "")
+
+    def _show(self, position: int, text: str) -> None:
+        if text:
+            self._live[position] = text
+        self._journal.show([Live("output", each) for _, each in sorted(self._live.copy().items())])
+
+    def _started(self, position: int) -> CallStarted:
+        call = self._window.open_calls[position]
+        title = self._tools.parse(call).title()
+        return CallStarted(key=self._key(position), tool=call.name, title=title)
+
+    def _key(self, position: int) -> str:
+        return f"{self._window.number}-{position}"

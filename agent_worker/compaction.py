@@ -1,0 +1,204 @@
+"""Makes room in the window. The task itself comes through word for word."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from agent_worker import items
+from agent_worker.conversation import Conversation
+from agent_worker.errors import TreadleError
+from agent_worker.events import Compacted, Live
+from agent_worker.handoff import handoff, recap, shorten
+from agent_worker.history import Window
+from agent_worker.items import BYTES_PER_TOKEN, Compaction, Item, Message, Output
+from agent_worker.prompt import prompt_text
+from agent_worker.responses.errors import (
+    ContextOverflow,
+    FieldRejected,
+    ImageRejected,
+    ProviderError,
+    ReasoningRejected,
+)
+from agent_worker.responses.stream import Reply, Show
+from agent_worker.translation import portable, without_images
+
+ANSWER_TOKENS = 8192
+EARLIER_REQUEST_TOKENS = 20_000
+# So many compactions in a row, each with at most one step before it, is no progress.
+MAX_IN_A_ROW = 4
+
+_NOT_FOR_COMPACT = ("store", "stream", "include", "tool_choice", "parallel_tool_calls")
+_NOT_FOR_SUMMARY = ("tools", "tool_choice", "parallel_tool_calls")
+
+
+class WindowTooSmall(TreadleError):
+    pass
+
+
+def default_limit(window: int) -> int:
+    """90% of the context window, or less where the answer needs the room."""
+    return min(window * 9 // 10, window - min(ANSWER_TOKENS, window // 4))
+
+
+class Compactor:
+    def __init__(self, conversation: Conversation, limit: int) -> None:
+        self._talk = conversation
+        self._limit = limit
+        self._remote = conversation.dialect.remote_compaction
+        self._in_a_row = 0
+        self._steps_then = -2
+
+    def due(self, adding: Sequence[Item]) -> bool:
+        return self._talk.window.tokens + sum(item.tokens() for item in adding) >= self._limit
+
+    def compact(self, context: Sequence[Item], adding: Sequence[Item] = ()) -> None:
+        """`context` opens the new window, and `adding` is about to follow in it."""
+        fixed = self._talk.draft([*self._assemble(context, [], 0), *adding]).tokens
+        room = (self._limit - fixed) // 2
+        if room < self._limit // 10:
+            raise self._too_small(f"its instructions and the request alone take about {fixed:,}")
+        self._talk.journal.show([Live("waiting", "Compacting the conversation")])
+        summary, blobs = "", self._ask_provider(room) if self._remote else []
+        if not blobs:
+            summary = shorten(self._summarise(), room * BYTES_PER_TOKEN * 3 // 4)
+        memory = blobs or handoff(summary)
+        history = self._assemble(context, memory, room - sum(item.tokens() for item in memory))
+        self._open("remote" if blobs else "local", history, summary)
+
+    def compact_to_go_on(self, context: Sequence[Item], adding: Sequence[Item] = ()) -> None:
+        """As `compact`, but it gives up where compacting has become all that the turn does."""
+        crowded = self._talk.budget.steps - self._steps_then <= 1
+        self._in_a_row = self._in_a_row + 1 if crowded else 1
+        if self._in_a_row > MAX_IN_A_ROW:
+            raise self._too_small("it is full again after every step")
+        self.compact(context, adding)
+        self._steps_then = self._talk.budget.steps
+
+    def honour_streamed(self, context: Sequence[Item]) -> None:
+        """A compaction item in a reply stands for all that came before it."""
+        window = self._talk.window
+        if (position := window.streamed_compaction) is None:
+            return
+        blob = window.items[position].tagged(items.HANDOFF)
+        # Calls of the same reply that came before it still have their outputs after it.
+        calls = Window(0, window.setup, window.items[:position]).open_calls.values()
+        after = [*portable(calls), *window.items[position + 1 :]]
+        after = [item for item in after if item.tag != items.REQUEST]
+        history = self._assemble(context, [blob, *after], self._limit // 10)
+        self._open("streamed", history, "")
+
+    def _assemble(self, context: Sequence[Item], memory: list[Item], room: int) -> list[Item]:
+        window = self._talk.window
+        plan = [] if any(item.tag == items.PLAN for item in memory) else portable(window.plan)
+        note = items.message("developer", prompt_text("compacted"))
+        return [
+            *context,
+            *_earlier_requests(window, room),
+            *memory,
+            *plan,
+            note,
+            *window.open_requests,
+        ]
+
+    def _open(
+        self, method: Literal["remote", "local", "streamed"], history: list[Item], summary: str
+    ) -> None:
+        old = self._talk.window
+        earlier = sum(item.tag == items.EARLIER_REQUEST for item in history)
+        kept = {
+            "the instructions and permissions": True,
+            "the active request": old.open_requests,
+            "the plan": old.plan,
+            f"{earlier} earlier request{'s' * (earlier != 1)}": earlier,
+        }
+        event = Compacted(
+            method=method,
+            tokens_before=old.tokens,
+            tokens_after=self._talk.draft(history).tokens,
+            kept=[words for words, present in kept.items() if present],
+            summary=summary,
+        )
+        self._talk.reopen(old.setup, history, "compaction", [event])
+
+    def _ask_provider(self, room: int) -> list[Item]:
+        """Its compaction item, or nothing, in which case it is not asked again in this claim."""
+        try:
+            reply = self._send(self._talk.model.compact, _NOT_FOR_COMPACT, self._talk.window.items)
+        except ProviderError as error:
+            self._remote = isinstance(error, ContextOverflow)
+            return []
+        blobs: list[Item] = [
+            item.tagged(items.HANDOFF) for item in reply.items if isinstance(item, Compaction)
+        ]
+        # The provider's own count of what it wrote, since encryption makes the item larger.
+        size = reply.usage.output_tokens if reply.usage else sum(item.tokens() for item in blobs)
+        self._remote = bool(blobs) and size <= room
+        return blobs if self._remote else []
+
+    def _summarise(self) -> str:
+        history, plain = self._talk.window.items, False
+        question = items.message("user", prompt_text("summarise"))
+        while True:
+            try:
+                reply = self._send(self._talk.model.respond, _NOT_FOR_SUMMARY, [*history, question])
+                said = "\n\n".join(item.text for item in reply.items if isinstance(item, Message))
+                return said.strip() or recap(self._talk.journal.recent_events())
+            except ContextOverflow:
+                fewer = trim(history)
+            except (ReasoningRejected, ImageRejected, FieldRejected):
+                fewer = history if plain else [without_images(i) for i in portable(history, list)]
+                plain = True
+            if fewer == history:
+                return recap(self._talk.journal.recent_events())
+            history = fewer
+
+    def _send(
+        self, post: Callable[[bytes, Show], Reply], without: Sequence[str], history: Sequence[Item]
+    ) -> Reply:
+        asked = self._talk.draft(history, self._talk.window.setup.without(*without))
+        reply = post(asked.request(), self._show_waits)
+        self._talk.journal.add_step(self._talk.window, self._talk.account(reply, asked), [], [])
+        return reply
+
+    def _show_waits(self, live: Sequence[Live]) -> None:
+        waits = [each for each in live if each.kind == "waiting"]
+        self._talk.journal.show([Live("waiting", "Compacting the conversation"), *waits])
+
+    def _too_small(self, why: str) -> WindowTooSmall:
+        return WindowTooSmall(
+            f"The model's context window is too small to go on in: it is compacted at "
+            f"{self._limit:,} tokens, and {why}. Raise the model's window in Settings or in "
+            "TREADLE_CONTEXT_WINDOW, or choose a larger model; then retry."
+        )
+
+
+def trim(history: Sequence[Item]) -> list[Item]:
+    """Without the oldest quarter of the model's own steps, each whole with its outputs."""
+    steps: list[list[int]] = []
+    for position, item in enumerate(history):
+        ours = isinstance(item, Message) and item.role != "assistant"
+        if ours or item.tag == items.HANDOFF:
+            continue
+        before = history[position - 1]
+        follows = steps and steps[-1][-1] == position - 1
+        if not follows or (isinstance(before, Output) and not isinstance(item, Output)):
+            steps.append([])
+        steps[-1].append(position)
+    dropped: set[int] = set()
+    to_drop = sum(history[position].tokens() for step in steps for position in step) / 4
+    for step in steps:
+        if to_drop > 0:
+            dropped.update(step)
+            to_drop -= sum(history[position].tokens() for position in step)
+    return [item for position, item in enumerate(history) if position not in dropped]
+
+
+def _earlier_requests(window: Window, room: int) -> list[Item]:
+    """The newest that fit, oldest first. The one at the edge loses its middle."""
+    asked = [i for i in window.items if i.tag in (items.REQUEST, items.EARLIER_REQUEST)]
+    room, kept = min(room, EARLIER_REQUEST_TOKENS), list[Item]()
+    for item in reversed(asked[: len(asked) - len(window.open_requests)]):
+        if isinstance(item, Message) and room > 100:
+            text = shorten(item.text, room * BYTES_PER_TOKEN)
+            kept.insert(0, items.message("user", text, items.EARLIER_REQUEST))
+            room -= kept[0].tokens()
+    return kept

@@ -1,0 +1,125 @@
+"""The exchange with the model: each change to the window is stored, and then made."""
+
+from collections.abc import Iterator, Sequence
+
+from agent_worker import items
+from agent_worker.events import AgentMessage, Event, Live, Notice, Thought, WebSearch
+from agent_worker.handoff import handoff, recap
+from agent_worker.history import Setup, Window
+from agent_worker.items import Call, Item, Message, Reasoning, WebSearchCall
+from agent_worker.journal import Incoming, Journal, Step
+from agent_worker.limits import Budget
+from agent_worker.responses import errors
+from agent_worker.responses.client import ModelClient
+from agent_worker.responses.dialects import Dialect
+from agent_worker.responses.stream import Reply, Usage
+from agent_worker.stop import Stopped
+from agent_worker.translation import for_dialect, portable, without_images
+
+
+class Conversation:
+    def __init__(
+        self, model: ModelClient, dialect: Dialect, journal: Journal, window: Window, budget: Budget
+    ) -> None:
+        self.model = model
+        self.dialect = dialect
+        self.journal = journal
+        self.window = window
+        self.budget = budget
+        self._live: Sequence[Live] = ()
+
+    def use(self, setup: Setup) -> None:
+        """Go on under this setup: in the same window, unless something in it has changed."""
+        old, history = self.window.setup, self.window.items
+        if self.window.number == 0:
+            self.reopen(setup, history, "first")
+        elif not setup.same_model(old):
+            stand_in = None if setup.origin == old.origin else self._recap
+            self.reopen(setup, portable(history, stand_in), "model changed")
+        elif cause := setup.change_from(old):
+            self.reopen(setup.without(*old.rejected), history, cause)
+
+    def draft(self, history: Sequence[Item], setup: Setup | None = None) -> Window:
+        """The next window, not yet opened."""
+        fitting = (for_dialect(item, self.dialect) for item in history)
+        return Window(self.window.number + 1, setup or self.window.setup, fitting)
+
+    def reopen(
+        self, setup: Setup, history: Sequence[Item], cause: str, events: Sequence[Event] = ()
+    ) -> None:
+        window = self.draft(history, setup)
+        self.journal.open_window(window, cause, events)
+        self.window = window
+
+    def add(self, new: Sequence[Item], read: Sequence[Incoming] = ()) -> None:
+        if new or read:
+            fitting = [for_dialect(item, self.dialect) for item in new]
+            self.journal.add_input(self.window, fitting, read)
+            self.window.extend(fitting)
+
+    def step(self) -> None:
+        """Ask the model, and add its reply."""
+        reply = self._ask()
+        new = [for_dialect(item, self.dialect) for item in reply.items]
+        said = [index for index, item in enumerate(new) if isinstance(item, Message)]
+        if said and not any(isinstance(item, Call) for item in new):
+            new[said[-1]] = new[said[-1]].tagged(items.ANSWER)
+        step = self.account(reply, self.window)
+        self.journal.add_step(self.window, step, new, list(_events(new)))
+        self.window.measured(step.length, step.usage.input_tokens)
+        self.window.extend(new)
+
+    def account(self, reply: Reply, asked: Window) -> Step:
+        """Charge a reply to the turn. What the provider did not count is estimated."""
+        usage = reply.usage
+        if usage is None or not usage.input_tokens:
+            written = sum(item.tokens() for item in reply.items)
+            usage = Usage(input_tokens=asked.tokens, output_tokens=written)
+        self.budget.spend(usage)
+        return Step(len(self.window.items), usage, reply.seconds, asked is not self.window)
+
+    def _ask(self) -> Reply:
+        while True:
+            try:
+                return self.model.respond(self.window.request(), self._show)
+            except (Stopped, errors.ProviderError) as error:
+                if said := [each.text for each in self._live if each.kind == "agent_message"]:
+                    self.journal.add_events([AgentMessage(text=t, unfinished=True) for t in said])
+                if not self._leave_out(error):
+                    raise
+            finally:
+                self._live = ()
+
+    def _leave_out(self, error: Exception) -> bool:
+        """Open a window without what the provider has turned down, if there is any of that."""
+        setup, history = self.window.setup, self.window.items
+        if isinstance(error, errors.FieldRejected) and error.field in setup.sent():
+            self.reopen(setup.without(error.field), history, f"{error.field} rejected")
+            return True
+        if isinstance(error, errors.ReasoningRejected):
+            fewer, what = portable(history, self._recap), "earlier reasoning"
+        elif isinstance(error, errors.ImageRejected):
+            fewer, what = [without_images(item) for item in history], "images"
+        else:
+            return False
+        if fewer != history:
+            notice = Notice(text=f"The provider rejected the {what}, so the task goes on without.")
+            self.reopen(setup, fewer, f"{what} rejected", [notice])
+        return fewer != history
+
+    def _recap(self) -> list[Item]:
+        return handoff(recap(self.journal.recent_events()))
+
+    def _show(self, live: Sequence[Live]) -> None:
+        self._live = live
+        self.journal.show(live)
+
+
+def _events(reply: list[Item]) -> Iterator[Event]:
+    for item in reply:
+        if isinstance(item, Reasoning) and item.text.strip():
+            yield Thought(text=item.text)
+        elif isinstance(item, Message) and item.text.strip():
+            yield AgentMessage(text=item.text)
+        elif isinstance(item, WebSearchCall):
+            yield WebSearch(query=str(item.action.get("query") or item.action.get("url") or ""))

@@ -1,0 +1,25 @@
+"""Tools from MCP servers, through the official SDK."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from importlib import import_module
+
+from agent_worker.mcp.config import ServerConfig
+from agent_worker.sandbox.protocol import Sandbox
+from agent_worker.stop import Stop
+from agent_worker.tools import Offer
+
+_importer = ThreadPoolExecutor(1, "importer")
+
+
+def connect(
+    configs: Sequence[ServerConfig], sandbox: Sandbox, stop: Stop, cleanup: ExitStack
+) -> tuple[list[Offer], list[str]]:
+    """The servers' tools, and what went wrong with those that gave none."""
+    # The SDK takes seconds to import, which neither a task without servers nor a stop waits for.
+    stop.wait_for(_importer.submit(import_module, "agent_worker.mcp.tools"))
+    from agent_worker.mcp.servers import running
+    from agent_worker.mcp.tools import offers
+
+    return offers(cleanup.enter_context(running(configs, sandbox)), stop)

@@ -1,0 +1,168 @@
+"""The connections to a claim's MCP servers. The SDK is asynchronous, so they live on a thread."""
+
+import shlex
+import threading
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from anyio.abc import ObjectSendStream
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from anyio.to_thread import run_sync
+from mcp import Client, types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from agent_worker.items import Json
+from agent_worker.mcp.config import ServerConfig
+from agent_worker.responses.client import LOOPBACK, tls_context
+from agent_worker.sandbox.protocol import Command, Pipe, Sandbox
+
+MAX_MESSAGE_BYTES = 16 * 1024**2
+MAX_TOOLS = 100
+
+
+class ServerFailed(Exception):
+    pass
+
+
+class Server:
+    def __init__(self, config: ServerConfig, sandbox: Sandbox, portal: BlockingPortal) -> None:
+        self.config = config
+        self._sandbox = sandbox
+        self._portal = portal
+        self._log = f"/tmp/mcp-{config.name}.log"
+        self._lock = threading.Lock()
+        self._client: Client | None = None
+        self._connecting: Future[list[types.Tool]] = Future()
+        self._connection: Future[None] | None = None
+
+    def connect(self) -> Future[list[types.Tool]]:
+        """Its tools. A connection that has ended, as with a new sandbox, is made again."""
+        with self._lock:
+            if self._connection is None or self._connection.done():
+                self._connecting = Future()
+                self._connection = self._portal.start_task_soon(self._hold, self._connecting)
+            return self._connecting
+
+    def call(self, tool: str, arguments: Json) -> Future[types.CallToolResult]:
+        return self._portal.start_task_soon(self._call, tool, arguments)
+
+    def last_words(self) -> str:
+        if not self.config.command:
+            return ""
+        read = Command(["sh", "-c", 'tail -c 300 "$0" 2>/dev/null', self._log], 5)
+        return " ".join(self._sandbox.run(read).head.decode(errors="replace").split())
+
+    async def _hold(self, listed: Future[list[types.Tool]]) -> None:
+        why = f"it did not start within {self.config.start_seconds:g} s"
+        with anyio.move_on_after(self.config.start_seconds) as scope:
+            try:
+                async with Client(self._transport(scope)) as self._client:
+                    tools = await _list_tools(self._client)
+                    scope.deadline = float("inf")
+                    listed.set_result(tools)
+                    await anyio.sleep_forever()
+            except Exception as error:
+                why = _describe(error)
+        if not listed.done():
+            listed.set_exception(ServerFailed(why))
+
+    async def _call(self, tool: str, arguments: Json) -> types.CallToolResult:
+        assert self._client is not None
+        try:
+            with anyio.fail_after(self.config.call_seconds):
+                return await self._client.call_tool(tool, arguments)
+        except TimeoutError:
+            raise ServerFailed(f"it did not answer within {self.config.call_seconds:g} s") from None
+        except Exception as error:
+            raise ServerFailed(_describe(error)) from None
+
+    def _transport(self, scope: anyio.CancelScope) -> AbstractAsyncContextManager[Any]:
+        if not self.config.command:
+            return _http(self.config)
+        script = f"exec 2>{shlex.quote(self._log)}\n{self.config.command}"
+        return _stdio(self._sandbox.serve(["bash", "-c", script], self.config.values), scope)
+
+
+@contextmanager
+def running(configs: Sequence[ServerConfig], sandbox: Sandbox) -> Iterator[list[Server]]:
+    with start_blocking_portal() as portal:
+        try:
+            yield [Server(config, sandbox, portal) for config in configs]
+        finally:
+            portal.call(portal.stop, True)
+
+
+async def _list_tools(client: Client) -> list[types.Tool]:
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor and len(tools) < MAX_TOOLS:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    return tools[:MAX_TOOLS]
+
+
+@asynccontextmanager
+async def _http(config: ServerConfig) -> AsyncIterator[Any]:
+    client = httpx2.AsyncClient(
+        headers=config.values,
+        timeout=httpx2.Timeout(config.call_seconds + 5, connect=config.start_seconds),
+        verify=tls_context(),
+        trust_env=httpx2.URL(config.url).host not in LOOPBACK,
+    )
+    # No parting request: a dead server would hold up a stop for seconds.
+    transport = streamable_http_client(config.url, http_client=client, terminate_on_close=False)
+    async with client, transport as streams:
+        yield streams
+
+
+@asynccontextmanager
+async def _stdio(pipe: Pipe, connection: anyio.CancelScope) -> AsyncIterator[Any]:
+    """The SDK's own would start the server on the host. This one talks to it in the sandbox."""
+    received, read = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    write, to_send = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def send() -> None:
+        with suppress(OSError):
+            async for each in to_send:
+                line = each.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
+                await run_sync(pipe.sendall, line.encode(), abandon_on_cancel=True)
+
+    async def receive() -> None:
+        with received, suppress(anyio.BrokenResourceError):
+            await _read_lines(pipe, received)
+        # A moment for open requests to fail with the SDK's own error.
+        connection.deadline = min(connection.deadline, anyio.current_time() + 0.1)
+
+    try:
+        with read, write, to_send:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(send)
+                tasks.start_soon(receive)
+                yield read, write
+                tasks.cancel_scope.cancel()
+    finally:
+        pipe.close()
+
+
+async def _read_lines(pipe: Pipe, into: ObjectSendStream[SessionMessage | Exception]) -> None:
+    rest = b""
+    while len(rest) < MAX_MESSAGE_BYTES:
+        data = await run_sync(pipe.recv, 1024**2, abandon_on_cancel=True)
+        if not data:
+            return
+        *lines, rest = (rest + data).split(b"\n")
+        for line in lines:
+            with suppress(ValidationError):  # Servers print banners.
+                await into.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line)))
+
+
+def _describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error)[:300] or type(error).__name__

@@ -1,0 +1,112 @@
+"""Offers the servers' tools to the model. A server that fails costs its own tools and no more."""
+
+import base64
+import hashlib
+import json
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from mcp import types
+from pydantic import ConfigDict, TypeAdapter
+
+from agent_worker import images
+from agent_worker.items import Json
+from agent_worker.mcp.servers import Server, ServerFailed
+from agent_worker.sandbox.protocol import Finished
+from agent_worker.stop import Stop, Stopped
+from agent_worker.tools.base import Offer, Result, ShowOutput, Surroundings, Tool, function
+from agent_worker.tools.output import bounded
+
+MAX_NAME = 64
+_ARGUMENTS = TypeAdapter(Json)
+
+
+class McpCall(Tool):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+    parallel = True
+
+    server: Server
+    tool: types.Tool
+    arguments: Json
+
+    def title(self) -> str:
+        arguments = json.dumps(self.arguments, ensure_ascii=False)
+        return f"{self.server.config.name}: {self.tool.name} {arguments}"
+
+    def needs_trust(self) -> str:
+        reads = self.tool.annotations and self.tool.annotations.read_only_hint
+        return "" if reads else f"the tool {tool_name(self.server.config.name, self.tool.name)}"
+
+    def run(self, around: Surroundings, show: ShowOutput) -> Result:
+        began, call = time.monotonic(), None
+        try:
+            around.stop.wait_for(self.server.connect())
+            call = self.server.call(self.tool.name, self.arguments)
+            result = _read(around.stop.wait_for(call))
+        except ServerFailed as error:
+            result = Result(f"The server {self.server.config.name} failed: {error}.", "failed")
+        except Stopped:
+            if call:
+                call.cancel()
+            result = Result("Stopped before it finished. It may have taken effect.", "interrupted")
+        result.output = bounded(Finished(0, "exited", 0, result.output.encode(), 0, b""), around)
+        result.seconds = time.monotonic() - began
+        return result
+
+
+def offers(servers: Sequence[Server], stop: Stop) -> tuple[list[Offer], list[str]]:
+    """The tools sorted by name, and what went wrong with the servers that gave none."""
+    found: dict[str, Offer] = {}
+    problems = []
+    for server, listing in [(server, server.connect()) for server in servers]:
+        try:
+            tools = stop.wait_for(listing)
+        except ServerFailed as error:
+            said = f" It said: {words}" if (words := server.last_words()) else ""
+            problems.append(f"The MCP server {server.config.name} is left out: {error}.{said}")
+            continue
+        for tool in sorted(tools, key=lambda each: each.name):
+            name = tool_name(server.config.name, tool.name)
+            name = _hashed(name, f"{server.config.name}/{tool.name}") if name in found else name
+            schema = {"type": "object", "properties": {}} | _in_order(tool.input_schema)
+            definition = function(name, (tool.description or "")[:2000], schema)
+            found[name] = Offer(definition, partial(_parse, server, tool))
+    return [found[name] for name in sorted(found)], problems
+
+
+def tool_name(server: str, tool: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool}")
+    return name if len(name) <= MAX_NAME else _hashed(name, f"{server}/{tool}")
+
+
+def _hashed(name: str, identity: str) -> str:
+    return f"{name[: MAX_NAME - 9]}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+
+def _in_order(schema: Json) -> Json:
+    """Servers written in some languages list keys in a new order each time."""
+    return dict(json.loads(json.dumps(schema, sort_keys=True)))
+
+
+def _parse(server: Server, tool: types.Tool, arguments: str) -> Tool:
+    return McpCall(server=server, tool=tool, arguments=_ARGUMENTS.validate_json(arguments))
+
+
+def _read(reply: types.CallToolResult) -> Result:
+    result, texts = Result("", "failed" if reply.is_error else "ok"), []
+    for part in reply.content:
+        if isinstance(part, types.TextContent):
+            texts.append(part.text)
+        elif isinstance(part, types.ImageContent):
+            with suppress(ValueError):
+                data = base64.b64decode(part.data)
+                result.images += [] if images.problem_with(data) else [data]
+        else:
+            texts.append(part.model_dump_json(exclude_none=True))
+    if not texts and reply.structured_content is not None:
+        texts.append(json.dumps(reply.structured_content, ensure_ascii=False))
+    result.output = "\n".join(texts)
+    return result

@@ -1,0 +1,111 @@
+"""The messages that tell the model its situation. A change supersedes one, and never edits it."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from xml.sax.saxutils import escape
+
+from agent_worker import items
+from agent_worker.errors import TreadleError
+from agent_worker.history import Window
+from agent_worker.items import Item, Message
+from agent_worker.journal import Incoming
+from agent_worker.prompt import prompt_text
+from agent_worker.prompt.project import MAX_LISTED, Project, read_project
+from agent_worker.rules import Rules
+from agent_worker.tools import Surroundings
+
+_WITHDRAWN = "What was given earlier under this heading no longer applies."
+
+
+class Briefing:
+    def __init__(self, around: Surroundings, branch: str, today: date, instructions: str) -> None:
+        self._around = around
+        self._branch = branch
+        self._today = today
+        self._instructions = instructions
+        self._rules: Rules | None = None
+        self._project = Project("", {}, True)
+        self._messages: dict[str, Item] = {}
+        self._empty: set[str] = set()
+
+    def context(self, rules: Rules) -> list[Item]:
+        """All that holds now, in the order in which a window opens."""
+        self._around.follow(rules)
+        if rules != self._rules or self._around.instructions_touched:
+            self._rules, self._around.instructions_touched = rules, False
+            self._project = read_project(self._around.sandbox, rules.folder)
+            if not self._project.folder_exists:
+                raise TreadleError(
+                    f"The repository has no folder {rules.folder!r}. "
+                    "Correct the working directory in the task's options, then retry."
+                )
+            self._write(rules)
+        return [item for topic, item in self._messages.items() if topic not in self._empty]
+
+    def news(self, window: Window) -> list[Item]:
+        """Those messages of the last `context` that the window lacks."""
+        return [
+            item
+            for topic, item in self._messages.items()
+            if _text(window.latest.get(topic)) != _text(item)
+            and (topic in window.latest or topic not in self._empty)
+        ]
+
+    def take_notices(self) -> list[Item]:
+        text, self._around.notices = " ".join(dict.fromkeys(self._around.notices)), []
+        return [items.message("developer", f"<notice>\n{text}\n</notice>")] if text else []
+
+    def requests(self, messages: Sequence[Incoming]) -> list[Item]:
+        """People's messages, each followed by the skills that it names as `$name`."""
+        made = []
+        for each in messages:
+            made.append(items.message("user", each.text, items.REQUEST, each.images))
+            for name, skill in self._project.skills.items():
+                if re.search(rf"(?<![\w$])\${re.escape(name)}(?![\w-])", each.text):
+                    body = f"<name>{name}</name>\n<path>{skill.path}</path>\n{skill.text}"
+                    text = self._around.masker.mask(f"<skill>\n{body}\n</skill>")
+                    made.append(items.message("user", text, items.REQUEST))
+        return made
+
+    def _write(self, rules: Rules) -> None:
+        cwd = self._around.cwd
+        environment = (
+            f"<cwd>{escape(cwd)}</cwd>\n<shell>bash</shell>\n<branch>{escape(self._branch)}</branch>"
+            f"\n<current_date>{self._today}</current_date>"
+        )
+        heading = f"# AGENTS.md instructions for {cwd}\n\n"
+        self._put("permissions", "permissions instructions", _permissions(rules))
+        self._put("instructions", "developer_instructions", self._instructions)
+        self._put("agents", "INSTRUCTIONS", self._project.agents_md, heading)
+        self._put("skills", "skills", _skills(self._project))
+        self._put("environment", "environment_context", environment)
+
+    def _put(self, topic: str, element: str, body: str, heading: str = "") -> None:
+        body = self._around.masker.mask(body.strip())
+        (self._empty.discard if body else self._empty.add)(topic)
+        text = f"{heading * bool(body)}<{element}>\n{body or _WITHDRAWN}\n</{element}>"
+        # What the repository says ranks with the user, never above.
+        ours = topic in ("permissions", "instructions")
+        self._messages[topic] = items.message("developer" if ours else "user", text, topic)
+
+
+def _text(item: Item | None) -> str:
+    return item.text if isinstance(item, Message) else ""
+
+
+def _permissions(rules: Rules) -> str:
+    network = "There is no network, so installing packages and fetching will fail."
+    if rules.hosts:
+        network = f"Through the proxy in HTTPS_PROXY you can reach only: {', '.join(rules.hosts)}."
+    network += " Servers that you start on localhost do work."
+    return "\n\n".join(
+        [prompt_text(f"mode-{rules.mode}"), network, prompt_text(f"policy-{rules.policy}")]
+    )
+
+
+def _skills(project: Project) -> str:
+    skills = list(project.skills.values())[:MAX_LISTED]
+    lines = [f"- {skill.name}: {skill.description} ({skill.path})" for skill in skills]
+    lead = "The repository has these skills. When one fits the task, read its file and follow it."
+    return "\n".join([lead, *lines]) if lines else ""

@@ -1,0 +1,70 @@
+"""How providers differ. All of it is data in this table."""
+
+import re
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+
+@dataclass(frozen=True)
+class Dialect:
+    label: str
+    base_url: str = ""
+    hosts: str = "(?!)"
+    """Matches the hosts that are known to speak it."""
+    key_header: str = "Authorization"
+    context_window: int = 128_000
+    """Assumed for a model until someone states its own."""
+    encrypted_reasoning: bool = True
+    developer_role: bool = True
+    remote_compaction: bool = False
+    web_search: bool = False
+    images_in_outputs: bool = False
+    """Otherwise a tool's image follows in a user message."""
+    replays_broken_arguments: bool = False
+    """Otherwise arguments that are not JSON are wrapped, or every later request would fail."""
+    freeform_models: str = "(?!)"
+    """Matches the models that take a patch as plain text, under a grammar."""
+
+    def takes_freeform(self, model: str) -> bool:
+        return bool(re.search(self.freeform_models, model))
+
+
+_OPENAI = Dialect(
+    "OpenAI",
+    "https://api.openai.com/v1",
+    hosts=r"(.+\.)?api\.openai\.com",
+    context_window=272_000,
+    remote_compaction=True,
+    web_search=True,
+    images_in_outputs=True,
+    replays_broken_arguments=True,
+    freeform_models=r"^gpt-[5-9](?!.*chat)",
+)
+_LOCAL = Dialect("", context_window=32_768, encrypted_reasoning=False, developer_role=False)
+
+DIALECTS = {
+    "openai": _OPENAI,
+    "azure": replace(
+        _OPENAI,
+        label="Azure OpenAI",
+        base_url="https://RESOURCE.openai.azure.com/openai/v1",
+        hosts=r".+\.(openai|cognitiveservices|services\.ai)\.azure\.com",
+        key_header="api-key",
+    ),
+    "openrouter": Dialect("OpenRouter", "https://openrouter.ai/api/v1", hosts=r"openrouter\.ai"),
+    "litellm": Dialect(
+        "LiteLLM", "http://localhost:4000/v1", developer_role=False, remote_compaction=True
+    ),
+    "vllm": replace(_LOCAL, label="vLLM", base_url="http://localhost:8000/v1"),
+    # Its own default, past which it drops old messages without a word.
+    "ollama": replace(
+        _LOCAL, label="Ollama", base_url="http://localhost:11434/v1", context_window=4096
+    ),
+    "llamacpp": replace(_LOCAL, label="llama.cpp", base_url="http://localhost:8080/v1"),
+    "custom": Dialect("Custom", remote_compaction=True, web_search=True),
+}
+
+
+def guess_dialect(base_url: str) -> str:
+    host = urlsplit(base_url).hostname or ""
+    return next((name for name, d in DIALECTS.items() if re.fullmatch(d.hosts, host)), "custom")

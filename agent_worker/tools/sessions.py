@@ -1,0 +1,114 @@
+"""`exec_command` and `write_stdin`: programs that go on running, on a terminal."""
+
+import json
+import random
+from dataclasses import replace
+from posixpath import join
+
+from pydantic import AliasChoices, Field
+
+from agent_worker.sandbox.protocol import Command, SandboxLost
+from agent_worker.tools.base import Result, Session, ShowOutput, Surroundings, Tool
+from agent_worker.tools.output import LiveOutput, bounded, readable
+from agent_worker.tools.safe_commands import only_reads
+
+MAX_SESSIONS = 64
+LONGEST_WAIT_MS = 300_000
+
+
+class ExecCommand(Tool):
+    name = "exec_command"
+    description = (
+        "Starts a bash command on a terminal, for servers, watchers and interactive programs. "
+        "Returns its output so far, and a session ID for write_stdin if it is still running."
+    )
+    properties = {
+        "cmd": {"type": "string"},
+        "workdir": {"type": "string"},
+        "yield_time_ms": {"type": "number", "description": "How long to wait. Default: 10000."},
+    }
+    parallel = True
+
+    cmd: str = Field(min_length=1, validation_alias=AliasChoices("cmd", "command"))
+    workdir: str | None = None
+    yield_time_ms: float | None = Field(None, ge=0)
+
+    def title(self) -> str:
+        return f"cd {self.workdir} && {self.cmd}" if self.workdir else self.cmd
+
+    def needs_trust(self) -> str:
+        # Allowing a session also allows whatever is typed into it later.
+        return "" if only_reads(["bash", "-c", self.cmd]) else f"terminal: {self.title()}"
+
+    def run(self, around: Surroundings, show: ShowOutput) -> Result:
+        if len(around.sessions) >= MAX_SESSIONS:
+            numbers = ", ".join(map(str, around.sessions))
+            return Result(f"Too many sessions are open. End or poll some of: {numbers}.", "failed")
+        cwd = join(around.cwd, self.workdir or "")
+        process = around.sandbox.start(Command(["bash", "-c", self.cmd], 0, cwd, terminal=True))
+        # Not counted from 1, or a number from an earlier sandbox would reach a new session.
+        number = random.randrange(10**5, 10**6)
+        around.sessions[number] = Session(process)
+        return _collect(around, number, self.yield_time_ms or 10_000, show)
+
+
+class WriteStdin(Tool):
+    name = "write_stdin"
+    description = (
+        "Types into a session and returns its new output. With no chars, it only waits for output. "
+        'End a line with "\\n". "\\u0003" is Ctrl-C, and "\\u0004" ends the input.'
+    )
+    properties = {
+        "session_id": {"type": "number"},
+        "chars": {"type": "string"},
+        "yield_time_ms": {
+            "type": "number",
+            "description": "How long to wait. Default: 250 after typing, else 5000.",
+        },
+    }
+
+    session_id: int
+    chars: str | None = Field(None, max_length=100_000)
+    yield_time_ms: float | None = Field(None, ge=0)
+
+    def title(self) -> str:
+        typed = json.dumps(self.chars, ensure_ascii=False)
+        return (
+            f"type {typed} into session {self.session_id}"
+            if self.chars
+            else f"wait for session {self.session_id}"
+        )
+
+    def run(self, around: Surroundings, show: ShowOutput) -> Result:
+        if self.session_id not in around.sessions:
+            numbers = ", ".join(map(str, around.sessions)) or "none"
+            return Result(f"There is no session {self.session_id}. Running: {numbers}.", "failed")
+        if self.chars:
+            around.sessions[self.session_id].process.write(self.chars.encode())
+        wait = self.yield_time_ms or (250 if self.chars else 5000)
+        return _collect(around, self.session_id, wait, show)
+
+
+def _collect(around: Surroundings, number: int, wait_ms: float, show: ShowOutput) -> Result:
+    session = around.sessions[number]
+    live = LiveOutput(around.masker, show)
+    live(session.held_back.encode())
+    try:
+        got = session.process.collect(min(wait_ms, LONGEST_WAIT_MS) / 1000, around.stop, live)
+    except SandboxLost:
+        del around.sessions[number]
+        raise
+    got = replace(got, head=session.held_back.encode() + got.head)
+    result = Result("", seconds=got.seconds)
+    if got.ended == "running":
+        last = "tail" if got.tail else "head"
+        safe, session.held_back = around.masker.split_unfinished(readable(getattr(got, last)))
+        got = replace(got, tail=safe.encode()) if got.tail else replace(got, head=safe.encode())
+        status = f"Process running with session ID {number}"
+    else:
+        del around.sessions[number]
+        result.exit_code, result.outcome = got.exit_code, "failed" if got.exit_code else "ok"
+        status = f"Process exited with code {got.exit_code}"
+    result.output = bounded(got, around).replace("\r\n", "\n")
+    result.preface = f"Wall time: {got.seconds:.1f} seconds\n{status}\nOutput:\n"
+    return result

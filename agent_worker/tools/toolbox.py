@@ -1,0 +1,61 @@
+"""How a call reaches its tool. Whatever is wrong with it, the model gets a result to act on."""
+
+import json
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from agent_worker.items import Call, Json
+from agent_worker.sandbox.protocol import SandboxLost
+from agent_worker.tools.base import Offer, Result, ShowOutput, Surroundings, Tool
+from agent_worker.translation import BROKEN_ARGUMENTS
+
+
+class WrongCall(Tool):
+    attempt: str
+    problem: str
+
+    def title(self) -> str:
+        return self.attempt
+
+    def run(self, around: Surroundings, show: ShowOutput) -> Result:
+        return Result(self.problem, "failed")
+
+
+class Toolbox:
+    def __init__(self, offers: Sequence[Offer], around: Surroundings) -> None:
+        self.around = around
+        self._offers: dict[str, Offer] = {}
+        self.add(offers)
+
+    def add(self, offers: Sequence[Offer]) -> None:
+        self._offers |= {offer.definition["name"]: offer for offer in offers}
+
+    def definitions(self) -> list[Json]:
+        return [offer.definition for offer in self._offers.values()]
+
+    def parse(self, call: Call) -> Tool:
+        arguments = json.dumps({"input": call.input}) if call.input else call.arguments or "{}"
+        if call.name not in self._offers:
+            problem = f"There is no tool {call.name!r} now. There are: {', '.join(self._offers)}."
+        elif arguments.startswith(f'{{"{BROKEN_ARGUMENTS}"'):
+            problem = "Invalid JSON in the arguments. If they were cut off, make them shorter."
+        else:
+            try:
+                return self._offers[call.name].parse(arguments)
+            except ValidationError as error:
+                problem = f"Invalid arguments for {call.name}. " + "; ".join(
+                    f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}"
+                    for each in error.errors()[:5]
+                )
+        return WrongCall(attempt=f"{call.name} {arguments}"[:300], problem=problem)
+
+    def run(self, tool: Tool, show: ShowOutput) -> Result:
+        try:
+            return tool.run(self.around, show)
+        except SandboxLost as error:
+            text = f"{error} All its processes have ended. Files in the workspace are kept."
+            return Result(text, "failed")
+        finally:
+            title = tool.title()
+            self.around.instructions_touched |= "AGENTS" in title or ".agents" in title

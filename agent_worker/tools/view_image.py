@@ -1,0 +1,26 @@
+from agent_worker import images
+from agent_worker.sandbox.protocol import Command
+from agent_worker.tools.base import Result, ShowOutput, Surroundings, Tool
+from agent_worker.tools.output import bounded
+
+
+class ViewImage(Tool):
+    name = "view_image"
+    description = f"Shows you an image file: {images.FORMATS}."
+    properties = {"path": {"type": "string"}}
+    parallel = True
+
+    path: str
+
+    def title(self) -> str:
+        return self.path
+
+    def run(self, around: Surroundings, show: ShowOutput) -> Result:
+        size = images.MAX_BYTES + 1
+        command = Command(["head", "-c", str(size), "--", self.path], 10, around.cwd, keep=size)
+        finished = around.sandbox.run(command, around.stop)
+        if not finished.ok:
+            return Result(bounded(finished, around) or f"{self.path} cannot be read.", "failed")
+        if problem := images.problem_with(finished.head):
+            return Result(f"{self.path} {problem}.", "failed")
+        return Result(f"The image {self.path} is attached.", images=[finished.head])

@@ -1,0 +1,97 @@
+"""What a person does to a running task, in Chromium."""
+
+import base64
+
+import pytest
+from playwright.sync_api import expect
+
+from agent_worker.scripted.replies import say, shell
+from tests.support.model import PNG, escalated
+
+PASTE = """async (box, data) => {
+    const clipboardData = new DataTransfer();
+    const bytes = Uint8Array.from(atob(data), (each) => each.charCodeAt(0));
+    clipboardData.items.add(new File([bytes], "shot.png", { type: "image/png" }));
+    box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+}"""
+
+
+@pytest.fixture
+def server(install, page, become_admin, model, origin):
+    install.use_model(model)
+    install.env["TREADLE_MODEL"] = "test-model, other-model"
+    started = install.up()
+    become_admin(started)
+    page.get_by_label("Address").fill(str(origin))
+    page.get_by_role("button", name="Attach").click()
+    return started
+
+
+def test_a_plan_an_approval_across_a_restart_and_a_denial(server, install, page, model):
+    status = page.locator("#head .status")
+    model.will([say("1. Fetch it.")], [escalated("touch fetched", "a.test")])
+    page.get_by_label("Task", exact=True).fill("Fetch it")
+    page.locator("[name=mode]").select_option(label="Plan first")
+    page.get_by_role("button", name="Start task").click()
+    page.get_by_role("button", name="Carry out the plan").click()
+    expect(status).to_have_text("Needs approval")
+    expect(page.locator(".approval")).to_contain_text("It can reach a.test")
+    expect(page.locator(".approval")).to_contain_text("It is needed.")
+
+    server.kill()
+    server.wait()
+    install.serving(install.start("up", "--port", server.url.rpartition(":")[2]))
+    model.will([escalated("touch more", "b.test")], [say("Fine.")])
+    page.get_by_role("button", name="Allow for this task").click()
+    expect(page.locator("#changes")).to_contain_text("fetched")
+    page.locator(".approval.open", has_text="b.test").get_by_role("textbox").fill("Not that one")
+    page.keyboard.press("Enter")
+    expect(status).to_have_text("Done")
+    expect(page.locator(".approval > :first-child")).to_have_text(
+        ["Admin allowed this for the task", "Admin denied this: Not that one"]
+    )
+
+    page.get_by_role("button", name="Options").click()
+    expect(page.locator(".allowed")).to_have_text("host: a.test")
+    page.get_by_role("button", name="Take back").click()
+    expect(page.locator(".allowed")).to_have_count(0)
+    page.get_by_label("Mode", exact=True).select_option(label="Read only")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator("#head .pill")).to_have_text("Read only")
+
+
+def test_an_image_a_compaction_another_model_and_a_fork(server, page, model):
+    model.will([shell("seq 3000")], [say("One.")], [say("**My** notes.")], [say("Two.")])
+    box = page.get_by_label("Task", exact=True)
+    box.fill("Look at this")
+    box.evaluate(PASTE, base64.b64encode(PNG).decode())
+    expect(page.locator(".attached img")).to_have_count(1)
+    page.get_by_label("Branch").fill("gone")
+    page.get_by_role("button", name="Start task").click()
+    expect(page.locator("#refusal")).to_contain_text("no branch named")
+    page.get_by_label("Branch").fill("")
+    page.get_by_role("button", name="Start task").click()
+    expect(page.locator(".user_message img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator("#head .status")).to_have_text("Done")
+
+    page.get_by_role("button", name="Context").click()
+    expect(page.locator(".chart svg g")).to_have_count(2)
+    page.get_by_role("button", name="Compact now").click()
+    page.locator(".compacted summary").click()
+    expect(page.locator(".compacted strong")).to_have_text("My")
+    expect(page.locator(".turn-end")).to_have_count(2)
+
+    page.locator("#follow-up [name=model]").select_option(label="other-model")
+    expect(page.locator("#switch")).to_contain_text("tokens anew, uncached")
+    page.get_by_label("Follow-up").fill("Again")
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator(".breaks td:nth-child(2)")).to_have_text(
+        ["Compaction request", "Model changed"]
+    )
+    expect(page.locator("#switch")).to_be_hidden()
+
+    source = page.url
+    page.get_by_role("button", name="Fork").first.click()
+    expect(page.locator("#transcript > :last-child")).to_have_text("Admin forked the task here.")
+    expect(page.locator(".agent_message")).to_have_text(["One."])
+    assert page.url != source

@@ -1,0 +1,23 @@
+import pytest
+
+from agent_worker.errors import TreadleError
+from webapp.typed import read_count, read_pairs
+
+
+@pytest.mark.parametrize("typed", ["128,000", "128.000", " 128 000 ", "128_000", "128K", "0.128m"])
+def test_a_count_is_read_as_people_write_it(typed):
+    assert read_count(typed) == 128_000
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["A: b=c", "\ufeff# note\r\n\r\nexport A='b=c'\r\n", '{"A": "b=c"}', "A = b=c  "],
+)
+def test_pairs_are_read_as_people_paste_them(typed):
+    assert read_pairs(typed) == {"A": "b=c"}
+
+
+@pytest.mark.parametrize("typed", ["A: b\nno pair", "A: b\nB: é", '{"A": "b", "B": "c\\r\\nD: e"}'])
+def test_a_line_that_is_no_pair_is_named(typed):
+    with pytest.raises(TreadleError, match="Line 2"):
+        read_pairs(typed)

@@ -1,0 +1,73 @@
+"""A thread's requests as the bars of the context pane."""
+
+import math
+import statistics
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from webapp.threads.models import Step, Thread
+
+WIDTH, HEIGHT = 600, 180
+FEWEST_SLOTS, MOST_BARS = 20, 150
+MOST_BREAKS = 20
+
+
+class Request(NamedTuple):
+    number: int
+    tokens: int
+    cached: int
+    seconds: float
+    cause: str
+
+    @property
+    def percent(self) -> int:
+        return round(100 * self.cached / (self.tokens or 1))
+
+
+class Bar(NamedTuple):
+    request: Request
+    x: float
+    width: float
+    top: float
+    cached_top: float
+    breaks: bool
+
+
+@dataclass
+class Chart:
+    bars: list[Bar]
+    ceiling: int
+    limit_y: float | None
+    """Where compaction sets in, if that is in view."""
+    count: int
+    median_seconds: float
+    breaks: list[Request]
+    """The newest requests that did not extend the one before."""
+
+
+def chart(thread: Thread) -> Chart | None:
+    steps = Step.objects.filter(turn__thread=thread).order_by("pk")
+    rows = steps.values_list("input_tokens", "cached_tokens", "seconds", "cause")
+    requests = [Request(number, *row) for number, row in enumerate(rows, 1)]
+    if not requests:
+        return None
+    limit, largest = thread.model.compaction_limit, max(each.tokens for each in requests)
+    ceiling = max(largest, limit if largest > limit / 2 else 1)
+
+    def y(tokens: int) -> float:
+        return round(HEIGHT * (1 - min(tokens, ceiling) / ceiling), 1)
+
+    # In a long thread, a bar stands for the largest of several requests.
+    size = math.ceil(len(requests) / MOST_BARS)
+    groups = [requests[start : start + size] for start in range(0, len(requests), size)]
+    slot = WIDTH / max(len(groups), FEWEST_SLOTS)
+    breaks = [each for each in requests if each.cause not in ("", "first")]
+    broken = {(each.number - 1) // size for each in breaks}
+    bars = []
+    for index, group in enumerate(groups):
+        shown = max(group, key=lambda each: each.tokens)
+        x, width = round(index * slot, 2), round(slot * 0.8, 2)
+        bars.append(Bar(shown, x, width, y(shown.tokens), y(shown.cached), index in broken))
+    median = statistics.median(each.seconds for each in requests)
+    limit_y = y(limit) if limit <= ceiling else None
+    return Chart(bars, ceiling, limit_y, len(requests), median, breaks[-MOST_BREAKS:])

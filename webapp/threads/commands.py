@@ -1,0 +1,110 @@
+"""What the pages post. Success shows through their websocket, so only a refusal has words."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+from uuid import UUID
+
+from django.forms import Form
+from django.http import HttpResponse
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRedirect
+
+from agent_worker import images
+from agent_worker.errors import TreadleError
+from agent_worker.rules import Rules
+from webapp.accounts.access import SignedInRequest, current_team, require
+from webapp.accounts.models import Role
+from webapp.threads import actions
+from webapp.threads.forking import fork_thread
+from webapp.threads.forms import DecisionForm, MessageForm, RulesForm, TaskForm
+from webapp.threads.models import Thread
+from webapp.threads.views import visible_thread
+
+
+def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:
+    """The view gets the thread in place of its id, and returns a thread to go to, if any."""
+
+    @require_POST
+    @wraps(view)
+    def respond(request: SignedInRequest, pk: UUID | None = None, **rest: Any) -> HttpResponse:
+        if pk is not None:
+            rest["thread"] = thread = visible_thread(request, pk)
+            require(request.user, thread.team, Role.MEMBER)
+        try:
+            made = view(request, **rest)
+        except TreadleError as error:
+            return HttpResponse(str(error), "text/plain; charset=utf-8", status=422)
+        return (
+            HttpResponseClientRedirect(made.get_absolute_url())
+            if made
+            else HttpResponse(status=204)
+        )
+
+    return respond
+
+
+def _valid(form: Form) -> dict[str, Any]:
+    if not form.is_valid():
+        problems = (f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items())
+        raise TreadleError(" ".join(problems))
+    return form.cleaned_data
+
+
+def _images(request: SignedInRequest) -> list[bytes]:
+    """Just enough of them to tell that there are too many, or that one is too large."""
+    files = request.FILES.getlist("images")[: actions.MAX_IMAGES + 1]
+    return [file.read(images.MAX_BYTES + 1) for file in files]
+
+
+@command
+def start(request: SignedInRequest) -> Thread:
+    given = _valid(TaskForm(request.POST, current_team(request.user, Role.MEMBER)))
+    chosen = Rules(**_valid(RulesForm(request.POST)))
+    return actions.start_thread(request.user, rules=chosen, images=_images(request), **given)
+
+
+@command
+def message(request: SignedInRequest, thread: Thread) -> None:
+    given = _valid(MessageForm(request.POST, thread))
+    actions.send_message(request.user, thread, images=_images(request), **given)
+
+
+@command
+def retry(request: SignedInRequest, thread: Thread) -> None:
+    actions.retry_turn(request.user, thread, _valid(MessageForm(request.POST, thread))["model"])
+
+
+@command
+def stop(request: SignedInRequest, thread: Thread) -> None:
+    actions.stop_turn(request.user, thread)
+
+
+@command
+def compact(request: SignedInRequest, thread: Thread) -> None:
+    actions.compact_thread(request.user, thread)
+
+
+@command
+def decide(request: SignedInRequest, thread: Thread) -> None:
+    actions.decide(request.user, thread, **_valid(DecisionForm(request.POST)))
+
+
+@command
+def rules(request: SignedInRequest, thread: Thread) -> None:
+    actions.change_rules(request.user, thread, **_valid(RulesForm(request.POST)))
+
+
+@command
+def revoke(request: SignedInRequest, thread: Thread) -> None:
+    actions.change_rules(request.user, thread, hosts=(), trusted=())
+
+
+@command
+def carry_out(request: SignedInRequest, thread: Thread) -> None:
+    actions.carry_out_plan(request.user, thread)
+
+
+@command
+def fork(request: SignedInRequest, thread: Thread, event: int) -> Thread:
+    return fork_thread(request.user, thread, event)

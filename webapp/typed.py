@@ -1,0 +1,39 @@
+"""Reads values as people type or paste them."""
+
+import json
+import re
+
+from agent_worker.errors import TreadleError
+
+
+def read_count(value: object) -> object:
+    """A number for 128,000 or 128k. Anything else is left for the caller to judge."""
+    text = str(value).strip().lower()
+    if re.fullmatch(r"\d{1,3}([,._' \u00a0\u202f]\d{3})+", text):
+        return int(re.sub(r"\D", "", text))
+    if short := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([km])", text):
+        return round(float(short[1]) * (1000 if short[2] == "k" else 1_000_000))
+    return value
+
+
+def read_pairs(text: str) -> dict[str, str]:
+    """From lines of `Name: value` or `NAME=value`, or from a JSON object."""
+    text = text.strip().lstrip("\ufeff")
+    if text.startswith("{"):
+        try:
+            lines = [f"{name}={value}" for name, value in json.loads(text).items()]
+        except (ValueError, RecursionError) as error:
+            raise TreadleError(f"That is not valid JSON: {error}.") from None
+    else:
+        lines = text.splitlines()
+    pairs = {}
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line or line.startswith("#"):
+            continue
+        pair = re.fullmatch(
+            r"(?:export\s+|\?)?([\w.-]+)\s*[:=]\s*([\"']?)([ -~]*)\2", line, re.ASCII
+        )
+        if pair is None:
+            raise TreadleError(f"Line {number} must be a name, : or =, and a value in plain ASCII.")
+        pairs[pair[1]] = pair[3].strip()
+    return pairs

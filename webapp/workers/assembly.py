@@ -1,0 +1,128 @@
+"""Puts an agent together for a claim, from the settings of its thread."""
+
+from contextlib import ExitStack
+
+from django.db.models import Count, F, Sum
+from django.utils import timezone
+
+from agent_worker.calls import Calls
+from agent_worker.compaction import Compactor
+from agent_worker.conversation import Conversation
+from agent_worker.events import Live, Notice
+from agent_worker.history import Setup, Window
+from agent_worker.items import BYTES_PER_TOKEN, Json
+from agent_worker.limits import Budget
+from agent_worker.loop import Agent
+from agent_worker.masking import Masker
+from agent_worker.mcp import connect
+from agent_worker.prompt import prompt_text
+from agent_worker.prompt.briefing import Briefing
+from agent_worker.responses.client import ResponsesClient
+from agent_worker.responses.endpoint import Endpoint
+from agent_worker.scripted import sample
+from agent_worker.scripted.server import ScriptedServer
+from agent_worker.stop import Stop
+from agent_worker.tools import Offer, Surroundings, Toolbox, built_in
+from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
+from webapp.database import release_connection
+from webapp.threads.models import Status, Thread, Turn
+from webapp.workers.gate import SharedGate
+from webapp.workers.journal import DatabaseJournal
+from webapp.workers.lease import Lease
+from webapp.workers.workspace import Workspace
+
+WAS_STOPPED = "The previous turn was stopped before you had finished."
+
+
+def assemble(
+    lease: Lease,
+    journal: DatabaseJournal,
+    workspace: Workspace,
+    masker: Masker,
+    stop: Stop,
+    cleanup: ExitStack,
+) -> Agent:
+    thread, model = lease.thread, lease.thread.model
+    endpoint = _endpoint(thread, cleanup)
+    client = cleanup.enter_context(ResponsesClient(endpoint, stop, SharedGate(model.provider)))
+    # One output may take an eighth of the window, so that a small one holds several steps.
+    output_bytes = min(MAX_OUTPUT_BYTES, model.window * BYTES_PER_TOKEN // 8)
+    around = Surroundings(workspace.sandbox, masker, stop, output_bytes)
+    tools = Toolbox(built_in(freeform_patch=endpoint.dialect.takes_freeform(model.name)), around)
+    budget = _budget(thread, lease.turn)
+    resumed = budget.steps > 0
+    last = journal.last_window()
+    window = last or Window(0, _setup(thread, []))
+    conversation = Conversation(client, endpoint.dialect, journal, window, budget)
+    calls = Calls(conversation, tools, journal)
+    calls.close(unstarted_too=thread.stop_requested or not resumed)
+
+    notices = (_since_last_claim(thread, resumed) if last else []) + workspace.open(stop)
+    around.follow(journal.rules())
+    around.notices = notices
+    tools.add(_mcp_tools(thread, journal, around, cleanup))
+    definitions = tools.definitions()
+    if around.rules.web_search and endpoint.dialect.web_search:
+        definitions.append({"type": "web_search"})
+    # Tools are frozen for a turn, whatever has changed while it waited.
+    setup = _setup(thread, window.setup.fields["tools"] if resumed else definitions)
+    if not (window.open_calls and setup.same_model(window.setup)):
+        conversation.use(setup)
+
+    instructions = "\n\n".join(
+        filter(None, [thread.team.instructions, thread.repository.instructions])
+    )
+    briefing = Briefing(around, thread.branch, timezone.localdate(), instructions)
+    compactor = Compactor(conversation, model.compaction_limit)
+    return Agent(
+        conversation, briefing, calls, compactor, journal, stop, workspace.saving_meanwhile
+    )
+
+
+def _endpoint(thread: Thread, cleanup: ExitStack) -> Endpoint:
+    if not thread.model.provider.scripted:
+        return thread.model.provider.endpoint()
+    server = ScriptedServer(sample.script, pace=sample.PACE_SECONDS)
+    return Endpoint(cleanup.enter_context(server).url)
+
+
+def _setup(thread: Thread, tools: list[Json]) -> Setup:
+    model, provider = thread.model, thread.model.provider
+    return Setup.create(
+        origin=f"{provider.pk} {provider.dialect} {provider.base_url}",
+        dialect=provider.endpoint().dialect,
+        model=model.name,
+        instructions=model.base_instructions or prompt_text("base"),
+        tools=tools,
+        cache_key=str(thread.pk),
+        effort=model.reasoning_effort,
+    )
+
+
+def _budget(thread: Thread, turn: Turn) -> Budget:
+    tokens = Sum(F("input_tokens") + F("output_tokens"), default=0)
+    spent = turn.steps.aggregate(steps=Count("pk"), tokens=tokens)
+    team = thread.team
+    return Budget(
+        team.max_steps, team.max_minutes, team.max_tokens, seconds=turn.worked_seconds, **spent
+    )
+
+
+def _since_last_claim(thread: Thread, resumed: bool) -> list[str]:
+    previous = thread.turns.exclude(outcome="").order_by("pk").last()
+    stopped = not resumed and previous is not None and previous.outcome == Status.CANCELLED
+    return [WAS_STOPPED, NEW_SANDBOX] if stopped else [NEW_SANDBOX]
+
+
+def _mcp_tools(
+    thread: Thread, journal: DatabaseJournal, around: Surroundings, cleanup: ExitStack
+) -> list[Offer]:
+    configs = [server.config() for server in thread.repository.mcp_servers.order_by("name")]
+    if not configs:
+        return []
+    journal.show([Live("waiting", "Starting the MCP servers")])
+    release_connection()
+    offers, problems = connect(configs, around.sandbox, around.stop, cleanup)
+    if problems:
+        journal.add_events([Notice(text=around.masker.mask(text)) for text in problems])
+    return offers
