@@ -13,6 +13,7 @@ from agent_worker.items import BYTES_PER_TOKEN, Compaction, Item, Message, Outpu
 from agent_worker.prompt import prompt_text
 from agent_worker.responses.errors import (
     ContextOverflow,
+    CutShort,
     FieldRejected,
     ImageRejected,
     ProviderError,
@@ -22,6 +23,7 @@ from agent_worker.responses.stream import Reply, Show
 from agent_worker.translation import portable, without_images
 
 ANSWER_TOKENS = 8192
+SUMMARY_TOKENS = 1000
 EARLIER_REQUEST_TOKENS = 20_000
 # So many compactions in a row, each with at most one step before it, is no progress.
 MAX_IN_A_ROW = 4
@@ -40,8 +42,9 @@ def default_limit(window: int) -> int:
 
 
 class Compactor:
-    def __init__(self, conversation: Conversation, limit: int) -> None:
+    def __init__(self, conversation: Conversation, limit: int, window_size: int) -> None:
         self._talk = conversation
+        self._window_size = window_size
         self._limit = limit
         self._remote = conversation.dialect.remote_compaction
         self._in_a_row = 0
@@ -137,12 +140,17 @@ class Compactor:
     def _summarise(self) -> str:
         history, plain = self._talk.window.items, False
         question = items.message("user", prompt_text("summarise"))
+        # Not left to the provider to refuse: some drop old messages without a word.
+        excess = self._talk.window.tokens + SUMMARY_TOKENS - self._window_size
+        while excess > 0 and (fewer := trim(history)) != history:
+            excess -= sum(i.tokens() for i in history) - sum(i.tokens() for i in fewer)
+            history = fewer
         while True:
             try:
                 reply = self._send(self._talk.model.respond, _NOT_FOR_SUMMARY, [*history, question])
                 said = "\n\n".join(item.text for item in reply.items if isinstance(item, Message))
                 return said.strip() or recap(self._talk.journal.recent_events())
-            except ContextOverflow:
+            except (ContextOverflow, CutShort):
                 fewer = trim(history)
             except (ReasoningRejected, ImageRejected, FieldRejected):
                 fewer = history if plain else [without_images(i) for i in portable(history, list)]

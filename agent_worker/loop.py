@@ -47,8 +47,8 @@ class Agent:
         """People's messages. A wish to compact is carried out on the way."""
         unread = self.inbox.unread()
         if wishes := [each for each in unread if each.compact]:
-            self.conversation.add([], wishes)
             self.compactor.compact(self.briefing.context(self.inbox.rules()))
+            self.conversation.add([], wishes)
         return [each for each in unread if not each.compact]
 
     def _prepare(self, messages: list[Incoming]) -> None:

@@ -16,6 +16,10 @@ class ContextOverflow(ProviderError):
     pass
 
 
+class CutShort(ProviderError):
+    pass
+
+
 class ReasoningRejected(ProviderError):
     """The history would pass without its reasoning items."""
 

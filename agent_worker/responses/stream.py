@@ -10,7 +10,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError,
 from agent_worker import items
 from agent_worker.events import Live, LiveKind
 from agent_worker.items import Call, Compaction, Item, Json, Message, Reasoning
-from agent_worker.responses.errors import ProviderError, Transient, classify
+from agent_worker.responses.errors import CutShort, Transient, classify
 
 Show = Callable[[Sequence[Live]], None]
 
@@ -113,7 +113,7 @@ def finish(response: Response, status: str, done: Sequence[tuple[int, Json]] = (
         raise classify(None, response.error, {})
     if status == "incomplete" or response.status == "incomplete":
         reason = response.incomplete_details.get("reason", "no reason given")
-        raise ProviderError(
+        raise CutShort(
             f"The provider cut the model's reply short ({reason}), so none of it was run. "
             "Retry, or ask for the change in smaller parts."
         )

@@ -95,7 +95,6 @@ def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
 def stop_turn(user: User, thread: Thread) -> None:
     thread = _locked_for(user, thread)
     thread.message_pending = False
-    thread.inbox.filter(compact=True).delete()
     if thread.status == Status.WAITING:
         record.answer(thread, "withdrawn", user)
         record.end_turn(thread, Status.CANCELLED)
@@ -171,6 +170,7 @@ def _post(thread: Thread, user: User, text: str, images: Sequence[bytes]) -> Non
     names = [thread.write_file(image) for image in images]
     thread.inbox.create(sealed_text=thread.key.seal(text), images=names)
     thread.message_pending = thread.under_way
+    thread.turns.filter(outcome="").update(only_compact=False)
     said = UserMessage(text=text, author=user.display_name, images=names)
     record.add_events(thread, [said], "message_pending")
     if thread.status == Status.WAITING:  # A message in place of an answer.

@@ -88,6 +88,7 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
         only_compact = not thread.inbox.filter(compact=False).exists()
         queue_turn(thread, turn.started_by, only_compact=only_compact)
     else:
+        thread.inbox.filter(compact=True).delete()
         set_status(thread, outcome)
 
 

@@ -73,7 +73,7 @@ def assemble(
         filter(None, [thread.team.instructions, thread.repository.instructions])
     )
     briefing = Briefing(around, thread.branch, timezone.localdate(), instructions)
-    compactor = Compactor(conversation, model.compaction_limit)
+    compactor = Compactor(conversation, model.compaction_limit, model.window)
     return Agent(
         conversation, briefing, calls, compactor, journal, stop, workspace.saving_meanwhile
     )

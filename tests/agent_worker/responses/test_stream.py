@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_worker.responses.errors import Busy, ProviderError, Transient
+from agent_worker.responses.errors import Busy, CutShort, ProviderError, Transient
 from agent_worker.responses.stream import read_stream
 from agent_worker.scripted.replies import say, shell, stream, think
 
@@ -89,7 +89,7 @@ def test_usage_is_read_in_either_spelling(usage):
                 "type": "response.incomplete",
                 "response": {"output": [CALL], "incomplete_details": {"reason": "content_filter"}},
             },
-            ProviderError,
+            CutShort,
             "content_filter",
         ),
     ],
