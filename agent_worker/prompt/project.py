@@ -96,4 +96,4 @@ def _skill(path: str, content: bytes) -> Skill:
 def _decode(content: bytes) -> str:
     """Windows editors save as UTF-16, or as UTF-8 behind a byte-order mark."""
     encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    return content.decode(encoding, "replace").replace("\r\n", "\n")
+    return re.sub(r"\r\n?", "\n", content.decode(encoding, "replace"))

@@ -30,7 +30,7 @@ class ProviderForm(forms.Form):
     )
     models = forms.CharField(
         label="Model",
-        help_text="As the provider spells it (on Azure, the deployment). Commas part several.",
+        help_text="Its name, or on Azure its deployment. List several with commas.",
         widget=forms.TextInput({"spellcheck": "false"}),
     )
     headers = PairsField(
