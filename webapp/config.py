@@ -40,6 +40,9 @@ class Config(BaseSettings):
         "", validation_alias="REDIS_URL", pattern=r"^(rediss?://.*)?$", repr=False
     )
 
+    def private(self) -> tuple[str, ...]:
+        return tuple(self.private_hosts.lower().replace(",", " ").split())
+
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from ipaddress import IPv6Address, ip_address, ip_network
 
+ANY_HOST = "*"
+
 _HOST = re.compile(r"(\*\.)?[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?(:\d{1,5})?")
 _NAT64 = ip_network("64:ff9b::/96")
 
@@ -21,7 +23,7 @@ def is_listed(host: str, port: int, rules: Iterable[str]) -> bool:
     for rule in rules:
         name, _, only = rule.partition(":")
         named = host.endswith(name[1:]) if name.startswith("*.") else host == name
-        if named and port in ([int(only)] if only else [80, 443]):
+        if rule == ANY_HOST or (named and port in ([int(only)] if only else [80, 443])):
             return True
     return False
 

@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
+from agent_worker.sandbox.backend import Spec
 from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.layout import Layout, launch_command, sandbox_owner
@@ -75,6 +76,12 @@ class Bubblewrap:
             self._channel = None
             self._cleanup.close()
 
+    def keep_as(self, snapshot: str) -> None:
+        self.close()
+        kept = self._layout.folder.with_name(snapshot)
+        with suppress(OSError):  # Another worker has kept the same set-up.
+            (self._layout.folder / "cache").rename(kept)
+
     def _open(self) -> Channel:
         with self._lock:
             if self._channel is None or self._channel.broken:
@@ -105,6 +112,46 @@ class Bubblewrap:
                 cause = printed.rpartition("\n")[2] or str(error)
                 raise SandboxError(explain_failure(cause)) from None
         return channel
+
+
+class BubblewrapBackend:
+    """Each workspace and each snapshot is a folder."""
+
+    def __init__(self, root: Path, hidden: Sequence[Path] = ()) -> None:
+        self._root = root
+        self._hidden = hidden
+
+    def sandbox(self, spec: Spec, egress: Egress) -> Bubblewrap:
+        layout = Layout(
+            self._root / spec.workspace,
+            spec.objects,
+            spec.toolchains,
+            self._hidden,
+            spec.variables,
+            spec.certificates,
+            cache=self._root / spec.snapshot if spec.snapshot else None,
+            fills_cache=spec.setting_up and not spec.snapshot,
+        )
+        return Bubblewrap(layout, egress)
+
+    def prepare(self, image: str, stop: Stop) -> str:
+        return "bubblewrap"
+
+    def has(self, name: str) -> bool:
+        return (self._root / name).exists()
+
+    def names(self) -> list[str]:
+        return [folder.name for folder in self._root.iterdir()]
+
+    def size(self, name: str) -> int:
+        counted = subprocess.run(["du", "-sk", self._root / name], capture_output=True, check=False)
+        return int((counted.stdout.split() or [b"0"])[0]) * 1024
+
+    def remove(self, name: str) -> None:
+        """Neither program follows a link, and both cope with any depth and any mode."""
+        if self.has(name):
+            for program in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+                subprocess.run([*program, self._root / name], capture_output=True, check=False)
 
 
 def _start(

@@ -40,6 +40,7 @@ class Channel:
         job = Job(self, next(self._numbers), command)
         self._streams[job.number] = job
         request = {name: getattr(command, name) for name in ("argv", "cwd", "keep", "terminal")}
+        request["env"] = dict(command.env)
         self.send(wire.RUN, job.number, json.dumps(request).encode() + b"\n" + command.stdin)
         return job
 

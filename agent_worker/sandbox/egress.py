@@ -1,47 +1,75 @@
-"""The HTTP proxy through which a sandbox reaches the hosts that it is allowed."""
+"""The HTTP proxy that stands between what we do not trust and the network."""
 
+import base64
 import re
 import socket
+import socketserver
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from urllib.parse import urlsplit
+from functools import cache
+from typing import NamedTuple
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-from agent_worker.sandbox.addresses import is_listed, is_public
+from agent_worker.errors import TreadleError
+from agent_worker.sandbox.addresses import ANY_HOST, is_listed, is_public
 from agent_worker.sandbox.protocol import Pipe
 
 CHUNK = 65536
 CONNECT_SECONDS = 15
+MAX_RECORDED = 200
 _HOP_HEADERS = re.compile(rb"(?i)(connection|proxy-connection|proxy-authorization|host):")
 
 
-class Refused(Exception):
+class Refused(TreadleError):
     pass
 
 
+class Request(NamedTuple):
+    method: str
+    host: str
+    port: int
+    path: str
+    rest: bytes
+    """What follows the request line; for CONNECT, what follows the headers."""
+
+    @property
+    def rule(self) -> str:
+        """The rule that would allow it."""
+        return self.host if self.port in (80, 443) else f"{self.host}:{self.port}"
+
+
 class Egress:
-    def __init__(self, private_hosts: Iterable[str] = ()) -> None:
-        """`private_hosts` may lead to addresses that are not public, once they are allowed."""
+    def __init__(
+        self, private_hosts: Iterable[str] = (), on_new: Callable[[str, bool], None] | None = None
+    ) -> None:
+        """`private_hosts` may lead to addresses that are not public, once they are allowed.
+
+        `on_new` hears of each host the first time that it is allowed, or blocked.
+        """
         self._private_hosts = list(private_hosts)
+        self._on_new = on_new
         self._hosts: frozenset[str] = frozenset()
-        self._open: dict[Pipe, tuple[str, int]] = {}
+        self._open: dict[Pipe, Request] = {}
+        self._seen: dict[tuple[str, bool], Request] = {}
+
+    @property
+    def contacted(self) -> list[str]:
+        return sorted(rule for rule, allowed in self._seen.copy() if allowed)
 
     def allow(self, hosts: frozenset[str]) -> None:
         """Connections to hosts that are no longer allowed end."""
         self._hosts = hosts
-        for client, (host, port) in self._open.copy().items():
-            if not is_listed(host, port, hosts):
+        for client, request in self._open.copy().items():
+            if not is_listed(request.host, request.port, hosts):
                 client.close()
 
     def answer(self, client: Pipe) -> None:
         with suppress(OSError):
             try:
-                host, port, first, tunnelled = _read_request(client)
-                self._open[client] = (host, port)
-                with self._connect(host, port) as server:
-                    if tunnelled:
-                        client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
-                    server.sendall(first)
+                self._open[client] = request = _read_request(client)
+                with self._connect(request, client) as server:
                     threading.Thread(target=_upload, args=(client, server), daemon=True).start()
                     while data := server.recv(CHUNK):
                         client.sendall(data)
@@ -52,48 +80,120 @@ class Egress:
             finally:
                 self._open.pop(client, None)
 
-    def _connect(self, host: str, port: int) -> socket.socket:
+    def _connect(self, request: Request, client: Pipe) -> socket.socket:
+        method, host, port, path, rest = request
         if not is_listed(host, port, self._hosts):
+            self._record(request, allowed=False)
             raise Refused(f"The sandbox is not allowed to reach {host}:{port}")
-        try:
-            found = [str(a[4][0]) for a in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
-        except (OSError, UnicodeError):
-            raise Refused(f"The name {host} does not resolve") from None
-        # Judged and then dialled by address, so that the name cannot change in between.
-        if not (all(map(is_public, found)) or is_listed(host, port, self._private_hosts)):
-            raise Refused(f"{host} is a private address that the instance admin has not listed")
-        for address in found:
-            with suppress(OSError):
-                server = socket.create_connection((address, port), CONNECT_SECONDS)
-                server.settimeout(None)
-                return server
-        raise Refused(f"{host}:{port} does not answer")
+        upstream = _upstream(request)
+        found = checked_addresses(host, port, self._private_hosts, may_be_unknown=bool(upstream))
+        self._record(request, allowed=True)
+        if upstream:
+            server = _dial([upstream.hostname or ""], upstream.port or 80, "The company's proxy")
+            server.sendall(_for_upstream(request, upstream))
+            return server  # Its own answer to CONNECT passes through.
+        # By address, so that the name cannot change between the check and the connection.
+        server = _dial(found, port, f"{host}:{port}")
+        if method == "CONNECT":
+            client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        server.sendall(
+            rest if method == "CONNECT" else f"{method} {path} HTTP/1.1\r\n".encode() + rest
+        )
+        return server
+
+    def _record(self, request: Request, *, allowed: bool) -> None:
+        key = (request.rule, allowed)
+        new = len(self._seen) < MAX_RECORDED and self._seen.setdefault(key, request) is request
+        if new and self._on_new:
+            self._on_new(*key)
 
 
-def _read_request(client: Pipe) -> tuple[str, int, bytes, bool]:
-    """Host, port, the first bytes for the server, and whether the client asked for a tunnel."""
+def checked_addresses(
+    host: str, port: int, private_hosts: Iterable[str], *, may_be_unknown: bool = False
+) -> list[str]:
+    """Raises Refused unless they are all public, or the instance admin has listed the host."""
+    try:
+        found = [str(a[4][0]) for a in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+    except (OSError, UnicodeError):
+        if may_be_unknown:  # Behind a company's proxy, often only that can resolve outside names.
+            return []
+        raise Refused(f"The name {host} does not resolve") from None
+    if not (all(map(is_public, found)) or is_listed(host, port, private_hosts)):
+        raise Refused(
+            f"{host} is a private address. An instance admin can list {host}:{port} in "
+            "TREADLE_PRIVATE_HOSTS"
+        )
+    return found
+
+
+@cache
+def guard_proxy(private_hosts: tuple[str, ...]) -> str:
+    """The URL of a proxy on loopback that reaches public addresses only.
+
+    The worker's own calls go through it where someone other than an instance admin typed the
+    address, which covers their redirects too.
+    """
+    egress = Egress(private_hosts)
+    egress.allow(frozenset([ANY_HOST]))
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            egress.answer(self.request)
+
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_address[1]}"
+
+
+def _read_request(client: Pipe) -> Request:
     data = b""
     while b"\r\n\r\n" not in data and len(data) < CHUNK and (more := client.recv(CHUNK)):
         data += more
     head, complete, body = data.partition(b"\r\n\r\n")
     line, *headers = head.split(b"\r\n")
     try:
-        method, target, version = line.decode("ascii").split(" ")
+        method, target, _ = line.decode("ascii").split(" ")
         url = urlsplit(f"//{target}" if method == "CONNECT" else target)
         host, port = (url.hostname or "").rstrip("."), url.port or 80
     except ValueError:
         host = ""
-    if not (complete and re.fullmatch(r"[\w.:-]+", host)):
+    if not (complete and re.fullmatch(r"[\w.:-]{1,253}", host) and re.fullmatch(rb"[ -~]+", line)):
         raise Refused("This is no request for an HTTP proxy")
     if method == "CONNECT":
-        return host, port, body, True
-    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+        return Request(method, host, port, "", body)
     # One request a connection, since the next could be for another host.
-    start = (
-        f"{method} {path} {version}\r\nHost: {url.netloc.rpartition('@')[2]}\r\nConnection: close"
-    )
+    ours = f"Host: {url.netloc.rpartition('@')[2]}\r\nConnection: close".encode()
     kept = [header for header in headers if not _HOP_HEADERS.match(header)]
-    return host, port, b"\r\n".join([start.encode(), *kept, b"", body]), False
+    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    return Request(method, host, port, path, b"\r\n".join([ours, *kept, b"", body]))
+
+
+def _upstream(request: Request) -> SplitResult | None:
+    """The company's proxy, from the worker's HTTP_PROXY, HTTPS_PROXY and NO_PROXY."""
+    url = getproxies().get("https" if request.method == "CONNECT" else "http")
+    if not url or proxy_bypass(f"{request.host}:{request.port}"):
+        return None
+    return urlsplit(url if "://" in url else f"http://{url}")
+
+
+def _for_upstream(request: Request, upstream: SplitResult) -> bytes:
+    method, host, port, path, rest = request
+    place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    head = f"{method} {f'http://{place}{path}' if path else place} HTTP/1.1\r\n"
+    if upstream.username:
+        login = unquote(f"{upstream.username}:{upstream.password or ''}").encode()
+        head += f"Proxy-Authorization: Basic {base64.b64encode(login).decode()}\r\n"
+    return (head if path else f"{head}Host: {place}\r\n\r\n").encode() + rest
+
+
+def _dial(addresses: list[str], port: int, name: str) -> socket.socket:
+    for address in addresses:
+        with suppress(OSError):
+            server = socket.create_connection((address, port), CONNECT_SECONDS)
+            server.settimeout(None)
+            return server
+    raise Refused(f"{name} does not answer")
 
 
 def _upload(client: Pipe, server: socket.socket) -> None:

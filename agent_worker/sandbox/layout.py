@@ -5,15 +5,23 @@ import pwd
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 from agent_worker.sandbox import guest
-from agent_worker.sandbox.protocol import GUEST_BIN, HOME, MIRROR_OBJECTS, STATE, WORKSPACE
+from agent_worker.sandbox.protocol import (
+    CACHE,
+    CERTIFICATES,
+    GUEST_BIN,
+    HOME,
+    MIRROR_OBJECTS,
+    STATE,
+    WORKSPACE,
+)
 from agent_worker.sandbox.toolchains import Toolchain
 
 TMP_BYTES = 2 * 1024**3
@@ -49,9 +57,15 @@ class Layout:
     toolchains: Sequence[Toolchain] = ()
     hidden: Sequence[Path] = ()
     """Folders that must stay out of sight even if they lie under a mount."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    certificates: str = ""
+    cache: Path | None = None
+    """A kept set-up's CACHE."""
+    fills_cache: bool = False
 
     def writable(self) -> dict[str, Path]:
         names = {WORKSPACE: "work", HOME: "home", STATE: "state"}
+        names |= {CACHE: "cache"} if self.fills_cache else {}
         return {inside: self.folder / name for inside, name in names.items()}
 
     def read_only(self) -> dict[str, Path]:
@@ -59,6 +73,7 @@ class Layout:
         if not SYSTEM_PYTHON.exists():
             folders.append(Path(sys.base_prefix).resolve())
         mounts = {str(folder): folder for folder in folders}
+        mounts |= {CACHE: self.cache} if self.cache else {}
         return mounts | ({MIRROR_OBJECTS: self.objects} if self.objects else {})
 
 
@@ -89,11 +104,11 @@ def launch_command(
     for folder in layout.hidden:
         if any(folder.is_relative_to(each) for each in (*_SYSTEM_FOLDERS, *layout.read_only())):
             argv += ["--tmpfs", str(folder)]
-    for name, value in _environment(layout.toolchains).items():
+    for name, value in {**_environment(layout.toolchains), **layout.variables}.items():
         argv += ["--setenv", name, value]
     with ExitStack() as stack:
         descriptors = []
-        for inside, text in _own_files().items():
+        for inside, text in (_own_files() | {CERTIFICATES: layout.certificates}).items():
             descriptors.append(descriptor := os.memfd_create("file"))
             stack.callback(os.close, descriptor)
             os.pwrite(descriptor, text.encode(), 0)

@@ -1,7 +1,7 @@
 """What the rest of the agent knows about a sandbox."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from agent_worker.errors import TreadleError
@@ -12,6 +12,8 @@ WORKSPACE = "/workspace"
 HOME = "/home/agent"
 STATE = "/var/lib/treadle"
 MIRROR_OBJECTS = "/opt/treadle/objects"
+CACHE = "/opt/treadle/cache"
+CERTIFICATES = "/opt/treadle/ca.pem"
 GUEST_BIN = "/opt/treadle/bin"
 
 
@@ -32,6 +34,8 @@ class Command:
     keep: int = 512 * 1024
     """How many bytes to keep from each end of the output."""
     terminal: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    """For this command alone."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """The work tree inside a sandbox, reached only through commands that run there."""
 
-import subprocess
 from importlib.resources import files
-from pathlib import Path
 
 from agent_worker.sandbox.protocol import (
     MIRROR_OBJECTS,
@@ -60,13 +58,6 @@ def missing_parts(sandbox: Sandbox) -> list[str]:
     return [
         text for test, text in checks.items() if sandbox.run(Command(["sh", "-c", test], 10)).ok
     ]
-
-
-def remove_workspace(folder: Path) -> None:
-    """Neither program follows a link, and both cope with any depth and any mode."""
-    if folder.exists():
-        for program in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
-            subprocess.run([*program, "--", folder], capture_output=True, check=False)
 
 
 def _command(arguments: list[str], stdin: bytes = b"") -> Command:

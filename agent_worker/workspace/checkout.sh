@@ -8,6 +8,8 @@ shift 3
 export HOME=/nonexistent PATH=/usr/local/bin:/usr/bin:/bin LC_ALL=C
 export GIT_DIR=$state/git GIT_WORK_TREE=$PWD
 attributes=$GIT_DIR/info/attributes
+# What a set-up script left in the workspace is no change, whether or not it is ignored.
+export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.excludesFile GIT_CONFIG_VALUE_0=/home/agent/.config/git/ignore
 empty_blob=e69de29bb2d1d6434b8b29ae775ad8c2e48c5391
 
 # A repository that borrows the mirror's objects.

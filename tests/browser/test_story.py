@@ -73,7 +73,7 @@ def test_the_whole_story(git_server, either_install, page, become_admin, model, 
     page.reload()
     expect(page.locator("#live")).to_contain_text("hello, world")
     expect(status).to_have_text("Working")
-    (next(install.home.glob("workspaces/*/*/work")) / "go.log").touch()
+    (next(install.home.glob("workspaces/*/work")) / "go.log").touch()
     expect(page.locator(".call.failed")).to_contain_text("exit 3")
     expect(page.locator("#live strong")).to_have_text("world")
     expect(page.locator("#changes .added")).to_contain_text('print("hello, world")')

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from django.db import Error
 from django.db.models import F
@@ -45,7 +45,7 @@ def run_claim(lease: Lease, stop: Stop) -> None:
 
 def _work(lease: Lease, journal: DatabaseJournal, stop: Stop, masker: Masker) -> str:
     workspace = Workspace(lease, journal)
-    with workspace.sandbox:
+    with closing(workspace.sandbox):
         try:
             with ExitStack() as cleanup:
                 agent = assemble(lease, journal, workspace, masker, stop, cleanup)

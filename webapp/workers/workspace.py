@@ -13,19 +13,15 @@ from django.db import connection, transaction
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Live, Notice
-from agent_worker.sandbox.bubblewrap import Bubblewrap
+from agent_worker.sandbox.backend import Spec
 from agent_worker.sandbox.egress import Egress
-from agent_worker.sandbox.layout import Layout
 from agent_worker.sandbox.toolchains import find_toolchains
 from agent_worker.stop import Stop
-from agent_worker.workspace.checkout import check_out, missing_parts, remove_workspace, snapshot
 from agent_worker.workspace.checkpoint import Checkpoint
 from agent_worker.workspace.diff import split_patch
-from agent_worker.workspace.mirror import Mirror
-from webapp.database import release_connection
-from webapp.repos.actions import remember_branches
-from webapp.repos.bases import recover_base, store_base
+from webapp.repos.source import Source
 from webapp.threads import announce, models
+from webapp.workers.backend import get_backend
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
 
@@ -36,21 +32,24 @@ CHECKPOINT_SECONDS = 30
 THINKING_SECONDS = 0.2
 
 
+def workspace_name(thread: uuid.UUID, workspace: uuid.UUID | None) -> str:
+    return f"task-{thread}-{workspace}"
+
+
 class Workspace:
     def __init__(self, lease: Lease, journal: DatabaseJournal) -> None:
         self._lease = lease
         self._journal = journal
         self._thread = thread = lease.thread
-        home = settings.CONFIG.home
-        self._mirror = Mirror(home / "mirrors" / f"{thread.repository_id}.git")
-        self._folders = home / "workspaces" / str(thread.pk)
-        self._cached = (self._folders / str(thread.workspace)).exists()
-        self._name = thread.workspace if self._cached else uuid.uuid4()
+        self._backend = get_backend()
+        self._source = Source(thread.repository)
+        self._cached = self._backend.has(workspace_name(thread.pk, thread.workspace))
+        self._id = thread.workspace if self._cached else uuid.uuid4()
         chosen = [t for t in find_toolchains(Path.home()) if t.name in thread.repository.toolchains]
-        layout = Layout(self._folders / str(self._name), self._mirror.objects, chosen, [home])
-        self.sandbox = Bubblewrap(
-            layout, Egress(settings.CONFIG.private_hosts.lower().replace(",", " ").split())
+        spec = Spec(
+            workspace_name(thread.pk, self._id), self._source.mirror.objects, toolchains=chosen
         )
+        self.sandbox = self._backend.sandbox(spec, Egress(settings.CONFIG.private()))
         self._saved_at = -float("inf")
         self._saved_calls = 0
 
@@ -59,28 +58,21 @@ class Workspace:
         thread = self._thread
         if thread.workspace is None:
             self._journal.show([Live("waiting", "Fetching the repository")])
-            release_connection()
-            listing = self._mirror.update(thread.repository.remote(), stop)
-            remember_branches(thread.repository, listing)
-            thread.branch, thread.base_commit = listing.resolve(thread.branch)
-        elif thread.base_commit and not self._mirror.has(thread.base_commit):
-            recover_base(thread.repository, self._mirror, thread.base_commit, stop)
-        self._mirror.ensure(stop)
+            thread.branch, thread.base_commit = self._source.fetch(stop).resolve(thread.branch)
+        self._source.ensure(thread.base_commit, stop)
+        self._backend.prepare("", stop)
         notes = [] if self._cached else self._rebuild(stop)
         stop.check()
-        if self._mirror.shallow():
-            notes.append("The repository is a shallow clone: its history is cut short.")
         return notes
 
     def _rebuild(self, stop: Stop) -> list[str]:
-        thread, notes = self._thread, list[str]()
+        thread = self._thread
         last = thread.checkpoint
         saved = Checkpoint.load(thread.read_file(last.pack_file)) if last else None
         self._journal.show([Live("waiting", "Starting the sandbox")])
-        release_connection()
-        remove_workspace(self._folders)
-        check_out(self.sandbox, self._mirror, thread.branch, thread.base_commit, saved, stop)
-        if not thread.workspace and (notes := missing_parts(self.sandbox)):
+        self._backend.remove(workspace_name(thread.pk, thread.workspace))
+        notes = self._source.check_out(self.sandbox, thread.branch, thread.base_commit, saved, stop)
+        if notes and not thread.workspace:
             self._journal.add_events([Notice(text=" ".join(notes))])
         if thread.workspace:
             notes.append(
@@ -91,7 +83,7 @@ class Workspace:
             notes.append(f"What the last {thread.unsaved_calls} tool calls did to files is lost.")
             self._journal.add_events([Notice(text=" ".join(notes))])
         with self._lease.writing() as locked:
-            locked.workspace, locked.unsaved_calls = self._name, 0
+            locked.workspace, locked.unsaved_calls = self._id, 0
             locked.branch, locked.base_commit = thread.branch, thread.base_commit
             locked.save()
         return notes
@@ -128,7 +120,7 @@ class Workspace:
     def _save(self) -> None:
         thread, base = self._thread, self._thread.base_commit
         self._saved_at, self._saved_calls = time.monotonic(), self._journal.calls_started
-        state = snapshot(self.sandbox, base)
+        state = self._source.snapshot(self.sandbox, base)
         unchanged = thread.checkpoint and thread.checkpoint.tree == state.tree
         fields = None if unchanged else self._store(state)
         with self._lease.writing() as locked:
@@ -145,9 +137,7 @@ class Workspace:
 
     def _store(self, state: Checkpoint) -> dict[str, str | int]:
         thread, base = self._thread, self._thread.base_commit
-        patch = state.verified_patch(self._mirror, base)
-        if base:
-            store_base(thread.repository, self._mirror, base)
+        patch = self._source.patch(state, base)
         files = split_patch(patch)
         return {
             "tree": state.tree,

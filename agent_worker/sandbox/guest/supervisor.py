@@ -32,7 +32,7 @@ MAX_PROCESSES = 4096
 MAX_TUNNELS = 128
 
 # From the host.
-RUN = b"R"  # A line of JSON (argv, cwd, keep, terminal), then the job's standard input.
+RUN = b"R"  # A line of JSON (argv, cwd, keep, terminal, env), then the job's standard input.
 SERVE = b"V"  # JSON (argv, cwd, env): a program whose standard input and output are a tunnel.
 KILL = b"K"
 FLUSH = b"F"  # Send the tail, answer with FLUSH, and begin a new head.
@@ -242,9 +242,18 @@ def spawn(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
         sys.exit("it ran out of processes")
 
 
-def run(number: int, stdin: bytes, argv: list[str], cwd: str, keep: int, terminal: bool) -> None:
+def run(
+    number: int,
+    stdin: bytes,
+    argv: list[str],
+    cwd: str,
+    keep: int,
+    terminal: bool,
+    env: dict[str, str],
+) -> None:
     ours, theirs = os.openpty() if terminal else os.pipe()
     options: dict[str, Any] = {"cwd": cwd, "stdout": theirs, "stderr": theirs}
+    options["env"] = {**os.environ, **env} if env else None
     with os.fdopen(os.memfd_create("stdin"), "w+b") as source, os.fdopen(theirs, "wb"):
         source.write(stdin)
         source.seek(0)

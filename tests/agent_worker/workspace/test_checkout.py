@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 
-from agent_worker.sandbox.bubblewrap import Bubblewrap
+from agent_worker.sandbox.bubblewrap import Bubblewrap, BubblewrapBackend
 from agent_worker.sandbox.layout import Layout
 from agent_worker.sandbox.protocol import Command
 from agent_worker.stop import Stop
@@ -141,7 +141,7 @@ def test_a_forged_snapshot_is_refused(bench):
 def test_removing_a_workspace_follows_no_link(bench, tmp_path, origin):
     bench.bash(f"ln -s {origin} link; mkdir -p a/b; chmod 0 a")
     bench.close()
-    checkout.remove_workspace(tmp_path / "first/box")
+    BubblewrapBackend(tmp_path / "first").remove("box")
     assert not (tmp_path / "first/box").exists()
     assert (origin / "greet.py").exists()
 

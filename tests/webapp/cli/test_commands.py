@@ -19,7 +19,7 @@ def cli(install, model):
 
 
 def workspace_of(install):
-    return eventually(lambda: list(install.home.glob("workspaces/*/*/work/count")))[0].parent
+    return eventually(lambda: list(install.home.glob("workspaces/*/work/count")))[0].parent
 
 
 def test_run_and_a_follow_up_work_on_an_empty_home(either_install, model, origin, tmp_path):
@@ -96,7 +96,7 @@ def test_a_run_that_holds_the_lock_hands_anothers_turn_over_between_steps(cli, m
     first = workspace_of(cli)
     model.will([shell(WAIT.replace("count", "other"))], [say("One")], [say("Two")])
     guest = cli.start("run", "--repo", str(origin), "Second")
-    second = eventually(lambda: list(cli.home.glob("workspaces/*/*/work/other")))[0].parent
+    second = eventually(lambda: list(cli.home.glob("workspaces/*/work/other")))[0].parent
     (first / "go.log").touch()
     eventually(lambda: any(each["status"] == "completed" for each in cli.json("list")))
     (second / "go.log").touch()

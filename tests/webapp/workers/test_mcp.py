@@ -119,7 +119,7 @@ def test_a_stop_ends_the_wait_for_a_server(owner, repository, model, start, sett
     save_mcp_server(owner, repository, "slow", target="touch begun; sleep 600")
     thread = start()
     worker = in_background(thread)
-    eventually(lambda: list(settings.CONFIG.home.glob("workspaces/*/*/work/begun")))
+    eventually(lambda: list(settings.CONFIG.home.glob("workspaces/*/work/begun")))
     actions.stop_turn(owner, thread)
     worker.join()
     assert [event.status for event in events(thread, "turn_ended")] == ["cancelled"]

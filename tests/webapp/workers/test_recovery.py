@@ -94,7 +94,7 @@ def test_a_stop_after_a_crash_still_records_the_work(owner, model, start, work, 
     thread = start()
     worker = in_background(thread)
     eventually(
-        lambda: [p for p in settings.CONFIG.home.glob("workspaces/*/*/work/work") if p.read_text()]
+        lambda: [p for p in settings.CONFIG.home.glob("workspaces/*/work/work") if p.read_text()]
     )
     expire()
     worker.join()

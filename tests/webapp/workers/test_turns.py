@@ -134,7 +134,7 @@ def test_a_stop_during_a_command_leaves_a_usable_history(owner, model, start, wo
     )
     thread = start()
     worker = in_background(thread)
-    eventually(lambda: list(settings.CONFIG.home.glob("workspaces/*/*/work/begun")))
+    eventually(lambda: list(settings.CONFIG.home.glob("workspaces/*/work/begun")))
     actions.stop_turn(owner, thread)
     worker.join()
     thread.refresh_from_db()
