@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from agent_worker import items
 from agent_worker.conversation import Conversation
-from agent_worker.events import Approval, CallStarted, Live
+from agent_worker.events import Approval, CallFinished, CallStarted, Live
 from agent_worker.history import Window
 from agent_worker.journal import Inbox, Journal
 from agent_worker.limits import Repeats
@@ -56,6 +56,17 @@ class Calls:
             elif unstarted_too:
                 self._finish(position, Result(NOT_RUN, "interrupted"))
 
+    def resume(self) -> None:
+        """Take up the calls that an earlier claim of this turn left waiting."""
+        if self._window.open_calls:
+            position = next(iter(self._window.open_calls))
+            self._recall_images(position)
+            # A refusal stands, even if the rules have since stopped asking.
+            answer = self._inbox.decided(self._key(position))
+            if answer and answer.decision in ("denied", "withdrawn"):
+                self._refuse(position, answer)
+            self.run()
+
     def run(self) -> None:
         """All open calls. Raises Waiting at one that needs a person, leaving it unstarted."""
         while self._window.open_calls and not self._around.stop.requested:
@@ -82,11 +93,8 @@ class Calls:
         answer = self._inbox.decided(question.key)
         if answer is None and not any(not each.compact for each in self._inbox.unread()):
             raise Waiting(question)
-        if answer is None or answer.decision == "withdrawn":
-            self._finish(position, Result(OVERTAKEN, "interrupted"))
-        elif answer.decision == "denied":
-            said = f" They said: {answer.message}" if answer.message else ""
-            self._finish(position, Result(DENIED + said, "interrupted"))
+        if answer is None or answer.decision in ("denied", "withdrawn"):
+            self._refuse(position, answer)
         else:
             usual, sandbox = self._around.rules.rights, self._around.sandbox
             granted = Rights(usual.write or answer.write, usual.hosts | set(answer.hosts))
@@ -94,6 +102,22 @@ class Calls:
                 self._run({position: tool}, RELAUNCHED if sandbox.set_rights(granted) else "")
             finally:
                 sandbox.set_rights(usual)
+
+    def _refuse(self, position: int, answer: Approval | None) -> None:
+        text = DENIED if answer and answer.decision == "denied" else OVERTAKEN
+        said = f" They said: {answer.message}" if answer and answer.message else ""
+        self._finish(position, Result(text + said, "interrupted"))
+
+    def _recall_images(self, position: int) -> None:
+        """Those of the reply's earlier calls, which were to follow its last output."""
+        if not self._talk.dialect.images_in_outputs:
+            before = range(position - 1, -1, -1)
+            same_reply = takewhile(lambda p: isinstance(self._window.items[p], items.Call), before)
+            keys = set(map(self._key, same_reply))
+            finished = (e for e in self._journal.recent_events() if isinstance(e, CallFinished))
+            self._images = [
+                self._journal.image(e.image) for e in finished if e.image and e.key in keys
+            ]
 
     def _run(self, tools: dict[int, Tool], remark: str = "") -> None:
         self._journal.start_calls(self._window, {p: self._started(p) for p in tools})

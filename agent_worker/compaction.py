@@ -151,7 +151,7 @@ class Compactor:
                 said = "\n\n".join(item.text for item in reply.items if isinstance(item, Message))
                 return said.strip() or recap(self._talk.journal.recent_events())
             except (ContextOverflow, CutShort):
-                fewer = trim(history)
+                fewer = trim([without_images(item) for item in history])
             except (ReasoningRejected, ImageRejected, FieldRejected):
                 fewer = history if plain else [without_images(i) for i in portable(history, list)]
                 plain = True

@@ -57,6 +57,12 @@ class WebSearch(BaseModel):
     query: str
 
 
+class HostSeen(BaseModel):
+    type: Literal["host_seen"] = "host_seen"
+    host: str
+    allowed: bool
+
+
 Decision = Literal["once", "thread", "denied", "withdrawn"]
 
 
@@ -105,6 +111,7 @@ Event = (
     | CallStarted
     | CallFinished
     | WebSearch
+    | HostSeen
     | Approval
     | Compacted
     | Notice

@@ -60,6 +60,8 @@ class Journal(Protocol):
     def keep_image(self, data: bytes) -> str:
         """Returns the name by which an event can show it."""
 
+    def image(self, name: str) -> bytes: ...
+
     def recent_events(self) -> list[Event]: ...
 
     def show(self, live: Sequence[Live]) -> None:

@@ -1,5 +1,6 @@
 """What ends a turn that would not end by itself."""
 
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -59,7 +60,8 @@ class Repeats:
             self._failures.clear()
         if result.outcome not in ("failed", "timed_out"):
             return ""
-        failure = hash((call.name, call.arguments, call.input, result.output))
+        # Without its numbers, since timings differ from run to run.
+        failure = hash((call.name, call.arguments, call.input, re.sub(r"\d+", "", result.output)))
         self._failures[failure] += 1
         if self._failures[failure] < WARN_AT_REPEAT:
             return ""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from agent_worker.calls import Calls
 from agent_worker.compaction import Compactor
 from agent_worker.conversation import Conversation
+from agent_worker.errors import TreadleError
+from agent_worker.events import Notice
 from agent_worker.journal import Inbox, Incoming
 from agent_worker.prompt.briefing import Briefing
 from agent_worker.responses.errors import ContextOverflow
@@ -23,31 +25,44 @@ class Agent:
     stop: Stop
     while_thinking: Callable[[], AbstractContextManager[object]] = nullcontext
     """Wraps each model request: the time in which no tool changes the workspace."""
+    before_step: Callable[[], None] = lambda: None
 
-    def run_turn(self, *, only_compact: bool = False) -> str:
+    def run_turn(self) -> str:
         """Return the model's answer.
 
         Raises Stopped, Waiting, LimitReached, or another TreadleError that says what failed.
         After any of them, a later claim can go on from the history.
         """
-        self.calls.run()  # Those that an earlier claim of this turn left waiting.
+        self.calls.resume()
         while True:
+            window = self.conversation.window
             messages = self._read_inbox()
-            only_compact = only_compact and not messages
-            if only_compact or not (messages or self.conversation.window.open_requests):
-                return "" if only_compact else self.conversation.window.answer
+            if not (messages or window.open_requests):
+                return window.answer
             self.stop.check_between_steps()
             self.conversation.budget.check()
+            self.before_step()
             self._prepare(messages)
             with self.while_thinking():
                 self._step()
             self.calls.run()
 
+    def only_compact(self) -> str:
+        """A turn of its own, which takes up no request that a stop has left behind."""
+        self.compactor.compact(self.briefing.context(self.inbox.rules()))
+        wishes = [each for each in self.inbox.unread() if each.compact]
+        self.conversation.add(self.briefing.take_notices(), wishes)
+        return ""
+
     def _read_inbox(self) -> list[Incoming]:
         """People's messages. A wish to compact is carried out on the way."""
         unread = self.inbox.unread()
         if wishes := [each for each in unread if each.compact]:
-            self.compactor.compact(self.briefing.context(self.inbox.rules()))
+            try:
+                self.compactor.compact(self.briefing.context(self.inbox.rules()))
+            except TreadleError as error:
+                text = self.briefing.masker.mask(f"Not compacted. {error}")
+                self.conversation.journal.add_events([Notice(text=text)])
             self.conversation.add([], wishes)
         return [each for each in unread if not each.compact]
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-# Local model servers take stand-in keys such as "not-needed"; masking those would garble code.
-SHORTEST_SECRET = 12
+# Anything shorter would turn up in ordinary code.
+SHORTEST_SECRET = 8
 
 
 class Masker:
@@ -16,6 +16,14 @@ class Masker:
 
     def mask(self, text: str) -> str:
         return self._pattern.sub(lambda match: f"[secret: {self._names[match[0]]}]", text)
+
+    def secret_in(self, data: bytes) -> str | None:
+        """The name of one that it holds."""
+        return next((name for value, name in self._names.items() if value.encode() in data), None)
+
+    def placeholder_in(self, text: str) -> str | None:
+        placeholders = (f"[secret: {name}]" for name in self._names.values())
+        return next((each for each in placeholders if each in text), None)
 
     def mask_unfinished(self, text: str) -> str:
         """Mask text that is still arriving, holding back an end that could become a secret."""

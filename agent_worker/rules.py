@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from agent_worker.events import Approval
 from agent_worker.sandbox.protocol import Rights
@@ -22,12 +22,14 @@ class Rules(BaseModel):
     web_search: bool = False
     auto_compact: bool = True
     hosts: tuple[str, ...] = ()
+    given_hosts: tuple[str, ...] = Field((), exclude=True)
+    """By the repository's environment, and so not stored with the thread."""
     trusted: tuple[str, ...] = ()
     """What the `untrusted` policy no longer asks about."""
 
     @property
     def rights(self) -> Rights:
-        return Rights(self.mode == "workspace-write", frozenset(self.hosts))
+        return Rights(self.mode == "workspace-write", frozenset(self.hosts + self.given_hosts))
 
     def granting(self, approval: Approval) -> "Rules":
         update = {

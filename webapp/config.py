@@ -28,6 +28,7 @@ class Config(BaseSettings):
     concurrency: int = Field(16, ge=1)
     debug: bool = False
     private_hosts: str = ""
+    disk_budget_gb: float = Field(50, ge=0)
     model: str = ""
     provider: str = Field("", pattern=f"^({'|'.join(DIALECTS)})?$")
     context_window: Annotated[int | None, BeforeValidator(read_count)] = Field(None, ge=1, le=10**9)

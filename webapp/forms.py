@@ -9,6 +9,9 @@ from django import forms
 from agent_worker.errors import TreadleError
 from webapp.typed import read_count, read_pairs
 
+KEPT = "(stored)"
+"""Stands in a form for a secret that is not shown."""
+
 
 @contextmanager
 def errors_on(form: forms.BaseForm, field: str | None = None) -> Iterator[None]:

@@ -21,6 +21,7 @@ INSTALLED_APPS = [
     "webapp.accounts",
     "webapp.providers",
     "webapp.repos",
+    "webapp.environments",
     "webapp.threads",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -5,6 +5,12 @@ import re
 
 from agent_worker.errors import TreadleError
 
+_PAIR = re.compile(
+    r"""(export\s+|\?)?(?P<name>[\w.-]+)\s*[:=]\s*"""
+    r"""((?P<quote>["'])(?P<quoted>[ -~]*)(?P=quote)|(?!["'])(?P<bare>[ -~]*?))(\s+\#.*)?""",
+    re.ASCII,
+)
+
 
 def read_count(value: object) -> object:
     """A number for 128,000 or 128k. Anything else is left for the caller to judge."""
@@ -21,7 +27,7 @@ def read_pairs(text: str) -> dict[str, str]:
     text = text.strip().lstrip("\ufeff")
     if text.startswith("{"):
         try:
-            lines = [f"{name}={value}" for name, value in json.loads(text).items()]
+            lines = [f'{name}="{value}"' for name, value in json.loads(text).items()]
         except (ValueError, RecursionError) as error:
             raise TreadleError(f"That is not valid JSON: {error}.") from None
     else:
@@ -30,10 +36,8 @@ def read_pairs(text: str) -> dict[str, str]:
     for number, line in enumerate(map(str.strip, lines), 1):
         if not line or line.startswith("#"):
             continue
-        pair = re.fullmatch(
-            r"(?:export\s+|\?)?([\w.-]+)\s*[:=]\s*([\"']?)([ -~]*)\2", line, re.ASCII
-        )
+        pair = _PAIR.fullmatch(line)
         if pair is None:
             raise TreadleError(f"Line {number} must be a name, : or =, and a value in plain ASCII.")
-        pairs[pair[1]] = pair[3].strip()
+        pairs[pair["name"]] = pair["quoted"] if pair["quote"] else pair["bare"]
     return pairs

@@ -6,4 +6,5 @@ urlpatterns = [
     path("accounts/", include("webapp.accounts.urls")),
     path("providers/", include("webapp.providers.urls")),
     path("repositories/", include("webapp.repos.urls")),
+    path("repositories/", include("webapp.environments.urls")),
 ]

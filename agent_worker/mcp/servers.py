@@ -1,5 +1,6 @@
 """The connections to a claim's MCP servers. The SDK is asynchronous, so they live on a thread."""
 
+import math
 import shlex
 import threading
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -44,10 +45,14 @@ class Server:
     def connect(self) -> Future[list[types.Tool]]:
         """Its tools. A connection that has ended, as with a new sandbox, is made again."""
         with self._lock:
-            if self._connection is None or self._connection.done():
+            if self._connection is None or self._connection.done() or self._ending():
                 self._connecting = Future()
                 self._connection = self._portal.start_task_soon(self._hold, self._connecting)
             return self._connecting
+
+    def _ending(self) -> bool:
+        """A connection that stands has no deadline until its pipe has closed."""
+        return self._connecting.done() and self._scope.deadline != math.inf
 
     def call(self, tool: str, arguments: Json) -> Future[types.CallToolResult]:
         return self._portal.start_task_soon(self._call, tool, arguments)
@@ -61,10 +66,11 @@ class Server:
     async def _hold(self, listed: Future[list[types.Tool]]) -> None:
         why = f"it did not start within {self.config.start_seconds:g} s"
         with anyio.move_on_after(self.config.start_seconds) as scope:
+            self._scope = scope
             try:
                 async with Client(self._transport(scope)) as self._client:
                     tools = await _list_tools(self._client)
-                    scope.deadline = float("inf")
+                    scope.deadline = math.inf
                     listed.set_result(tools)
                     await anyio.sleep_forever()
             except Exception as error:

@@ -1,9 +1,11 @@
 """The messages that tell the model its situation. A change supersedes one, and never edits it."""
 
 import re
+import time
 from collections.abc import Sequence
 from datetime import date
-from xml.sax.saxutils import escape
+from posixpath import join
+from xml.sax.saxutils import escape, unescape
 
 from agent_worker import items
 from agent_worker.errors import TreadleError
@@ -13,13 +15,26 @@ from agent_worker.journal import Incoming
 from agent_worker.prompt import prompt_text
 from agent_worker.prompt.project import MAX_LISTED, Project, read_project
 from agent_worker.rules import Rules
+from agent_worker.sandbox.addresses import ANY_HOST
+from agent_worker.sandbox.protocol import WORKSPACE
 from agent_worker.tools import Surroundings
 
+REREAD_SECONDS = 30
 _WITHDRAWN = "What was given earlier under this heading no longer applies."
 
 
 class Briefing:
-    def __init__(self, around: Surroundings, branch: str, today: date, instructions: str) -> None:
+    def __init__(
+        self,
+        around: Surroundings,
+        branch: str,
+        today: date,
+        instructions: str,
+        after_stop: bool = False,
+    ) -> None:
+        self.masker = around.masker
+        self._after_stop = after_stop
+        self._read_at = 0.0
         self._around = around
         self._branch = branch
         self._today = today
@@ -32,7 +47,10 @@ class Briefing:
     def context(self, rules: Rules) -> list[Item]:
         """All that holds now, in the order in which a window opens."""
         self._around.follow(rules)
-        if rules != self._rules or self._around.instructions_touched:
+        self._around.cwd = join(WORKSPACE, rules.folder).rstrip("/")
+        stale = time.monotonic() - self._read_at > REREAD_SECONDS
+        if rules != self._rules or self._around.instructions_touched or stale:
+            self._read_at = time.monotonic()
             self._rules, self._around.instructions_touched = rules, False
             self._project = read_project(self._around.sandbox, rules.folder)
             if not self._project.folder_exists:
@@ -42,6 +60,11 @@ class Briefing:
                 )
             self._write(rules)
         return [item for topic, item in self._messages.items() if topic not in self._empty]
+
+    def recall(self, window: Window) -> None:
+        """Calls that are still open were made for the folder that the model was last told."""
+        if told := re.search("<cwd>(.*)</cwd>", _text(window.latest.get("environment"))):
+            self._around.cwd = unescape(told[1])
 
     def news(self, window: Window) -> list[Item]:
         """Those messages of the last `context` that the window lacks."""
@@ -58,13 +81,17 @@ class Briefing:
 
     def requests(self, messages: Sequence[Incoming]) -> list[Item]:
         """People's messages, each followed by the skills that it names as `$name`."""
-        made = []
+        # As a request, so that a compaction keeps it between the stopped one and the next.
+        made = [
+            items.message("developer", prompt_text("stopped"), items.REQUEST)
+        ] * self._after_stop
+        self._after_stop = False
         for each in messages:
             made.append(items.message("user", each.text, items.REQUEST, each.images))
             for name, skill in self._project.skills.items():
                 if re.search(rf"(?<![\w$])\${re.escape(name)}(?![\w-])", each.text):
                     body = f"<name>{name}</name>\n<path>{skill.path}</path>\n{skill.text}"
-                    text = self._around.masker.mask(f"<skill>\n{body}\n</skill>")
+                    text = self.masker.mask(f"<skill>\n{body}\n</skill>")
                     made.append(items.message("user", text, items.REQUEST))
         return made
 
@@ -82,7 +109,7 @@ class Briefing:
         self._put("environment", "environment_context", environment)
 
     def _put(self, topic: str, element: str, body: str, heading: str = "") -> None:
-        body = self._around.masker.mask(body.strip())
+        body = self.masker.mask(body.strip())
         (self._empty.discard if body else self._empty.add)(topic)
         text = f"{heading * bool(body)}<{element}>\n{body or _WITHDRAWN}\n</{element}>"
         # What the repository says ranks with the user, never above.
@@ -96,8 +123,10 @@ def _text(item: Item | None) -> str:
 
 def _permissions(rules: Rules) -> str:
     network = "There is no network, so installing packages and fetching will fail."
-    if rules.hosts:
-        network = f"Through the proxy in HTTPS_PROXY you can reach only: {', '.join(rules.hosts)}."
+    if ANY_HOST in (hosts := sorted(rules.rights.hosts)):
+        network = "You can reach the internet, through the proxy in HTTPS_PROXY."
+    elif hosts:
+        network = f"Through the proxy in HTTPS_PROXY you can reach only: {', '.join(hosts)}."
     network += " Servers that you start on localhost do work."
     return "\n\n".join(
         [prompt_text(f"mode-{rules.mode}"), network, prompt_text(f"policy-{rules.policy}")]

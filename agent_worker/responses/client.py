@@ -76,6 +76,7 @@ class ResponsesClient:
             headers={"Content-Type": "application/json", "Accept": "text/event-stream"},
             timeout=httpx.Timeout(idle_seconds, connect=CONNECT_SECONDS),
             limits=httpx.Limits(max_connections=None),
+            proxy=endpoint.proxy,
             verify=tls_context(),
             trust_env=self._url.host
             not in LOOPBACK,  # A company's proxy cannot reach this machine.

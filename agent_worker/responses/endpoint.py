@@ -21,6 +21,7 @@ class Endpoint:
     query: dict[str, str] = field(default_factory=dict, repr=False)
     entra_id: bool = False
     """Sign in as this host's Azure identity, in place of a key."""
+    proxy: str | None = None
 
     def url(self, route: str) -> httpx.URL:
         base = httpx.URL(self.base_url)
@@ -40,7 +41,8 @@ class Endpoint:
 
     def secrets(self) -> list[tuple[str, str]]:
         extras = [(name, value.removeprefix("Bearer ")) for name, value in self.headers.items()]
-        return [("API key", self.api_key), *extras]
+        # Local servers take stand-in keys such as "not-needed"; masking those would garble code.
+        return [pair for pair in [("API key", self.api_key), *extras] if len(pair[1]) >= 12]
 
 
 def _entra_token() -> str:

@@ -28,6 +28,10 @@ class ImageRejected(ProviderError):
     """The history would pass without its images."""
 
 
+class TooLarge(ImageRejected, ContextOverflow):
+    """Its images go first, and then it is compacted."""
+
+
 class FieldRejected(ProviderError):
     """The request would pass without one optional field."""
 
@@ -125,9 +129,11 @@ def _about_the_request(status: int | None, facts: str, heard: str) -> ProviderEr
             f"The conversation no longer fits the model's context window ({heard}). "
             "Send /compact, check the model's window in Settings, or go on with a larger model."
         )
+    if status == 413:
+        return TooLarge(f"The request is too large for the provider ({heard}). Send /compact.")
     if _REASONING.search(facts):
         return ReasoningRejected(f"The provider rejected the history ({heard}). Start a new task.")
-    if re.search(r"image|multimodal", facts) and status not in (429, 502, 503):
+    if re.search(r"image|multimodal", facts) and (status in (400, 422) or "support" in facts):
         return ImageRejected(f"The provider rejected an image ({heard}).")
     for field, pattern in _OPTIONAL_FIELDS.items():
         if status in (None, 400, 422) and pattern.search(facts):

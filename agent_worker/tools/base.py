@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from posixpath import join
 from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -35,15 +34,12 @@ class Surroundings:
     stop: Stop
     output_bytes: int = MAX_OUTPUT_BYTES
     rules: Rules = field(default_factory=Rules)
+    cwd: str = WORKSPACE
     sessions: dict[int, Session] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     """What the model is to be told at its next step."""
     instructions_touched: bool = False
     """A call may have changed AGENTS.md or a skill."""
-
-    @property
-    def cwd(self) -> str:
-        return join(WORKSPACE, self.rules.folder).rstrip("/")
 
     def follow(self, rules: Rules) -> None:
         if rules != self.rules:

@@ -4,13 +4,15 @@ import json
 import random
 from dataclasses import replace
 from posixpath import join
+from typing import Annotated
 
-from pydantic import AliasChoices, Field
+from pydantic import AfterValidator, AliasChoices, Field
 
 from agent_worker.sandbox.protocol import Command, SandboxLost
 from agent_worker.tools.base import Result, Session, ShowOutput, Surroundings, Tool
 from agent_worker.tools.output import LiveOutput, bounded, readable
 from agent_worker.tools.safe_commands import only_reads
+from agent_worker.tools.shell import refuse_bare_patch
 
 MAX_SESSIONS = 64
 LONGEST_WAIT_MS = 300_000
@@ -29,7 +31,9 @@ class ExecCommand(Tool):
     }
     parallel = True
 
-    cmd: str = Field(min_length=1, validation_alias=AliasChoices("cmd", "command"))
+    cmd: Annotated[str, AfterValidator(refuse_bare_patch)] = Field(
+        min_length=1, validation_alias=AliasChoices("cmd", "command")
+    )
     workdir: str | None = None
     yield_time_ms: float | None = Field(None, ge=0)
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from agent_worker.events import Approval
 from agent_worker.rules import Rules
-from agent_worker.sandbox.addresses import clean_host
+from agent_worker.sandbox.addresses import ANY_HOST, clean_host
 from agent_worker.sandbox.protocol import WORKSPACE, Command
 from agent_worker.tools.base import Result, ShowOutput, Surroundings, Tool
 from agent_worker.tools.output import LiveOutput, bounded
@@ -16,6 +16,13 @@ from agent_worker.tools.safe_commands import only_reads
 
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 3_600_000
+
+
+def refuse_bare_patch(script: str) -> str:
+    """A shell would run its kept lines as commands."""
+    if script.lstrip().startswith("*** Begin Patch"):
+        raise ValueError("this is a patch; send it to the apply_patch tool")
+    return script
 
 
 class Shell(Tool):
@@ -37,6 +44,7 @@ class Shell(Tool):
             "description": "Ask the user for more rights, where your permissions say that you can.",
         },
         "justification": {"type": "string", "description": "With require_escalated: why."},
+        "write": {"type": "boolean", "description": "With hosts: it must also write."},
         "hosts": {
             "type": "array",
             "items": {"type": "string"},
@@ -50,6 +58,7 @@ class Shell(Tool):
     timeout_ms: float | None = Field(None, ge=0)
     sandbox_permissions: str | None = None
     justification: str | None = None
+    write: bool | None = None
     hosts: list[Annotated[str, AfterValidator(clean_host)]] | None = Field(None, max_length=20)
 
     @field_validator("command", mode="before")
@@ -63,9 +72,14 @@ class Shell(Tool):
             command = command[0]
         if not isinstance(command, str):
             return command
-        if command.lstrip().startswith("*** Begin Patch"):
-            raise ValueError("this is a patch; send it to the apply_patch tool")
         return ["bash", "-c", command] if command.strip() else []
+
+    @field_validator("command")
+    @classmethod
+    def _no_bare_patch(cls, argv: list[str]) -> list[str]:
+        if argv[1:2] in (["-c"], ["-lc"]):
+            refuse_bare_patch(argv[-1])
+        return argv
 
     def title(self) -> str:
         match self.command:
@@ -82,10 +96,12 @@ class Shell(Tool):
     def question(self, key: str, rules: Rules) -> Approval | None:
         asked = super().question(key, rules)
         if self.sandbox_permissions == "require_escalated" and rules.policy != "never":
-            hosts = sorted(set(self.hosts or ()) - set(rules.hosts))
-            if hosts or not rules.rights.write:
+            allowed = rules.rights.hosts
+            hosts = [] if ANY_HOST in allowed else sorted(set(self.hosts or ()) - allowed)
+            write = rules.mode == "read-only" and bool(self.write or not self.hosts)
+            if hosts or write:
                 asked = asked or Approval(key=key, title=self.title())
-                asked.hosts, asked.write = hosts, not rules.rights.write
+                asked.hosts, asked.write = hosts, write
         if asked:
             asked.reason = self.justification or ""
         return asked

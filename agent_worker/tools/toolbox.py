@@ -1,12 +1,14 @@
 """How a call reaches its tool. Whatever is wrong with it, the model gets a result to act on."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from pydantic import ValidationError
 
 from agent_worker.items import Call, Json
 from agent_worker.sandbox.protocol import SandboxLost
+from agent_worker.tools.apply_patch import ApplyPatch
 from agent_worker.tools.base import Offer, Result, ShowOutput, Surroundings, Tool
 from agent_worker.translation import BROKEN_ARGUMENTS
 
@@ -51,6 +53,11 @@ class Toolbox:
         return WrongCall(attempt=f"{call.name} {arguments}"[:300], problem=problem)
 
     def run(self, tool: Tool, show: ShowOutput) -> Result:
+        text = tool.input if isinstance(tool, ApplyPatch) else tool.title()
+        added = "\n".join(re.findall(r"(?m)^\+.*", text)) if "*** Begin Patch" in text else ""
+        if placeholder := self.around.masker.placeholder_in(added):
+            problem = f"Not applied: it would write {placeholder}, which only stands for a value."
+            return Result(f"{problem} Leave that line alone, or read it from a variable.", "failed")
         try:
             return tool.run(self.around, show)
         except SandboxLost as error:

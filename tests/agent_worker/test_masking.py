@@ -2,9 +2,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_worker.masking import Masker
+from agent_worker.responses.endpoint import Endpoint
 
 SECRET = "sk-live-0123456789"
-masker = Masker([("key", SECRET), ("longer", SECRET + "-more"), ("stand-in", "not-needed")])
+masker = Masker([("key", SECRET), ("longer", SECRET + "-more")])
 
 
 def test_a_secret_becomes_its_name_and_the_longest_wins():
@@ -12,7 +13,10 @@ def test_a_secret_becomes_its_name_and_the_longest_wins():
 
 
 def test_a_stand_in_key_is_left_alone():
-    assert masker.mask("this is not-needed") == "this is not-needed"
+    assert (
+        Masker(Endpoint("", "not-needed").secrets()).mask("this is not-needed")
+        == "this is not-needed"
+    )
 
 
 @given(st.integers(0, len(SECRET)), st.text("ab \n"))

@@ -11,7 +11,13 @@ def test_a_count_is_read_as_people_write_it(typed):
 
 @pytest.mark.parametrize(
     "typed",
-    ["A: b=c", "\ufeff# note\r\n\r\nexport A='b=c'\r\n", '{"A": "b=c"}', "A = b=c  "],
+    [
+        "A: b=c",
+        "\ufeff# note\r\n\r\nexport A='b=c'\r\n",
+        '{"A": "b=c"}',
+        "A = b=c  # why",
+        'A="b=c" # why',
+    ],
 )
 def test_pairs_are_read_as_people_paste_them(typed):
     assert read_pairs(typed) == {"A": "b=c"}

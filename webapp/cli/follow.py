@@ -122,6 +122,8 @@ def _print(event: events.Event) -> None:
             rights = ["write to the workspace"] * event.write + [f"reach {h}" for h in event.hosts]
             tell(f"Needs approval{' to ' * bool(rights)}{', '.join(rights)}:", "yellow")
             tell("\n".join(filter(None, [event.patch or event.title, event.reason])))
+        case events.HostSeen(allowed=False):
+            tell(f"Blocked: {event.host}", "yellow")
         case events.Compacted():
             tell(f"Compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens", "dim")
         case events.Notice():
@@ -135,8 +137,8 @@ def _print(event: events.Event) -> None:
 def _print_result(event: events.CallFinished) -> None:
     if event.outcome != "ok":
         ending = f"exit {event.exit_code}" if event.exit_code else event.outcome
-        last_line = event.output.strip().rpartition("\n")[2]
-        tell(f"  {ending}: {last_line[:200]}", "red")
+        lines = event.output.strip().split("\n")[-30 if event.tool == "script" else -1 :]
+        tell(f"  {ending}: " + "\n".join(line[:200] for line in lines), "red")
     elif event.tool == "apply_patch":
         tell(f"Edited {event.title}", "green")
     for step in event.plan:

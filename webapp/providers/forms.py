@@ -9,11 +9,10 @@ from agent_worker.compaction import default_limit
 from agent_worker.prompt import prompt_text
 from agent_worker.responses.dialects import DIALECTS, guess_dialect
 from webapp.accounts.models import User
-from webapp.forms import CountField, PairsField, errors_on
+from webapp.forms import KEPT, CountField, PairsField, errors_on
 from webapp.providers import actions, cleaning
 from webapp.providers.models import Model, Provider
 
-KEPT = "(stored)"
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
@@ -63,7 +62,7 @@ class ProviderForm(forms.Form):
         initial["query"] = "\n".join(f"{name}={value}" for name, value in known.query.items())
         initial["headers"] = "\n".join(f"{name}: {KEPT}" for name in known.headers)
         super().__init__(data, initial=initial | {"models": models})
-        self._known = known
+        self._known, self._trusted = known, user.is_superuser
         self.presets = {name: dialect.base_url for name, dialect in DIALECTS.items()}
         if known.api_key:
             self.fields["api_key"].widget.attrs["placeholder"] = f"Leave empty to {offer}"
@@ -97,6 +96,8 @@ class ProviderForm(forms.Form):
 
     def provider(self) -> Provider:
         """With the form's values, and not yet saved."""
+        if self._provider.base_url != self.cleaned_data["base_url"] or self._trusted:
+            self._provider.guarded = not self._trusted
         for name, value in self.cleaned_data.items():
             if name != "models":
                 setattr(self._provider, name, value)

@@ -1,6 +1,7 @@
 from decimal import Decimal
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.core.validators import MinValueValidator
 from django.db import models
 from django.db.models import Q, QuerySet
@@ -8,6 +9,7 @@ from django.db.models import Q, QuerySet
 from agent_worker.compaction import default_limit
 from agent_worker.responses.dialects import DIALECTS
 from agent_worker.responses.endpoint import Endpoint
+from agent_worker.sandbox.egress import guard_proxy
 from webapp.accounts.models import Team
 from webapp.sealing import SecretField, SecretPairsField
 
@@ -28,13 +30,16 @@ class Provider(models.Model):
     entra_id = models.BooleanField(default=False)
     headers = SecretPairsField(default=dict)
     query = models.JSONField(default=dict)
+    guarded = models.BooleanField(default=False)
+    """No instance admin typed its address, so that must be a public one."""
     busy_until = models.DateTimeField(null=True)
     """No worker sends it a request before then."""
 
     def endpoint(self) -> Endpoint:
         dialect = DIALECTS[self.dialect]
+        proxy = guard_proxy(settings.CONFIG.private()) if self.guarded else None
         return Endpoint(
-            self.base_url, self.api_key, dialect, self.headers, self.query, self.entra_id
+            self.base_url, self.api_key, dialect, self.headers, self.query, self.entra_id, proxy
         )
 
     @property

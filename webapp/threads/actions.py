@@ -10,9 +10,12 @@ from django.db import transaction
 from agent_worker.errors import TreadleError
 from agent_worker.events import Decision, Notice, UserMessage
 from agent_worker.images import problem_with
+from agent_worker.items import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 from agent_worker.rules import Rules
+from agent_worker.sandbox.addresses import clean_host
 from webapp.accounts.access import require
 from webapp.accounts.models import Role, User
+from webapp.providers.actions import scripted_model
 from webapp.providers.models import Model
 from webapp.repos.actions import check_repository
 from webapp.repos.models import Repository
@@ -48,6 +51,19 @@ def start_thread(
 
 
 @transaction.atomic
+def try_environment(user: User, repository: Repository) -> Thread:
+    require(user, repository.team, Role.ADMIN)
+    team = repository.team
+    thread = Thread(team=team, repository=repository, created_by=user, is_trial=True)
+    thread.model, thread.rules = scripted_model(team), Rules()
+    _check_usable(thread)
+    thread.sealed_title = thread.key.seal(f"Trial of the environment of {repository.name}")
+    thread.save()
+    record.queue_turn(thread, user)
+    return thread
+
+
+@transaction.atomic
 def send_message(
     user: User,
     thread: Thread,
@@ -57,9 +73,13 @@ def send_message(
 ) -> None:
     """Starts a turn. During one, the model reads the message at its next step."""
     thread = _locked_for(user, thread)
+    if thread.is_trial:
+        raise TreadleError("A trial of an environment has no model to talk to. Start a task.")
     _use_model(thread, model)
     if prompt.strip().lower() == "/compact":
         compact_thread(user, thread)
+    elif prompt.strip().lower().startswith("/compact "):
+        raise TreadleError("/compact takes nothing after it. Send the rest as a message.")
     else:
         _post(thread, user, _clean_prompt(thread, prompt), images)
 
@@ -72,11 +92,11 @@ def compact_thread(user: User, thread: Thread) -> None:
     if not thread.context_tokens:
         raise TreadleError("There is nothing to compact yet.")
     thread.inbox.get_or_create(compact=True, defaults={"sealed_text": b""})
-    if thread.under_way:
+    if not thread.under_way:
+        record.queue_turn(thread, user, only_compact=True)
+    elif thread.turn and not thread.turn.only_compact:
         thread.message_pending = True
         thread.save()
-    else:
-        record.queue_turn(thread, user, only_compact=True)
 
 
 @transaction.atomic
@@ -130,10 +150,34 @@ def change_rules(user: User, thread: Thread, **changes: object) -> None:
 
 
 @transaction.atomic
+def allow_host(user: User, thread: Thread, host: str) -> None:
+    """For this thread, which carries on if it had ended."""
+    thread = _locked_for(user, thread)
+    try:
+        host = clean_host(host)
+    except ValueError as error:
+        raise TreadleError(f"{error}.") from None
+    if host not in thread.rules.hosts:
+        thread.rules = thread.rules.model_copy(update={"hosts": (*thread.rules.hosts, host)})
+        notice = Notice(text=f"{user.display_name} allowed {host} for this task.")
+        record.add_events(thread, [notice], "sealed_rules")
+        if not thread.under_way:
+            send_message(user, thread, f"You can reach {host} now. Carry on.")
+
+
+@transaction.atomic
 def carry_out_plan(user: User, thread: Thread) -> None:
-    if _locked_for(user, thread).rules.mode == "plan":
+    thread = _locked_for(user, thread)
+    if thread.rules.mode == "plan":
         change_rules(user, thread, mode="workspace-write")
-        send_message(user, thread, "Carry out the plan.")
+        thread = record.lock(thread)
+        _check_usable(thread)
+        # Quoted in the request, the plan comes through a compaction word for word.
+        last = (
+            thread.turns.filter(outcome=Status.COMPLETED, only_compact=False).order_by("pk").last()
+        )
+        plan = thread.key.text(last.sealed_answer) if last else ""
+        _post(thread, user, "Carry out the plan.", (), f"\n\n<plan>\n{plan}\n</plan>")
 
 
 def _locked_for(user: User, thread: Thread) -> Thread:
@@ -161,16 +205,21 @@ def _clean_prompt(thread: Thread, prompt: str) -> str:
     return record.masker_for(thread).mask(re.sub("[\0\ud800-\udfff]", "\ufffd", text))
 
 
-def _post(thread: Thread, user: User, text: str, images: Sequence[bytes]) -> None:
+def _post(thread: Thread, user: User, text: str, images: Sequence[bytes], quoted: str = "") -> None:
+    tokens = len(text) // BYTES_PER_TOKEN + len(images) * TOKENS_PER_IMAGE
+    if tokens > (room := thread.model.compaction_limit // 2):
+        raise TreadleError(
+            f"The message takes about {tokens:,} tokens, and {thread.model.name} has room for "
+            f"{room:,}. Shorten it, or choose a model with a larger window."
+        )
     if len(images) > MAX_IMAGES:
         raise TreadleError(f"A message can have at most {MAX_IMAGES} images.")
     for number, image in enumerate(images, 1):
         if problem := problem_with(image):
             raise TreadleError(f"Attachment {number} {problem}.")
     names = [thread.write_file(image) for image in images]
-    thread.inbox.create(sealed_text=thread.key.seal(text), images=names)
+    thread.inbox.create(sealed_text=thread.key.seal(text + quoted), images=names)
     thread.message_pending = thread.under_way
-    thread.turns.filter(outcome="").update(only_compact=False)
     said = UserMessage(text=text, author=user.display_name, images=names)
     record.add_events(thread, [said], "message_pending")
     if thread.status == Status.WAITING:  # A message in place of an answer.

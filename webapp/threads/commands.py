@@ -108,3 +108,8 @@ def carry_out(request: SignedInRequest, thread: Thread) -> None:
 @command
 def fork(request: SignedInRequest, thread: Thread, event: int) -> Thread:
     return fork_thread(request.user, thread, event)
+
+
+@command
+def allow_host(request: SignedInRequest, thread: Thread) -> None:
+    actions.allow_host(request.user, thread, request.POST.get("host", ""))

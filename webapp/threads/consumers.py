@@ -12,7 +12,7 @@ from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 
-from agent_worker.events import Live, Notice, UserMessage
+from agent_worker.events import HostSeen, Live, Notice, UserMessage
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
 from webapp.threads import announce, transcript
@@ -150,7 +150,9 @@ class TaskConsumer(PageConsumer):
         events = read_events(thread, self._cursor, transcript.EVENTS_A_PAGE)
         for number, event in events:
             self._cursor = number
-            self._settled = self._settled if isinstance(event, UserMessage | Notice) else number
+            self._settled = (
+                self._settled if isinstance(event, UserMessage | Notice | HostSeen) else number
+            )
         update = self.if_changed(head=transcript.head(thread))
         if events:
             update |= {"entries": transcript.entries(events), "after": self._cursor}

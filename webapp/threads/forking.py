@@ -37,7 +37,7 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
     # What was allowed for that thread was not allowed for this one.
     fork.rules = source.rules.model_copy(update={"hosts": (), "trusted": ()})
     fork.save()
-    _copy_transcript(source, fork, event)
+    _copy_transcript(source, fork, turn)
     _copy_history(source, fork, turn)
     for each in source.turns.filter(pk__lte=turn.pk).order_by("pk"):
         _copy_turn(source, fork, each)
@@ -48,9 +48,13 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
     return fork
 
 
-def _copy_transcript(source: Thread, fork: Thread, last: int) -> None:
-    _copy_rows(source.events.filter(number__lte=last), source, fork)
-    for _, event in record.read_events(fork, 0):
+def _copy_transcript(source: Thread, fork: Thread, turn: Turn) -> None:
+    _copy_rows(source.events.filter(number__lte=turn.last_event), source, fork)
+    events = [event for _, event in record.read_events(fork, 0)]
+    said = [event for event in events if isinstance(event, UserMessage)]
+    for unread in said[len(said) - turn.unread :]:
+        fork.inbox.create(sealed_text=fork.key.seal(unread.text), images=unread.images)
+    for event in events:
         images = event.images if isinstance(event, UserMessage) else []
         for name in [event.image] if isinstance(event, CallFinished) and event.image else images:
             fork.write_file(source.read_file(name), name)

@@ -60,6 +60,10 @@ class Thread(models.Model):
     """Fixed with the first workspace. It stays empty if the repository was."""
     workspace = models.UUIDField(null=True)
     """Names the newest workspace. A folder by any other name, on any host, is out of date."""
+    snapshot = models.CharField(max_length=100, blank=True)
+    """The set-up whose files that workspace has."""
+    is_trial = models.BooleanField(default=False)
+    """It only tries its repository's environment, and asks no model."""
     checkpoint = models.ForeignKey("Checkpoint", models.SET_NULL, null=True, related_name="+")
     unsaved_calls = models.PositiveIntegerField(default=0)
     """How many calls have started since the workspace was last recorded."""
@@ -150,6 +154,7 @@ class Turn(models.Model):
     last_event = models.PositiveIntegerField(default=0)
     window = models.PositiveIntegerField(default=0)
     length = models.PositiveIntegerField(default=0)
+    unread = models.PositiveIntegerField(default=0)
 
 
 class InboxMessage(models.Model):

@@ -10,6 +10,7 @@ from agent_worker import events
 from agent_worker.events import Approval, Decision, TurnEnded
 from agent_worker.masking import Masker
 from webapp.accounts.models import User
+from webapp.environments.models import Environment
 from webapp.repos.models import McpServer
 from webapp.threads import announce
 from webapp.threads.models import Event, Status, Thread
@@ -25,6 +26,8 @@ def masker_for(thread: Thread) -> Masker:
     secrets = [pair for each in thread.team.providers.all() for pair in each.endpoint().secrets()]
     for token, private_key in thread.team.repositories.values_list("token", "ssh_private_key"):
         secrets += [("access token", token), ("deploy key", private_key.strip())]
+    for environment in Environment.objects.filter(repository__team=thread.team_id):
+        secrets += [*environment.secrets.items(), *environment.agent_secrets.items()]
     for server in McpServer.objects.filter(repository__team=thread.team_id):
         secrets += [
             (name, value.removeprefix("Bearer "))
@@ -75,6 +78,7 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     assert turn is not None
     turn.outcome, turn.ended_at = outcome, timezone.now()
     turn.sealed_answer, turn.sealed_error = thread.key.seal(answer), thread.key.seal(error)
+    turn.unread = thread.inbox.filter(compact=False).count()
     turn.last_event = thread.last_event + 1
     if last := thread.items.order_by("window", "position").values("window", "position").last():
         turn.window, turn.length = last["window"], last["position"] + 1

@@ -3,15 +3,17 @@
 from uuid import UUID
 
 from django.http import Http404, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from agent_worker.images import media_type
 from webapp.accounts.access import SignedInRequest, current_team, has_role
 from webapp.accounts.models import Role
-from webapp.threads import transcript
+from webapp.environments.views import saved_form, show_form
+from webapp.forms import errors_on
+from webapp.threads import actions, transcript
 from webapp.threads.changes import shown_files
 from webapp.threads.chart import chart
 from webapp.threads.forms import MessageForm, RulesForm, TaskForm
@@ -96,3 +98,13 @@ def image(request: SignedInRequest, pk: UUID, name: str) -> HttpResponse:
     if not (kind := media_type(data)):
         raise Http404
     return HttpResponse(data, kind, headers={"Cache-Control": "private, no-cache"})
+
+
+@require_POST
+def try_environment(request: SignedInRequest, pk: int) -> HttpResponse:
+    """Saves the environment's form first, so that what is tried is what is on the page."""
+    form = saved_form(request, pk)
+    if form.is_valid():
+        with errors_on(form):
+            return redirect(actions.try_environment(request.user, form.environment.repository))
+    return show_form(request, form)

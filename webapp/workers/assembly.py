@@ -25,13 +25,12 @@ from agent_worker.stop import Stop
 from agent_worker.tools import Offer, Surroundings, Toolbox, built_in
 from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
 from webapp.database import release_connection
+from webapp.environments.models import environment_of
 from webapp.threads.models import Status, Thread, Turn
 from webapp.workers.gate import SharedGate
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease
 from webapp.workers.workspace import Workspace
-
-WAS_STOPPED = "The previous turn was stopped before you had finished."
 
 
 def assemble(
@@ -57,9 +56,11 @@ def assemble(
     calls = Calls(conversation, tools, journal)
     calls.close(unstarted_too=thread.stop_requested or not resumed)
 
-    notices = (_since_last_claim(thread, resumed) if last else []) + workspace.open(stop)
+    notices = [NEW_SANDBOX] * bool(last) + workspace.open()
+    around.sandbox = workspace.sandbox
     around.follow(journal.rules())
     around.notices = notices
+    workspace.freshen(around)
     tools.add(_mcp_tools(thread, journal, around, cleanup))
     definitions = tools.definitions()
     if around.rules.web_search and endpoint.dialect.web_search:
@@ -69,13 +70,21 @@ def assemble(
     if not (window.open_calls and setup.same_model(window.setup)):
         conversation.use(setup)
 
-    instructions = "\n\n".join(
-        filter(None, [thread.team.instructions, thread.repository.instructions])
+    after_stop = bool(window.items) and not resumed and _was_stopped(thread)
+    briefing = Briefing(
+        around, thread.branch, timezone.localdate(), _instructions(thread), after_stop
     )
-    briefing = Briefing(around, thread.branch, timezone.localdate(), instructions)
+    briefing.recall(window)
     compactor = Compactor(conversation, model.compaction_limit, model.window)
     return Agent(
-        conversation, briefing, calls, compactor, journal, stop, workspace.saving_meanwhile
+        conversation,
+        briefing,
+        calls,
+        compactor,
+        journal,
+        stop,
+        workspace.saving_meanwhile,
+        lambda: workspace.freshen(around),
     )
 
 
@@ -108,10 +117,18 @@ def _budget(thread: Thread, turn: Turn) -> Budget:
     )
 
 
-def _since_last_claim(thread: Thread, resumed: bool) -> list[str]:
-    previous = thread.turns.exclude(outcome="").order_by("pk").last()
-    stopped = not resumed and previous is not None and previous.outcome == Status.CANCELLED
-    return [WAS_STOPPED, NEW_SANDBOX] if stopped else [NEW_SANDBOX]
+def _instructions(thread: Thread) -> str:
+    environment = environment_of(thread.repository)
+    parts = [thread.team.instructions, thread.repository.instructions]
+    parts += [prompt_text("set-up")] * bool(environment.setup_script)
+    if checks := environment.check_commands():
+        parts.append("\n".join(["Before you finish a change, these checks should pass:", *checks]))
+    return "\n\n".join(filter(None, parts))
+
+
+def _was_stopped(thread: Thread) -> bool:
+    previous = thread.turns.filter(only_compact=False).exclude(outcome="").order_by("pk").last()
+    return previous is not None and previous.outcome == Status.CANCELLED
 
 
 def _mcp_tools(

@@ -44,15 +44,18 @@ def run_claim(lease: Lease, stop: Stop) -> None:
 
 
 def _work(lease: Lease, journal: DatabaseJournal, stop: Stop, masker: Masker) -> str:
-    workspace = Workspace(lease, journal)
-    with closing(workspace.sandbox):
+    workspace = Workspace(lease, journal, masker, stop)
+    with closing(workspace):
+        if lease.thread.is_trial:
+            workspace.try_out()
+            return ""
         try:
             with ExitStack() as cleanup:
                 agent = assemble(lease, journal, workspace, masker, stop, cleanup)
                 with lease.writing() as thread:
                     record.set_status(thread, Status.RUNNING)
                 journal.show([])
-                answer = agent.run_turn(only_compact=lease.turn.only_compact)
+                answer = agent.only_compact() if lease.turn.only_compact else agent.run_turn()
         except (LeaseLost, Error):
             raise
         except Exception:

@@ -3,6 +3,9 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+
+from django.db import connection
 
 from agent_worker import items
 from agent_worker.events import Approval, CallStarted, Event, Live
@@ -12,7 +15,7 @@ from agent_worker.journal import Incoming, Step
 from agent_worker.rules import Rules
 from webapp.database import release_connection
 from webapp.threads import announce, models, record
-from webapp.workers.lease import Lease
+from webapp.workers.lease import Lease, LeaseLost
 
 REPEAT_SECONDS = 0.5
 RECENT_EVENTS = 300
@@ -30,6 +33,7 @@ class DatabaseJournal:
         self._cause = ""
         """Why the next request will not extend the last."""
         self.calls_started = 0
+        self.given_hosts: tuple[str, ...] = ()
 
     def last_window(self) -> Window | None:
         row = self._thread.windows.order_by("number").last()
@@ -56,7 +60,7 @@ class DatabaseJournal:
         ]
 
     def rules(self) -> Rules:
-        return self._lease.latest.rules
+        return self._lease.latest.rules.model_copy(update={"given_hosts": self.given_hosts})
 
     def decided(self, key: str) -> Approval | None:
         row = self._thread.questions.filter(key=key, answered=True).order_by("pk").last()
@@ -70,6 +74,9 @@ class DatabaseJournal:
 
     def keep_image(self, data: bytes) -> str:
         return self._thread.write_file(data)
+
+    def image(self, name: str) -> bytes:
+        return self._thread.read_file(name)
 
     def open_window(self, window: Window, cause: str, events: Sequence[Event] = ()) -> None:
         with self._lease.writing() as thread:
@@ -124,6 +131,14 @@ class DatabaseJournal:
     def add_events(self, events: Sequence[Event]) -> None:
         with self._lease.writing() as thread:
             self._add_events(thread, events)
+
+    def add_aside(self, event: Event) -> None:
+        """From a short-lived thread, and leaving the live text as it is."""
+        try:
+            with suppress(LeaseLost), self._lease.writing() as thread:
+                record.add_events(thread, [event])
+        finally:
+            connection.close()
 
     def show(self, live: Sequence[Live]) -> None:
         with self._showing:

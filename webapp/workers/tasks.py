@@ -17,6 +17,7 @@ from webapp.threads import announce
 from webapp.threads.models import Thread
 from webapp.workers.claim import run_claim
 from webapp.workers.lease import Lease
+from webapp.workers.reclaim import keep_reclaiming
 from webapp.workers.sweeper import Sweeper, release_abandoned
 
 
@@ -76,6 +77,7 @@ def run_turn(thread_id: str) -> None:
 @worker_ready.connect
 def start_sweeper(**_: Any) -> None:
     threading.Thread(target=Sweeper().run, args=(claims.closing,), daemon=True).start()
+    threading.Thread(target=keep_reclaiming, args=(claims.closing,), daemon=True).start()
 
 
 @worker_shutting_down.connect

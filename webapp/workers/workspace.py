@@ -6,87 +6,104 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from django.conf import settings
 from django.db import connection, transaction
 
+from agent_worker.environment.leaks import refuse_secrets
+from agent_worker.environment.snapshot import unpack
 from agent_worker.errors import TreadleError
 from agent_worker.events import Live, Notice
-from agent_worker.sandbox.backend import Spec
-from agent_worker.sandbox.egress import Egress
-from agent_worker.sandbox.toolchains import find_toolchains
+from agent_worker.masking import Masker
 from agent_worker.stop import Stop
+from agent_worker.tools import Surroundings
 from agent_worker.workspace.checkpoint import Checkpoint
 from agent_worker.workspace.diff import split_patch
 from webapp.repos.source import Source
-from webapp.threads import announce, models
+from webapp.threads import announce, models, record
 from webapp.workers.backend import get_backend
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
+from webapp.workers.setup import SetUp, workspace_name
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 30
 # A model that answers sooner than this is not kept waiting for a checkpoint.
 THINKING_SECONDS = 0.2
-
-
-def workspace_name(thread: uuid.UUID, workspace: uuid.UUID | None) -> str:
-    return f"task-{thread}-{workspace}"
+REBUILT = (
+    "The workspace was rebuilt from a checkpoint. All earlier changes are there as uncommitted "
+    "ones; ignored files that you made are gone."
+)
 
 
 class Workspace:
-    def __init__(self, lease: Lease, journal: DatabaseJournal) -> None:
+    def __init__(self, lease: Lease, journal: DatabaseJournal, masker: Masker, stop: Stop) -> None:
         self._lease = lease
         self._journal = journal
+        self._masker = masker
+        self._stop = stop
         self._thread = thread = lease.thread
         self._backend = get_backend()
         self._source = Source(thread.repository)
+        self._setup = SetUp(thread, self._backend, self._source, journal, masker, stop)
         self._cached = self._backend.has(workspace_name(thread.pk, thread.workspace))
         self._id = thread.workspace if self._cached else uuid.uuid4()
-        chosen = [t for t in find_toolchains(Path.home()) if t.name in thread.repository.toolchains]
-        spec = Spec(
-            workspace_name(thread.pk, self._id), self._source.mirror.objects, toolchains=chosen
-        )
-        self.sandbox = self._backend.sandbox(spec, Egress(settings.CONFIG.private()))
+        self._name = workspace_name(thread.pk, self._id)
+        kept = thread.snapshot and self._backend.has(thread.snapshot)
+        self.sandbox = self._setup.agent_sandbox(self._name, thread.snapshot if kept else "")
         self._saved_at = -float("inf")
         self._saved_calls = 0
 
-    def open(self, stop: Stop) -> list[str]:
-        """Get the files ready. Returns what the model must be told about them."""
+    def close(self) -> None:
+        self.sandbox.close()
+
+    def open(self) -> list[str]:
+        """Get the files and `sandbox` ready. Returns what the model must be told about them."""
         thread = self._thread
         if thread.workspace is None:
             self._journal.show([Live("waiting", "Fetching the repository")])
-            thread.branch, thread.base_commit = self._source.fetch(stop).resolve(thread.branch)
-        self._source.ensure(thread.base_commit, stop)
-        self._backend.prepare("", stop)
-        notes = [] if self._cached else self._rebuild(stop)
-        stop.check()
+            thread.branch, thread.base_commit = self._source.fetch(self._stop).resolve(
+                thread.branch
+            )
+        self._source.ensure(thread.base_commit, self._stop)
+        snapshot = self._setup.snapshot()
+        self.sandbox = self._setup.agent_sandbox(self._name, snapshot)
+        notes = [] if self._cached else self._rebuild()
+        if not self._cached or snapshot != thread.snapshot:
+            if snapshot:
+                unpack(self.sandbox, self._stop)
+            with self._lease.writing() as locked:
+                locked.workspace, locked.snapshot = self._id, snapshot
+                locked.branch, locked.base_commit = thread.branch, thread.base_commit
+                locked.unsaved_calls *= self._cached
+                locked.save()
+        self._stop.check()
         return notes
 
-    def _rebuild(self, stop: Stop) -> list[str]:
-        thread = self._thread
-        last = thread.checkpoint
+    def freshen(self, around: Surroundings) -> None:
+        self._setup.freshen(self.sandbox, self._name, around.notices)
+
+    def try_out(self) -> None:
+        self.open()
+        with self._lease.writing() as thread:
+            record.set_status(thread, models.Status.RUNNING)
+        self.sandbox.set_rights(self._journal.rules().rights)
+        self._setup.freshen(self.sandbox, self._name, [])
+        self._setup.run_checks(self.sandbox)
+
+    def _rebuild(self) -> list[str]:
+        thread, last = self._thread, self._thread.checkpoint
         saved = Checkpoint.load(thread.read_file(last.pack_file)) if last else None
         self._journal.show([Live("waiting", "Starting the sandbox")])
         self._backend.remove(workspace_name(thread.pk, thread.workspace))
-        notes = self._source.check_out(self.sandbox, thread.branch, thread.base_commit, saved, stop)
-        if notes and not thread.workspace:
-            self._journal.add_events([Notice(text=" ".join(notes))])
-        if thread.workspace:
-            notes.append(
-                "The workspace was rebuilt from a checkpoint. All earlier changes are there as "
-                "uncommitted ones; ignored files are gone."
-            )
+        notes = self._source.check_out(
+            self.sandbox, thread.branch, thread.base_commit, saved, self._stop
+        )
         if thread.unsaved_calls:
             notes.append(f"What the last {thread.unsaved_calls} tool calls did to files is lost.")
+        if notes and (thread.unsaved_calls or not thread.workspace):
             self._journal.add_events([Notice(text=" ".join(notes))])
-        with self._lease.writing() as locked:
-            locked.workspace, locked.unsaved_calls = self._id, 0
-            locked.branch, locked.base_commit = thread.branch, thread.base_commit
-            locked.save()
-        return notes
+        return notes + [REBUILT] * bool(thread.workspace)
 
     @contextmanager
     def saving_meanwhile(self) -> Iterator[None]:
@@ -138,6 +155,7 @@ class Workspace:
     def _store(self, state: Checkpoint) -> dict[str, str | int]:
         thread, base = self._thread, self._thread.base_commit
         patch = self._source.patch(state, base)
+        refuse_secrets(patch, self._masker)
         files = split_patch(patch)
         return {
             "tree": state.tree,

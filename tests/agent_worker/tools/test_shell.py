@@ -93,6 +93,8 @@ def test_a_secret_is_masked_across_chunks_and_across_the_cut(use):
         (call("shell", command="ls", timeout_ms="soon"), "timeout_ms"),
         (call("shell") | {"arguments": '{"command": "ls'}, "Invalid JSON"),
         (call("shell", command="*** Begin Patch\n"), "apply_patch tool"),
+        (shell("*** Begin Patch\n touch a"), "apply_patch tool"),
+        (call("exec_command", cmd="*** Begin Patch\n touch a"), "apply_patch tool"),
         (call("shell", command=["nonesuch", "-v"]), "Cannot run nonesuch: No such file"),
         (call("shell", command=["echo", "\0"]), "null byte"),
         (call("shell", command=["echo", "x" * 300_000]), "Argument list too long"),

@@ -145,3 +145,13 @@ def test_a_models_settings_reach_its_requests(
         "instructions changed",
     ]
     assert model.requests[-1]["instructions"] == "Be a pirate."
+
+
+def test_only_an_instance_admin_may_point_at_a_private_address(client, outsider, model, settings):
+    client.force_login(outsider)
+    form = {"base_url": model.url, "api_key": API_KEY, "models": "m"}
+    assert "private address" in client.post("/providers/new/test/", form).text
+    listed = {"private_hosts": f"127.0.0.1:{model.server_port}"}
+    settings.CONFIG = settings.CONFIG.model_copy(update=listed)
+    model.will([say("OK")])
+    assert "It works" in client.post("/providers/new/test/", form).text

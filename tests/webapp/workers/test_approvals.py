@@ -4,7 +4,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from agent_worker.scripted.replies import call, say, shell
 from tests.support.git import commit
-from tests.support.model import escalated, extends
+from tests.support.model import PNG, escalated, extends
 from tests.support.servers import echo_server
 from tests.support.threads import causes, error, events, meanwhile
 from webapp.threads import actions
@@ -37,6 +37,7 @@ def test_a_plan_is_carried_out_with_one_click_and_no_cache_is_lost(owner, model,
     assert "wants a plan" in model.texts("developer")[0]
     actions.carry_out_plan(owner, thread)
     thread = work(thread)
+    assert "The plan." in model.texts("user")[-1]
     assert b"late" in thread.patch()
     assert b"early" not in thread.patch()
     assert extends(model.requests[-1], model.requests[0])
@@ -84,6 +85,30 @@ def test_untrusted_asks_for_all_but_reading_and_remembers(model, start, work, de
     assert model.outputs()[-1].endswith("They said: Keep it.")
     assert thread.patch().endswith(b"+1\n+1\n")
     assert thread.checkpoint.files == 1
+
+
+def test_a_denial_stands_when_the_policy_has_stopped_asking(owner, model, start, work, decide):
+    model.will([shell("rm greet.py")], [say("Done.")])
+    thread = work(start(rules=UNTRUSTED))
+    actions.change_rules(owner, thread, policy="never")
+    assert decide(thread, "denied").patch() == b""
+
+
+def test_a_waiting_call_keeps_its_folder_and_its_neighbours_image(
+    owner, origin, model, start, work, decide
+):
+    commit(origin, {"api/a.png": PNG})
+    model.will([call("view_image", path="api/a.png"), shell("touch new")], [say("Done.")])
+    thread = work(start(rules=UNTRUSTED))
+    actions.change_rules(owner, thread, folder="api")
+    assert decide(thread, "once").patch().startswith(b"diff --git a/new ")
+    assert "input_image" in str(model.requests[-1]["input"])
+
+
+def test_allowing_a_host_gives_no_right_to_write(model, start, work, decide):
+    model.will([escalated("touch a", "a.test")], [say("Done.")])
+    thread = decide(work(start(rules=Rules(mode="read-only", policy="on-request"))), "thread")
+    assert (thread.rules.mode, thread.patch()) == ("read-only", b"")
 
 
 def test_an_answer_counts_once_and_only_for_its_question(owner, model, start, work, decide):

@@ -4,12 +4,14 @@ import pytest
 
 from agent_worker import items
 from agent_worker.compaction import default_limit, trim
+from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from agent_worker.scripted.replies import Refusal, say, shell, think
 from tests.support.git import commit
-from tests.support.model import compacted, set_plan
+from tests.support.model import PNG, compacted, set_plan
 from tests.support.threads import causes, error, events, meanwhile
 from webapp.threads import actions
+from webapp.threads.forking import fork_thread
 
 REQUEST = "Rename   every widget,\n\tcarefully. ✓"
 OVERFLOW = Refusal(400, "Too long.", "context_length_exceeded")
@@ -183,3 +185,35 @@ def test_a_compaction_item_after_the_answer_is_used_in_the_next_turn(model, star
     follow_up(thread)
     assert BLOB in model.requests[-1]["input"]
     assert not model.texts("assistant")
+
+
+def test_compacting_takes_up_no_request_that_was_stopped(owner, model, start, work, follow_up):
+    model.will([say("One.")], [say("Notes.")], [say("Three.")])
+    thread = work(start())
+    actions.send_message(owner, thread, "Delete everything")
+    actions.stop_turn(owner, thread)
+    fork = fork_thread(owner, thread, thread.turns.last().last_event)
+    assert fork.inbox.count() == 1
+    follow_up(thread, "/compact")
+    assert len(model.requests) == 2
+    follow_up(thread, "Never mind")
+    assert "was stopped" in model.texts("developer")[-1]
+
+
+def test_a_wish_to_compact_during_the_last_step_leaves_the_answer(owner, model, start, work):
+    thread = start()
+    wish = meanwhile(lambda: actions.compact_thread(owner, thread), [say("The answer.")])
+    model.will([shell("true")], wish, [say("Notes.")])
+    thread = work(thread)
+    assert thread.key.text(thread.turn.sealed_answer) == "The answer."
+
+
+def test_a_message_that_could_never_fit_is_refused(window, start):
+    window(32_768)
+    with pytest.raises(TreadleError, match="has room for 12,288"):
+        start("word " * 18_000)
+
+
+def test_a_request_that_is_too_large_loses_its_images(model, start, work):
+    model.will(Refusal(413, "Too large."), [say("Done.")])
+    assert work(start(images=[PNG])).status == "completed"

@@ -31,7 +31,7 @@ def test_time_worked_in_earlier_claims_counts(team, model, start, work):
 
 
 def test_a_model_that_repeats_a_failing_call_is_told_and_then_stopped(model, start, work):
-    model.will(*[[shell("false")] for _ in range(STOP_AT_REPEAT)])
+    model.will(*[[shell("date +%N; false")] for _ in range(STOP_AT_REPEAT)])
     thread = work(start())
     warned = ["same way" in text for text in model.outputs()]
     assert warned.index(True) == WARN_AT_REPEAT - 1

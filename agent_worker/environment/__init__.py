@@ -1,0 +1,1 @@
+"""What a set-up script leaves behind, and what a repository suggests for one."""

@@ -1,0 +1,248 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from agent_worker.scripted.replies import call, say, shell
+from tests.support.git import commit, git
+from tests.support.servers import echo_server
+from tests.support.threads import error, events
+from webapp.environments.models import CachedSetup, Environment
+from webapp.threads import actions
+from webapp.threads.models import Thread
+from webapp.workers.backend import get_backend
+from webapp.workers.reclaim import reclaim
+
+SECRET = "s3cret-value"
+DEFAULTS = {"setup_network": "open", "agent_network": "off", "cache_days": 7}
+INSTALL = "mkdir -p vendor; cat requirements.txt > vendor/lib; echo $RANDOM$RANDOM > ~/run"
+
+
+@pytest.fixture
+def address(repository):
+    return f"/repositories/{repository.pk}/environment/"
+
+
+@pytest.fixture
+def configure(client, owner, origin, address):
+    commit(origin, {"requirements.txt": "one\n"})
+    client.force_login(owner)
+
+    def post(**form):
+        response = client.post(address, DEFAULTS | form)
+        assert response.status_code == 302, response.context["form"].errors
+
+    return post
+
+
+@pytest.fixture
+def task(model, start, work):
+    """Runs one command in a new task, and returns the thread and what the command printed."""
+
+    def run(script, **options):
+        model.will([shell(script)], [say("Done.")])
+        thread = work(start(**options))
+        assert thread.status == "completed", error(thread)
+        return thread, model.outputs()[-1].partition("Output:\n")[2]
+
+    return run
+
+
+@pytest.fixture
+def host(settings):
+    with echo_server() as place:
+        settings.CONFIG = settings.CONFIG.model_copy(update={"private_hosts": place})
+        yield place
+
+
+def fetch(host):
+    return f"no_proxy= NO_PROXY= curl -fsS http://{host}/"
+
+
+def scripts(thread):
+    return [event for event in events(thread, "call_finished") if event.tool == "script"]
+
+
+def test_a_second_task_skips_the_set_up_and_gets_nothing_of_the_first(configure, task):
+    configure(setup_script=f"{INSTALL}\r\necho changed > greet.py", variables="export A='b c'\r\n")
+    first, before = task("cat vendor/lib ~/run greet.py; echo $A; echo mine | tee vendor/lib ~/run")
+    second, after = task("cat vendor/lib ~/run greet.py; echo $A; echo mine")
+    assert before == after
+    assert before.endswith('print("hello")\nb c\nmine\n')
+    assert (len(scripts(first)), len(scripts(second))) == (1, 0)
+    assert first.patch() == b""
+
+
+@pytest.mark.parametrize("change", ["lock file", "variable", "age", "reset", "other file"])
+def test_the_cache_is_made_anew_when_it_should_be(change, client, address, configure, origin, task):
+    configure(setup_script=INSTALL)
+    task("true")
+    {
+        "lock file": lambda: commit(origin, {"web/package-lock.json": "{}"}),
+        "variable": lambda: configure(setup_script=INSTALL, variables="A=1"),
+        "age": lambda: CachedSetup.objects.update(created_at=timezone.now() - timedelta(days=8)),
+        "reset": lambda: client.post(f"{address}reset/"),
+        "other file": lambda: commit(origin, {"notes": ""}),
+    }[change]()
+    assert len(scripts(task("true")[0])) == (change != "other file")
+
+
+@pytest.mark.parametrize("script", ["setup_script", "resume_script"])
+def test_a_failed_script_shows_its_log_and_costs_no_tokens(
+    script, owner, configure, model, start, work
+):
+    configure(**{script: "echo broken; false; echo never"})
+    thread = work(start())
+    assert (scripts(thread)[0].output, model.requests) == ("broken\n", [])
+    assert "the model was not asked" in error(thread)
+    configure(**{script: "true"})
+    model.will([say("Done.")])
+    actions.retry_turn(owner, thread)
+    assert work(thread).status == "completed"
+
+
+def test_the_resume_script_runs_in_every_new_sandbox(configure, model, task, follow_up):
+    configure(resume_script="(while :; do touch /tmp/up; sleep 0.02; done) >/dev/null &")
+    wait = "rm -f /tmp/up; until [ -e /tmp/up ]; do :; done"
+    thread, _ = task(wait)
+    model.will([shell(wait)], [say("Done.")])
+    assert len(scripts(follow_up(thread))) == 2
+
+
+def test_secrets_are_for_the_default_branchs_set_up_and_masked(
+    client, address, configure, origin, task
+):
+    secrets = {"secrets": f"TOKEN={SECRET}", "agent_secrets": "SHARED=shared-value"}
+    configure(setup_script="echo ${TOKEN:-none}", **secrets)
+    assert SECRET not in client.get(address).text
+    configure(
+        setup_script="echo ${TOKEN:-none}",
+        secrets="TOKEN=(stored)",
+        agent_secrets="SHARED=(stored)",
+    )
+    moved = client.post(address, DEFAULTS | {"agent_secrets": "TOKEN=(stored)"})
+    assert "No value is stored here" in moved.text
+
+    git(origin, "switch", "-qc", "other")
+    commit(origin, {"notes": ""})
+    git(origin, "switch", "-q", "trunk")
+    assert scripts(task("true", branch="other")[0])[0].output == "none\n"
+    thread, seen = task("echo ${TOKEN:-none} $SHARED")
+    assert scripts(thread)[0].output == "[secret: TOKEN]\n"
+    assert seen == "none [secret: SHARED]\n"
+
+
+def test_a_set_up_that_leaves_a_secret_is_refused(configure, start, work):
+    configure(setup_script="echo $TOKEN > ~/.netrc", secrets=f"TOKEN={SECRET}")
+    assert "left a secret in /home/agent/.netrc" in error(work(start()))
+    assert not CachedSetup.objects.exists()
+    assert not get_backend().names()
+
+
+@pytest.mark.parametrize("content", ["$SHARED", r"\0$SHARED"])
+def test_a_diff_with_a_secret_and_a_patch_with_a_placeholder_are_refused(
+    content, configure, model, start, work, follow_up
+):
+    configure(agent_secrets=f"SHARED={SECRET}")
+    patch = "*** Begin Patch\n*** Add File: a\n+[secret: SHARED]\n*** End Patch"
+    model.will(
+        [call("apply_patch", input=patch), shell(f'printf "{content}" > leak')], [say("Done.")]
+    )
+    thread = work(start())
+    assert "only stands for a value" in model.outputs()[0]
+    assert "leak holds the secret SHARED" in error(thread)
+    assert thread.patch() == b""
+    model.will([shell("echo clean > leak")], [say("Done.")])
+    assert follow_up(thread).patch().endswith(b"+clean\n")
+
+
+def test_changed_lock_files_run_the_set_up_again_with_less(
+    configure, host, model, start, work, task
+):
+    with echo_server() as other:
+        script = f"{INSTALL}; {fetch(host)}; echo ${{TOKEN:-none}}; "
+        script += f"if grep two vendor/lib; then {fetch(other)} -v || true; fi"
+        configure(setup_script=script, secrets=f"TOKEN={SECRET}")
+        model.will(
+            [shell("echo two >> requirements.txt")], [shell("cat vendor/lib")], [say("Done.")]
+        )
+        thread = work(start())
+    _, again = scripts(thread)
+    assert again.output.startswith("reachednone\n")
+    assert "not allowed to reach" in again.output
+    assert model.outputs()[-1].endswith("one\ntwo\n")
+    assert "It succeeded" in model.texts("developer")[-1]
+    assert task("cat vendor/lib")[1] == "one\n"
+
+
+def test_a_blocked_host_can_be_allowed_and_the_task_carries_on(
+    client, configure, host, model, task, work
+):
+    thread, _ = task(fetch(host))
+    assert "Allow</button>" in client.get(thread.get_absolute_url()).text
+    client.post(f"/tasks/{thread.pk}/allow-host/", {"host": host})
+    model.will([shell(fetch(host))], [say("Done.")])
+    thread = work(thread)
+    assert model.outputs()[-1].endswith("reached")
+    assert [(e.host, e.allowed) for e in events(thread, "host_seen")] == [
+        (host, False),
+        (host, True),
+    ]
+
+
+def test_the_hosts_that_the_set_up_contacted_are_offered(client, address, configure, host, task):
+    configure(setup_script=fetch(host))
+    assert "403" in task(fetch(host))[1]
+    assert host in client.get(address).text
+    client.post(f"{address}allow/")
+    assert task(fetch(host))[1] == "reached"
+
+
+def test_a_trial_runs_scripts_and_checks_and_asks_no_model(client, address, configure, model, work):
+    form = {
+        "setup_script": INSTALL,
+        "resume_script": "true",
+        "checks": "cat vendor/lib\r\n# no\r\nfalse",
+    }
+    page = client.post(f"{address}try/", DEFAULTS | form, follow=True)
+    assert "asks no model" in page.text
+    thread = work(Thread.objects.get())
+    assert [event.outcome for event in scripts(thread)] == ["ok", "ok", "ok", "failed"]
+    assert error(thread).startswith("1 of 2 checks failed")
+    assert not model.requests
+
+
+def test_a_set_up_is_suggested_and_not_saved(client, address, configure, origin):
+    commit(origin, {"package.json": '\ufeff{"scripts": {"test": "x"}}', "package-lock.json": ""})
+    page = client.get(f"{address}?suggest").text
+    for line in ("pip install -r requirements.txt", "npm ci", "python -m pytest", "npm run test"):
+        assert line in page
+    assert not Environment.objects.exists()
+
+
+def test_all_that_is_idle_can_be_reclaimed_and_a_follow_up_is_rebuilt(
+    configure, model, start, task, follow_up, settings
+):
+    configure(setup_script=INSTALL)
+    thread, _ = task("echo 1 > work")
+    backend, mirrors = get_backend(), settings.CONFIG.home / "mirrors"
+    reclaim(backend, 10**9)
+    assert len(backend.names()) == 2
+
+    queued = start()
+    reclaim(backend, 0)
+    assert [name[:5] for name in backend.names()] == ["setup"]
+    assert list(mirrors.iterdir())
+    actions.stop_turn(thread.created_by, queued)
+    reclaim(backend, 0)
+    assert not [*backend.names(), *mirrors.iterdir()]
+
+    model.will([shell("cat vendor/lib >> work")], [say("Done.")])
+    assert follow_up(thread).patch().endswith(b"+1\n+one\n")
+
+
+def test_a_workspace_with_unsaved_work_is_never_reclaimed(task):
+    task("true")
+    Thread.objects.update(unsaved_calls=1, active_at=timezone.now() - timedelta(days=99))
+    reclaim(get_backend(), 0)
+    assert get_backend().names()

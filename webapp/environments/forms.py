@@ -1,0 +1,105 @@
+import re
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from agent_worker.masking import SHORTEST_SECRET
+from agent_worker.sandbox.addresses import clean_host
+from webapp.environments.models import Environment, Network
+from webapp.forms import KEPT, PairsField
+
+_RESERVED = ("HOME", "PATH")
+
+
+class ScriptField(forms.CharField):
+    def __init__(self, rows: int = 3, **options: Any) -> None:
+        widget = forms.Textarea({"rows": rows, "spellcheck": "false"})
+        super().__init__(required=False, max_length=50_000, widget=widget, **options)
+
+    def clean(self, value: Any) -> str:
+        text = re.sub(r"\r\n?", "\n", super().clean(value)).lstrip("\ufeff")
+        return text.replace("\u00a0", " ")  # Web pages put these where spaces were.
+
+
+class HostsField(ScriptField):
+    def clean(self, value: Any) -> Any:
+        try:
+            return sorted(
+                {clean_host(each) for each in re.findall(r"[^\s,;]+", super().clean(value))}
+            )
+        except ValueError as error:
+            raise forms.ValidationError(f"{error}.") from None
+
+
+class EnvironmentForm(forms.Form):
+    setup_script = ScriptField(
+        6,
+        label="Set-up script",
+        help_text="Bash, run once and cached. It stops at the first command that fails.",
+    )
+    resume_script = ScriptField(
+        help_text="Run whenever a sandbox starts: to start a database in the background, say."
+    )
+    checks = ScriptField(help_text="One command a line. The agent is told to run them.")
+    image = forms.RegexField(
+        r"^\w[\w./:@-]*\Z",
+        strip=True,
+        required=False,
+        max_length=300,
+        help_text="Where tasks run in containers. Leave empty for the default.",
+    )
+    variables = PairsField(help_text="One a line, NAME=value, as in a .env file.")
+    secrets = PairsField(
+        label="Secrets for the set-up",
+        help_text="Given only on commits of the default branch. They cannot be read back.",
+    )
+    agent_secrets = PairsField(
+        label="Secrets for the agent too", help_text="The agent can use these, and pass them on."
+    )
+    setup_network = forms.ChoiceField(label="The set-up may reach", choices=Network)
+    setup_hosts = HostsField(2, label="Hosts for the set-up")
+    agent_network = forms.ChoiceField(label="The agent may reach", choices=Network)
+    agent_hosts = HostsField(
+        2, label="Hosts for the agent", help_text="Such as example.com, *.example.com or host:8443."
+    )
+    cache_days = forms.IntegerField(label="Days to keep a set-up", min_value=1, max_value=365)
+
+    def __init__(self, data: QueryDict | None, environment: Environment) -> None:
+        self.environment = environment
+        initial = {name: getattr(environment, name) for name in self.base_fields}
+        for name in ("setup_hosts", "agent_hosts"):
+            initial[name] = "\n".join(initial[name])
+        for name in ("secrets", "agent_secrets"):
+            initial[name] = "\n".join(f"{key}={KEPT}" for key in initial[name])
+        initial["variables"] = "\n".join(f'{k}="{v}"' for k, v in environment.variables.items())
+        super().__init__(data, initial=initial)
+
+    def clean(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        for field in ("variables", "secrets", "agent_secrets"):
+            # A stored secret cannot move to where the agent, and so anyone, could print it.
+            stored = getattr(self.environment, field)
+            pairs = {k: stored.get(k) if v == KEPT else v for k, v in data.get(field, {}).items()}
+            data[field] = pairs
+            if problem := _problem(pairs, secret=field != "variables"):
+                self.add_error(field, problem)
+        return data
+
+    def fill(self) -> Environment:
+        for name, value in self.cleaned_data.items():
+            setattr(self.environment, name, value)
+        return self.environment
+
+
+def _problem(pairs: dict[str, str | None], *, secret: bool) -> str | None:
+    for name, value in pairs.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            return f"{name} is no name for a variable. Use letters, digits and _."
+        if name in _RESERVED:
+            return f"{name} is Treadle's to set. ~/.venv/bin and ~/.local/bin are on the PATH."
+        if value is None:
+            return f"No value is stored here for {name}. Type it."
+        if secret and len(value) < SHORTEST_SECRET:
+            return f"{name} is too short to be masked. Use {SHORTEST_SECRET} characters or more."
+    return None

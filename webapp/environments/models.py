@@ -1,0 +1,62 @@
+from django.db import models
+from django.utils import timezone
+
+from agent_worker.sandbox.addresses import ANY_HOST
+from webapp.repos.models import Repository
+from webapp.sealing import SecretPairsField
+
+
+class Network(models.TextChoices):
+    OFF = "off"
+    LIST = "list", "Only the hosts below"
+    OPEN = "open", "Any public host"
+
+
+def _hosts(network: str, listed: list[str]) -> tuple[str, ...]:
+    return (ANY_HOST,) if network == Network.OPEN else tuple(listed) * (network == Network.LIST)
+
+
+class Environment(models.Model):
+    repository = models.OneToOneField(Repository, models.CASCADE, related_name="+")
+    image = models.CharField(max_length=300, blank=True)
+    setup_script = models.TextField(blank=True)
+    resume_script = models.TextField(blank=True)
+    checks = models.TextField(blank=True)
+    variables = models.JSONField(default=dict)
+    secrets = SecretPairsField(default=dict)
+    """For the set-up alone."""
+    agent_secrets = SecretPairsField(default=dict)
+    setup_network = models.CharField(max_length=10, choices=Network, default=Network.OPEN)
+    setup_hosts = models.JSONField(default=list)
+    agent_network = models.CharField(max_length=10, choices=Network, default=Network.OFF)
+    agent_hosts = models.JSONField(default=list)
+    cache_days = models.PositiveSmallIntegerField(default=7)
+
+    def hosts_for_setup(self) -> tuple[str, ...]:
+        return _hosts(self.setup_network, self.setup_hosts)
+
+    def hosts_for_agent(self) -> tuple[str, ...]:
+        return _hosts(self.agent_network, self.agent_hosts)
+
+    def check_commands(self) -> list[str]:
+        lines = map(str.strip, self.checks.split("\n"))
+        return [line for line in lines if line and not line.startswith("#")]
+
+
+def environment_of(repository: Repository) -> Environment:
+    """Unsaved, with the defaults, if nobody has set one up."""
+    return Environment.objects.filter(repository=repository).first() or Environment(
+        repository=repository
+    )
+
+
+class CachedSetup(models.Model):
+    """A set-up that has succeeded. Each host keeps its own snapshot of it, under `name`."""
+
+    environment = models.ForeignKey(Environment, models.CASCADE, related_name="cached")
+    key = models.CharField(max_length=64)
+    name = models.CharField(max_length=100, unique=True)
+    hosts = models.JSONField(default=list)
+    """Those that it contacted."""
+    created_at = models.DateTimeField(default=timezone.now)
+    withdrawn = models.BooleanField(default=False)
