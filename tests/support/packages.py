@@ -30,9 +30,9 @@ def _serving(server):
 @contextmanager
 def mirror(folder):
     """Yields host:port. Its certificate, `folder/ca.pem`, is its own authority."""
-    request = (
-        f"req -x509 -newkey rsa:2048 -nodes -subj /CN=mirror -addext subjectAltName=IP:{ADDRESS}"
-    )
+    # Through a proxy, npm checks the certificate of an IP address against the name localhost.
+    names = f"subjectAltName=IP:{ADDRESS},DNS:localhost"
+    request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=mirror -addext {names}"
     files = ["-keyout", folder / "key.pem", "-out", folder / "ca.pem"]
     subprocess.run(["openssl", *request.split(), *files], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
