@@ -10,12 +10,30 @@ export GIT_DIR=$state/git GIT_WORK_TREE=$PWD
 attributes=$GIT_DIR/info/attributes
 # What a set-up script left in the workspace is no change, whether or not it is ignored.
 export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.excludesFile GIT_CONFIG_VALUE_0=/home/agent/.config/git/ignore
+lfs=$PWD/.git/lfs
+# Our own LFS filter comes with each run, so it too is safe from what is done to .git.
+export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_1=filter.lfs.process
+export GIT_CONFIG_VALUE_1="python3 -ISc \"\$LFS_FILTER\" $lfs/objects $objects"
 empty_blob=e69de29bb2d1d6434b8b29ae775ad8c2e48c5391
 
 # A repository that borrows the mirror's objects.
 borrow() {
     (unset GIT_DIR GIT_WORK_TREE && git init -q --bare --template= "$1")
     echo "$objects" >"$1/objects/info/alternates"
+}
+
+# On standard input, pieces of files: a line with the size and the path, then the bytes.
+receive() {
+    local size path
+    while read -r size path; do
+        mkdir -p "${path%/*}"
+        head -c "$size" >>"$path"
+    done
+}
+
+# So that the agent's git, too, takes an LFS file's content for its pointer.
+use_lfs_filter() {
+    git config filter.lfs.process "$(command -v python3) -IS $lfs/filter.py $lfs/objects"
 }
 
 # create TREE BASE BRANCH SHALLOW; on standard input, the refs, an empty line and a pack.
@@ -30,7 +48,9 @@ create() {
 
     GIT_DIR=.git
     git config core.bare false
-    mkdir -p .git/info .git/hooks
+    mkdir -p .git/info .git/hooks "$lfs"
+    printf %s "$LFS_FILTER" >"$lfs/filter.py"
+    use_lfs_filter
     if [ -n "$shallow" ]; then printf %s "$shallow" >.git/shallow; fi
     if [ "$branch" = HEAD ]; then
         echo "$base" >.git/HEAD
@@ -40,6 +60,40 @@ create() {
     fi
     # The index's file dates spare the first `git status` from reading every file.
     if [ -n "$base" ]; then cp -p "$state/git/index" .git/index; fi
+}
+
+# add_submodule PACK PARENT PATH NAME URL COMMIT SHALLOW
+add_submodule() {
+    local pack=$1 parent=$2 path=$3 name=$4 url=$5 commit=$6 shallow=$7
+    unset GIT_DIR GIT_WORK_TREE
+    cd "$parent"
+    git config "submodule.$name.url" "$url"
+    cd "./$path"
+    git init -q --template=
+    git index-pack --stdin <"$pack" >/dev/null
+    rm "$pack"
+    if [ -n "$shallow" ]; then printf %s "$shallow" >.git/shallow; fi
+    echo "$commit" >.git/HEAD
+    git read-tree --reset -u HEAD
+    use_lfs_filter
+}
+
+# is_untouched PATH COMMIT
+is_untouched() (
+    cd "./$1" || return 0 # That it is gone shows in the diff.
+    if [ ! -e .git ]; then [ -z "$(ls -A)" ]; return; fi
+    unset GIT_DIR GIT_WORK_TREE
+    export GIT_CONFIG_COUNT=1 GIT_OPTIONAL_LOCKS=0
+    [ "$(git rev-parse HEAD)" = "$2" ] && [ -z "$(git status --porcelain -unormal || echo failed)" ]
+)
+
+# changed_submodules BASE; prints their paths, each ended by NUL.
+changed_submodules() {
+    local entry path
+    git ls-tree -r -z "$1" | { grep -az '^160000' || true; } | while IFS= read -r -d '' entry; do
+        path=${entry#*$'\t'}
+        is_untouched "$path" "${entry:14:40}" 2>/dev/null || printf '%s\0' "$path"
+    done
 }
 
 # Git skips a folder that holds another repository, unless the index has a file in it.

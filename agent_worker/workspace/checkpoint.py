@@ -2,6 +2,8 @@
 
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +38,13 @@ class Checkpoint:
         return f"{self.tree}\n".encode() + self.pack
 
     def verified_patch(self, mirror: Mirror, base: str) -> bytes:
-        """Check what came out of the sandbox in a repository made for it, and diff it there."""
+        with self.opened(mirror) as trusted:
+            trees = (f"{base or EMPTY_TREE}^{{tree}}", f"{self.tree}^{{tree}}")
+            return git(trusted, *_DIFF, *trees, timeout=300, limit=2 * MAX_BYTES)
+
+    @contextmanager
+    def opened(self, mirror: Mirror) -> Iterator[Path]:
+        """Check what came out of the sandbox in a repository made for it, and yield that."""
         with tempfile.TemporaryDirectory(prefix="treadle-") as name:
             trusted = Path(name)
             git(trusted, "init", "-q", "--bare", "--template=")
@@ -48,5 +56,4 @@ class Checkpoint:
                     f"Git refuses the changes as unsafe or damaged ({error}). They are still in "
                     "the workspace: ask the agent to mend or remove that file."
                 ) from None
-            trees = (f"{base or EMPTY_TREE}^{{tree}}", f"{self.tree}^{{tree}}")
-            return git(trusted, *_DIFF, *trees, timeout=300, limit=2 * MAX_BYTES)
+            yield trusted

@@ -3,12 +3,12 @@
 import fcntl
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from agent_worker.stop import POLL_SECONDS, Stop
-from agent_worker.workspace.git import git
+from agent_worker.workspace.git import GitError, git
 from agent_worker.workspace.remote import Listing, Remote
 
 _REMOTE_HEAD = "refs/remote-head"
@@ -39,6 +39,17 @@ class Mirror:
                 if "HEAD" not in listing.refs:
                     git(self.path, "update-ref", "-d", _REMOTE_HEAD)
             return Listing(self._refs(), listing.head)
+
+    def fetch_commit(self, remote: Remote, commit: str, stop: Stop) -> None:
+        """Asks the remote only if the commit is not here yet."""
+        if not self.has(f"{commit}^{{commit}}"):
+            self.update(remote, stop)
+        if not self.has(f"{commit}^{{commit}}"):
+            # On no branch, as a pull request's commit can be.
+            with self._locked(stop), suppress(GitError):
+                remote.run(self.path, ["fetch", "-q", "--update-shallow"], [commit], stop)
+            if not self.has(f"{commit}^{{commit}}"):
+                raise GitError(f"{remote.url} lacks the commit {commit}. Was it pushed?")
 
     def ensure(self, stop: Stop) -> None:
         """Exist, if only empty, for a sandbox to mount."""

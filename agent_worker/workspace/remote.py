@@ -1,16 +1,21 @@
 """A repository elsewhere: how to reach it, what it holds, and why it cannot be reached."""
 
+import os
 import re
 import shlex
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from agent_worker.sandbox.egress import Refused, checked_addresses, guard_proxy
 from agent_worker.stop import Stop
 from agent_worker.workspace.git import GitError, git
+from agent_worker.workspace.urls import Location, locate
+from agent_worker.workspace.web import guard_refusal
 
 _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$REMOTE_USER" "$REMOTE_TOKEN"; }; f'
 _SSH_OPTIONS = (
@@ -76,6 +81,58 @@ class Remote:
     username: str = ""
     token: str = field(default="", repr=False)
     ssh_key: str = field(default="", repr=False)
+    trusted: bool = False
+    """An instance admin typed this origin. Any other must be public, or among `private_hosts`."""
+    private_hosts: tuple[str, ...] = ()
+
+    @property
+    def location(self) -> Location:
+        return locate(self.url)
+
+    @property
+    def is_local(self) -> bool:
+        return self.url.startswith("/")
+
+    @property
+    def is_http(self) -> bool:
+        return self.url.startswith(("http://", "https://"))
+
+    @property
+    def login(self) -> tuple[str, str]:
+        return self.username or "x-access-token", self.token
+
+    def related(self, place: Location) -> "Remote":
+        """An address that this repository names. Trust and credential end at its own origin."""
+        if place.origin == self.location.origin:
+            return replace(self, url=place.url)
+        stranger = Remote(place.url, self.known_hosts, private_hosts=self.private_hosts)
+        return replace(stranger, username=place.user, token=place.password)
+
+    def proxy(self) -> str | None:
+        """The guard that its HTTP requests must pass."""
+        return None if self.trusted else guard_proxy(self.private_hosts)
+
+    def git_folder(self) -> Path:
+        """Of a local repository."""
+        with self._access() as env:
+            ask = ["-C", self.url, "rev-parse", "--git-common-dir"]
+            return Path(self.url, os.fsdecode(git(Path("/"), *ask, env=env)).rstrip("\n"))
+
+    def authenticate_lfs(self) -> bytes:
+        """What an SSH remote says about its LFS server."""
+        place = self.location
+        host = f"{place.user}@{place.host}" if place.user else place.host
+        command = shlex.join(["git-lfs-authenticate", place.path, "download"])
+        with self._access() as env:
+            argv = [*shlex.split(env["GIT_SSH_COMMAND"]), f"-p{place.port}", "--", host, command]
+            try:
+                done = subprocess.run(argv, input=b"", capture_output=True, timeout=30, check=False)
+            except (OSError, subprocess.TimeoutExpired):
+                raise GitError(f"{place.host} did not answer git-lfs-authenticate.") from None
+        if done.returncode:
+            said = " ".join(done.stderr.decode(errors="replace").replace("\0", "").split())[:200]
+            raise GitError(f"{place.host} refused git-lfs-authenticate: {said}")
+        return done.stdout
 
     def listing(self, stop: Stop | None = None, timeout: float = 60) -> Listing:
         patterns = ["HEAD", "refs/heads/*", "refs/tags/*"]
@@ -112,12 +169,16 @@ class Remote:
     def _access(self) -> Iterator[dict[str, str]]:
         config = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "120"}
         with tempfile.NamedTemporaryFile("w") as private:
-            if self.url.startswith("/"):
+            if self.is_local:
                 # An instance admin chose the path, whoever owns it. Only a file can say so.
                 private.write("[safe]\ndirectory = *\n")
                 env = {"GIT_ALLOW_PROTOCOL": "file", "GIT_CONFIG_GLOBAL": private.name}
-            elif self.url.startswith(("http://", "https://")):
+            elif self.is_http:
                 env = {"GIT_ALLOW_PROTOCOL": "http:https"}
+                if proxy := self.proxy():
+                    # The guard itself heeds NO_PROXY. If git did, those hosts would go unchecked.
+                    config["http.proxy"] = proxy
+                    env |= {"NO_PROXY": "", "no_proxy": ""}
             else:
                 private.write(self.ssh_key)
                 env = {"GIT_ALLOW_PROTOCOL": "ssh", "GIT_SSH_COMMAND": self._ssh(private.name)}
@@ -126,10 +187,7 @@ class Remote:
                 # A helper for this origin alone, so that a redirect elsewhere gets no token.
                 origin = urlsplit(self.url)
                 config[f"credential.{origin.scheme}://{origin.netloc}.helper"] = _HELPER
-                env |= {
-                    "REMOTE_USER": self.username or "x-access-token",
-                    "REMOTE_TOKEN": self.token,
-                }
+                env["REMOTE_USER"], env["REMOTE_TOKEN"] = self.login
             env["GIT_CONFIG_COUNT"] = str(len(config))
             for number, (key, value) in enumerate(config.items()):
                 env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -137,9 +195,21 @@ class Remote:
 
     def _ssh(self, key_file: str) -> str:
         options = [*_SSH_OPTIONS, f'UserKnownHostsFile="{self.known_hosts}"']
+        if not self.trusted:
+            _, host, port = self.location.origin
+            try:
+                address = checked_addresses(host, port, self.private_hosts)[0]
+            except Refused as refusal:
+                raise GitError(f"{self.url} cannot be reached. {refusal}.") from None
+            # By address, so that the name cannot change between the check and the connection.
+            alias = host if port == 22 else f"[{host}]:{port}"
+            options += [f"HostName={address}", f"Port={port}", f"HostKeyAlias={alias}"]
         return shlex.join(["ssh", "-F", "/dev/null", "-i", key_file, *(f"-o{o}" for o in options)])
 
     def _explain(self, printed: str) -> GitError:
+        proxy = self.proxy() if self.is_http and re.search(r"\b403\b", printed) else None
+        if proxy and (refusal := guard_refusal(self.url, proxy)):
+            return GitError(f"{self.url} cannot be reached. {refusal}.")
         said = " ".join(printed.partition("\n\nPlease make sure")[0].replace("\0", "").split())[
             :400
         ]
@@ -155,6 +225,11 @@ _CAUSES = [
         r"promisor|lazy fetching|possible repository corruption",
         GitError,
         "{url} lacks some of its objects, as a partial clone does. Attach its origin instead.",
+    ),
+    (
+        r"connect tunnel failed|from proxy after connect",
+        GitError,
+        "A proxy refused {url}, or where it redirects to: that can be a private address.",
     ),
     (
         r"could not read (username|password)",

@@ -11,6 +11,7 @@ from django.conf import settings
 from django.core.exceptions import PermissionDenied
 
 from agent_worker.errors import TreadleError
+from agent_worker.workspace.preflight import preflight
 from agent_worker.workspace.remote import AccessDenied, Listing
 from webapp.accounts.access import require
 from webapp.accounts.models import Role, Team, User
@@ -31,14 +32,16 @@ def attach_repository(user: User, team: Team, text: str, token: str = "") -> Rep
     known = team.repositories.filter(url__in=twins[:1] if address.url[0] == "/" else twins).first()
     repository = known or Repository(team=team, url=address.url, name=address.name)
     repository.detached = False
+    repository.trusted |= user.is_superuser
     if repository.kind == "https" and (token := _clean_token(token or address.token)):
         repository.username, repository.token = address.username, token
     elif repository.ready:
+        repository.save(update_fields=["trusted"])
         return repository
     if repository.kind == "ssh" and not repository.ssh_private_key:
         _generate_deploy_key(repository)
     try:
-        _take_in(repository, _ask_remote(repository))
+        _look_over(repository)
     except AccessDenied:
         if repository.kind != "ssh":
             raise
@@ -63,6 +66,13 @@ def check_repository(user: User, repository: Repository) -> Listing:
     return listing
 
 
+def inspect_repository(user: User, repository: Repository) -> None:
+    """Run the preflight again. Raises GitError if the repository cannot be read."""
+    require(user, repository.team, Role.ADMIN)
+    _look_over(repository)
+    repository.save(update_fields=["ready", "default_branch", "branches", "preflight"])
+
+
 def remember_branches(repository: Repository, listing: Listing) -> None:
     _take_in(repository, listing)
     repository.save(update_fields=["ready", "default_branch", "branches"])
@@ -85,7 +95,7 @@ def configure_repository(
         repository.toolchains = toolchains
     if token:
         repository.token = _clean_token(token)
-        _take_in(repository, _ask_remote(repository))
+        _look_over(repository)
     repository.save()
 
 
@@ -93,7 +103,7 @@ def detach_repository(user: User, repository: Repository) -> None:
     """Forget its credentials and offer it no more. Its tasks stay readable."""
     require(user, repository.team, Role.ADMIN)
     repository.token = repository.ssh_private_key = repository.ssh_public_key = ""
-    repository.detached, repository.ready = True, False
+    repository.detached, repository.ready, repository.trusted = True, False, False
     repository.save()
     repository.mcp_servers.all().delete()
 
@@ -112,6 +122,13 @@ def remove_mcp_server(user: User, repository: Repository, pk: int) -> None:
 def _ask_remote(repository: Repository) -> Listing:
     release_connection()
     return repository.remote().listing(timeout=30)
+
+
+def _look_over(repository: Repository) -> None:
+    routes = repository.submodule_routes()
+    listing = _ask_remote(repository)
+    _take_in(repository, listing)
+    repository.preflight = preflight(repository.remote(), listing, routes)
 
 
 def _take_in(repository: Repository, listing: Listing) -> None:

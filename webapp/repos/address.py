@@ -13,7 +13,9 @@ Kind = Literal["https", "ssh", "local"]
 _SCP = re.compile(r"(\w[\w.-]*@)?\w[\w.-]*:(?![:-]|//)[^\s]+")
 _BARE_HOST = re.compile(r"\w[\w-]*(\.[\w-]+)+(:\d+)?/\S+")
 # What a forge's web pages add to a repository's own address.
-_PAGE = re.compile(r"^(/[^/]+/.+?)/(-/.*|(tree|blob|pull|pulls|issues|commits?|src/branch)/.+)$")
+_PAGE = re.compile(
+    r"^(/[^/]+/.+?)/(-/.*|(tree|blob|pull|pulls|issues|commits?|src/(branch|commit|tag))/.+)$"
+)
 _FORMS = "Give one like https://host/org/repo, git@host:org/repo.git or /path/to/repo."
 
 

@@ -4,6 +4,7 @@ from django.db import models
 from agent_worker.mcp.config import ServerConfig
 from agent_worker.scripted import sample
 from agent_worker.workspace.remote import Remote
+from agent_worker.workspace.submodules import Routes
 from webapp.accounts.models import Team
 from webapp.repos.address import Kind, kind_of
 from webapp.sealing import SecretField, SecretPairsField
@@ -14,6 +15,8 @@ class Repository(models.Model):
     name = models.CharField(max_length=200)
     url = models.CharField(max_length=1000, blank=True)
     """Holds no credential. Empty for the sample, which each host makes for itself."""
+    trusted = models.BooleanField(default=False)
+    """An instance admin typed its address, which may therefore be a private one."""
     username = models.CharField(max_length=200, blank=True)
     token = SecretField(blank=True)
     ssh_private_key = SecretField(blank=True)
@@ -24,6 +27,8 @@ class Repository(models.Model):
     default_branch = models.TextField(blank=True)
     branches = models.JSONField(default=list)
     """As last seen, for the composer to suggest. A worker always asks the remote."""
+    preflight = models.JSONField(default=list)
+    """Pairs of a subject and what was found, when access was last checked."""
     instructions = models.TextField(blank=True)
     toolchains = models.JSONField(default=list)
 
@@ -43,7 +48,14 @@ class Repository(models.Model):
         if self.is_sample:
             sample.create_repository(home / "sample")
         url = self.url or str(home / "sample")
-        return Remote(url, home / "known_hosts", self.username, self.token, self.ssh_private_key)
+        credentials = (self.username, self.token, self.ssh_private_key)
+        private_hosts = settings.CONFIG.private()
+        return Remote(url, home / "known_hosts", *credentials, self.trusted, private_hosts)
+
+    def submodule_routes(self) -> Routes:
+        attached = Repository.objects.filter(team=self.team_id, ready=True)
+        remotes = [each.remote() for each in attached if each.kind != "local"]
+        return Routes(settings.CONFIG.home, remotes)
 
 
 class McpServer(models.Model):

@@ -4,10 +4,12 @@ from django.conf import settings
 
 from agent_worker.sandbox.protocol import Sandbox
 from agent_worker.stop import Stop
-from agent_worker.workspace.checkout import check_out, missing_parts, snapshot
+from agent_worker.workspace.checkout import changed_submodules, check_out, snapshot
 from agent_worker.workspace.checkpoint import Checkpoint
 from agent_worker.workspace.mirror import Mirror
+from agent_worker.workspace.parts import Parts, name_some
 from agent_worker.workspace.remote import Listing
+from agent_worker.workspace.trees import Tree
 from webapp.database import release_connection
 from webapp.repos.actions import remember_branches
 from webapp.repos.bases import recover_base, store_base
@@ -37,13 +39,26 @@ class Source:
         self, sandbox: Sandbox, branch: str, base: str, saved: Checkpoint | None, stop: Stop
     ) -> list[str]:
         """Fill an empty workspace. Returns what it lacks, for people and the model to be told."""
+        parts = Parts(self.mirror, self._repository.submodule_routes(), stop)
         release_connection()
-        check_out(sandbox, self.mirror, branch, base, saved, stop)
+        parts.gather(self._repository.remote(), base, saved)
+        check_out(sandbox, self.mirror, branch, base, saved, stop, parts)
         shallow = ["The repository is a shallow clone: its history is cut short."]
-        return missing_parts(sandbox) + shallow * bool(self.mirror.shallow())
+        return parts.notes() + shallow * bool(self.mirror.shallow())
 
     def snapshot(self, sandbox: Sandbox, base: str) -> Checkpoint:
         return snapshot(sandbox, base)
+
+    def unrecorded(self, sandbox: Sandbox, base: str) -> list[str]:
+        """Notes on work in the sandbox that a snapshot leaves out."""
+        has_submodules = base and Tree(self.mirror.path, base).pins()
+        if not (has_submodules and (paths := changed_submodules(sandbox, base))):
+            return []
+        return [
+            f"Changes inside submodules are in neither the diff nor a checkpoint: "
+            f"{name_some(paths)}. They last only as long as this workspace. To keep them, run a "
+            "task on the submodule's own repository."
+        ]
 
     def patch(self, state: Checkpoint, base: str) -> bytes:
         """Verifies the snapshot, and sees to it that its base is kept."""

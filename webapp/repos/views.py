@@ -4,6 +4,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from agent_worker.errors import TreadleError
+from agent_worker.workspace.preflight import OUT_OF_REACH
 from webapp.accounts.access import SignedInRequest, current_team
 from webapp.accounts.models import Role, User
 from webapp.forms import errors_on
@@ -32,6 +33,9 @@ def attach(request: SignedInRequest) -> HttpResponse:
             if not repository.ready:
                 return redirect("repository", repository.pk)
             messages.success(request, f"Attached {repository.name}.")
+            for subject, finding in repository.preflight:
+                if subject == OUT_OF_REACH:
+                    messages.warning(request, f"A submodule is out of reach. {finding}")
             return go_back(request)
     return render(request, "repos/attach.html", {"form": form})
 
@@ -52,7 +56,7 @@ def check(request: SignedInRequest, pk: int) -> HttpResponse:
     repository = _repository(request.user, pk)
     was_ready = repository.ready
     try:
-        actions.check_repository(request.user, repository)
+        actions.inspect_repository(request.user, repository)
     except TreadleError as error:
         messages.error(request, str(error))
     else:

@@ -11,7 +11,9 @@ from tests.support.servers import GitServer
 
 @pytest.fixture
 def remote(tmp_path):
-    return lambda url, **credentials: Remote(str(url), tmp_path / "known_hosts", **credentials)
+    return lambda url, **credentials: Remote(
+        str(url), tmp_path / "known_hosts", trusted=True, **credentials
+    )
 
 
 def test_the_mirror_follows_the_remote_and_holds_no_token(remote, git_server, origin, tmp_path):

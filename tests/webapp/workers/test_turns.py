@@ -6,7 +6,7 @@ from agent_worker.scripted.replies import Events, Refusal, call, say, shell, str
 from tests.support import eventually
 from tests.support.git import commit, git
 from tests.support.model import API_KEY, Held
-from tests.support.threads import error, events, in_background, meanwhile
+from tests.support.threads import error, in_background, meanwhile
 from webapp.repos.actions import configure_repository
 from webapp.threads import actions
 from webapp.threads.models import Step
@@ -203,12 +203,3 @@ def test_calls_of_one_reply_run_together_and_are_stored_in_order(model, start, w
     model.will([*calls, shell("cat made")], [say("Done.")])
     work(start())
     assert [text.split()[-1] for text in model.outputs()] == ["1", "2", "made", "patched"]
-
-
-def test_a_repository_says_what_its_checkout_lacks(origin, model, start, work):
-    commit(origin, {".gitmodules": "[submodule]\n", ".gitattributes": "*.psd filter=lfs\n"})
-    model.will([say("Done.")])
-    [notice] = events(work(start()), "notice")
-    assert "Submodules" in notice.text
-    assert "LFS" in notice.text
-    assert notice.text in model.texts("developer")[-1]

@@ -1,0 +1,110 @@
+"""Reads what a tree says about things that lie outside it: submodules and LFS objects."""
+
+import os
+import re
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_worker.workspace.git import GitError, git
+
+_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\noid sha256:([0-9a-f]{64})\nsize (\d+)\n"
+)
+_MAX_POINTER_BYTES = 200
+
+
+class Pointer(NamedTuple):
+    oid: str
+    size: int
+
+    @property
+    def place(self) -> str:
+        """In a store, as git-lfs lays it out."""
+        return f"{self.oid[:2]}/{self.oid[2:4]}/{self.oid}"
+
+
+class Submodule(NamedTuple):
+    path: str
+    commit: str
+    name: str
+    url: str
+    """Empty if .gitmodules does not list it."""
+    wanted: bool
+
+
+class Tree:
+    def __init__(self, repository: Path, name: str) -> None:
+        self._repository, self._name = repository, name
+
+    @cached_property
+    def _entries(self) -> list[tuple[str, str, str]]:
+        """Each one's mode, object and path."""
+        listed = os.fsdecode(git(self._repository, "ls-tree", "-r", "-z", self._name))
+        return re.findall(r"(\d+) \w+ (\w+)\t([^\0]+)\0", listed)
+
+    @cached_property
+    def _files(self) -> dict[str, str]:
+        return {path: name for mode, name, path in self._entries if mode.startswith("100")}
+
+    def settings(self, path: str) -> dict[str, str]:
+        """Of a file in git's configuration format; none if it is absent or damaged."""
+        if path not in self._files:
+            return {}
+        read = ["config", "--no-includes", "-z", "--list", "--blob", self._files[path]]
+        try:
+            listed = os.fsdecode(git(self._repository, *read))
+        except GitError:
+            return {}
+        return dict(re.findall(r"([^\n\0]+)\n([^\0]*)\0", listed))
+
+    def pins(self) -> dict[str, str]:
+        return {path: commit for mode, commit, path in self._entries if mode == "160000"}
+
+    def submodules(self) -> list[Submodule]:
+        settings = self.settings(".gitmodules")
+        names = {
+            path.rstrip("/"): key.removeprefix("submodule.").removesuffix(".path")
+            for key, path in settings.items()
+            if key.endswith(".path")
+        }
+        found = []
+        for path, commit in self.pins().items():
+            name = names.get(path, path)
+            url, update = (settings.get(f"submodule.{name}.{key}", "") for key in ("url", "update"))
+            found.append(Submodule(path, commit, name, url, wanted=update != "none"))
+        return found
+
+    def pointers(self) -> dict[str, Pointer]:
+        """By path, for the files that .gitattributes gives to LFS."""
+        paths = self._filtered_paths()
+        if not paths:
+            return {}
+        names = "".join(f"{self._files[path]}\n" for path in paths).encode()
+        sizes = git(self._repository, "cat-file", "--batch-check", stdin=names).splitlines()
+        small = [line[:40] for line in sizes if int(line.split()[2]) <= _MAX_POINTER_BYTES]
+        blobs = git(self._repository, "cat-file", "--batch", stdin=b"\n".join([*small, b""]))
+        found, start = {}, 0
+        for name in small:
+            body = blobs.index(b"\n", start) + 1
+            end = body + int(blobs[start:body].split()[2])
+            if match := _POINTER.fullmatch(blobs, body, end):
+                found[name.decode()] = Pointer(match[1].decode(), int(match[2]))
+            start = end + 1
+        return {path: found[self._files[path]] for path in paths if self._files[path] in found}
+
+    def _filtered_paths(self) -> list[str]:
+        rules = "".join(f"{n}\n" for p, n in self._files.items() if p.endswith(".gitattributes"))
+        if not rules or b"filter=lfs" not in git(
+            self._repository, "cat-file", "--batch", stdin=rules.encode()
+        ):
+            return []
+        with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            git(self._repository, "read-tree", self._name, env=env)
+            ask = ["check-attr", "--cached", "-z", "--stdin", "filter"]
+            paths = os.fsencode("\0".join([*self._files, ""]))
+            fields = os.fsdecode(git(self._repository, *ask, stdin=paths, env=env)).split("\0")
+        pairs = zip(fields[::3], fields[2::3], strict=False)
+        return [path for path, value in pairs if value == "lfs"]
