@@ -1,6 +1,7 @@
 """A first look at a remote, so that its surprises show before a task meets them."""
 
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from agent_worker.workspace.trees import Submodule, Tree
 SECONDS = 20
 """Someone waits for the page."""
 OUT_OF_REACH = "Out of reach"
+_READ_ONLY_KEY = r"(?i)read.only|not authorized to write"
 
 Finding = tuple[str, str]
 """A subject, and what was found."""
@@ -51,9 +53,9 @@ def _push_rights(remote: Remote, scratch: Path, stop: Stop) -> str:
     commit = git(scratch, *author, "commit-tree", "-m", "Dry run", EMPTY_TREE).decode().strip()
     try:
         remote.run(scratch, ["push", "--dry-run"], [f"+{commit}:refs/heads/treadle/dry-run"], stop)
-    except AccessDenied:
-        return "No: Treadle may only read it."
     except GitError as error:
+        if isinstance(error, AccessDenied) or re.search(_READ_ONLY_KEY, str(error)):
+            return "No: Treadle may only read it."
         return f"No. {error}"
     return "Yes, by a dry run. Rules for single branches can still apply."
 
