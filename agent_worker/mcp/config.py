@@ -10,5 +10,6 @@ class ServerConfig:
     url: str = ""
     values: dict[str, str] = field(default_factory=dict, repr=False)
     """A command's variables, or a URL's headers."""
+    proxy: str | None = None
     start_seconds: float = 20
     call_seconds: float = 120

@@ -118,6 +118,7 @@ async def _http(config: ServerConfig) -> AsyncIterator[Any]:
     client = httpx2.AsyncClient(
         headers=config.values,
         timeout=httpx2.Timeout(config.call_seconds + 5, connect=config.start_seconds),
+        proxy=config.proxy,
         verify=tls_context(),
         trust_env=httpx2.URL(config.url).host not in LOOPBACK,
     )

@@ -111,7 +111,9 @@ def detach_repository(user: User, repository: Repository) -> None:
 def save_mcp_server(user: User, repository: Repository, name: str, **fields: object) -> None:
     """Replaces the one of that name. Tasks get its tools from their next turn."""
     require(user, repository.team, Role.ADMIN)
-    repository.mcp_servers.update_or_create(name=name, defaults=fields)
+    repository.mcp_servers.update_or_create(
+        name=name, defaults=fields | {"trusted": user.is_superuser}
+    )
 
 
 def remove_mcp_server(user: User, repository: Repository, pk: int) -> None:

@@ -2,6 +2,7 @@ from django.conf import settings
 from django.db import models
 
 from agent_worker.mcp.config import ServerConfig
+from agent_worker.sandbox.egress import guard_proxy
 from agent_worker.scripted import sample
 from agent_worker.workspace.remote import Remote
 from agent_worker.workspace.submodules import Routes
@@ -63,6 +64,8 @@ class McpServer(models.Model):
     name = models.CharField(max_length=30)
     target = models.CharField(max_length=2000)
     """A URL, or else a command."""
+    trusted = models.BooleanField(default=False)
+    """An instance admin typed it, so a URL may be a private one."""
     values = SecretPairsField(default=dict)
     call_seconds = models.PositiveIntegerField(default=120)
 
@@ -75,7 +78,10 @@ class McpServer(models.Model):
 
     def config(self) -> ServerConfig:
         command, url = ("", self.target) if self.is_remote else (self.target, "")
-        return ServerConfig(self.name, command, url, self.values, call_seconds=self.call_seconds)
+        proxy = guard_proxy(settings.CONFIG.private()) if url and not self.trusted else None
+        return ServerConfig(
+            self.name, command, url, self.values, proxy, call_seconds=self.call_seconds
+        )
 
 
 class StoredBase(models.Model):

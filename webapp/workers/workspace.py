@@ -133,6 +133,8 @@ class Workspace:
         if self._journal.calls_started or (self._cached and self._thread.unsaved_calls):
             self.sandbox.close()  # So that nothing in the background writes during or after it.
             self._save()
+            if notes := self._source.unrecorded(self.sandbox, self._thread.base_commit):
+                self._journal.add_events([Notice(text=self._masker.mask(" ".join(notes)))])
 
     def _save(self) -> None:
         thread, base = self._thread, self._thread.base_commit

@@ -10,6 +10,7 @@ from agent_worker.scripted.replies import call, say, shell
 from tests.support import ROOT, eventually, free_port, listening
 from tests.support.servers import running
 from tests.support.threads import causes, events, in_background
+from webapp.accounts.models import Role
 from webapp.repos.actions import save_mcp_server
 from webapp.repos.models import McpServer
 from webapp.threads import actions
@@ -124,3 +125,11 @@ def test_a_stop_ends_the_wait_for_a_server(owner, repository, model, start, sett
     worker.join()
     assert [event.status for event in events(thread, "turn_ended")] == ["cancelled"]
     assert not events(thread, "notice")
+
+
+def test_a_private_url_needs_an_instance_admin(web_server, member, repository, model, start, work):
+    member.memberships.update(role=Role.ADMIN)
+    save_mcp_server(member, repository, "web", target=McpServer.objects.get().target)
+    model.will([say("Done.")])
+    assert "is left out" in events(work(start()), "notice")[0].text
+    assert not mcp_tools(model.requests[0])
