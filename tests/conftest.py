@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from agent_worker.sandbox.bubblewrap import Bubblewrap
 from agent_worker.sandbox.layout import Layout
-from tests.support import servers
+from tests.support import engines, servers
 from tests.support.git import make_repository
 from tests.support.install import Install
 from tests.support.model import FakeModel
@@ -32,6 +32,18 @@ def origin(tmp_path):
 def sandbox(tmp_path):
     with Bubblewrap(Layout(tmp_path / "box")) as box:
         yield box
+
+
+@pytest.fixture(scope="session")
+def podman():
+    """The URL of an engine that has the image `engines.IMAGE`."""
+    with engines.podman() as url:
+        yield url
+
+
+@pytest.fixture
+def container_backend(podman):
+    return engines.container_backend(podman)
 
 
 @pytest.fixture

@@ -6,9 +6,11 @@ import shutil
 import tempfile
 
 for name in list(os.environ):
-    if name.startswith(("TREADLE_", "OPENAI_")) or name in ("DATABASE_URL", "REDIS_URL"):
+    if name.startswith(("TREADLE_", "OPENAI_", "DOCKER_")) or name in ("DATABASE_URL", "REDIS_URL"):
         del os.environ[name]
 os.environ["TREADLE_HOME"] = tempfile.mkdtemp(prefix="treadle-tests-")
+# So that no test can find an engine of the developer's.
+os.environ["DOCKER_HOST"] = f"unix://{os.environ['TREADLE_HOME']}/no-engine.sock"
 atexit.register(shutil.rmtree, os.environ["TREADLE_HOME"], ignore_errors=True)
 
 from webapp.settings import *  # noqa: E402, F403

@@ -5,7 +5,7 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
@@ -13,6 +13,8 @@ from pydantic import BeforeValidator, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from agent_worker.responses.dialects import DIALECTS
+from agent_worker.sandbox.limits import Limits
+from webapp.certificates import trust
 from webapp.typed import read_count
 
 
@@ -28,6 +30,19 @@ class Config(BaseSettings):
     concurrency: int = Field(16, ge=1)
     debug: bool = False
     private_hosts: str = ""
+    ca_file: Path | None = None
+    smtp_url: str = Field(
+        "", pattern=r"^(smtp(s|\+tls)?://([^/\s]*@)?[\w.-]+(:\d{1,5})?/?)?$", repr=False
+    )
+    mail_from: str = "treadle@localhost"
+    sandbox: Literal["auto", "bubblewrap", "container"] = "auto"
+    sandbox_image: str = ""
+    sandbox_base_image: str = ""
+    sandbox_runtime: str = ""
+    sandbox_memory_mb: int = Field(Limits.memory_mb, ge=64)
+    sandbox_cpus: float = Field(Limits.cpus, ge=0.01, le=4096)
+    sandbox_processes: int = Field(Limits.processes, ge=32)
+    sandbox_disk_mb: int = Field(Limits.disk_mb, ge=16)
     model: str = ""
     provider: str = Field("", pattern=f"^({'|'.join(DIALECTS)})?$")
     context_window: Annotated[int | None, BeforeValidator(read_count)] = Field(None, ge=1, le=10**9)
@@ -42,6 +57,11 @@ class Config(BaseSettings):
 
     def private(self) -> tuple[str, ...]:
         return tuple(self.private_hosts.lower().replace(",", " ").split())
+
+    def limits(self) -> Limits:
+        return Limits(
+            self.sandbox_memory_mb, self.sandbox_cpus, self.sandbox_processes, self.sandbox_disk_mb
+        )
 
     @field_validator("home")
     @classmethod
@@ -70,6 +90,8 @@ def load_config() -> Config:
             f"Treadle cannot keep its data in {config.home}: {error.strerror}. "
             "Set TREADLE_HOME to a folder that you can write."
         ) from None
+    if config.ca_file:
+        trust(config.ca_file.expanduser(), config.home / "authorities.pem")
     return config
 
 

@@ -46,6 +46,12 @@ class Backend(Protocol):
     def prepare(self, image: str, stop: Stop) -> str:
         """Make the image ready. Returns a text that changes whenever the image does."""
 
+    def check(self) -> str:
+        """Says what runs the sandboxes. Raises SandboxError, with the remedy, if nothing can."""
+
+    def weak_limits(self) -> list[str]:
+        """A sentence on each limit that this host does not strictly enforce."""
+
     def has(self, name: str) -> bool: ...
 
     def names(self) -> list[str]: ...

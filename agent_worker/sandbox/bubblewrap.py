@@ -6,88 +6,38 @@ import signal
 import socket
 import subprocess
 import tempfile
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 from agent_worker.sandbox.backend import Spec
 from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.layout import Layout, launch_command, sandbox_owner
-from agent_worker.sandbox.protocol import (
-    Command,
-    Finished,
-    Pipe,
-    Process,
-    Rights,
-    SandboxError,
-    SandboxLost,
-    Watch,
-)
+from agent_worker.sandbox.limits import SAMPLED_DISK, SAMPLED_MEMORY, Limits
+from agent_worker.sandbox.protocol import Command, SandboxError, SandboxLost
 from agent_worker.sandbox.remedies import explain_failure
+from agent_worker.sandbox.resident import Resident
 from agent_worker.stop import Stop
 
 # A sandbox dies with the thread that launched it, and this one lasts as long as the process.
 _launcher = ThreadPoolExecutor(1, "launcher")
 
 
-class Bubblewrap:
-    """Starts with the first command, and again after it was lost."""
-
-    def __init__(self, layout: Layout, egress: Egress | None = None) -> None:
+class Bubblewrap(Resident):
+    def __init__(
+        self, layout: Layout, egress: Egress | None = None, limits: Limits | None = None
+    ) -> None:
+        super().__init__(egress or Egress(), limits or Limits())
         self._layout = layout
-        self._egress = egress or Egress()
-        self._write = True
-        self._channel: Channel | None = None
-        self._cleanup = ExitStack()
-        self._lock = threading.RLock()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def run(
-        self, command: Command, stop: Stop | None = None, watch: Watch | None = None
-    ) -> Finished:
-        return self._open().start(command).run(stop, watch)
-
-    def start(self, command: Command) -> Process:
-        return self._open().start(command)
-
-    def serve(self, argv: Sequence[str], env: Mapping[str, str]) -> Pipe:
-        return self._open().serve(argv, env)
-
-    def set_rights(self, rights: Rights) -> bool:
-        self._egress.allow(rights.hosts)
-        relaunch = rights.write != self._write
-        if relaunch:
-            self.close()
-            self._write = rights.write
-        return relaunch
-
-    def close(self) -> None:
-        """End every process inside. The folders stay."""
-        with self._lock:
-            self._channel = None
-            self._cleanup.close()
 
     def keep_as(self, snapshot: str) -> None:
         self.close()
         kept = self._layout.folder.with_name(snapshot)
         with suppress(OSError):  # Another worker has kept the same set-up.
             (self._layout.folder / "cache").rename(kept)
-
-    def _open(self) -> Channel:
-        with self._lock:
-            if self._channel is None or self._channel.broken:
-                self.close()
-                self._channel = self._launch()
-            return self._channel
 
     def _launch(self) -> Channel:
         bwrap = shutil.which("bwrap")
@@ -98,28 +48,30 @@ class Bubblewrap:
             if owner := sandbox_owner():
                 os.chown(folder, *owner, follow_symlinks=False)
         ours, theirs = socket.socketpair()
-        channel = Channel(ours, self._egress.answer)
-        self._cleanup.callback(channel.close)
+        self._cleanup.callback(ours.close)
         with tempfile.TemporaryFile() as errors:
             try:
                 with theirs, launch_command(bwrap, self._layout, self._write) as (argv, files):
                     process = _launcher.submit(_start, argv, theirs, errors, files).result()
-                self._cleanup.callback(_end, process, channel)
-                channel.wait_until_ready()
+                self._cleanup.callback(_end, process)
+                variables, writable = self._layout.environment(), list(self._layout.writable())
+                return self._connect(ours, variables, writable, has_cgroup=False)
             except (SandboxLost, OSError) as error:
                 self.close()
                 printed = os.pread(errors.fileno(), 4096, 0).decode(errors="replace").strip()
                 cause = printed.rpartition("\n")[2] or str(error)
                 raise SandboxError(explain_failure(cause)) from None
-        return channel
 
 
 class BubblewrapBackend:
     """Each workspace and each snapshot is a folder."""
 
-    def __init__(self, root: Path, hidden: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, root: Path, hidden: Sequence[Path] = (), limits: Limits | None = None
+    ) -> None:
         self._root = root
         self._hidden = hidden
+        self._limits = limits
 
     def sandbox(self, spec: Spec, egress: Egress) -> Bubblewrap:
         layout = Layout(
@@ -132,10 +84,18 @@ class BubblewrapBackend:
             cache=self._root / spec.snapshot if spec.snapshot else None,
             fills_cache=spec.setting_up and not spec.snapshot,
         )
-        return Bubblewrap(layout, egress)
+        return Bubblewrap(layout, egress, self._limits)
 
     def prepare(self, image: str, stop: Stop) -> str:
         return "bubblewrap"
+
+    def check(self) -> str:
+        probe()
+        return "bubblewrap"
+
+    def weak_limits(self) -> list[str]:
+        cpu = "CPU has no quota. Commands are pinned to that many cores, which one could undo."
+        return [SAMPLED_MEMORY, cpu, SAMPLED_DISK]
 
     def has(self, name: str) -> bool:
         return (self._root / name).exists()
@@ -169,8 +129,8 @@ def _start(
     )
 
 
-def _end(process: subprocess.Popen[bytes], channel: Channel) -> None:
-    channel.close()  # The guest exits at the end of its input.
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """The channel is closed by now, and the guest exits at the end of its input."""
     try:
         process.wait(2)
     except subprocess.TimeoutExpired:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from agent_worker.sandbox.guest import supervisor as wire
+from agent_worker.sandbox.limits import Limits
 from agent_worker.sandbox.protocol import WORKSPACE, Command, Pipe, SandboxLost
 from agent_worker.sandbox.streams import PATIENCE_SECONDS, Job, Stream, Tunnel, Unexpected
 
@@ -17,10 +18,16 @@ MAX_STREAMS = 512
 class Channel:
     """Carries any number of streams. One thread reads it, and never waits for anything else."""
 
-    def __init__(self, connection: socket.socket, on_connect: Callable[[Pipe], None]) -> None:
+    def __init__(
+        self,
+        connection: socket.socket,
+        on_connect: Callable[[Pipe], None],
+        limits: Limits | None = None,
+    ) -> None:
         """`on_connect` answers a connection to the guest's proxy port, on a thread of its own."""
         self.broken = ""
         """Why it can no longer be used."""
+        self.explanations = (limits or Limits()).explanations()
         self._socket = connection
         self._socket.settimeout(PATIENCE_SECONDS)
         self._on_connect = on_connect
@@ -97,6 +104,8 @@ class Channel:
     def _deliver(self, kind: bytes, number: int, payload: bytes) -> None:
         if kind == wire.READY:
             self._settled.set()
+        elif kind == wire.LIMIT and number == 0:
+            self.close("it reached its limit of processes, and all of them were ended")
         elif kind == wire.CONNECTED:
             crowded = len(self._streams) >= MAX_STREAMS or not self._answering.acquire(False)
             if crowded or number < wire.FIRST_GUEST_NUMBER or number in self._streams:

@@ -9,10 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
-from agent_worker.sandbox import guest
 from agent_worker.sandbox.protocol import (
     CACHE,
     CERTIFICATES,
@@ -22,10 +20,16 @@ from agent_worker.sandbox.protocol import (
     STATE,
     WORKSPACE,
 )
+from agent_worker.sandbox.resident import (
+    GITCONFIG,
+    GROUP,
+    GUEST_ARGUMENTS,
+    PASSWD,
+    TMP_BYTES,
+    guest_programs,
+)
 from agent_worker.sandbox.toolchains import Toolchain
 
-TMP_BYTES = 2 * 1024**3
-SUPERVISOR = "/opt/treadle/supervisor.py"
 SYSTEM_PYTHON = Path("/usr/bin/python3")
 
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -34,18 +38,6 @@ _ETC = (
     "alternatives ld.so.cache ld.so.conf ld.so.conf.d localtime os-release mime.types protocols "
     "services terminfo fonts ssl/certs ssl/openssl.cnf pki/ca-trust crypto-policies python3* java*"
 )
-_VARIABLES = {
-    "HOME": HOME,
-    "USER": "agent",
-    "SHELL": "/bin/bash",
-    "LANG": "C.UTF-8",
-    "TERM": "dumb",
-    "NO_COLOR": "1",
-    "PAGER": "cat",
-    "GIT_EDITOR": "true",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONDONTWRITEBYTECODE": "1",  # Or caches would be in the diff where nothing ignores them.
-}
 
 
 @dataclass(frozen=True)
@@ -67,6 +59,12 @@ class Layout:
         names = {WORKSPACE: "work", HOME: "home", STATE: "state"}
         names |= {CACHE: "cache"} if self.fills_cache else {}
         return {inside: self.folder / name for inside, name in names.items()}
+
+    def environment(self) -> dict[str, str]:
+        folders = [str(folder) for toolchain in self.toolchains for folder in toolchain.path]
+        path = [GUEST_BIN, *folders, "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]
+        variables = {name: v for each in self.toolchains for name, v in each.variables.items()}
+        return variables | {"PATH": ":".join(path)} | dict(self.variables)
 
     def read_only(self) -> dict[str, Path]:
         folders = [folder for toolchain in self.toolchains for folder in toolchain.folders]
@@ -104,8 +102,6 @@ def launch_command(
     for folder in layout.hidden:
         if any(folder.is_relative_to(each) for each in (*_SYSTEM_FOLDERS, *layout.read_only())):
             argv += ["--tmpfs", str(folder)]
-    for name, value in {**_environment(layout.toolchains), **layout.variables}.items():
-        argv += ["--setenv", name, value]
     with ExitStack() as stack:
         descriptors = []
         for inside, text in (_own_files() | {CERTIFICATES: layout.certificates}).items():
@@ -113,7 +109,7 @@ def launch_command(
             stack.callback(os.close, descriptor)
             os.pwrite(descriptor, text.encode(), 0)
             argv += ["--perms", "0555", "--file", str(descriptor), inside]
-        argv += ["--remount-ro", "/", "--chdir", "/", _python(), "-IS", SUPERVISOR]
+        argv += ["--remount-ro", "/", "--chdir", "/", _python(), *GUEST_ARGUMENTS]
         yield argv, descriptors
 
 
@@ -157,26 +153,15 @@ def _system() -> list[str]:
     return argv
 
 
-def _environment(toolchains: Sequence[Toolchain]) -> dict[str, str]:
-    folders = [str(folder) for toolchain in toolchains for folder in toolchain.path]
-    path = [GUEST_BIN, *folders, "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]
-    variables = {name: value for each in toolchains for name, value in each.variables.items()}
-    return _VARIABLES | variables | {"PATH": ":".join(path)}
-
-
 def _python() -> str:
     ours = Path(sys.base_prefix).resolve() / "bin" / "python3"
     return str(SYSTEM_PYTHON if SYSTEM_PYTHON.exists() else ours)
 
 
 def _own_files() -> dict[str, str]:
-    patcher = f"#!{_python()} -IS\n" + (files(guest) / "apply_patch.py").read_text("utf-8")
-    return {
-        SUPERVISOR: (files(guest) / "supervisor.py").read_text("utf-8"),
-        f"{GUEST_BIN}/apply_patch": patcher,
-        f"{GUEST_BIN}/applypatch": patcher,
-        "/etc/passwd": f"agent:x:1000:1000::{HOME}:/bin/bash\n",
-        "/etc/group": "agent:x:1000:\n",
+    return guest_programs(_python()) | {
+        "/etc/passwd": PASSWD,
+        "/etc/group": GROUP,
         "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
-        "/etc/gitconfig": "[user]\nname = Treadle\nemail = treadle@localhost\n",
+        "/etc/gitconfig": GITCONFIG,
     }

@@ -54,6 +54,8 @@ class Finished:
     skipped: int
     """How many bytes fell between head and tail."""
     tail: bytes
+    limits: tuple[str, ...] = ()
+    """A sentence on each limit of the sandbox that was reached meanwhile."""
 
     @property
     def ok(self) -> bool:

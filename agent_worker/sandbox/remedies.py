@@ -27,7 +27,7 @@ _UNKNOWN = "bubblewrap 0.5 or newer must be able to run:\n  bwrap --unshare-all 
 def explain_failure(printed: str | None, root: Path = Path("/")) -> str:
     """`printed` is bubblewrap's error, or None where it is not installed."""
     if sys.platform != "linux":
-        remedy = "The sandbox needs Linux. Run Treadle in a Linux virtual machine or in WSL 2."
+        remedy = "bubblewrap needs Linux. Start Docker or Podman, which Treadle then uses."
     else:
         remedy = _INSTALL if printed is None else _remedy(root)
     detail = f" ({printed})" if printed else ""

@@ -19,6 +19,7 @@ class Unexpected(Exception):
 
 class Carrier(Protocol):
     broken: str
+    explanations: dict[bytes, str]
 
     def send(self, kind: bytes, number: int, payload: bytes = b"") -> None: ...
 
@@ -52,6 +53,7 @@ class Job(Stream):
         self._command = command
         self._output = {wire.HEAD: bytearray(), wire.TAIL: bytearray()}
         self._skipped = 0
+        self._limits: set[str] = set()
         self._peeked = b""
         self._flushing = False
         self._result: Finished | None = None
@@ -111,6 +113,8 @@ class Job(Stream):
             self._peeked = payload
         elif kind == wire.SKIPPED:
             self._skipped = _number(payload)
+        elif kind == wire.LIMIT and payload in self._channel.explanations:
+            self._limits.add(self._channel.explanations[payload])
         elif kind == wire.EXIT:
             self._exit = replace(self._cut(), exit_code=_number(payload), ended="exited")
         elif kind == wire.FLUSH and self._flushing:
@@ -120,7 +124,7 @@ class Job(Stream):
 
     def _cut(self) -> Finished:
         head, tail = map(bytes, self._output.values())
-        result = Finished(0, "running", 0, head, self._skipped, tail)
+        result = Finished(0, "running", 0, head, self._skipped, tail, tuple(sorted(self._limits)))
         self._output, self._skipped = {wire.HEAD: bytearray(), wire.TAIL: bytearray()}, 0
         return result
 

@@ -20,6 +20,11 @@ def readable(data: bytes) -> str:
 
 
 def bounded(finished: Finished, around: Surroundings) -> str:
+    """The output, and then what it alone would not show: that a limit was reached."""
+    return _ends(finished, around) + "".join(f"\n[{limit}]" for limit in finished.limits)
+
+
+def _ends(finished: Finished, around: Surroundings) -> str:
     """The start and end of the output. It is masked first, so that no cut splits a secret."""
     pieces = [finished.head, finished.tail] if finished.skipped else [finished.head + finished.tail]
     data = b"".join(around.masker.mask(readable(piece)).encode() for piece in pieces)

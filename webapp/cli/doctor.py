@@ -1,14 +1,18 @@
 """`treadle doctor`: tries each part that a task needs."""
 
 import shutil
+import uuid
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from django.conf import settings
 from django.db import connection
 
 from agent_worker.errors import TreadleError
-from agent_worker.sandbox.bubblewrap import probe
+from agent_worker.sandbox.backend import Spec
+from agent_worker.sandbox.egress import Egress
+from agent_worker.sandbox.protocol import Command
 from agent_worker.sandbox.toolchains import find_toolchains
 from agent_worker.workspace.git import git
 from webapp.accounts.access import current_team
@@ -18,6 +22,7 @@ from webapp.cli.home import open_home, setting_up
 from webapp.cli.terminal import put
 from webapp.providers.actions import import_from_environment, try_connection
 from webapp.providers.models import Provider, connected_providers
+from webapp.workers.backend import check_backend, get_backend
 
 LOW_DISK_BYTES = 1024**3
 OLDEST_GIT = (2, 32)
@@ -57,9 +62,26 @@ def _git() -> str:
 
 
 def _sandbox() -> str:
-    probe()
-    names = ", ".join(toolchain.name for toolchain in find_toolchains(Path.home()))
-    return "bubblewrap starts" + (f"; a repository's settings can mount {names}" if names else "")
+    report = check_backend()
+    if report.failure:
+        raise TreadleError(report.failure)
+    found = f"{report.backend} starts"
+    if report.backend != "bubblewrap":
+        _try_default_image()
+    elif names := ", ".join(toolchain.name for toolchain in find_toolchains(Path.home())):
+        found += f"; a repository's settings can mount {names}"
+    return "\n      ".join([found, f"Each sandbox gets {report.limits}.", *report.weak_limits])
+
+
+def _try_default_image() -> None:
+    backend, name = get_backend(), f"doctor-{uuid.uuid4()}"
+    put("      Starting a container. Its image is built first if it is missing.")
+    try:
+        with closing(backend.sandbox(Spec(name), Egress())) as sandbox:
+            if not sandbox.run(Command(["bash", "-c", "git --version"], timeout=30)).ok:
+                raise TreadleError("A container starts, but bash or git fails in it.")
+    finally:
+        backend.remove(name)
 
 
 def _queue() -> str:

@@ -11,8 +11,6 @@ import uvicorn
 from django.conf import settings
 
 from agent_worker.errors import TreadleError
-from agent_worker.sandbox.bubblewrap import probe
-from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.actions import ensure_owner, first_admin_path
 from webapp.cli.home import WorkerLock, setting_up
@@ -20,6 +18,7 @@ from webapp.cli.terminal import put, tell
 from webapp.database import release_connection
 from webapp.providers.actions import environment_base_url, import_from_environment
 from webapp.providers.models import Provider
+from webapp.workers.backend import check_backend
 from webapp.workers.tasks import claims, workers_here
 
 SERVER = "treadle up"
@@ -34,11 +33,8 @@ def serve(host: str, port: int, *, workers: bool) -> None:
     if workers:
         _take_lock()
     listener = _listen(host, port)
-    if workers:
-        try:
-            probe()
-        except SandboxError as error:
-            tell(str(error), "yellow")
+    if workers and (failure := check_backend().failure):
+        tell(failure, "yellow")
     config = uvicorn.Config(
         "webapp.asgi:application",
         lifespan="off",

@@ -1,3 +1,4 @@
+from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -9,6 +10,7 @@ from webapp.providers.forms import ProviderForm
 from webapp.providers.models import Provider, connected_providers, offered_models
 from webapp.repos.forms import AttachForm
 from webapp.repos.models import attached_repositories
+from webapp.sandbox_reports import reports
 
 
 @require_safe
@@ -40,6 +42,13 @@ def team_settings(request: SignedInRequest) -> HttpResponse:
         "repositories": attached_repositories(team),
     }
     return render(request, "onboarding/settings.html", context)
+
+
+@require_safe
+def sandboxes(request: SignedInRequest) -> HttpResponse:
+    if not request.user.is_superuser:
+        raise PermissionDenied("This page is for instance admins.")
+    return render(request, "onboarding/sandboxes.html", {"reports": reports()})
 
 
 @require_POST

@@ -1,11 +1,76 @@
 """The sandbox back end of this host."""
 
+import hashlib
+import logging
+import threading
+from functools import cache
+from typing import Any
+
+from celery.signals import worker_ready
 from django.conf import settings
 
 from agent_worker.sandbox.backend import Backend
 from agent_worker.sandbox.bubblewrap import BubblewrapBackend
+from agent_worker.sandbox.container import ContainerBackend
+from agent_worker.sandbox.engine import Engine
+from agent_worker.sandbox.images import Images
+from agent_worker.sandbox.protocol import SandboxError
+from webapp.sandbox_reports import Report
+
+log = logging.getLogger(__name__)
+_choosing = threading.Lock()
 
 
 def get_backend() -> Backend:
-    home = settings.CONFIG.home
-    return BubblewrapBackend(home / "workspaces", hidden=[home])
+    if settings.CONFIG.sandbox == "container":
+        return _container()
+    if settings.CONFIG.sandbox == "auto":
+        try:
+            with _choosing:
+                return _first_that_works()
+        except SandboxError:
+            pass  # Bubblewrap then says how to get one, and the next call looks again.
+    return _bubblewrap()
+
+
+def check_backend() -> Report:
+    """Also leaves the result for the admin's page, whose process may have no sandbox."""
+    backend, limits = get_backend(), str(settings.CONFIG.limits())
+    try:
+        report = Report(limits=limits, backend=backend.check(), weak_limits=backend.weak_limits())
+    except SandboxError as error:
+        report = Report(limits=limits, failure=str(error))
+    report.save()
+    return report
+
+
+@worker_ready.connect
+def _check_at_start(**_: Any) -> None:
+    if failure := check_backend().failure:
+        log.warning("%s", failure)
+
+
+@cache
+def _first_that_works() -> Backend:
+    try:
+        _bubblewrap().check()
+    except SandboxError:
+        _container().check()
+        return _container()
+    return _bubblewrap()
+
+
+def _bubblewrap() -> Backend:
+    config = settings.CONFIG
+    return BubblewrapBackend(config.home / "workspaces", [config.home], config.limits())
+
+
+@cache
+def _container() -> Backend:
+    config = settings.CONFIG
+    # All the workers of one install have the same key, and no other install has it.
+    install = hashlib.sha256(f"engine {config.secret_key}".encode()).hexdigest()[:12]
+    engine = Engine(install, config.sandbox_runtime)
+    arguments = {"BASE_IMAGE": config.sandbox_base_image} if config.sandbox_base_image else {}
+    images = Images(engine, config.sandbox_image, arguments)
+    return ContainerBackend(engine, images, config.limits())

@@ -19,6 +19,7 @@ import struct
 import subprocess
 import sys
 import termios
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable
@@ -28,7 +29,6 @@ NUMBER = struct.Struct(">q")
 CHUNK = 65536
 CREDIT = 8 * CHUNK  # How much of a tunnel's data may be on its way in each direction.
 FIRST_GUEST_NUMBER = 2**31
-MAX_PROCESSES = 4096
 MAX_TUNNELS = 128
 
 # From the host.
@@ -42,6 +42,7 @@ READY = b"Y"
 HEAD = b"H"  # Output, until `keep` bytes have gone.
 TAIL = b"T"  # The last `keep` bytes of the rest.
 SKIPPED = b"S"  # NUMBER: the bytes between head and tail.
+LIMIT = b"L"  # The name of a limit that was reached while the job ran.
 EXIT = b"X"  # NUMBER: the exit code. A job's last frame.
 CONNECTED = b"C"  # A new tunnel: something has connected to the proxy's port.
 # Both ways.
@@ -50,6 +51,7 @@ TAKEN = b"A"  # NUMBER: so many bytes of DATA have been passed on, and can be se
 CLOSE = b"Z"
 
 selector = selectors.DefaultSelector()
+limits_reached: Callable[..., Counter[bytes]]  # The watchdog's counts.
 
 
 def send(kind: bytes, number: int, payload: bytes = b"") -> None:
@@ -177,6 +179,7 @@ class Job(Stream):
         self.keep = self.room = keep
         self.tail = bytearray()
         self.beyond_head = self.unpeeked = 0
+        self.reached_before = limits_reached()
 
     def took(self, data: bytes) -> None:
         # After the end it is still read, so that a server left in the background can go on.
@@ -213,6 +216,8 @@ class Job(Stream):
             if not self.read():
                 break
         self.send_tail()
+        for name in limits_reached(look=bool(code)) - self.reached_before:
+            send(LIMIT, self.number, name)
         del streams[self.number]
         send(EXIT, self.number, NUMBER.pack(code))
 
@@ -239,7 +244,8 @@ def spawn(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(argv, start_new_session=True, **options)
     except BlockingIOError:
-        sys.exit("it ran out of processes")
+        send(LIMIT, 0)
+        sys.exit(1)
 
 
 def run(
@@ -344,8 +350,6 @@ def harden() -> None:
     # Process 1 gets only the signals that it handles, and Python handles this one by default.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError):  # The host's own limit is lower.
-        resource.setrlimit(resource.RLIMIT_NPROC, (MAX_PROCESSES, MAX_PROCESSES))
     with suppress(OSError):  # When memory runs out, the sandbox's largest process goes first.
         Path("/proc/self/oom_score_adj").write_text("1000")
     with suppress(ImportError):
@@ -355,7 +359,9 @@ def harden() -> None:
         ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
 
 
-def main() -> None:
+def main(reached: Callable[..., Counter[bytes]]) -> None:
+    global limits_reached
+    limits_reached = reached
     harden()
     reap_children()
     offer_proxy()
@@ -364,7 +370,3 @@ def main() -> None:
     while True:
         for key, _ in selector.select():
             key.data()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,11 @@
+# The default sandbox image. Treadle builds it when the engine has no image named treadle-sandbox.
+ARG BASE_IMAGE=debian:trixie-slim
+FROM ${BASE_IMAGE}
+ARG PACKAGES="bash build-essential ca-certificates cargo curl git git-lfs golang-go jq less \
+nodejs npm pkg-config procps python-is-python3 python3 python3-dev python3-pip python3-venv \
+ripgrep unzip xz-utils"
+RUN if [ -n "$PACKAGES" ]; then \
+        apt-get update \
+        && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $PACKAGES \
+        && rm -rf /var/lib/apt/lists/*; \
+    fi

@@ -1,0 +1,118 @@
+"""Part of the guest: keeps to the limits that the kernel does not, and counts each one reached."""
+
+from __future__ import annotations
+
+import math
+import os
+import random
+import resource
+import signal
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Callable, Iterator
+
+SAMPLE_SECONDS = 0.25
+_KERNEL_COUNTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+
+
+class Watchdog:
+    def __init__(self, memory: int, processes: int, disk: int, folders: list[str]) -> None:
+        self._memory, self._processes, self._disk, self._folders = memory, processes, disk, folders
+        self._reached: Counter[bytes] = Counter()
+        self._most_free = 0
+        self._tolerated = disk
+
+    def confine(self, cpus: float) -> None:
+        """Where the sandbox has no cgroup. Processes are counted within its user namespace."""
+        with suppress(ValueError):  # The host's own limit is lower.
+            resource.setrlimit(resource.RLIMIT_NPROC, (self._processes, self._processes))
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, random.sample(cores, min(math.ceil(cpus), len(cores))))
+
+    def start(self) -> None:
+        self._check_disk()
+        # A thread each, because measuring a large workspace takes a while.
+        for check in (self._check_processes, self._check_disk):
+            threading.Thread(target=_repeat, args=(check,), daemon=True).start()
+
+    def reached(self, look: bool = False) -> Counter[bytes]:
+        """How often each limit has been reached. `look` takes a sample first."""
+        if look:
+            with suppress(OSError):
+                self._check_processes()
+        return self._reached + Counter({b"memory": _killed_by_kernel()})
+
+    def _check_processes(self) -> None:
+        found = {
+            int(pid): _numbers(f"/proc/{pid}/status")
+            for pid in os.listdir("/proc")  # noqa: PTH208
+            if pid.isdigit()
+        }
+        # Short of the limit, since a process that could not fork has often ended by now.
+        if sum(each.get("Threads", 0) for each in found.values()) >= 0.9 * self._processes:
+            self._reached[b"processes"] += 1
+        used = {
+            pid: each.get("RssAnon", 0) + each.get("RssShmem", 0) for pid, each in found.items()
+        }
+        del used[1]
+        if sum(used.values()) * 1024 > self._memory:
+            # The slower, exact figure, which counts once what forked processes share.
+            for pid in used:
+                used[pid] = _numbers(f"/proc/{pid}/smaps_rollup").get("Pss", used[pid])
+            if sum(used.values()) * 1024 > self._memory:
+                self._reached[b"memory"] += 1
+                os.kill(max(used, key=used.__getitem__), signal.SIGKILL)
+
+    def _check_disk(self) -> None:
+        """The folders are walked only once the file system has filled by a step."""
+        step = self._disk // 20
+        system = os.statvfs(self._folders[0])
+        free = system.f_bfree * system.f_frsize
+        self._most_free = max(self._most_free, free)
+        if self._most_free - free >= step:
+            self._most_free = free
+            used = sum(_sizes(self._folders))
+            if used > self._tolerated:
+                self._reached[b"disk"] += 1
+                # A step more, so that there is room to clean up and to make a checkpoint.
+                self._tolerated = used + step
+                os.kill(-1, signal.SIGKILL)  # All but process 1.
+            elif used <= self._disk:
+                self._tolerated = self._disk
+
+
+def _repeat(check: Callable[[], None]) -> None:
+    while True:
+        time.sleep(SAMPLE_SECONDS)
+        with suppress(OSError):
+            check()
+
+
+def _numbers(path: str) -> dict[str, int]:
+    """A file of the kernel's whose lines are a name and a number."""
+    try:
+        rows = [line.split() for line in Path(path).read_text("latin-1").split("\n")]
+    except OSError:
+        return {}
+    return {row[0].rstrip(":"): int(row[1]) for row in rows if row[1:] and row[1].isdecimal()}
+
+
+def _killed_by_kernel() -> int:
+    return sum(_numbers(path).get("oom_kill", 0) for path in _KERNEL_COUNTS)
+
+
+def _sizes(folders: list[str]) -> Iterator[int]:
+    waiting = list(folders)
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    status = entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        waiting.append(entry.path)
+                        yield status.st_blocks * 512
+                    else:
+                        yield status.st_blocks * 512 // max(status.st_nlink, 1)

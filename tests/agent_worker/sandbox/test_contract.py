@@ -1,0 +1,204 @@
+"""What every back end promises."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from agent_worker.sandbox.backend import Spec
+from agent_worker.sandbox.bubblewrap import BubblewrapBackend
+from agent_worker.sandbox.egress import Egress
+from agent_worker.sandbox.limits import Limits
+from agent_worker.sandbox.protocol import CACHE, CERTIFICATES, MIRROR_OBJECTS, Command, Rights
+from agent_worker.stop import Stop
+from agent_worker.workspace import checkout
+from agent_worker.workspace.mirror import Mirror
+from agent_worker.workspace.remote import Remote
+from tests.support import engines, servers
+from tests.support.git import commit, git
+
+pytestmark = pytest.mark.timeout(600)  # The first may have to make the image.
+
+SMALL = Limits(memory_mb=200, cpus=1, processes=64, disk_mb=40)
+
+
+@pytest.fixture(params=["bubblewrap", "container"])
+def backend(request, tmp_path):
+    if request.param == "container":
+        return engines.container_backend(request.getfixturevalue("podman"), SMALL)
+    (tmp_path / "workspaces").mkdir()
+    return BubblewrapBackend(tmp_path / "workspaces", limits=SMALL)
+
+
+@pytest.fixture
+def box(backend):
+    with ExitStack() as stack:
+
+        def open_box(workspace="task-1", egress=None, **options):
+            sandbox = backend.sandbox(Spec(workspace, **options), egress or Egress())
+            return stack.enter_context(sandbox)
+
+        yield open_box
+
+
+def run(sandbox, script):
+    return sandbox.run(Command(["bash", "-c", script], 60))
+
+
+def bash(sandbox, script):
+    return run(sandbox, script).head.decode()
+
+
+def test_commands_run_as_the_agent_without_privileges_or_network(box):
+    sandbox = box()
+    assert bash(sandbox, "id -un; id -u; pwd; echo ~") == "agent\n1000\n/workspace\n/home/agent\n"
+    status = bash(sandbox, "cat /proc/self/status")
+    assert "CapBnd:\t0000000000000000" in status
+    assert "NoNewPrivs:\t1" in status
+    assert bash(sandbox, "tail -n+3 /proc/net/dev | cut -d: -f1").split() == ["lo"]
+    for folder in ("/usr", "/etc", "/opt/treadle/bin"):
+        assert not run(sandbox, f"touch {folder}/mine").ok
+    assert bash(sandbox, "cp /bin/echo /tmp && /tmp/echo runs") == "runs\n"
+    assert bash(sandbox, "git config user.name") == "Treadle\n"
+
+
+def test_input_output_terminals_and_servers_share_the_channel(box):
+    sandbox, data = box(), os.urandom(3_000_000)
+    assert sandbox.run(Command(["cat"], 60, stdin=data, keep=len(data))).head == data
+    assert sandbox.run(Command(["sleep", "60"], 0.1)).ended == "timed_out"
+    process = sandbox.start(Command(["bash", "-c", "read x; echo got $x"], 0, terminal=True))
+    process.write(b"it\n")
+    assert b"got it" in process.collect(60, None, None).head
+    pipe = sandbox.serve(["cat"], {})
+    pipe.sendall(b"ping")
+    assert pipe.recv(4) == b"ping"
+    patch = "*** Begin Patch\n*** Add File: new\n+text\n*** End Patch"
+    assert sandbox.run(Command(["apply_patch", patch], 60)).ok
+
+
+def test_closing_ends_processes_and_keeps_files(box):
+    sandbox = box()
+    bash(sandbox, "touch kept ~/kept /tmp/lost; setsid sleep 76543 &")
+    sandbox.close()
+    assert run(sandbox, "test -e kept -a -e ~/kept -a ! -e /tmp/lost").ok
+    assert "76543" not in bash(sandbox, "cat /proc/[0-9]*/cmdline")
+    assert bash(box("task-2"), "ls -A . ~ | grep kept") == ""
+
+
+def test_a_read_only_workspace_refuses_writes_until_rights_return(box):
+    sandbox = box()
+    assert sandbox.set_rights(Rights(write=False))
+    assert "Read-only" in bash(sandbox, "touch file")
+    assert run(sandbox, "touch ~/file").ok
+    assert sandbox.set_rights(Rights(write=True))
+    assert run(sandbox, "touch file").ok
+
+
+def test_only_allowed_hosts_are_reached_and_only_through_the_proxy(box):
+    with servers.echo_server() as host:
+        sandbox = box(egress=Egress([host]))
+        code = f"import urllib.request as r; print(r.urlopen('http://{host}').read())"
+        fetch = f'no_proxy= NO_PROXY= python3 -c "{code}"'
+        assert "403" in bash(sandbox, fetch)
+        assert not sandbox.set_rights(Rights(hosts=frozenset([host])))
+        assert bash(sandbox, fetch) == "b'reached'\n"
+        assert "refused" in bash(sandbox, f'python3 -c "{code}"')
+
+
+def test_variables_and_certificates_are_those_of_the_spec(box):
+    for text in ('it\'s\n"é"', "other"):
+        with box(variables={"WORD": text}, certificates=text) as sandbox:
+            assert bash(sandbox, f'printf %s "$WORD"; cat {CERTIFICATES}') == text * 2
+
+
+def test_a_checkout_borrows_the_mirror_even_after_it_is_repacked(box, origin, tmp_path):
+    mirror, remote = Mirror(tmp_path / "mirror"), Remote(str(origin), tmp_path / "hosts")
+    branch, base = mirror.update(remote, Stop()).resolve("")
+    sandbox = box(objects=mirror.objects)
+    checkout.check_out(sandbox, mirror, branch, base, None, Stop())
+    assert not run(sandbox, f"touch {MIRROR_OBJECTS}/mine").ok
+    bash(sandbox, "echo changed > greet.py")
+    sandbox.close()
+    commit(origin, {"later.txt": "later\n"})
+    later = mirror.update(remote, Stop()).resolve("")[1]
+    git(mirror.path, "gc", "-q")
+    assert bash(sandbox, f"git show {later}:later.txt") == "later\n"
+    assert b"+changed" in checkout.snapshot(sandbox, base).verified_patch(mirror, base)
+
+
+def test_a_snapshot_keeps_the_cache_and_neither_variables_nor_workspace(backend, box):
+    setup = box("setup-1", setting_up=True, variables={"TOKEN": "hunter2"})
+    assert run(setup, f"umask 077; echo built > {CACHE}/tool; touch stray ~/stray").ok
+    setup.keep_as("kept-1")
+    backend.remove("setup-1")
+    assert backend.names() == ["kept-1"]
+    sandbox = box(snapshot="kept-1")
+    assert bash(sandbox, f"cat {CACHE}/tool; ls -A; ls -A ~") == "built\n"
+    assert "hunter2" not in bash(sandbox, "env")
+    assert not run(sandbox, f"touch {CACHE}/mine").ok
+    sandbox.close()
+    assert backend.has("kept-1")
+    backend.remove("kept-1")
+    assert not backend.has("kept-1")
+
+
+def test_the_first_of_two_equal_set_ups_is_the_one_kept(box):
+    for name in ("first", "second"):
+        setup = box(name, setting_up=True)
+        bash(setup, f"touch {CACHE}/{name}")
+        setup.keep_as("kept-1")
+    assert bash(box(snapshot="kept-1"), f"ls {CACHE}") == "first\n"
+
+
+def test_setting_up_again_leaves_the_workspace_to_the_agent(box):
+    setup = box("setup-1", setting_up=True)
+    bash(setup, f"touch {CACHE}/tool")
+    setup.keep_as("kept-1")
+    with box(snapshot="kept-1") as sandbox:
+        bash(sandbox, "git init -q")
+    with box(snapshot="kept-1", setting_up=True) as again:
+        assert run(again, "git status && umask 077 && mkdir made ~/made && touch made/file").ok
+        assert not run(again, f"touch {CACHE}/mine").ok
+    assert run(sandbox, "echo more >> made/file && rm -r made ~/made && git status").ok
+
+
+def test_workspaces_are_listed_measured_and_removed(backend, box):
+    assert backend.check()
+    assert backend.prepare("", Stop()) == backend.prepare("", Stop())
+    assert not backend.has("task-1")
+    with box() as sandbox:
+        bash(sandbox, "head -c 5000000 /dev/urandom > file; mkdir shut; chmod 0 shut")
+    assert backend.has("task-1")
+    assert backend.names() == ["task-1"]
+    assert 5_000_000 <= backend.size("task-1") < 6_000_000
+    backend.remove("task-1")
+    backend.remove("task-1")
+    assert (backend.has("task-1"), backend.names(), backend.size("task-1")) == (False, [], 0)
+
+
+def test_too_much_memory_kills_the_command_and_says_so(box):
+    sandbox = box()
+    finished = run(sandbox, "python3 -c 'import time; x = b\"x\" * 400_000_000; time.sleep(50)'")
+    assert finished.exit_code == 137
+    assert "memory limit of 200 MB" in finished.limits[0]
+    assert run(sandbox, "true").limits == ()
+
+
+def test_too_many_processes_are_refused_and_that_is_said(box):
+    code = "import subprocess as s; [s.Popen(['sleep', '50']) for _ in range(100)]"
+    finished = run(box(), f'python3 -c "{code}"')
+    assert b"BlockingIOError" in finished.head
+    assert "limit of 64 processes" in finished.limits[0]
+
+
+def test_too_much_disk_kills_the_command_and_leaves_room_to_clean_up(box):
+    sandbox = box()
+    finished = run(sandbox, "for n in {1..60}; do head -c 10M /dev/zero > big$n; sleep 0.3; done")
+    assert finished.exit_code == 137
+    assert "disk limit of 40 MB" in finished.limits[0]
+    assert run(sandbox, "sleep 0.6; rm big*").ok
+
+
+def test_commands_get_no_more_cpus_than_the_limit(box):
+    quota = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null"
+    assert bash(box(), f"{quota}; nproc").split()[0] in ("100000", "1")

@@ -1,0 +1,28 @@
+"""A company's certificate authority, trusted by every call that this process makes."""
+
+import os
+import ssl
+import tempfile
+from pathlib import Path
+
+import certifi
+from django.core.exceptions import ImproperlyConfigured
+
+
+def trust(authority: Path, bundle: Path) -> None:
+    """Write the system's authorities and this one to `bundle`, and have every library use it."""
+    try:
+        added = authority.read_text("utf-8").strip()
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(authority)
+    except (OSError, UnicodeError) as error:
+        raise ImproperlyConfigured(
+            f"TREADLE_CA_FILE must be a readable file of PEM certificates: {error}"
+        ) from None
+    text = Path(ssl.get_default_verify_paths().cafile or certifi.where()).read_text("utf-8")
+    if added not in text:  # In a child process, it is.
+        text = f"{text}\n{added}\n"
+    with tempfile.NamedTemporaryFile("wb", dir=bundle.parent, delete=False) as draft:
+        draft.write(text.encode())
+    Path(draft.name).replace(bundle)
+    for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE"):
+        os.environ[name] = str(bundle)
