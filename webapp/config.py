@@ -43,6 +43,7 @@ class Config(BaseSettings):
     sandbox_cpus: float = Field(Limits.cpus, ge=0.01, le=4096)
     sandbox_processes: int = Field(Limits.processes, ge=32)
     sandbox_disk_mb: int = Field(Limits.disk_mb, ge=16)
+    disk_budget_gb: float = Field(50, ge=0)
     model: str = ""
     provider: str = Field("", pattern=f"^({'|'.join(DIALECTS)})?$")
     context_window: Annotated[int | None, BeforeValidator(read_count)] = Field(None, ge=1, le=10**9)

@@ -64,7 +64,7 @@ def podman():
         # With a process namespace too, all its containers and mounts end when it does.
         apart = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child"]
         serve = [*apart, *argv, "system", "service", "--time=0", url]
-        with running(serve, (folder / "engine.sock").exists, end=9, env=env):
+        with running(serve, (folder / "engine.sock").exists, end=9, env=env, cwd=folder):
             api = _client(url)
             with archive.open("rb") as file:
                 api.import_image_from_data(file, IMAGE)
