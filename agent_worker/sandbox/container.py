@@ -17,7 +17,7 @@ from agent_worker.sandbox.kit import KIT, stock
 from agent_worker.sandbox.limits import MB, SAMPLED_DISK, SAMPLED_MEMORY, Limits
 from agent_worker.sandbox.protocol import (
     CACHE,
-    GUEST_BIN,
+    FIRST_IN_PATH,
     HOME,
     STATE,
     WORKSPACE,
@@ -144,7 +144,7 @@ class Container(Resident):
     def _variables(self, container: dict[str, Any]) -> dict[str, str]:
         """On top of the image's own."""
         found = dict(each.partition("=")[::2] for each in container["Config"]["Env"] or [])
-        variables = {"PATH": f"{GUEST_BIN}:{found.get('PATH', _USUAL_PATH)}"}
+        variables = {"PATH": f"{FIRST_IN_PATH}:{found.get('PATH', _USUAL_PATH)}"}
         if self._spec.setting_up:
             variables |= {"USER": "root", "DEBIAN_FRONTEND": "noninteractive"}
         return variables | dict(self._spec.variables)

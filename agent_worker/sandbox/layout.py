@@ -14,7 +14,7 @@ from pathlib import Path
 from agent_worker.sandbox.protocol import (
     CACHE,
     CERTIFICATES,
-    GUEST_BIN,
+    FIRST_IN_PATH,
     HOME,
     MIRROR_OBJECTS,
     STATE,
@@ -62,7 +62,7 @@ class Layout:
 
     def environment(self) -> dict[str, str]:
         folders = [str(folder) for toolchain in self.toolchains for folder in toolchain.path]
-        path = [GUEST_BIN, *folders, "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]
+        path = [FIRST_IN_PATH, *folders, "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"]
         variables = {name: v for each in self.toolchains for name, v in each.variables.items()}
         return variables | {"PATH": ":".join(path)} | dict(self.variables)
 

@@ -15,6 +15,7 @@ MIRROR_OBJECTS = "/opt/treadle/objects"
 CACHE = "/opt/treadle/cache"
 CERTIFICATES = "/opt/treadle/ca.pem"
 GUEST_BIN = "/opt/treadle/bin"
+FIRST_IN_PATH = f"{GUEST_BIN}:{HOME}/.venv/bin:{HOME}/.local/bin"
 
 
 class SandboxError(TreadleError):

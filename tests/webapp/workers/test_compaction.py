@@ -44,7 +44,6 @@ def test_the_limit_leaves_room_for_the_answer():
     assert [default_limit(size) for size in (272_000, 32_768, 16_000)] == [244_800, 24_576, 12_000]
 
 
-@pytest.mark.timeout(600)
 @pytest.mark.parametrize("method", ["local", "remote"])
 def test_two_thousand_steps_pass_through_a_small_window(method, window, model, start, work):
     window(16_000)

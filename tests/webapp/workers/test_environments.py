@@ -55,6 +55,15 @@ def host(settings):
         yield place
 
 
+@pytest.fixture(params=["bubblewrap", "container"])
+def backend(request, monkeypatch):
+    if request.param == "container":
+        engine = request.getfixturevalue("container_backend")
+        monkeypatch.setattr("webapp.workers.workspace.get_backend", lambda: engine)
+        return engine
+    return get_backend()
+
+
 def fetch(host):
     return f"no_proxy= NO_PROXY= curl -fsS http://{host}/"
 
@@ -63,7 +72,7 @@ def scripts(thread):
     return [event for event in events(thread, "call_finished") if event.tool == "script"]
 
 
-def test_a_second_task_skips_the_set_up_and_gets_nothing_of_the_first(configure, task):
+def test_a_second_task_skips_the_set_up_and_gets_nothing_of_the_first(backend, configure, task):
     configure(setup_script=f"{INSTALL}\r\necho changed > greet.py", variables="export A='b c'\r\n")
     first, before = task("cat vendor/lib ~/run greet.py; echo $A; echo mine | tee vendor/lib ~/run")
     second, after = task("cat vendor/lib ~/run greet.py; echo $A; echo mine")
@@ -132,11 +141,11 @@ def test_secrets_are_for_the_default_branchs_set_up_and_masked(
     assert seen == "none [secret: SHARED]\n"
 
 
-def test_a_set_up_that_leaves_a_secret_is_refused(configure, start, work):
+def test_a_set_up_that_leaves_a_secret_is_refused(backend, configure, start, work):
     configure(setup_script="echo $TOKEN > ~/.netrc", secrets=f"TOKEN={SECRET}")
     assert "left a secret in /home/agent/.netrc" in error(work(start()))
     assert not CachedSetup.objects.exists()
-    assert not get_backend().names()
+    assert not backend.names()
 
 
 @pytest.mark.parametrize("content", ["$SHARED", r"\0$SHARED"])
@@ -173,6 +182,26 @@ def test_changed_lock_files_run_the_set_up_again_with_less(
     assert model.outputs()[-1].endswith("one\ntwo\n")
     assert "It succeeded" in model.texts("developer")[-1]
     assert task("cat vendor/lib")[1] == "one\n"
+
+
+def test_a_change_to_a_lock_file_is_installed_for_that_task(backend, configure, model, start, work):
+    configure(setup_script=INSTALL)
+    model.will(
+        [shell("echo two >> requirements.txt")], [shell("echo 3 >> vendor/lib; cat vendor/*")]
+    )
+    model.will([say("Done.")])
+    assert work(start()).checkpoint.files == 1
+    assert model.outputs()[-1].endswith("one\ntwo\n3\n")
+
+
+@pytest.mark.parametrize("backend", ["container"], indirect=True)
+def test_in_a_container_the_system_is_kept_and_searched_for_secrets(
+    backend, configure, task, start, work
+):
+    configure(setup_script="echo installed > /usr/share/thing", secrets=f"TOKEN={SECRET}")
+    assert task("cat /usr/share/thing")[1] == "installed\n"
+    configure(setup_script="echo $TOKEN > /etc/login", secrets=f"TOKEN={SECRET}")
+    assert "left a secret in /etc/login" in error(work(start()))
 
 
 def test_a_blocked_host_can_be_allowed_and_the_task_carries_on(

@@ -69,7 +69,7 @@ def test_a_django_project_tests_on_postgresql(company, origin, check):
     tools = program("/usr/lib/postgresql/*/bin/initdb", "initdb").rpartition("/")[0]
     install = "~/.venv/bin/pip install --no-compile -r requirements.txt"
     output = check(
-        f'~/.venv/bin/python -c "{runner}"',
+        f'python -c "{runner}"',
         host,
         setup_script=f"python3 -m venv ~/.venv\n{install}\n{tools}/initdb -N ~/db",
         resume_script=f"{tools}/pg_ctl -D ~/db -o '-k /tmp' -l /tmp/db.log -w start",

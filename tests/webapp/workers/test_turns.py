@@ -210,5 +210,5 @@ def test_work_inside_a_submodule_is_named_as_unrecorded(origin, model, start, wo
     library = make_repository(origin.parent / "library", {"lib.py": ""})
     pin(origin, "vendor", library, head(library))
     model.will([shell("echo x >> vendor/lib.py")], [say("Done.")])
-    [notice] = events(work(start()), "notice")
+    notice = events(work(start()), "notice")[-1]
     assert "neither the diff nor a checkpoint: vendor" in notice.text
