@@ -61,7 +61,8 @@ DIALECTS = {
         _LOCAL, label="Ollama", base_url="http://localhost:11434/v1", context_window=4096
     ),
     "llamacpp": replace(_LOCAL, label="llama.cpp", base_url="http://localhost:8080/v1"),
-    "custom": Dialect("Custom", remote_compaction=True, web_search=True),
+    # A generous window: a smaller one announces itself by overflowing, and is then compacted.
+    "custom": Dialect("Custom", context_window=272_000, remote_compaction=True, web_search=True),
 }
 
 
