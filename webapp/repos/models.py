@@ -2,8 +2,10 @@ from django.conf import settings
 from django.db import models
 
 from agent_worker.mcp.config import ServerConfig
+from agent_worker.sandbox.egress import guard_proxy
 from agent_worker.scripted import sample
 from agent_worker.workspace.remote import Remote
+from agent_worker.workspace.submodules import Routes
 from webapp.accounts.models import Team
 from webapp.repos.address import Kind, kind_of
 from webapp.sealing import SecretField, SecretPairsField
@@ -14,6 +16,8 @@ class Repository(models.Model):
     name = models.CharField(max_length=200)
     url = models.CharField(max_length=1000, blank=True)
     """Holds no credential. Empty for the sample, which each host makes for itself."""
+    trusted = models.BooleanField(default=False)
+    """An instance admin typed its address, which may therefore be a private one."""
     username = models.CharField(max_length=200, blank=True)
     token = SecretField(blank=True)
     ssh_private_key = SecretField(blank=True)
@@ -24,6 +28,8 @@ class Repository(models.Model):
     default_branch = models.TextField(blank=True)
     branches = models.JSONField(default=list)
     """As last seen, for the composer to suggest. A worker always asks the remote."""
+    preflight = models.JSONField(default=list)
+    """Pairs of a subject and what was found, when access was last checked."""
     instructions = models.TextField(blank=True)
     toolchains = models.JSONField(default=list)
 
@@ -43,7 +49,14 @@ class Repository(models.Model):
         if self.is_sample:
             sample.create_repository(home / "sample")
         url = self.url or str(home / "sample")
-        return Remote(url, home / "known_hosts", self.username, self.token, self.ssh_private_key)
+        credentials = (self.username, self.token, self.ssh_private_key)
+        private_hosts = settings.CONFIG.private()
+        return Remote(url, home / "known_hosts", *credentials, self.trusted, private_hosts)
+
+    def submodule_routes(self) -> Routes:
+        attached = Repository.objects.filter(team=self.team_id, ready=True)
+        remotes = [each.remote() for each in attached if each.kind != "local"]
+        return Routes(settings.CONFIG.home, remotes)
 
 
 class McpServer(models.Model):
@@ -51,6 +64,8 @@ class McpServer(models.Model):
     name = models.CharField(max_length=30)
     target = models.CharField(max_length=2000)
     """A URL, or else a command."""
+    trusted = models.BooleanField(default=False)
+    """An instance admin typed it, so a URL may be a private one."""
     values = SecretPairsField(default=dict)
     call_seconds = models.PositiveIntegerField(default=120)
 
@@ -63,7 +78,10 @@ class McpServer(models.Model):
 
     def config(self) -> ServerConfig:
         command, url = ("", self.target) if self.is_remote else (self.target, "")
-        return ServerConfig(self.name, command, url, self.values, call_seconds=self.call_seconds)
+        proxy = guard_proxy(settings.CONFIG.private()) if url and not self.trusted else None
+        return ServerConfig(
+            self.name, command, url, self.values, proxy, call_seconds=self.call_seconds
+        )
 
 
 class StoredBase(models.Model):
