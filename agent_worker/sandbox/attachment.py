@@ -53,7 +53,7 @@ class Attachment:
 
     def _step(self) -> bool:
         """Wait until something can move, and move it. Says whether both ends are still there."""
-        with selectors.PollSelector() as selector:
+        with selectors.DefaultSelector() as selector:
             for end, other in ((self._engine, self._near), (self._near, self._engine)):
                 events = selectors.EVENT_READ * (len(self._unsent[other]) < CHUNK)
                 if events := events | selectors.EVENT_WRITE * bool(self._unsent[end]):

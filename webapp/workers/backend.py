@@ -40,6 +40,11 @@ def check_backend() -> Report:
         report = Report(limits=limits, backend=backend.check(), weak_limits=backend.weak_limits())
     except SandboxError as error:
         report = Report(limits=limits, failure=str(error))
+        if settings.CONFIG.sandbox == "auto" and isinstance(backend, BubblewrapBackend):
+            try:
+                _container().check()
+            except SandboxError as also:
+                report.failure += f"\nContainers would do instead. {also}"
     report.save()
     return report
 

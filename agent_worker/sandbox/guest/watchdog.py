@@ -77,9 +77,10 @@ class Watchdog:
             used = sum(_sizes(self._folders))
             if used > self._tolerated:
                 self._reached[b"disk"] += 1
+                with suppress(ProcessLookupError):
+                    os.kill(-1, signal.SIGKILL)  # All but process 1.
                 # A step more, so that there is room to clean up and to make a checkpoint.
-                self._tolerated = used + step
-                os.kill(-1, signal.SIGKILL)  # All but process 1.
+                self._tolerated = sum(_sizes(self._folders)) + step
             elif used <= self._disk:
                 self._tolerated = self._disk
 

@@ -15,8 +15,6 @@ from agent_worker.sandbox.protocol import Command, SandboxError
 from agent_worker.stop import Stop
 from tests.support import ROOT, engines, eventually
 
-pytestmark = pytest.mark.timeout(600)  # The first may have to make the image.
-
 INSTALL_A_PACKAGE = """
 mkdir -p p/DEBIAN p/usr/bin
 printf '%s: %s\\n' Package hi Version 1 Architecture all Description t >p/DEBIAN/control

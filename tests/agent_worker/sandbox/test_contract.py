@@ -17,8 +17,6 @@ from agent_worker.workspace.remote import Remote
 from tests.support import engines, servers
 from tests.support.git import commit, git
 
-pytestmark = pytest.mark.timeout(600)  # The first may have to make the image.
-
 SMALL = Limits(memory_mb=200, cpus=1, processes=64, disk_mb=40)
 
 

@@ -3,8 +3,6 @@ import pytest
 from agent_worker.scripted.replies import say, shell
 from tests.support import engines, program
 
-pytestmark = pytest.mark.timeout(600)  # The first may have to make the image.
-
 HOG = "python3 -c 'import time; x = b\"x\" * 400_000_000; time.sleep(50)'"
 
 

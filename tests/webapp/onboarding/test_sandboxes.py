@@ -17,6 +17,7 @@ def test_a_host_without_a_sandbox_shows_its_remedy(client, owner, monkeypatch):
     check_backend()
     client.force_login(owner)
     assert "install bubblewrap" in client.get(PAGE).text
+    assert "No engine answers" in client.get(PAGE).text
 
 
 def test_a_team_admin_does_not_see_the_page(client, outsider):
