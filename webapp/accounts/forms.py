@@ -12,7 +12,7 @@ class FirstAdminForm(forms.Form):
     )
     email = forms.EmailField(
         max_length=254,
-        help_text="You sign in with it. Treadle sends it no mail.",
+        help_text="You sign in with it.",
         widget=forms.EmailInput({"autocomplete": "username"}),
     )
     password = forms.CharField(

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
+from celery import bootsteps
 from celery.signals import worker_ready, worker_shutting_down
-from celery.worker import state
 from django.conf import settings
 from django.db import connection
 
@@ -104,7 +104,7 @@ def workers_here() -> Iterator[None]:
         claims.hand_over(at_once=False)
         claims.wait()
         # Left running, it would hand a late wake-up to a pool that Python is shutting down.
-        state.should_stop = True  # type: ignore[assignment]
+        worker.consumer.blueprint.state = bootsteps.CLOSE  # type: ignore[attr-defined]
         if not settings.CONFIG.redis_url:
-            announce.wake_worker(UUID(int=0))  # It looks at the flag only between messages.
+            announce.wake_worker(UUID(int=0))  # It looks at that only between messages.
         consumer.join(3)
