@@ -61,6 +61,8 @@ class HostSeen(BaseModel):
     type: Literal["host_seen"] = "host_seen"
     host: str
     allowed: bool
+    reason: str = ""
+    """Why allowing it for the thread would not help."""
 
 
 Decision = Literal["once", "thread", "denied", "withdrawn"]

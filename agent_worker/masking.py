@@ -1,16 +1,30 @@
 """Replaces known secrets with named placeholders."""
 
+import base64
 import re
 from collections.abc import Iterable
+from urllib.parse import quote
 
 # Anything shorter would turn up in ordinary code.
 SHORTEST_SECRET = 8
 
 
+def spellings(value: str) -> list[str]:
+    """The forms in which programs write a secret down: in a URL, in base64, or a line at a time."""
+    escaped = quote(value, safe="")
+    forms = [value, escaped, re.sub("%..", lambda code: code[0].lower(), escaped)]
+    for before in range(3):  # Base64 depends on where in its groups of three the value begins.
+        encoded = base64.b64encode(b" " * before + value.encode()).decode()
+        forms.append(encoded[(0, 2, 3)[before] : (before + len(value.encode())) * 8 // 6])
+    lines = [line.strip() for line in value.split("\n") if not line.startswith("-----")]
+    return list(dict.fromkeys(forms + [line for line in lines if len(line) >= 20]))
+
+
 class Masker:
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
         """`secrets` are pairs of name and value."""
-        self._names = {value: name for name, value in secrets if len(value) >= SHORTEST_SECRET}
+        usable = [(name, value) for name, value in secrets if len(value) >= SHORTEST_SECRET]
+        self._names = {form: name for name, value in usable for form in spellings(value)}
         longest_first = sorted(self._names, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 

@@ -1,6 +1,6 @@
 """What the forms of several apps share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,12 +34,13 @@ class CountField(forms.IntegerField):
 class PairsField(forms.CharField):
     """Lines of `Name: value` or `NAME=value`, as a dictionary."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, read: Callable[[str], dict[str, str]] = read_pairs, **options: Any) -> None:
+        self._read = read
         widget = forms.Textarea({"rows": 2, "spellcheck": "false", "autocomplete": "off"})
         super().__init__(required=False, max_length=20_000, widget=widget, **options)
 
     def clean(self, value: Any) -> dict[str, str]:
         try:
-            return read_pairs(super().clean(value))
+            return self._read(super().clean(value))
         except TreadleError as error:
             raise forms.ValidationError(str(error)) from None

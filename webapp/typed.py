@@ -2,6 +2,9 @@
 
 import json
 import re
+from io import StringIO
+
+from dotenv.parser import parse_stream
 
 from agent_worker.errors import TreadleError
 
@@ -40,4 +43,18 @@ def read_pairs(text: str) -> dict[str, str]:
         if pair is None:
             raise TreadleError(f"Line {number} must be a name, : or =, and a value in plain ASCII.")
         pairs[pair["name"]] = pair["quoted"] if pair["quote"] else pair["bare"]
+    return pairs
+
+
+def read_env(text: str) -> dict[str, str]:
+    """From the text of a .env file."""
+    pairs = {}
+    text = re.sub(r"\r\n?", "\n", text).lstrip("\ufeff")
+    for entry in parse_stream(StringIO(text)):
+        if entry.error or (entry.key and entry.value is None):
+            blank = len(entry.original.string) - len(entry.original.string.lstrip("\n"))
+            raise TreadleError(f"Line {entry.original.line + blank} must be NAME=value.")
+        if entry.key:
+            only_comment = re.match(r"[^=]*=[ \t]+#", entry.original.string)
+            pairs[entry.key] = "" if only_comment else entry.value or ""
     return pairs

@@ -1,91 +1,63 @@
-"""Packs what a set-up made, and hands it to tasks. All of it happens inside the sandbox."""
+"""What an environment's scripts leave in a workspace. The work is done inside, by guest/made.py."""
 
-import re
-from collections.abc import Iterable, Sequence
-from importlib.resources import files
-from posixpath import basename
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from agent_worker.errors import TreadleError
-from agent_worker.sandbox.protocol import CACHE, Command, Finished, Sandbox
+from agent_worker.sandbox.guest.made import FOUND_SECRET, LOCK_FILE
+from agent_worker.sandbox.protocol import CACHE, STATE, Command, Finished, Sandbox
+from agent_worker.sandbox.resident import guest_source
 from agent_worker.stop import Stop
 from agent_worker.workspace.git import git
 from agent_worker.workspace.mirror import Mirror
 
 TIMEOUT_SECONDS = 1800
-MAX_LOCK_FILES = 500
-LOCK_FILES = [
-    "requirements.txt",
-    "constraints.txt",
-    "pyproject.toml",
-    "setup.cfg",
-    "poetry.lock",
-    "uv.lock",
-    "Pipfile.lock",
-    "package.json",
-    "package-lock.json",
-    "yarn.lock",
-    "pnpm-lock.yaml",
-    "go.mod",
-    "go.sum",
-    "Cargo.toml",
-    "Cargo.lock",
-    "Gemfile.lock",
-    "composer.lock",
-]
-
-_SCRIPT = files(__package__).joinpath("snapshot.sh").read_text("utf-8")
-_REQUIREMENTS = re.compile(r"requirements([-_.][\w-]+|/[\w-]+)\.txt$")
+# The system's programs, not those that a set-up has put first.
+_LAUNCH = 'PATH=/usr/local/bin:/usr/bin:/bin:$PATH exec python3 -ISc "$@"'
+_SOURCE = guest_source("made")
 
 
-def lock_files(mirror: Mirror, base: str) -> dict[str, str]:
-    """The files that say what to install, with their blobs. Empty for those a task could add."""
-    found = dict.fromkeys(LOCK_FILES, "")
+def lock_files(mirror: Mirror, base: str) -> list[str]:
+    """The files that say what to install, with their blobs."""
     listing = git(mirror.path, "ls-tree", "-rz", base) if base else b""
-    for entry in listing.decode(errors="replace").split("\0"):
-        facts, _, path = entry.partition("\t")
-        if basename(path) in LOCK_FILES or _REQUIREMENTS.search(path):
-            found[path] = facts.split()[2]
-    return dict(list(found.items())[:MAX_LOCK_FILES])
+    entries = listing.decode(errors="replace").split("\0")
+    return [entry for entry in entries if LOCK_FILE.search(entry.partition("\t")[2])]
 
 
-def begin(sandbox: Sandbox) -> None:
-    sandbox.run(Command(["touch", "/tmp/.treadle-began"], 30))
+def act(sandbox: Sandbox, action: str, stop: Stop | None = None, **arguments: object) -> Finished:
+    argv = ["/bin/sh", "-c", _LAUNCH, "made", _SOURCE, STATE, CACHE, action]
+    finished = sandbox.run(
+        Command(argv, TIMEOUT_SECONDS, stdin=json.dumps(arguments).encode()), stop
+    )
+    if stop:
+        stop.check()
+    return finished
 
 
-def pack(sandbox: Sandbox, locks: Iterable[str], secrets: Iterable[str], stop: Stop) -> None:
-    lines = "".join(f"{value}\n" for value in secrets).encode()
-    finished = _act(sandbox, ["pack", *locks], stop, lines)
-    if finished.exit_code == 3:
-        names = ", ".join(finished.head.decode(errors="replace").split("\n")[:-1])
+@contextmanager
+def not_the_tasks(sandbox: Sandbox, *, protect: bool) -> Iterator[None]:
+    """Files made in the block stay out of the diff. With `protect`, only lock files can change."""
+    noted = act(sandbox, "before", protect=protect).ok
+    try:
+        yield
+    finally:
+        if noted:
+            act(sandbox, "after")
+
+
+def pack(sandbox: Sandbox, secrets: Sequence[str], stop: Stop) -> None:
+    finished = act(sandbox, "pack", stop, secrets=secrets)
+    if finished.exit_code == FOUND_SECRET:
         raise TreadleError(
-            f"The set-up left a secret in {names}, so its result is refused: the agent could read "
-            "it. Have the script delete that at its end, then retry."
+            f"The set-up left a secret in {finished.head.decode(errors='replace')}, so its result "
+            "is refused: the agent could read it. Have the script delete that, then retry."
         )
     _require(finished, "kept")
 
 
 def unpack(sandbox: Sandbox, stop: Stop) -> None:
-    _require(_act(sandbox, ["unpack"], stop), "unpacked")
-
-
-def due(sandbox: Sandbox, locks: Iterable[str], stop: Stop) -> list[str]:
-    """Which of `setup` and `resume` have to run."""
-    return _act(sandbox, ["due", *locks], stop).head.decode(errors="replace").split()
-
-
-def mark_locks(sandbox: Sandbox, locks: Iterable[str], stop: Stop) -> None:
-    _act(sandbox, ["mark_locks", *locks], stop)
-
-
-def mark_resumed(sandbox: Sandbox, stop: Stop) -> None:
-    _act(sandbox, ["mark_resumed"], stop)
-
-
-def _act(sandbox: Sandbox, arguments: Sequence[str], stop: Stop, stdin: bytes = b"") -> Finished:
-    argv = ["/bin/bash", "-c", _SCRIPT, "snapshot", CACHE, *arguments]
-    finished = sandbox.run(Command(argv, TIMEOUT_SECONDS, stdin=stdin), stop)
-    stop.check()
-    return finished
+    _require(act(sandbox, "unpack", stop), "unpacked")
 
 
 def _require(finished: Finished, verb: str) -> None:

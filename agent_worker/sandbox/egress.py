@@ -42,21 +42,24 @@ class Request(NamedTuple):
 
 class Egress:
     def __init__(
-        self, private_hosts: Iterable[str] = (), on_new: Callable[[str, bool], None] | None = None
+        self,
+        private_hosts: Iterable[str] = (),
+        on_new: Callable[[str, bool, str], None] | None = None,
     ) -> None:
         """`private_hosts` may lead to addresses that are not public, once they are allowed.
 
-        `on_new` hears of each host the first time that it is allowed, or blocked.
+        `on_new` hears of each host the first time that it is allowed, or blocked; and of the
+        reason, where that is not the list of hosts.
         """
         self._private_hosts = list(private_hosts)
         self._on_new = on_new
         self._hosts: frozenset[str] = frozenset()
         self._open: dict[Pipe, Request] = {}
-        self._seen: dict[tuple[str, bool], Request] = {}
+        self._seen: dict[tuple[str, bool, str], Request] = {}
 
     @property
     def contacted(self) -> list[str]:
-        return sorted(rule for rule, allowed in self._seen.copy() if allowed)
+        return sorted(rule for rule, allowed, _ in self._seen.copy() if allowed)
 
     def allow(self, hosts: frozenset[str]) -> None:
         """Connections to hosts that are no longer allowed end."""
@@ -86,7 +89,13 @@ class Egress:
             self._record(request, allowed=False)
             raise Refused(f"The sandbox is not allowed to reach {host}:{port}")
         upstream = _upstream(request)
-        found = checked_addresses(host, port, self._private_hosts, may_be_unknown=bool(upstream))
+        try:
+            found = checked_addresses(
+                host, port, self._private_hosts, may_be_unknown=bool(upstream)
+            )
+        except Refused as refusal:
+            self._record(request, allowed=False, reason=str(refusal))
+            raise
         self._record(request, allowed=True)
         if upstream:
             server = _dial([upstream.hostname or ""], upstream.port or 80, "The company's proxy")
@@ -101,8 +110,8 @@ class Egress:
         )
         return server
 
-    def _record(self, request: Request, *, allowed: bool) -> None:
-        key = (request.rule, allowed)
+    def _record(self, request: Request, *, allowed: bool, reason: str = "") -> None:
+        key = (request.rule, allowed, reason)
         new = len(self._seen) < MAX_RECORDED and self._seen.setdefault(key, request) is request
         if new and self._on_new:
             self._on_new(*key)

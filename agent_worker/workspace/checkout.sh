@@ -8,8 +8,8 @@ shift 3
 export HOME=/nonexistent PATH=/usr/local/bin:/usr/bin:/bin LC_ALL=C
 export GIT_DIR=$state/git GIT_WORK_TREE=$PWD
 attributes=$GIT_DIR/info/attributes
-# What a set-up script left in the workspace is no change, whether or not it is ignored.
-export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.excludesFile GIT_CONFIG_VALUE_0=/home/agent/.config/git/ignore
+# What an environment's scripts made, and nobody has changed since, is no part of a snapshot.
+export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.excludesFile GIT_CONFIG_VALUE_0=$state/ignore
 lfs=$PWD/.git/lfs
 # Our own LFS filter comes with each run, so it too is safe from what is done to .git.
 export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_1=filter.lfs.process

@@ -1,3 +1,5 @@
+import base64
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,3 +24,12 @@ def test_a_stand_in_key_is_left_alone():
 @given(st.integers(0, len(SECRET)), st.text("ab \n"))
 def test_no_part_of_a_secret_shows_while_it_arrives(length, before):
     assert masker.mask_unfinished(before + SECRET[:length]) in (before, before + "[secret: key]")
+
+
+@given(st.text("abc:", max_size=8), st.text("xyz", max_size=4))
+def test_a_secret_is_known_in_base64_wherever_it_begins(before, after):
+    assert masker.secret_in(base64.b64encode((before + SECRET + after).encode())) == "key"
+
+
+def test_a_secret_is_known_in_a_url():
+    assert Masker([("t", "abc/def+ghi")]).mask("abc%2fdef%2bghi") == "[secret: t]"

@@ -1,7 +1,7 @@
 import pytest
 
 from agent_worker.errors import TreadleError
-from webapp.typed import read_count, read_pairs
+from webapp.typed import read_count, read_env, read_pairs
 
 
 @pytest.mark.parametrize("typed", ["128,000", "128.000", " 128 000 ", "128_000", "128K", "0.128m"])
@@ -27,3 +27,10 @@ def test_pairs_are_read_as_people_paste_them(typed):
 def test_a_line_that_is_no_pair_is_named(typed):
     with pytest.raises(TreadleError, match="Line 2"):
         read_pairs(typed)
+
+
+def test_a_env_file_is_read_as_people_paste_it():
+    typed = '\ufeffexport A=José # who\r\n\r\nB= # fill in\r\nC="a\\"b\\n"\r\nD=\'one\r\ntwo\''
+    assert read_env(typed) == {"A": "José", "B": "", "C": 'a"b\n', "D": "one\ntwo"}
+    with pytest.raises(TreadleError, match="Line 3"):
+        read_env("A=1\n\nno pair")

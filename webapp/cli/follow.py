@@ -123,7 +123,7 @@ def _print(event: events.Event) -> None:
             tell(f"Needs approval{' to ' * bool(rights)}{', '.join(rights)}:", "yellow")
             tell("\n".join(filter(None, [event.patch or event.title, event.reason])))
         case events.HostSeen(allowed=False):
-            tell(f"Blocked: {event.host}", "yellow")
+            tell(f"Blocked {event.host}. {event.reason}", "yellow")
         case events.Compacted():
             tell(f"Compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens", "dim")
         case events.Notice():

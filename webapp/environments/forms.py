@@ -1,3 +1,4 @@
+import json
 import re
 from typing import Any
 
@@ -8,6 +9,7 @@ from agent_worker.masking import SHORTEST_SECRET
 from agent_worker.sandbox.addresses import clean_host
 from webapp.environments.models import Environment, Network
 from webapp.forms import KEPT, PairsField
+from webapp.typed import read_env
 
 _RESERVED = ("HOME", "PATH")
 
@@ -49,13 +51,16 @@ class EnvironmentForm(forms.Form):
         max_length=300,
         help_text="Where tasks run in containers. Leave empty for the default.",
     )
-    variables = PairsField(help_text="One a line, NAME=value, as in a .env file.")
+    variables = PairsField(read_env, help_text="One a line, NAME=value, as in a .env file.")
     secrets = PairsField(
+        read_env,
         label="Secrets for the set-up",
         help_text="Given only on commits of the default branch. They cannot be read back.",
     )
     agent_secrets = PairsField(
-        label="Secrets for the agent too", help_text="The agent can use these, and pass them on."
+        read_env,
+        label="Secrets for the agent too",
+        help_text="The agent can use these, and pass them on.",
     )
     setup_network = forms.ChoiceField(label="The set-up may reach", choices=Network)
     setup_hosts = HostsField(2, label="Hosts for the set-up")
@@ -72,7 +77,9 @@ class EnvironmentForm(forms.Form):
             initial[name] = "\n".join(initial[name])
         for name in ("secrets", "agent_secrets"):
             initial[name] = "\n".join(f"{key}={KEPT}" for key in initial[name])
-        initial["variables"] = "\n".join(f'{k}="{v}"' for k, v in environment.variables.items())
+        initial["variables"] = "\n".join(
+            f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in environment.variables.items()
+        )
         super().__init__(data, initial=initial)
 
     def clean(self) -> dict[str, Any]:

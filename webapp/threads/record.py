@@ -22,11 +22,11 @@ def lock(thread: Thread) -> Thread:
 
 
 def masker_for(thread: Thread) -> Masker:
-    """Knows every credential of the thread's team."""
+    """Knows every credential of the thread's team, and its own environment's secrets."""
     secrets = [pair for each in thread.team.providers.all() for pair in each.endpoint().secrets()]
     for token, private_key in thread.team.repositories.values_list("token", "ssh_private_key"):
         secrets += [("access token", token), ("deploy key", private_key.strip())]
-    for environment in Environment.objects.filter(repository__team=thread.team_id):
+    for environment in Environment.objects.filter(repository=thread.repository_id):
         secrets += [*environment.secrets.items(), *environment.agent_secrets.items()]
     for server in McpServer.objects.filter(repository__team=thread.team_id):
         secrets += [

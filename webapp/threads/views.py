@@ -18,6 +18,7 @@ from webapp.threads.changes import shown_files
 from webapp.threads.chart import chart
 from webapp.threads.forms import MessageForm, RulesForm, TaskForm
 from webapp.threads.models import Thread, visible_threads
+from webapp.threads.record import masker_for
 
 
 def visible_thread(request: SignedInRequest, pk: UUID) -> Thread:
@@ -64,7 +65,9 @@ def earlier(request: SignedInRequest, pk: UUID, last: int) -> HttpResponse:
 @require_safe
 def changes(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = visible_thread(request, pk)
-    context = {"thread": thread, "files": shown_files(thread.patch())}
+    # Lines that the commit already had can hold a secret.
+    text = masker_for(thread).mask(thread.patch().decode(errors="surrogateescape"))
+    context = {"thread": thread, "files": shown_files(text.encode(errors="surrogateescape"))}
     return render(request, "threads/_changes.html", context)
 
 

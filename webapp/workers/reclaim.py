@@ -3,6 +3,7 @@
 import logging
 import shutil
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from agent_worker.sandbox.backend import Backend
@@ -23,6 +24,7 @@ from webapp.workers.setup import workspace_name
 
 log = logging.getLogger(__name__)
 
+LOOK_SECONDS = 10
 EVERY_SECONDS = 600
 LONGEST_IDLE = timedelta(days=14)
 OUTDATED = datetime.min.replace(tzinfo=UTC)
@@ -36,7 +38,12 @@ class Kept(NamedTuple):
 
 
 def keep_reclaiming(until: threading.Event) -> None:
-    while not until.wait(EVERY_SECONDS):
+    """By a stamp on disk, so that processes which each run for a short time do it too."""
+    stamp = settings.CONFIG.home / "reclaimed"
+    while not until.wait(LOOK_SECONDS):
+        if stamp.exists() and time.time() - stamp.stat().st_mtime < EVERY_SECONDS:
+            continue
+        stamp.touch()
         try:
             reclaim(get_backend(), int(settings.CONFIG.disk_budget_gb * 1024**3))
         except Exception:
@@ -46,7 +53,7 @@ def keep_reclaiming(until: threading.Event) -> None:
 
 def reclaim(backend: Backend, budget: int) -> None:
     """Remove what is outdated or long idle, then the least recently used, down to the budget."""
-    kept = sorted([*_in_backend(backend), *_mirrors()], key=lambda each: each.used_at)
+    kept = sorted([*_in_backend(backend), *_mirrors(backend)], key=lambda each: each.used_at)
     total, oldest = sum(each.size for each in kept), timezone.now() - LONGEST_IDLE
     for each in kept:
         if (total > budget or each.used_at < oldest) and each.remove():
@@ -59,7 +66,7 @@ def _in_backend(backend: Backend) -> Iterator[Kept]:
         if setup := CachedSetup.objects.filter(name=name).first():
             repository = setup.environment.repository_id
             used = _last_use(Thread.objects.filter(snapshot=name)) or setup.created_at
-            remove = partial(_if_idle, repository, partial(backend.remove, name))
+            remove = partial(_remove_setup, backend, repository, name)
             yield Kept(OUTDATED if setup.withdrawn else used, backend.size(name), remove)
         elif thread := _thread_of(name):
             current = name == workspace_name(thread.pk, thread.workspace) and not thread.is_trial
@@ -67,13 +74,15 @@ def _in_backend(backend: Backend) -> Iterator[Kept]:
             yield Kept(used, backend.size(name), partial(_remove_workspace, backend, thread, name))
 
 
-def _mirrors() -> Iterator[Kept]:
+def _mirrors(backend: Backend) -> Iterator[Kept]:
     for folder in (settings.CONFIG.home / "mirrors").iterdir():
         if (number := folder.name.partition(".")[0]).isdigit():
             made = datetime.fromtimestamp(folder.stat().st_mtime, UTC)
             used = max(made, _last_use(Thread.objects.filter(repository=int(number))) or made)
             size = sum(path.lstat().st_size for path in folder.rglob("*"))
-            yield Kept(used, size, partial(_if_idle, int(number), partial(_remove_folder, folder)))
+            yield Kept(used, size, partial(_remove_mirror, backend, int(number), folder))
+        elif folder.name.startswith("removing-"):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _thread_of(name: str) -> Thread | None:
@@ -100,13 +109,21 @@ def _remove_workspace(backend: Backend, thread: Thread, name: str) -> bool:
     return free
 
 
-def _if_idle(repository: int, remove: Callable[[], None]) -> bool:
-    idle = not Thread.objects.filter(repository=repository, status__in=ACTIVE).exists()
-    if idle:
-        remove()
-    return idle
+def _remove_setup(backend: Backend, repository: int, name: str) -> bool:
+    # A turn that is being prepared may have chosen it, and not have said so yet.
+    using = Q(status=Status.PREPARING) | Q(status__in=ACTIVE, snapshot=name)
+    free = not Thread.objects.filter(using, repository=repository).exists()
+    if free:
+        backend.remove(name)
+    return free
 
 
-def _remove_folder(folder: Path) -> None:
-    """Out of the way at once, so that nobody finds half of it."""
-    shutil.rmtree(folder.rename(folder.with_name(f"removing-{uuid.uuid4()}")), ignore_errors=True)
+def _remove_mirror(backend: Backend, repository: int, folder: Path) -> bool:
+    """Workspaces borrow its objects, so it goes after the last of them."""
+    threads = Thread.objects.filter(repository=repository)
+    borrowers = (_thread_of(name) for name in backend.names())
+    borrowed = any(each and each.repository_id == repository for each in borrowers)
+    free = not (borrowed or threads.filter(status__in=ACTIVE).exists())
+    if free:  # Out of the way at once, so that nobody finds half of it.
+        shutil.rmtree(folder.rename(folder.with_name(f"removing-{uuid.uuid4()}")), True)
+    return free

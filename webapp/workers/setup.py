@@ -17,7 +17,7 @@ from django.utils import timezone
 from agent_worker.environment import snapshot
 from agent_worker.errors import TreadleError
 from agent_worker.events import CallStarted, HostSeen, Live
-from agent_worker.masking import Masker
+from agent_worker.masking import Masker, spellings
 from agent_worker.sandbox.backend import Backend, OwnedSandbox, Spec
 from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.protocol import CERTIFICATES, Command, Rights, Sandbox
@@ -72,6 +72,7 @@ class SetUp:
         self._environment = environment_of(thread.repository)
         self._cached: CachedSetup | None = None
         self._calls_seen = -1
+        self.has_scripts = bool(self._environment.setup_script or self._environment.resume_script)
         journal.given_hosts = self._environment.hosts_for_agent()
 
     def agent_sandbox(self, workspace: str, snapshot_name: str) -> OwnedSandbox:
@@ -98,19 +99,23 @@ class SetUp:
         if not (environment.resume_script or (self._cached and calls != self._calls_seen)):
             return
         self._calls_seen = calls
-        due = snapshot.due(sandbox, self._locks, self._stop)
-        if self._cached and "setup" in due:
+        due = snapshot.act(sandbox, "due", self._stop).head.split()
+        if self._cached and b"setup" in due:
             sandbox.close()
             notices += [self._set_up_again(workspace, self._cached), NEW_SANDBOX]
-            snapshot.mark_locks(sandbox, self._locks, self._stop)
-            due.append("resume")
-        if environment.resume_script and "resume" in due:
-            result = self._run(sandbox, "Resume script", environment.resume_script, RESUME_SECONDS)
-            snapshot.mark_resumed(sandbox, self._stop)
-            # Once the agent has worked, the fault may be its own, and is then its to mend.
-            if result.outcome != "ok" and not self._thread.checkpoint and not calls:
-                raise _failed("resume script")
+            snapshot.act(sandbox, "mark_locks", self._stop)
+            due.append(b"resume")
+        if environment.resume_script and b"resume" in due:
+            with snapshot.not_the_tasks(sandbox, protect=False):
+                result = self._run(
+                    sandbox, "Resume script", environment.resume_script, RESUME_SECONDS
+                )
+            snapshot.act(sandbox, "mark_resumed", self._stop)
             if result.outcome != "ok":
+                # The cause can be the agent's own work, or a workspace that is read-only.
+                untouched = not self._thread.checkpoint and not calls
+                if untouched and self._journal.rules().rights.write:
+                    raise _failed("resume script")
                 notices.append("The environment's resume script failed.")
 
     def run_checks(self, sandbox: Sandbox) -> None:
@@ -120,7 +125,7 @@ class SetUp:
             raise TreadleError(f"{failed} of {len(commands)} checks failed. Their output is above.")
 
     @cached_property
-    def _locks(self) -> dict[str, str]:
+    def _locks(self) -> list[str]:
         return snapshot.lock_files(self._source.mirror, self._thread.base_commit)
 
     @cached_property
@@ -160,12 +165,12 @@ class SetUp:
         thread, environment = self._thread, self._environment
         scratch, name = workspace_name(thread.pk, uuid.uuid4()), f"setup-{uuid.uuid4()}"
         secrets = environment.secrets | environment.agent_secrets if self._on_default_branch else {}
-        egress = Egress(settings.CONFIG.private())
+        egress = Egress(settings.CONFIG.private(), self._note_setup_host)
         spec = replace(self._spec(scratch, ""), setting_up=True)
         try:
             with closing(self._backend.sandbox(spec, egress)) as sandbox:
                 self._source.check_out(sandbox, thread.branch, thread.base_commit, None, self._stop)
-                snapshot.begin(sandbox)
+                snapshot.act(sandbox, "begin", self._stop)
                 sandbox.set_rights(Rights(hosts=frozenset(environment.hosts_for_setup())))
                 withheld = environment.secrets and not secrets
                 title = "Set-up, without secrets on this branch" if withheld else "Set-up"
@@ -173,19 +178,25 @@ class SetUp:
                 if result.outcome != "ok":
                     raise _failed("set-up")
                 self._journal.show([Live("waiting", "Keeping the set-up for later tasks")])
-                snapshot.pack(sandbox, self._locks, secrets.values(), self._stop)
+                snapshot.pack(
+                    sandbox, [s for v in secrets.values() for s in spellings(v)], self._stop
+                )
+                # Recorded first, so that a snapshot which a crash leaves behind is reclaimed.
+                row = environment.cached.create(key=key, name=name, hosts=egress.contacted)
                 sandbox.keep_as(name)
         finally:
             self._backend.remove(scratch)
-        return environment.cached.create(key=key, name=name, hosts=egress.contacted)
+        return row
 
     def _set_up_again(self, workspace: str, cached: CachedSetup) -> str:
         """It runs what the agent wrote, so it gets no secret and no host that it had not."""
         spec = replace(self._spec(workspace, cached.name), setting_up=True)
-        with closing(self._backend.sandbox(spec, Egress(settings.CONFIG.private()))) as sandbox:
+        egress = Egress(settings.CONFIG.private(), self._note_setup_host)
+        with closing(self._backend.sandbox(spec, egress)) as sandbox:
             sandbox.set_rights(Rights(hosts=frozenset(cached.hosts)))
             title = "Set-up again, for the changed lock files"
-            result = self._run(sandbox, title, self._environment.setup_script, SETUP_SECONDS)
+            with snapshot.not_the_tasks(sandbox, protect=True):
+                result = self._run(sandbox, title, self._environment.setup_script, SETUP_SECONDS)
             # In a file, since what a script prints must not reach the model as our own word.
             sandbox.run(Command(["sh", "-c", "cat >~/setup.log"], 30, stdin=result.output.encode()))
         outcome = "It succeeded." if result.outcome == "ok" else "It failed; see ~/setup.log."
@@ -232,8 +243,13 @@ class SetUp:
             snapshot_name,
         )
 
-    def _note_host(self, host: str, allowed: bool) -> None:
-        self._journal.add_aside(HostSeen(host=self._masker.mask(host), allowed=allowed))
+    def _note_host(self, host: str, allowed: bool, reason: str) -> None:
+        mask = self._masker.mask
+        self._journal.add_aside(HostSeen(host=mask(host), allowed=allowed, reason=mask(reason)))
+
+    def _note_setup_host(self, host: str, allowed: bool, reason: str) -> None:
+        reason = reason or "The set-up may not reach it. See the repository's environment"
+        self._note_host(host, allowed, "" if allowed else reason)
 
 
 def _failed(script: str) -> TreadleError:

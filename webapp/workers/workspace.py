@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from django.db import connection, transaction
 
 from agent_worker.environment.leaks import refuse_secrets
-from agent_worker.environment.snapshot import unpack
+from agent_worker.environment.snapshot import act, unpack
 from agent_worker.errors import TreadleError
 from agent_worker.events import Live, Notice
 from agent_worker.masking import Masker
@@ -67,15 +67,18 @@ class Workspace:
             )
         self._source.ensure(thread.base_commit, self._stop)
         snapshot = self._setup.snapshot()
+        if self._cached and snapshot != thread.snapshot and not thread.unsaved_calls:
+            # Built anew, since the files of two set-ups do not mix.
+            self._cached, self._id = False, uuid.uuid4()
+            self._name = workspace_name(thread.pk, self._id)
         self.sandbox = self._setup.agent_sandbox(self._name, snapshot)
         notes = [] if self._cached else self._rebuild()
-        if not self._cached or snapshot != thread.snapshot:
+        if not self._cached:
             if snapshot:
                 unpack(self.sandbox, self._stop)
             with self._lease.writing() as locked:
-                locked.workspace, locked.snapshot = self._id, snapshot
+                locked.workspace, locked.snapshot, locked.unsaved_calls = self._id, snapshot, 0
                 locked.branch, locked.base_commit = thread.branch, thread.base_commit
-                locked.unsaved_calls *= self._cached
                 locked.save()
         self._stop.check()
         return notes
@@ -139,6 +142,8 @@ class Workspace:
     def _save(self) -> None:
         thread, base = self._thread, self._thread.base_commit
         self._saved_at, self._saved_calls = time.monotonic(), self._journal.calls_started
+        if thread.snapshot or self._setup.has_scripts:
+            act(self.sandbox, "hide")
         state = self._source.snapshot(self.sandbox, base)
         unchanged = thread.checkpoint and thread.checkpoint.tree == state.tree
         fields = None if unchanged else self._store(state)

@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from agent_worker.scripted.replies import call, say, shell
+from agent_worker.workspace.diff import split_patch
 from tests.support.git import commit, git
 from tests.support.servers import echo_server
 from tests.support.threads import error, events
@@ -79,7 +80,7 @@ def test_a_second_task_skips_the_set_up_and_gets_nothing_of_the_first(backend, c
     assert before == after
     assert before.endswith('print("hello")\nb c\nmine\n')
     assert (len(scripts(first)), len(scripts(second))) == (1, 0)
-    assert first.patch() == b""
+    assert (changed(first), changed(second)) == (["vendor/lib"], [])
 
 
 @pytest.mark.parametrize("change", ["lock file", "variable", "age", "reset", "other file"])
@@ -190,7 +191,7 @@ def test_a_change_to_a_lock_file_is_installed_for_that_task(backend, configure, 
         [shell("echo two >> requirements.txt")], [shell("echo 3 >> vendor/lib; cat vendor/*")]
     )
     model.will([say("Done.")])
-    assert work(start()).checkpoint.files == 1
+    assert changed(work(start())) == ["requirements.txt", "vendor/lib"]
     assert model.outputs()[-1].endswith("one\ntwo\n3\n")
 
 
@@ -202,6 +203,60 @@ def test_in_a_container_the_system_is_kept_and_searched_for_secrets(
     assert task("cat /usr/share/thing")[1] == "installed\n"
     configure(setup_script="echo $TOKEN > /etc/login", secrets=f"TOKEN={SECRET}")
     assert "left a secret in /etc/login" in error(work(start()))
+
+
+def changed(thread):
+    return [file.path for file in split_patch(thread.patch())]
+
+
+def test_what_scripts_made_is_in_the_diff_only_once_it_is_changed(backend, configure, task):
+    made = "mkdir -p tests/data 'a [b]'; touch tests/data/one 'a [b]/c' edited.json"
+    configure(setup_script=made, resume_script="touch dump.rdb")
+    thread, _ = task("echo 1 | tee tests/test_new.py edited.json; rm -rf ~/.config")
+    assert changed(thread) == ["edited.json", "tests/test_new.py"]
+
+
+def test_a_second_set_up_leaves_the_tasks_files_alone(configure, model, start, work):
+    script = "echo made | tee greet.py .gitignore own; touch $(tail -1 requirements.txt).egg"
+    configure(setup_script=script)
+    model.will(
+        [shell("echo mine | tee greet.py own; echo two >> requirements.txt")], [say("Done.")]
+    )
+    thread = work(start())
+    assert len(scripts(thread)) == 2
+    assert changed(thread) == ["greet.py", "own", "requirements.txt"]
+    assert b"made" not in thread.patch()
+
+
+def test_a_set_up_overwrites_nothing_of_a_newer_commit_or_of_a_task(
+    configure, origin, model, task, follow_up
+):
+    configure(setup_script="mkdir -p vendor/x; echo old | tee settings.py vendor/lib")
+    task("true")
+    commit(origin, {"settings.py": "committed\n", "vendor/README": ""})
+    thread, seen = task("cat settings.py vendor/lib; echo mine > é; git add -A; git commit -qm x")
+    assert (seen, changed(thread)) == ("committed\nold\n", ["é"])
+
+    configure(setup_script="ln -s lib vendor/x; echo new > é")
+    model.will([shell("cat é; ls vendor")], [say("Done.")])
+    assert changed(follow_up(thread)) == ["é"]
+    assert model.outputs()[-1].endswith("mine\nREADME\nx\n")
+
+
+def test_a_secret_in_a_line_that_the_commit_had_is_masked_on_the_page(
+    client, configure, origin, task
+):
+    configure(secrets=f"TOKEN={SECRET}")
+    commit(origin, {"keys": f"{SECRET}\n"})
+    thread, _ = task("rm keys")
+    assert "[secret: TOKEN]" in client.get(f"/tasks/{thread.pk}/changes/").text
+
+
+def test_a_private_mirror_that_the_set_up_needs_is_named_with_the_remedy(configure, start, work):
+    with echo_server() as unlisted:
+        configure(setup_script=fetch(unlisted))
+        [blocked] = events(work(start()), "host_seen")
+    assert f"list {unlisted} in TREADLE_PRIVATE_HOSTS" in blocked.reason
 
 
 def test_a_blocked_host_can_be_allowed_and_the_task_carries_on(
@@ -260,7 +315,7 @@ def test_all_that_is_idle_can_be_reclaimed_and_a_follow_up_is_rebuilt(
 
     queued = start()
     reclaim(backend, 0)
-    assert [name[:5] for name in backend.names()] == ["setup"]
+    assert not backend.names()
     assert list(mirrors.iterdir())
     actions.stop_turn(thread.created_by, queued)
     reclaim(backend, 0)

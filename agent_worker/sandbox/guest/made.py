@@ -1,0 +1,184 @@
+"""Keeps apart what an environment's scripts made and what is the task's own work.
+
+A file that a script made is left out of the diff for as long as nobody changes it.
+Run in the workspace as: python3 -c SOURCE STATE CACHE ACTION, with JSON on standard input.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+LOCK_FILE = re.compile(
+    r"(^|/)([^/]*(requirements|constraints)([^/]*|/[^/]+)\.(txt|in)|pyproject\.toml|setup\.(py|cfg)"
+    r"|Pipfile|Gemfile|(package|composer|package-lock)\.json|pnpm-lock\.yaml|[^/]+\.lockb?"
+    r"|go\.(mod|sum)|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?)$"
+)
+FOUND_SECRET = 3
+BEGAN, RESUMED = Path("/tmp/.treadle-began"), Path("/tmp/.treadle-resumed")
+
+
+def signature(path: str) -> list[int] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns, status.st_mode]
+
+
+def copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    shutil.copy2(source, target, follow_symlinks=False)
+
+
+class Workspace:
+    def __init__(self, state: Path, cache: Path) -> None:
+        self.state, self.cache, self.home = state, cache, Path.home()
+        self.locks = self.home / ".treadle-locks"
+
+    def git(self, *arguments: str, stdin: Iterable[str] = ()) -> list[str]:
+        """On Treadle's own index, which holds the base, whatever has been done to .git."""
+        env = {"PATH": os.environ["PATH"], "GIT_DIR": f"{self.state}/git", "GIT_WORK_TREE": "."}
+        names = b"\0".join(map(os.fsencode, stdin))
+        done = subprocess.run(["git", *arguments], env=env, input=names, capture_output=True)
+        return [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
+
+    def untracked(self) -> set[str]:
+        """Those that the repository does not ignore, in other repositories below it too."""
+        found = set()
+        for path in self.git("ls-files", "-z", "--others", "--exclude-standard"):
+            if not path.endswith("/"):
+                found.add(path)
+            for folder, folders, names in os.walk(path) if path.endswith("/") else ():
+                folders[:] = [name for name in folders if name != ".git"]
+                links = [name for name in folders if Path(folder, name).is_symlink()]
+                found.update(str(Path(folder, name)) for name in names + links)
+        return found
+
+    def load(self, name: str) -> dict[str, list[int] | None]:
+        try:
+            return dict(json.loads((self.state / name).read_text()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def save(self, name: str, paths: Iterable[str]) -> None:
+        (self.state / name).write_text(json.dumps({path: signature(path) for path in paths}))
+
+    def still_as_made(self) -> set[str]:
+        return {path for path, made in self.load("made").items() if signature(path) == made}
+
+    def hide(self) -> None:
+        """Write the list of what a snapshot leaves out, with whole folders where it can."""
+        made = self.still_as_made()
+        others = self.untracked() - made if made else set()
+        mixed = {str(folder) for path in others for folder in Path(path).parents}
+        lines = set()
+        for path in made:
+            tops = [str(folder) for folder in Path(path).parents if str(folder) not in mixed]
+            top = next((folder for folder in reversed(tops) if folder != "."), path)
+            lines.add("/" + re.sub(r"([][*?\\ ])", r"\\\1", top).replace("\n", "?") + "\n")
+        (self.state / "ignore").write_bytes(os.fsencode("".join(sorted(lines))))
+
+    def before(self, protect: bool = False) -> None:
+        """Note the task's own files. With `protect`, `after` puts back those that were changed."""
+        own = self.untracked() - self.still_as_made()
+        self.save("own", own)
+        self.save("protected", [*own, *self.git("ls-files", "-z")] if protect else [])
+        shutil.rmtree(self.state / "backup", ignore_errors=True)
+        for path in [*own, *self.git("ls-files", "-z", "--modified")] if protect else []:
+            with suppress(OSError):
+                copy(Path(path), self.state / "backup" / path)
+
+    def after(self) -> None:
+        from_base = []
+        for path, was in self.load("protected").items():
+            if signature(path) == was or LOCK_FILE.search(path):
+                continue
+            if os.path.lexists(backup := self.state / "backup" / path):
+                copy(backup, Path(path))
+            elif was is None:
+                Path(path).unlink()
+            else:
+                from_base.append(path)
+        self.git("checkout-index", "-f", "-z", "--stdin", stdin=from_base)
+        shutil.rmtree(self.state / "backup", ignore_errors=True)
+        self.save("made", self.untracked() - set(self.load("own")))
+
+    def digest(self) -> str:
+        skipped = ["-x", "node_modules", "-x", "site-packages", "--exclude-standard"]
+        total = hashlib.sha256()
+        for path in sorted(filter(LOCK_FILE.search, self.git("ls-files", "-zco", *skipped))):
+            if Path(path).is_file():
+                with suppress(OSError):
+                    total.update(os.fsencode(path) + Path(path).read_bytes())
+        return total.hexdigest()
+
+    def mark_locks(self) -> None:
+        self.locks.write_text(self.digest())
+
+    def mark_resumed(self) -> None:
+        RESUMED.touch()
+
+    def due(self) -> None:
+        print("setup" * (not self.locks.is_file() or self.locks.read_text() != self.digest()))
+        print("resume" * (not RESUMED.exists()))
+
+    def begin(self) -> None:
+        BEGAN.touch()
+        self.before(protect=True)
+
+    def pack(self, secrets: list[str]) -> None:
+        self.after()
+        # Tasks get the commit's lock files, whatever the set-up did to its own.
+        changed = self.git("ls-files", "-z", "--modified")
+        self.git("checkout-index", "-f", "-z", "--stdin", stdin=filter(LOCK_FILE.search, changed))
+        self.mark_locks()
+        paths = [f"./{path}" for path in self.git("ls-files", "-z", "--others", "--directory")]
+        if secrets and (leaks := self.holding(secrets, [*paths, str(self.home)])):
+            sys.stdout.buffer.write(b", ".join(leaks[:5]))
+            sys.exit(FOUND_SECRET)
+        for name, folder, members in (("workspace", ".", paths), ("home", self.home, ["."])):
+            tar = ["tar", "-cf", f"{self.cache}/{name}.tar", "-C", str(folder), "--null", "-T-"]
+            # Exit code 1 is a file that changed while it was read.
+            if subprocess.run(tar, input=b"\0".join(map(os.fsencode, members))).returncode > 1:
+                sys.exit(1)
+
+    def holding(self, secrets: list[str], roots: list[str]) -> list[bytes]:
+        """The files that have a secret in their content, their name or their link."""
+        listing = ["-printf", r"%y%p\0%l\0"]
+        found = subprocess.run(["find", *roots, *listing], stdout=subprocess.PIPE).stdout
+        if os.getuid() == 0:  # The set-up could change the system, and that is kept too.
+            system = ["find", "/", "-xdev", "-cnewer", str(BEGAN), "!", "-path", "/tmp/*"]
+            found += subprocess.run([*system, *listing], stdout=subprocess.PIPE).stdout
+        fields, values = found.split(b"\0"), [value.encode() for value in secrets]
+        entries = [(fields[n], fields[n + 1]) for n in range(0, len(fields) - 1, 2)]
+        named = [path[1:] for path, link in entries if any(v in path + link for v in values)]
+        patterns = Path("/tmp/.treadle-secrets")
+        patterns.write_bytes(b"\n".join(value for value in values if b"\n" not in value))
+        files = b"\0".join(path[1:] for path, _ in entries if path.startswith(b"f"))
+        grep = ["xargs", "-0r", "grep", "-lsFf", str(patterns), "--"]
+        inside = subprocess.run(grep, input=files, stdout=subprocess.PIPE).stdout
+        patterns.unlink()
+        return named + inside.splitlines()
+
+    def unpack(self) -> None:
+        """Into a workspace that has just been checked out, and over none of its files."""
+        self.before()
+        for name, folder in (("workspace", "."), ("home", self.home)):
+            tar = ["tar", "-xf", f"{self.cache}/{name}.tar", "-C", str(folder)]
+            if subprocess.run([*tar, "--no-same-owner", "--skip-old-files"]).returncode:
+                sys.exit(1)
+        self.after()
+
+
+if __name__ == "__main__":
+    getattr(Workspace(Path(sys.argv[1]), Path(sys.argv[2])), sys.argv[3])(**json.load(sys.stdin))
