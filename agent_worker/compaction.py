@@ -22,6 +22,7 @@ from agent_worker.responses.errors import (
 from agent_worker.responses.stream import Reply, Show
 from agent_worker.translation import portable, without_images
 
+PURPOSE = "compaction request"
 ANSWER_TOKENS = 8192
 SUMMARY_TOKENS = 1000
 EARLIER_REQUEST_TOKENS = 20_000
@@ -163,8 +164,9 @@ class Compactor:
         self, post: Callable[[bytes, Show], Reply], without: Sequence[str], history: Sequence[Item]
     ) -> Reply:
         asked = self._talk.draft(history, self._talk.window.setup.without(*without))
-        reply = post(asked.request(), self._show_waits)
-        self._talk.journal.add_step(self._talk.window, self._talk.account(reply, asked), [], [])
+        reply = post(request := asked.request(), self._show_waits)
+        step = self._talk.account(reply, asked)._replace(purpose=PURPOSE, request=request)
+        self._talk.journal.add_step(self._talk.window, step, [], [])
         return reply
 
     def _show_waits(self, live: Sequence[Live]) -> None:

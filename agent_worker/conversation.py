@@ -76,7 +76,7 @@ class Conversation:
             written = sum(item.tokens() for item in reply.items)
             usage = Usage(input_tokens=asked.tokens, output_tokens=written)
         self.budget.spend(usage)
-        return Step(len(self.window.items), usage, reply.seconds, asked is not self.window)
+        return Step(len(self.window.items), usage, reply.seconds)
 
     def _ask(self) -> Reply:
         while True:

@@ -19,12 +19,14 @@ class Incoming(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One answered request: the window's first `length` items, unless it served a compaction."""
+    """One answered request: the window's first `length` items, unless it has a purpose."""
 
     length: int
     usage: Usage
     seconds: float
-    compacting: bool = False
+    purpose: str = ""
+    """Of a request on the side, which no window holds and which is therefore kept whole."""
+    request: bytes = b""
 
 
 class Inbox(Protocol):

@@ -19,10 +19,13 @@ DEBUG = CONFIG.debug
 INSTALLED_APPS = [
     "webapp.cli",  # First, for its `runserver`.
     "webapp.accounts",
+    "webapp.forges",
     "webapp.providers",
     "webapp.repos",
     "webapp.environments",
     "webapp.threads",
+    "webapp.pulls",
+    "webapp.oversight",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

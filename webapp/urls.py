@@ -2,7 +2,10 @@ from django.urls import include, path
 
 urlpatterns = [
     path("", include("webapp.threads.urls")),
+    path("", include("webapp.pulls.urls")),
+    path("", include("webapp.oversight.urls")),
     path("", include("webapp.onboarding.urls")),
+    path("forges/", include("webapp.forges.urls")),
     path("accounts/", include("webapp.accounts.urls")),
     path("providers/", include("webapp.providers.urls")),
     path("repositories/", include("webapp.repos.urls")),

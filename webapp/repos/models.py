@@ -7,6 +7,8 @@ from agent_worker.scripted import sample
 from agent_worker.workspace.remote import Remote
 from agent_worker.workspace.submodules import Routes
 from webapp.accounts.models import Team
+from webapp.forges.models import Connection
+from webapp.forges.protocol import Forge, ForgeError
 from webapp.repos.address import Kind, kind_of
 from webapp.sealing import SecretField, SecretPairsField
 
@@ -32,6 +34,12 @@ class Repository(models.Model):
     """Pairs of a subject and what was found, when access was last checked."""
     instructions = models.TextField(blank=True)
     toolchains = models.JSONField(default=list)
+    connection = models.ForeignKey(
+        Connection, models.SET_NULL, null=True, related_name="repositories"
+    )
+    """Its forge, on which it has the name in `name`."""
+    connected_at = models.DateTimeField(null=True)
+    """Nothing that happened on the forge before then starts a task."""
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "url"], name="one_repository_url")]
@@ -52,6 +60,11 @@ class Repository(models.Model):
         credentials = (self.username, self.token, self.ssh_private_key)
         private_hosts = settings.CONFIG.private()
         return Remote(url, home / "known_hosts", *credentials, self.trusted, private_hosts)
+
+    def forge(self) -> Forge:
+        if self.connection is None:
+            raise ForgeError(f"{self.name} is not attached through a forge's connection.")
+        return self.connection.forge()
 
     def submodule_routes(self) -> Routes:
         attached = Repository.objects.filter(team=self.team_id, ready=True)

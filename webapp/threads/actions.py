@@ -20,7 +20,7 @@ from webapp.providers.models import Model
 from webapp.repos.actions import check_repository
 from webapp.repos.models import Repository
 from webapp.threads import announce, record
-from webapp.threads.models import Status, Thread
+from webapp.threads.models import Job, Status, Thread
 from webapp.threads.wording import describe_change, switch_warning
 
 MAX_PROMPT_CHARACTERS = 200_000
@@ -72,7 +72,7 @@ def send_message(
     images: Sequence[bytes] = (),
 ) -> None:
     """Starts a turn. During one, the model reads the message at its next step."""
-    thread = _locked_for(user, thread)
+    thread = locked_for(user, thread)
     if thread.is_trial:
         raise TreadleError("A trial of an environment has no model to talk to. Start a task.")
     _use_model(thread, model)
@@ -87,14 +87,14 @@ def send_message(
 @transaction.atomic
 def compact_thread(user: User, thread: Thread) -> None:
     """At once, or during a turn at its next step."""
-    thread = _locked_for(user, thread)
+    thread = locked_for(user, thread)
     _check_usable(thread)
     if not thread.context_tokens:
         raise TreadleError("There is nothing to compact yet.")
     thread.inbox.get_or_create(compact=True, defaults={"sealed_text": b""})
     if not thread.under_way:
-        record.queue_turn(thread, user, only_compact=True)
-    elif thread.turn and not thread.turn.only_compact:
+        record.queue_turn(thread, user, Job.COMPACT)
+    elif thread.turn and thread.turn.job != Job.COMPACT:
         thread.message_pending = True
         thread.save()
 
@@ -102,18 +102,18 @@ def compact_thread(user: User, thread: Thread) -> None:
 @transaction.atomic
 def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
     """Go on from where a failed or stopped turn ended."""
-    thread = _locked_for(user, thread)
+    thread = locked_for(user, thread)
     if thread.status in (Status.FAILED, Status.CANCELLED) and thread.turn:
         _use_model(thread, model)
-        if thread.turn.only_compact:
+        if thread.turn.job == Job.COMPACT:
             compact_thread(user, thread)
         else:
-            record.queue_turn(thread, user)
+            record.queue_turn(thread, user, thread.turn.job)
 
 
 @transaction.atomic
 def stop_turn(user: User, thread: Thread) -> None:
-    thread = _locked_for(user, thread)
+    thread = locked_for(user, thread)
     thread.message_pending = False
     if thread.status == Status.WAITING:
         record.answer(thread, "withdrawn", user)
@@ -129,7 +129,7 @@ def stop_turn(user: User, thread: Thread) -> None:
 @transaction.atomic
 def decide(user: User, thread: Thread, key: str, decision: Decision, message: str = "") -> None:
     """`key` names the question that the person saw, so that no other gets their answer."""
-    thread = _locked_for(user, thread)
+    thread = locked_for(user, thread)
     if not thread.questions.filter(key=key, answered=False).exists():
         raise TreadleError("That question has been answered already.")
     text = _clean_prompt(thread, message) if message.strip() and decision == "denied" else ""
@@ -142,7 +142,7 @@ def decide(user: User, thread: Thread, key: str, decision: Decision, message: st
 @transaction.atomic
 def change_rules(user: User, thread: Thread, **changes: object) -> None:
     """They hold from the next step on; a change of tools, from the next turn."""
-    thread = _locked_for(user, thread)
+    thread = locked_for(user, thread)
     old = thread.rules
     thread.rules = new = _clean_rules(Rules.model_validate(old.model_dump() | changes))
     if words := describe_change(old, new):
@@ -152,7 +152,7 @@ def change_rules(user: User, thread: Thread, **changes: object) -> None:
 @transaction.atomic
 def allow_host(user: User, thread: Thread, host: str) -> None:
     """For this thread, which carries on if it had ended."""
-    thread = _locked_for(user, thread)
+    thread = locked_for(user, thread)
     try:
         host = clean_host(host)
     except ValueError as error:
@@ -167,20 +167,18 @@ def allow_host(user: User, thread: Thread, host: str) -> None:
 
 @transaction.atomic
 def carry_out_plan(user: User, thread: Thread) -> None:
-    thread = _locked_for(user, thread)
+    thread = locked_for(user, thread)
     if thread.rules.mode == "plan":
         change_rules(user, thread, mode="workspace-write")
         thread = record.lock(thread)
         _check_usable(thread)
         # Quoted in the request, the plan comes through a compaction word for word.
-        last = (
-            thread.turns.filter(outcome=Status.COMPLETED, only_compact=False).order_by("pk").last()
-        )
+        last = thread.turns.filter(outcome=Status.COMPLETED, job=Job.AGENT).order_by("pk").last()
         plan = thread.key.text(last.sealed_answer) if last else ""
         _post(thread, user, "Carry out the plan.", (), f"\n\n<plan>\n{plan}\n</plan>")
 
 
-def _locked_for(user: User, thread: Thread) -> Thread:
+def locked_for(user: User, thread: Thread) -> Thread:
     require(user, thread.team, Role.MEMBER)
     return record.lock(thread)
 

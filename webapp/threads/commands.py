@@ -57,11 +57,11 @@ def _images(request: SignedInRequest) -> list[bytes]:
     return [file.read(images.MAX_BYTES + 1) for file in files]
 
 
-@command
-def start(request: SignedInRequest) -> Thread:
+def read_task(request: SignedInRequest) -> dict[str, Any]:
+    """The composer's fields, as the arguments of `start_thread`."""
     given = _valid(TaskForm(request.POST, current_team(request.user, Role.MEMBER)))
     chosen = Rules(**_valid(RulesForm(request.POST)))
-    return actions.start_thread(request.user, rules=chosen, images=_images(request), **given)
+    return given | {"rules": chosen, "images": _images(request)}
 
 
 @command

@@ -41,7 +41,7 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
     _copy_history(source, fork, turn)
     for each in source.turns.filter(pk__lte=turn.pk).order_by("pk"):
         _copy_turn(source, fork, each)
-    last_step = turn.steps.filter(compacting=False).order_by("pk").last()
+    last_step = turn.steps.filter(request_file="").order_by("pk").last()
     fork.context_tokens = last_step.input_tokens if last_step else source.context_tokens
     record.add_events(fork, [Notice(text=f"{user.display_name} forked the task here.")])
     record.set_status(fork, Status(turn.outcome))
@@ -80,7 +80,7 @@ def _copy_turn(source: Thread, fork: Thread, turn: Turn) -> None:
             fork.write_file(source.read_file(name), name)
         saved.pk, saved.turn = None, fork.turn
         saved.save()
-        fork.checkpoint = saved
+        fork.checkpoint, fork.base_commit = saved, saved.base
 
 
 def _copy_rows(rows: models.QuerySet[Any], source: Thread, fork: Thread, **changes: int) -> None:

@@ -27,6 +27,16 @@ class Status(models.TextChoices):
     CANCELLED = "cancelled", "Stopped"
 
 
+class Job(models.TextChoices):
+    """What a turn is for."""
+
+    AGENT = "agent"
+    COMPACT = "compact"
+    PUBLISH = "publish"
+    UPDATE = "update"
+    """From the base branch. Conflicts make it the agent's."""
+
+
 CLAIMED = (Status.PREPARING, Status.RUNNING)
 ACTIVE = (Status.QUEUED, *CLAIMED)
 
@@ -57,7 +67,7 @@ class Thread(models.Model):
 
     branch = models.TextField(blank=True)
     base_commit = models.CharField(max_length=64, blank=True)
-    """Fixed with the first workspace. It stays empty if the repository was."""
+    """Set with the first workspace, and moved by a merge. Empty if the repository was."""
     workspace = models.UUIDField(null=True)
     """Names the newest workspace. A folder by any other name, on any host, is out of date."""
     snapshot = models.CharField(max_length=100, blank=True)
@@ -67,6 +77,9 @@ class Thread(models.Model):
     checkpoint = models.ForeignKey("Checkpoint", models.SET_NULL, null=True, related_name="+")
     unsaved_calls = models.PositiveIntegerField(default=0)
     """How many calls have started since the workspace was last recorded."""
+    pull_state = models.CharField(max_length=10, blank=True)
+    """Of its current pull request, if it has one: open, merged or closed."""
+    erased_at = models.DateTimeField(null=True)
 
     input_tokens = models.BigIntegerField(default=0)
     cached_tokens = models.BigIntegerField(default=0)
@@ -143,7 +156,7 @@ class Turn(models.Model):
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="turns")
     started_by = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
-    only_compact = models.BooleanField(default=False)
+    job = models.CharField(max_length=10, choices=Job, default=Job.AGENT)
     worked_seconds = models.FloatField(default=0)
     crashes = models.PositiveSmallIntegerField(default=0)
     outcome = models.CharField(max_length=20, choices=Status, blank=True)
@@ -218,8 +231,8 @@ class Step(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     window = models.PositiveIntegerField()
     length = models.PositiveIntegerField()
-    compacting = models.BooleanField(default=False)
-    """It asked for a compaction of those items."""
+    request_file = models.CharField(max_length=200, blank=True)
+    """The whole request, if it was made on the side: for a compaction or a description."""
     cause = models.CharField(max_length=100, blank=True)
     """Why it does not extend the request before it. Empty if it does."""
     seconds = models.FloatField()
@@ -233,6 +246,7 @@ class Checkpoint(models.Model):
     """The workspace as a turn left it, or as it last stood while that turn runs."""
 
     turn = models.OneToOneField(Turn, models.CASCADE, related_name="checkpoint")
+    base = models.CharField(max_length=64, blank=True)
     tree = models.CharField(max_length=64)
     pack_file = models.CharField(max_length=200)
     patch_file = models.CharField(max_length=200)

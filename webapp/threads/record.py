@@ -12,8 +12,8 @@ from agent_worker.masking import Masker
 from webapp.accounts.models import User
 from webapp.environments.models import Environment
 from webapp.repos.models import McpServer
-from webapp.threads import announce
-from webapp.threads.models import Event, Status, Thread
+from webapp.threads import announce, signals
+from webapp.threads.models import Event, Job, Status, Thread
 
 
 def lock(thread: Thread) -> Thread:
@@ -24,6 +24,7 @@ def lock(thread: Thread) -> Thread:
 def masker_for(thread: Thread) -> Masker:
     """Knows every credential of the thread's team, and its own environment's secrets."""
     secrets = [pair for each in thread.team.providers.all() for pair in each.endpoint().secrets()]
+    secrets += [pair for each in thread.team.connections.all() for pair in each.secrets()]
     for token, private_key in thread.team.repositories.values_list("token", "ssh_private_key"):
         secrets += [("access token", token), ("deploy key", private_key.strip())]
     for environment in Environment.objects.filter(repository=thread.repository_id):
@@ -62,13 +63,14 @@ def set_status(thread: Thread, status: Status) -> None:
     if status not in (Status.PREPARING, Status.RUNNING):
         thread.lease = thread.lease_expires = None
     thread.save()
+    signals.status_changed.send(Thread, thread=thread)
     announce.thread_changed(thread, in_list=True)
     if status == Status.QUEUED:
         transaction.on_commit(lambda: announce.wake_worker(thread.pk))
 
 
-def queue_turn(thread: Thread, user: User, *, only_compact: bool = False) -> None:
-    thread.turn = thread.turns.create(started_by=user, only_compact=only_compact)
+def queue_turn(thread: Thread, user: User, job: str = Job.AGENT) -> None:
+    thread.turn = thread.turns.create(started_by=user, job=job)
     thread.active_at = timezone.now()
     set_status(thread, Status.QUEUED)
 
@@ -89,8 +91,8 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     goes_on = outcome != Status.FAILED and thread.message_pending and thread.inbox.exists()
     thread.stop_requested = thread.message_pending = False
     if goes_on:
-        only_compact = not thread.inbox.filter(compact=False).exists()
-        queue_turn(thread, turn.started_by, only_compact=only_compact)
+        has_message = thread.inbox.filter(compact=False).exists()
+        queue_turn(thread, turn.started_by, Job.AGENT if has_message else Job.COMPACT)
     else:
         thread.inbox.filter(compact=True).delete()
         set_status(thread, outcome)

@@ -6,7 +6,6 @@ from webapp.threads import commands, consumers, views
 
 urlpatterns = [
     path("", views.home, name="home"),
-    path("tasks/", commands.start, name="task_start"),
     path("tasks/<uuid:pk>/", views.task, name="task"),
     path("tasks/<uuid:pk>/until/<int:last>/", views.earlier, name="task_earlier"),
     path("tasks/<uuid:pk>/changes/", views.changes, name="task_changes"),

@@ -26,7 +26,7 @@ from agent_worker.tools import Offer, Surroundings, Toolbox, built_in
 from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
 from webapp.database import release_connection
 from webapp.environments.models import environment_of
-from webapp.threads.models import Status, Thread, Turn
+from webapp.threads.models import Job, Status, Thread, Turn
 from webapp.workers.gate import SharedGate
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease
@@ -127,7 +127,7 @@ def _instructions(thread: Thread) -> str:
 
 
 def _was_stopped(thread: Thread) -> bool:
-    previous = thread.turns.filter(only_compact=False).exclude(outcome="").order_by("pk").last()
+    previous = thread.turns.filter(job=Job.AGENT).exclude(outcome="").order_by("pk").last()
     return previous is not None and previous.outcome == Status.CANCELLED
 
 

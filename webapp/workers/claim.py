@@ -14,7 +14,7 @@ from agent_worker.limits import LimitReached
 from agent_worker.masking import Masker
 from agent_worker.stop import Reason, Stop, Stopped
 from webapp.threads import record
-from webapp.threads.models import Status, Thread
+from webapp.threads.models import Job, Status, Thread
 from webapp.workers.assembly import assemble
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
@@ -55,7 +55,7 @@ def _work(lease: Lease, journal: DatabaseJournal, stop: Stop, masker: Masker) ->
                 with lease.writing() as thread:
                     record.set_status(thread, Status.RUNNING)
                 journal.show([])
-                answer = agent.only_compact() if lease.turn.only_compact else agent.run_turn()
+                answer = agent.only_compact() if lease.turn.job == Job.COMPACT else agent.run_turn()
         except (LeaseLost, Error):
             raise
         except Exception:

@@ -44,7 +44,7 @@ class DatabaseJournal:
         window = Window(row.number, Setup.load(self._key.open(row.sealed_setup)), history)
         window.started = {item.position for item in stored if item.started}
         steps = models.Step.objects.filter(turn__thread=self._thread, window=row.number)
-        if last := steps.filter(compacting=False).order_by("pk").last():
+        if last := steps.filter(request_file="").order_by("pk").last():
             window.measured(last.length, last.input_tokens)
         else:
             self._cause = row.cause
@@ -98,6 +98,7 @@ class DatabaseJournal:
         model = self._thread.model
         spent = {name: count or 0 for name, count in step.usage.model_dump().items()}
         spent["cost"] = model.cost(**spent)
+        request_file = self._thread.write_file(step.request) if step.purpose else ""
         with self._lease.writing() as thread:
             self._store(window, items)
             models.Step.objects.create(
@@ -105,16 +106,17 @@ class DatabaseJournal:
                 model=model,
                 window=window.number,
                 length=step.length,
-                compacting=step.compacting,
-                cause="compaction request" if step.compacting else self._cause,
+                request_file=request_file,
+                cause=step.purpose or self._cause,
                 seconds=step.seconds,
                 **spent,
             )
             for name, amount in spent.items():
                 setattr(thread, name, getattr(thread, name) + amount)
-            thread.context_tokens = step.usage.input_tokens + step.usage.output_tokens
+            if not step.purpose:
+                thread.context_tokens = step.usage.input_tokens + step.usage.output_tokens
             self._add_events(thread, events, "context_tokens", *spent)
-        self._cause = self._cause if step.compacting else ""
+        self._cause = self._cause if step.purpose else ""
 
     def start_calls(self, window: Window, started: dict[int, CallStarted]) -> None:
         with self._lease.writing() as thread:

@@ -1,20 +1,15 @@
 """Finds the turns that a dead worker or a lost wake-up would leave stuck."""
 
-import logging
-import threading
 import time
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from agent_worker.events import Notice
-from webapp.database import release_connection
 from webapp.threads import announce, record
 from webapp.threads.models import CLAIMED, Status, Thread
-
-log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 0.5
 MAX_CRASHES = 4
@@ -62,13 +57,3 @@ class Sweeper:
                 announce.wake_worker(pk)
                 woken = now
             self._woken[pk, turn] = woken
-
-    def run(self, until: threading.Event) -> None:
-        while not until.is_set():
-            try:
-                self.sweep()
-            except Exception:
-                log.exception("A sweep failed.")
-            release_connection()
-            until.wait(SWEEP_SECONDS)
-        connection.close()

@@ -13,12 +13,14 @@ from django.db import connection
 
 from agent_worker.stop import Reason, Stop
 from webapp.celery import RUN_TURN, app
+from webapp.chores import every
 from webapp.threads import announce
 from webapp.threads.models import Thread
+from webapp.workers.chores import start_chores
 from webapp.workers.claim import run_claim
 from webapp.workers.lease import Lease
 from webapp.workers.reclaim import keep_reclaiming
-from webapp.workers.sweeper import Sweeper, release_abandoned
+from webapp.workers.sweeper import SWEEP_SECONDS, Sweeper, release_abandoned
 
 
 class Claims:
@@ -76,7 +78,8 @@ def run_turn(thread_id: str) -> None:
 
 @worker_ready.connect
 def start_sweeper(**_: Any) -> None:
-    threading.Thread(target=Sweeper().run, args=(claims.closing,), daemon=True).start()
+    every(SWEEP_SECONDS)(Sweeper().sweep)
+    start_chores(claims.closing)
     threading.Thread(target=keep_reclaiming, args=(claims.closing,), daemon=True).start()
 
 

@@ -165,6 +165,7 @@ class Workspace:
         refuse_secrets(patch, self._masker)
         files = split_patch(patch)
         return {
+            "base": base,
             "tree": state.tree,
             "pack_file": thread.write_file(state.dump()),
             "patch_file": thread.write_file(patch),

@@ -127,7 +127,7 @@ def test_every_request_is_valid_and_every_break_has_its_cause(
     for row in thread.windows.exclude(cause__in=["first", "compaction"]):
         assert NEEDS[row.cause] in chaos.happened
 
-    steps = list(Step.objects.filter(compacting=False).order_by("pk"))
+    steps = list(Step.objects.filter(request_file="").order_by("pk"))
     assert len(steps) > 10
     for old, new in pairwise(steps):
         request = rebuilt(thread, new.window, new.length)

@@ -1,0 +1,31 @@
+"""Tells what a file is for from its path."""
+
+from collections.abc import Iterable
+
+from pathspec import GitIgnoreSpec
+
+CI_FILES = (
+    "/.github/workflows/",
+    "/.github/actions/",
+    "/.gitea/workflows/",
+    "/.forgejo/workflows/",
+    "/.circleci/",
+    "/.buildkite/",
+    "/.woodpecker*",
+    "/.ci/",
+    ".gitlab-ci.yml",
+    ".drone.yml",
+    ".travis.yml",
+    "azure-pipelines.yml",
+    "Jenkinsfile",
+)
+_TEST_FOLDERS = ("test/", "tests/", "spec/", "__tests__/")
+_TEST_FILES = ("test_*", "*[_.]test.*", "*[_.]spec.*", "*Test.*", "*Tests.*", "tests.py")
+
+is_ci_file = GitIgnoreSpec.from_lines(CI_FILES).match_file
+is_test = GitIgnoreSpec.from_lines(_TEST_FOLDERS + _TEST_FILES).match_file
+
+
+def matching(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """Patterns are written as in .gitignore. Raises ValueError for one that is not valid."""
+    return list(filter(GitIgnoreSpec.from_lines(patterns).match_file, paths))

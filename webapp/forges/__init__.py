@@ -1,0 +1,1 @@
+"""Connections to GitHub, Gitea and Forgejo, behind one protocol."""

@@ -1,0 +1,1 @@
+"""Review of transcripts, usage, and retention."""

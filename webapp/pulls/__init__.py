@@ -1,0 +1,1 @@
+"""Webhooks in, pull requests out."""

@@ -1,0 +1,7 @@
+"""For the apps above this one. Each is sent with `thread`, inside the transaction that locks it."""
+
+from django.dispatch import Signal
+
+status_changed = Signal()
+erased = Signal()
+"""Its receivers delete what content they hold."""
