@@ -32,6 +32,8 @@ class Provider(models.Model):
     query = models.JSONField(default=dict)
     guarded = models.BooleanField(default=False)
     """No instance admin typed its address, so that must be a public one."""
+    zdr_approved = models.BooleanField(default=False)
+    """An admin vouches that it keeps nothing, so threads with zero data retention may use it."""
     busy_until = models.DateTimeField(null=True)
     """No worker sends it a request before then."""
 

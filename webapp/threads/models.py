@@ -37,6 +37,14 @@ class Job(models.TextChoices):
     """From the base branch. Conflicts make it the agent's."""
 
 
+class Cause(models.TextChoices):
+    """Why a thread was erased."""
+
+    REQUEST = "request", "on request"
+    CLOSED = "closed", "when it was closed"
+    IDLE = "idle", "after lying idle"
+
+
 CLAIMED = (Status.PREPARING, Status.RUNNING)
 ACTIVE = (Status.QUEUED, *CLAIMED)
 
@@ -79,7 +87,17 @@ class Thread(models.Model):
     """How many calls have started since the workspace was last recorded."""
     pull_state = models.CharField(max_length=10, blank=True)
     """Of its current pull request, if it has one: open, merged or closed."""
+    archived_at = models.DateTimeField(null=True)
+    zdr = models.BooleanField(default=False)
+    """Zero data retention, whether the team, the repository or a person asked. Never unset."""
+    flags = models.JSONField(default=list)
+    """The names of the review rules that it has met. They hold no content."""
+    warned_at = models.DateTimeField(null=True)
+    """When people were told that it will be erased for being idle."""
     erased_at = models.DateTimeField(null=True)
+    erased_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    """None where the team's policy did it."""
+    erased_for = models.CharField(max_length=10, choices=Cause, blank=True)
 
     input_tokens = models.BigIntegerField(default=0)
     cached_tokens = models.BigIntegerField(default=0)
@@ -150,6 +168,11 @@ def visible_threads(user: User) -> models.QuerySet[Thread]:
     return Thread.objects.filter(team__in=teams_of(user)).select_related(
         "repository", "model__provider", "checkpoint", "created_by", "turn"
     )
+
+
+def unfit_for_backup() -> models.QuerySet[Thread]:
+    """A backup leaves out these threads' keys, sealed columns, rows of content and files."""
+    return Thread.objects.filter(models.Q(zdr=True) | models.Q(erased_at__isnull=False))
 
 
 class Turn(models.Model):
@@ -228,7 +251,7 @@ class Step(models.Model):
 
     turn = models.ForeignKey(Turn, models.CASCADE, related_name="steps")
     model = models.ForeignKey(Model, models.PROTECT, related_name="+", db_index=False)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
     window = models.PositiveIntegerField()
     length = models.PositiveIntegerField()
     request_file = models.CharField(max_length=200, blank=True)

@@ -76,7 +76,23 @@ class Migration(migrations.Migration):
                 ("is_trial", models.BooleanField(default=False)),
                 ("unsaved_calls", models.PositiveIntegerField(default=0)),
                 ("pull_state", models.CharField(blank=True, max_length=10)),
+                ("archived_at", models.DateTimeField(null=True)),
+                ("zdr", models.BooleanField(default=False)),
+                ("flags", models.JSONField(default=list)),
+                ("warned_at", models.DateTimeField(null=True)),
                 ("erased_at", models.DateTimeField(null=True)),
+                (
+                    "erased_for",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("request", "on request"),
+                            ("closed", "when it was closed"),
+                            ("idle", "after lying idle"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
                 ("input_tokens", models.BigIntegerField(default=0)),
                 ("cached_tokens", models.BigIntegerField(default=0)),
                 ("output_tokens", models.BigIntegerField(default=0)),
@@ -99,6 +115,15 @@ class Migration(migrations.Migration):
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="threads",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "erased_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
@@ -257,7 +282,10 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "created_at",
+                    models.DateTimeField(db_index=True, default=django.utils.timezone.now),
+                ),
                 ("window", models.PositiveIntegerField()),
                 ("length", models.PositiveIntegerField()),
                 ("request_file", models.CharField(blank=True, max_length=200)),
