@@ -1,6 +1,7 @@
 """A thread's record. Every `sealed_` column, and every stored file, is under the thread's key."""
 
 import uuid
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from webapp import sealing
 from webapp.accounts.models import Team, User, teams_of
@@ -47,6 +49,12 @@ class Cause(models.TextChoices):
 
 CLAIMED = (Status.PREPARING, Status.RUNNING)
 ACTIVE = (Status.QUEUED, *CLAIMED)
+ENDED_PULLS = ("merged", "closed")
+CLOSED = models.Q(archived_at__isnull=False) | models.Q(pull_state__in=ENDED_PULLS)
+
+
+class Erased(TreadleError):
+    pass
 
 
 class Thread(models.Model):
@@ -71,6 +79,7 @@ class Thread(models.Model):
     """A message was sent during this turn, and no stop since."""
     lease = models.UUIDField(null=True)
     lease_expires = models.DateTimeField(null=True)
+    claimed_at = models.DateTimeField(null=True)
     last_event = models.PositiveIntegerField(default=0)
 
     branch = models.TextField(blank=True)
@@ -87,6 +96,8 @@ class Thread(models.Model):
     """How many calls have started since the workspace was last recorded."""
     pull_state = models.CharField(max_length=10, blank=True)
     """Of its current pull request, if it has one: open, merged or closed."""
+    opened_pulls = models.PositiveIntegerField(default=0)
+    merged_pulls = models.PositiveIntegerField(default=0)
     archived_at = models.DateTimeField(null=True)
     zdr = models.BooleanField(default=False)
     """Zero data retention, whether the team, the repository or a person asked. Never unset."""
@@ -94,10 +105,12 @@ class Thread(models.Model):
     """The names of the review rules that it has met. They hold no content."""
     warned_at = models.DateTimeField(null=True)
     """When people were told that it will be erased for being idle."""
-    erased_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True, db_index=True)
     erased_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     """None where the team's policy did it."""
     erased_for = models.CharField(max_length=10, choices=Cause, blank=True)
+    swept = models.BooleanField(default=False)
+    """What its erasure left in storage and in the database's files is gone too."""
 
     input_tokens = models.BigIntegerField(default=0)
     cached_tokens = models.BigIntegerField(default=0)
@@ -107,18 +120,27 @@ class Thread(models.Model):
     """The size of the window, as last counted."""
 
     class Meta:
-        indexes = [models.Index(fields=["team", "-active_at"], name="thread_list")]
+        indexes = [
+            models.Index(fields=["team", "-active_at"], name="thread_list"),
+            models.Index(fields=["team", "-created_at", "-id"], name="thread_review"),
+            models.Index(fields=["team", "claimed_at"], name="thread_claims"),
+        ]
 
     def get_absolute_url(self) -> str:
         return reverse("task", args=[self.pk])
 
     @cached_property
     def key(self) -> sealing.Key:
+        self.refuse_if_erased()
         return sealing.unwrap(self.wrapped_key)
+
+    def refuse_if_erased(self) -> None:
+        if self.erased_at:
+            raise Erased("This task has been erased. Only its receipt is left.")
 
     @property
     def title(self) -> str:
-        return self.key.text(self.sealed_title)
+        return "Erased task" if self.erased_at else self.key.text(self.sealed_title)
 
     @property
     def active(self) -> bool:
@@ -129,7 +151,13 @@ class Thread(models.Model):
         return self.turn_id is not None and (self.active or self.status == Status.WAITING)
 
     @property
+    def closed(self) -> bool:
+        return self.archived_at is not None or self.pull_state in ENDED_PULLS
+
+    @property
     def rules(self) -> Rules:
+        if self.erased_at:
+            return Rules()
         return Rules.model_validate_json(self.key.open(self.sealed_rules))
 
     @rules.setter
@@ -155,6 +183,13 @@ class Thread(models.Model):
 
     def delete_file(self, name: str) -> None:
         default_storage.delete(self._path(name))
+
+    def delete_files(self) -> None:
+        folder = self._path("")
+        with suppress(FileNotFoundError):
+            for name in default_storage.listdir(folder)[1]:
+                self.delete_file(name)
+            default_storage.delete(folder)
 
     def _path(self, name: str) -> str:
         return f"threads/{self.pk}/{name}"

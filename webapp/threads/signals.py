@@ -5,3 +5,5 @@ from django.dispatch import Signal
 status_changed = Signal()
 erased = Signal()
 """Its receivers delete what content they hold."""
+zdr_turned_on = Signal()
+"""Its receivers delete what they hold outside the thread's key, such as search entries."""

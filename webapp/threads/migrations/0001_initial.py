@@ -68,6 +68,7 @@ class Migration(migrations.Migration):
                 ("message_pending", models.BooleanField(default=False)),
                 ("lease", models.UUIDField(null=True)),
                 ("lease_expires", models.DateTimeField(null=True)),
+                ("claimed_at", models.DateTimeField(null=True)),
                 ("last_event", models.PositiveIntegerField(default=0)),
                 ("branch", models.TextField(blank=True)),
                 ("base_commit", models.CharField(blank=True, max_length=64)),
@@ -76,11 +77,13 @@ class Migration(migrations.Migration):
                 ("is_trial", models.BooleanField(default=False)),
                 ("unsaved_calls", models.PositiveIntegerField(default=0)),
                 ("pull_state", models.CharField(blank=True, max_length=10)),
+                ("opened_pulls", models.PositiveIntegerField(default=0)),
+                ("merged_pulls", models.PositiveIntegerField(default=0)),
                 ("archived_at", models.DateTimeField(null=True)),
                 ("zdr", models.BooleanField(default=False)),
                 ("flags", models.JSONField(default=list)),
                 ("warned_at", models.DateTimeField(null=True)),
-                ("erased_at", models.DateTimeField(null=True)),
+                ("erased_at", models.DateTimeField(db_index=True, null=True)),
                 (
                     "erased_for",
                     models.CharField(
@@ -93,6 +96,7 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
+                ("swept", models.BooleanField(default=False)),
                 ("input_tokens", models.BigIntegerField(default=0)),
                 ("cached_tokens", models.BigIntegerField(default=0)),
                 ("output_tokens", models.BigIntegerField(default=0)),
@@ -409,6 +413,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="thread",
             index=models.Index(fields=["team", "-active_at"], name="thread_list"),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(fields=["team", "-created_at", "-id"], name="thread_review"),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(fields=["team", "claimed_at"], name="thread_claims"),
         ),
         migrations.AddConstraint(
             model_name="window",
