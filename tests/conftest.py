@@ -7,6 +7,7 @@ from hypothesis import settings
 from agent_worker.sandbox.bubblewrap import Bubblewrap
 from agent_worker.sandbox.layout import Layout
 from tests.support import engines, servers
+from tests.support import gitea as real_gitea
 from tests.support.git import make_repository
 from tests.support.install import Install
 from tests.support.model import FakeModel
@@ -51,6 +52,12 @@ def git_server(origin, tmp_path, monkeypatch):
     certificate = servers.make_certificate(tmp_path / "server.pem")
     monkeypatch.setenv("GIT_SSL_CAINFO", str(certificate))
     with servers.GitServer(origin.parent, "forge-token-0123456789", certificate) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    with real_gitea.gitea() as server:
         yield server
 
 

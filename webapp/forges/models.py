@@ -1,9 +1,13 @@
 import secrets
 import uuid
+from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.db import models
 
+from agent_worker.sandbox.egress import guard_proxy
 from webapp.accounts.models import Team, User
+from webapp.forges.gitea import Gitea
 from webapp.forges.protocol import Forge
 from webapp.sealing import SecretField
 
@@ -22,7 +26,11 @@ class Connection(models.Model):
     kind = models.CharField(max_length=20, choices=Kind)
     url = models.CharField(max_length=500)
     """Of the forge's pages."""
+    guarded = models.BooleanField(default=False)
+    """No instance admin typed its address, so that must be a public one."""
     token = SecretField(blank=True)
+    """Or an App's private key."""
+    app_id = models.CharField(max_length=100, blank=True)
     hook_name = models.UUIDField(default=uuid.uuid4, unique=True)
     hook_secret = SecretField(default=_new_secret)
     account_id = models.CharField(max_length=50)
@@ -34,8 +42,21 @@ class Connection(models.Model):
     """What people mention, without the @."""
     unlinked_run_as_bot = models.BooleanField(default=False)
 
+    @property
+    def name(self) -> str:
+        return urlsplit(self.url).netloc
+
+    @property
+    def is_app(self) -> bool:
+        return self.kind == self.Kind.GITHUB_APP
+
+    @property
+    def hook_path(self) -> str:
+        return f"/hooks/{self.hook_name}/"
+
     def forge(self) -> Forge:
-        raise NotImplementedError
+        proxy = guard_proxy(settings.CONFIG.private()) if self.guarded else None
+        return Gitea(self.url, self.token, self.hook_secret, proxy)
 
     def secrets(self) -> list[tuple[str, str]]:
         return [("forge token", self.token), ("webhook secret", self.hook_secret)]

@@ -43,6 +43,8 @@ class Repo(NamedTuple):
     name: str
     clone_url: str
     private: bool
+    id: str = ""
+    """It outlives a change of name."""
 
 
 class Issue(NamedTuple):
@@ -127,6 +129,7 @@ class Hook(NamedTuple):
     number: int | None = None
     commit: str = ""
     """Whose CI status has changed."""
+    repo_id: str = ""
 
 
 class Forge(Protocol):
@@ -136,7 +139,11 @@ class Forge(Protocol):
     def me(self) -> Person:
         """The account that Treadle acts as."""
 
-    def repositories(self) -> list[Repo]: ...
+    def repositories(self) -> list[Repo]:
+        """Those that Treadle may push to, by name."""
+
+    def repository(self, repo: str) -> Repo:
+        """With the name that it has now."""
 
     def git_token(self, repo: str) -> str:
         """A password for git over HTTPS, good for some minutes at least."""
@@ -144,7 +151,8 @@ class Forge(Protocol):
     def register_hook(self, repo: str, url: str) -> None:
         """Makes none twice. Raises Forbidden where Treadle may not."""
 
-    def can_write(self, repo: str, person: Person) -> bool: ...
+    def can_write(self, repo: str, person: Person) -> bool:
+        """Raises Forbidden where the forge will not tell."""
 
     def changed_since(self, repo: str, since: datetime) -> list[int]:
         """Issues and pull requests that were opened, labelled, commented, reviewed or closed."""

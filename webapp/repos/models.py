@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from django.conf import settings
 from django.db import models
 
@@ -10,6 +12,7 @@ from webapp.accounts.models import Team
 from webapp.forges.models import Connection
 from webapp.forges.protocol import Forge, ForgeError
 from webapp.repos.address import Kind, kind_of
+from webapp.repos.routes import SigningRoutes
 from webapp.sealing import SecretField, SecretPairsField
 
 
@@ -38,6 +41,10 @@ class Repository(models.Model):
         Connection, models.SET_NULL, null=True, related_name="repositories"
     )
     """Its forge, on which it has the name in `name`."""
+    forge_id = models.CharField(max_length=50, blank=True)
+    """By which it is known there after a change of name."""
+    has_hook = models.BooleanField(default=False)
+    """Treadle has registered a webhook for it."""
     connected_at = models.DateTimeField(null=True)
     """Nothing that happened on the forge before then starts a task."""
 
@@ -53,6 +60,13 @@ class Repository(models.Model):
         return kind_of(self.url)
 
     def remote(self) -> Remote:
+        """Ask anew for each use: a forge's token can be short-lived."""
+        remote = self._stored_remote()
+        if self.connection_id is None or self.detached:
+            return remote
+        return replace(remote, username="", token=self.forge().git_token(self.name))
+
+    def _stored_remote(self) -> Remote:
         home = settings.CONFIG.home
         if self.is_sample:
             sample.create_repository(home / "sample")
@@ -68,8 +82,8 @@ class Repository(models.Model):
 
     def submodule_routes(self) -> Routes:
         attached = Repository.objects.filter(team=self.team_id, ready=True)
-        remotes = [each.remote() for each in attached if each.kind != "local"]
-        return Routes(settings.CONFIG.home, remotes)
+        remotes = {each._stored_remote(): each.remote for each in attached if each.kind != "local"}
+        return SigningRoutes(settings.CONFIG.home, list(remotes), remotes)
 
 
 class McpServer(models.Model):

@@ -38,7 +38,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("url", models.CharField(max_length=500)),
+                ("guarded", models.BooleanField(default=False)),
                 ("token", webapp.sealing.SecretField(blank=True)),
+                ("app_id", models.CharField(blank=True, max_length=100)),
                 ("hook_name", models.UUIDField(default=uuid.uuid4, unique=True)),
                 (
                     "hook_secret",

@@ -36,6 +36,8 @@ class Migration(migrations.Migration):
                 ("preflight", models.JSONField(default=list)),
                 ("instructions", models.TextField(blank=True)),
                 ("toolchains", models.JSONField(default=list)),
+                ("forge_id", models.CharField(blank=True, max_length=50)),
+                ("has_hook", models.BooleanField(default=False)),
                 ("connected_at", models.DateTimeField(null=True)),
                 (
                     "connection",

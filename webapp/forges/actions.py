@@ -1,0 +1,110 @@
+from django.db import transaction
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import require
+from webapp.accounts.audit import audit
+from webapp.accounts.models import Role, Team, User
+from webapp.database import release_connection
+from webapp.forges import cleaning
+from webapp.forges.http import NoForge
+from webapp.forges.models import Connection
+from webapp.forges.protocol import ForgeError, NotFound, Person
+
+
+def connect(
+    user: User,
+    team: Team,
+    *,
+    kind: str,
+    url: str,
+    token: str,
+    app_id: str = "",
+    handle: str = "treadle",
+    is_personal: bool = False,
+    unlinked_run_as_bot: bool = False,
+) -> Connection:
+    """Saves it only if the forge accepts the token, which for an App is its private key."""
+    require(user, team, Role.ADMIN)
+    if kind not in Connection.Kind.values:
+        raise TreadleError(f"The kind of forge is one of {', '.join(Connection.Kind.values)}.")
+    connection = Connection(team=team, kind=kind, guarded=not user.is_superuser)
+    if connection.is_app:
+        connection.app_id = cleaning.clean_app_id(app_id)
+    _set_token(connection, token)
+    _set_options(connection, handle, is_personal, unlinked_run_as_bot)
+    account = _find(connection, url)
+    if team.connections.filter(url=connection.url, account_id=account.id).exists():
+        raise TreadleError(
+            f"{connection.name} is already connected as {account.login}. To change its token, "
+            "open that connection in Settings."
+        )
+    _save(user, connection, account, "forge.connected", links=connection.is_personal)
+    return connection
+
+
+def edit_connection(
+    user: User,
+    connection: Connection,
+    *,
+    handle: str,
+    is_personal: bool,
+    unlinked_run_as_bot: bool,
+    token: str = "",
+) -> None:
+    """An empty token leaves it as it is. The address never changes, so no token is led astray."""
+    require(user, connection.team, Role.ADMIN)
+    _set_options(connection, handle, is_personal, unlinked_run_as_bot)
+    if token:
+        _set_token(connection, token)
+    release_connection()
+    account = connection.forge().me()
+    # Only giving the token shows that the account is one's own.
+    links = connection.is_personal and bool(token)
+    _save(user, connection, account, "forge.changed", links=links, new_token=bool(token))
+
+
+def _set_token(connection: Connection, text: str) -> None:
+    clean = cleaning.clean_private_key if connection.is_app else cleaning.clean_token
+    connection.token = clean(text)
+
+
+def _set_options(connection: Connection, handle: str, is_personal: bool, as_bot: bool) -> None:
+    connection.handle = cleaning.clean_handle(handle)
+    connection.is_personal = is_personal and not connection.is_app
+    connection.unlinked_run_as_bot = as_bot
+
+
+def _find(connection: Connection, typed: str) -> Person:
+    """Sets the connection's URL to the first at which the forge answers."""
+    release_connection()
+    for url in cleaning.forge_urls(typed, is_github=connection.kind != Connection.Kind.GITEA):
+        connection.url = url
+        try:
+            return connection.forge().me()
+        except (NotFound, NoForge):
+            continue
+    raise ForgeError(
+        f"No forge of this kind answers at {connection.name}. Check the address and the kind, and "
+        "that no sign-in page stands before its API."
+    )
+
+
+@transaction.atomic
+def _save(
+    user: User, connection: Connection, account: Person, action: str, links: bool, **details: bool
+) -> None:
+    connection.account_id, connection.account_login = account.id, account.login
+    connection.save()
+    if links:
+        fields = {"user": user, "login": account.login, "email": account.email}
+        connection.identities.update_or_create(person_id=account.id, defaults=fields)
+    audit(
+        user,
+        connection.team,
+        action,
+        connection.url,
+        account=account.login,
+        is_personal=connection.is_personal,
+        unlinked_run_as_bot=connection.unlinked_run_as_bot,
+        **details,
+    )

@@ -1,0 +1,84 @@
+"""Reads a connection's fields as people paste them."""
+
+import re
+from urllib.parse import urlsplit
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from agent_worker.errors import TreadleError
+
+GITHUB = "https://github.com"
+
+_PEM = re.compile(r"-----BEGIN ((?:RSA )?PRIVATE KEY)-----(.+?)-----END \1-----", re.DOTALL)
+_AROUND = "\"'<>`\ufeff\u200b \t\r\n"
+
+
+def forge_urls(text: str, *, is_github: bool) -> list[str]:
+    """Where the forge may be, given the address of any of its pages, its API or a repository.
+
+    Gitea can lie under a path, so for it there are several to try.
+    """
+    text = text.strip(_AROUND) or (GITHUB if is_github else "")
+    text = re.sub(r"^git@([^:/]+):", r"\1/", text)
+    try:
+        url = urlsplit(text if "://" in text else f"https://{text}")
+        named = re.fullmatch(r"\w[\w.-]*|[0-9a-f:]+", url.hostname or "", re.ASCII)
+        valid = named and url.scheme in ("http", "https") and url.port != 0
+        (url.hostname or "").encode("idna")
+    except ValueError:
+        valid = False
+    if not (valid and text.isprintable() and " " not in text and len(text) <= 500):
+        raise TreadleError("Give the address of the forge's pages, like https://git.example.com.")
+    host = url.netloc.rpartition("@")[2].lower()
+    host = host.removesuffix(":443" if url.scheme == "https" else ":80")
+    if host in ("github.com", "www.github.com", "api.github.com"):
+        if not is_github:
+            raise TreadleError("That is GitHub's address. Connect it as GitHub.")
+        return [GITHUB]
+    if is_github:
+        return [f"{url.scheme}://{host.removeprefix('api.') if is_ghe_com(host) else host}"]
+    parts = [part for part in url.path.split("/") if part.strip(".")][:3]
+    return ["/".join([f"{url.scheme}://{host}", *parts[:n]]) for n in range(len(parts) + 1)]
+
+
+def is_ghe_com(host: str) -> bool:
+    return host.endswith(".ghe.com")
+
+
+def clean_token(text: str) -> str:
+    token = re.sub(r"(?i)^(authorization:\s*)?(bearer|token)\s+", "", text.strip(_AROUND))
+    if not re.fullmatch(r"[!-~]{1,2000}", token):
+        raise TreadleError("A token is one word of plain letters, digits and signs. Copy it again.")
+    return token
+
+
+def clean_private_key(text: str) -> str:
+    """Also one whose line breaks were lost or written as \\n."""
+    problem = TreadleError("Paste the whole .pem file that GitHub made as the App's private key.")
+    if not (found := _PEM.search(text.replace("\\n", "\n"))):
+        raise problem
+    lines = re.findall(".{1,64}", "".join(found[2].split()))
+    pem = "\n".join([f"-----BEGIN {found[1]}-----", *lines, f"-----END {found[1]}-----", ""])
+    try:
+        key = load_pem_private_key(pem.encode(), None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise problem from None
+    if not isinstance(key, RSAPrivateKey):
+        raise problem
+    return pem
+
+
+def clean_app_id(text: str) -> str:
+    app_id = re.sub(r"(?i)^(app|client) id:?\s*", "", text.strip(_AROUND))
+    if not re.fullmatch(r"[\w.]{1,100}", app_id, re.ASCII):
+        raise TreadleError("Give the App ID or the client ID from the App's settings page.")
+    return app_id
+
+
+def clean_handle(text: str) -> str:
+    handle = text.strip(_AROUND).removeprefix("@").removesuffix("[bot]")
+    if not re.fullmatch(r"\w([\w.-]{0,98}\w)?", handle, re.ASCII):
+        raise TreadleError("A handle is one word of letters, digits, - and _, like treadle.")
+    return handle

@@ -1,0 +1,225 @@
+"""Gitea, and Forgejo, which has the same API."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Literal, TypeVar
+from urllib.parse import quote, urljoin, urlsplit
+
+from pydantic import BaseModel
+
+from webapp.forges import wire
+from webapp.forges.gitea_rights import may_push
+from webapp.forges.http import MAX_PAGES, Api
+from webapp.forges.protocol import (
+    Activity,
+    Comment,
+    Forbidden,
+    Issue,
+    Job,
+    Labelled,
+    LineComment,
+    NotFound,
+    Person,
+    Pull,
+    Review,
+)
+from webapp.forges.rest import RestForge, Timed, at, in_order, verdict, web_link
+
+T = TypeVar("T")
+
+_DRAFT = re.compile(r"(WIP:|\[WIP\])\s*", re.IGNORECASE)
+_ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+$")
+_STATES: dict[str, Literal["pending", "passed", "failed"]] = {
+    "pending": "pending",
+    "failure": "failed",
+    "error": "failed",
+}
+
+
+class _Event(wire.Comment):
+    type: str
+    label: wire.Label | None = None
+    review_id: int = 0
+
+
+class _Review(wire.Review):
+    comments_count: int = 0
+
+
+class _LineComment(wire.LineComment):
+    position: int = 0
+    original_position: int = 0
+    """Of a line that the change removes."""
+
+
+class _Status(BaseModel):
+    context: wire.Text
+    status: str
+    target_url: wire.Text = ""
+
+
+class _Statuses(BaseModel):
+    statuses: list[_Status] | None = None
+
+
+class _ActionsJob(BaseModel):
+    id: int
+    html_url: str
+
+
+class _ActionsJobs(BaseModel):
+    jobs: list[_ActionsJob] | None = None
+
+
+class Gitea(RestForge):
+    PAGE = {"limit": 50}
+    NEW_HOOK = {"type": "gitea"}
+    HOOK_EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_review", "status"]
+
+    def __init__(self, url: str, token: str, hook_secret: str, proxy: str | None = None) -> None:
+        super().__init__(url, Api(f"{url}/api/v1", lambda: token, proxy), hook_secret)
+
+    def can_write(self, repo: str, person: Person) -> bool:
+        return may_push(self._own_api, repo, person)
+
+    def changed_since(self, repo: str, since: datetime) -> list[int]:
+        start = since.astimezone(UTC).isoformat(timespec="seconds")
+        path = f"{at(repo)}/issues"
+        found = self._own_api.each(wire.Issue, path, state="all", since=start, limit=50)
+        return sorted({issue.number for issue in found})
+
+    def open_issues(self, repo: str) -> list[Issue]:
+        path = f"{at(repo)}/issues"
+        found = self._own_api.get(list[wire.Issue], path, state="open", type="issues", limit=50)
+        return [self._issue(each) for each in found]
+
+    def activity(self, repo: str, issue: Issue, since: datetime) -> list[Activity]:
+        # Asked for no page, Gitea gives it whole. Its pages do not tell where the last one is.
+        path = f"{at(repo)}/issues/{issue.number}/timeline"
+        events: list[_Event] = self._own_api.get(list[_Event] | None, path) or []  # type: ignore[arg-type]
+        found: list[Timed] = []
+        for event in events:
+            author, name = self._person(event.user), str(event.id)
+            if event.type == "comment":
+                found.append((event.created_at, Comment(name, author, event.body)))
+            elif event.type == "label" and event.label and event.body == "1":  # Else taken off.
+                found.append((event.created_at, Labelled(name, author, event.label.name)))
+        if submitted := {event.review_id: event for event in events if event.type == "review"}:
+            found += self._reviews(f"{at(repo)}/pulls/{issue.number}/reviews", submitted)
+        return in_order(found, since)
+
+    def _reviews(self, path: str, submitted: dict[int, _Event]) -> Iterator[Timed]:
+        """Gitea files a reply under the review that it answers, whoever wrote that.
+
+        Comments and events are numbered together, so a reply is one that is numbered after the
+        review's submission.
+        """
+        for review in self._numbered(list[_Review], path):
+            if not (event := submitted.get(review.id)):
+                continue
+            comments = []
+            if review.comments_count:
+                comments = self._own_api.get(list[_LineComment], f"{path}/{review.id}/comments")
+            own = [_line(each) for each in sorted(comments, key=_id) if each.id < event.id]
+            author = self._person(review.user)
+            whole = Review(str(review.id), author, review.body, verdict(review), own)
+            yield event.created_at, whole
+            for reply in sorted((each for each in comments if each.id > event.id), key=_id):
+                author = self._person(reply.user)
+                alone = Review(f"reply-{reply.id}", author, "", "comment", [_line(reply)])
+                yield reply.created_at, alone
+
+    def reply(self, repo: str, number: int, reply_to: str, body: str) -> None:
+        """The API has no replies, but Gitea shows comments on one line as one conversation."""
+        new, old, path = reply_to.split(":", 2)
+        comment = {"path": path, "new_position": int(new), "old_position": int(old), "body": body}
+        review = {"event": "COMMENT", "comments": [comment]}
+        self._own_api.send(wire.Created, "POST", f"{at(repo)}/pulls/{number}/reviews", review)
+
+    def open_pull(
+        self, repo: str, branch: str, base: str, title: str, body: str, *, draft: bool
+    ) -> Pull:
+        return self._create_pull(repo, branch, base=base, title=_title(title, draft), body=body)
+
+    def edit_pull(self, repo: str, number: int, title: str, body: str, *, draft: bool) -> Pull:
+        fields = {"title": _title(title, draft), "body": body}
+        path = f"{at(repo)}/pulls/{number}"
+        return self._pull(self._own_api.send(wire.Pull, "PATCH", path, fields))
+
+    def jobs(self, repo: str, commit: str) -> list[Job]:
+        path, jobs = f"{at(repo)}/commits/{quote(commit, safe='')}/status", []
+        for page in range(1, MAX_PAGES):
+            if not (statuses := self._own_api.get(_Statuses, path, page=page, limit=50).statuses):
+                break
+            for each in statuses:
+                # Gitea's own Actions give a path alone.
+                own = _ACTIONS_JOB.search(each.target_url) if each.target_url[:1] == "/" else None
+                url = urljoin(self._url, each.target_url) if own else web_link(each.target_url)
+                state = _STATES.get(each.status, "passed")
+                jobs.append(Job(each.context, state, url, own[0] if own else ""))
+        return jobs
+
+    def log_tail(self, repo: str, job: Job, size: int) -> str:
+        """A status does not hold its job's id, and only a repository's admins may list jobs."""
+        if not job.log_id:
+            return ""
+        path = f"{at(repo)}/actions/jobs"
+        with suppress(Forbidden, NotFound):
+            status = {"failed": "failure", "passed": "success"}.get(job.state, "in_progress")
+            for page in range(1, MAX_PAGES):
+                listed = self._own_api.get(_ActionsJobs, path, status=status, page=page, limit=50)
+                if not listed.jobs:
+                    break
+                for each in listed.jobs:
+                    if each.html_url.endswith(job.log_id):
+                        return self._own_api.tail(f"{path}/{each.id}/logs", size)
+        return ""
+
+    def _numbered(self, shape: type[list[T]], path: str) -> Iterator[T]:
+        """For the lists that come without a Link header."""
+        for page in range(1, MAX_PAGES):
+            if not (found := self._own_api.get(shape, path, page=page, limit=50)):
+                return
+            yield from found
+
+    def _hooks(self, repo: str) -> Iterable[wire.Hook]:
+        return self._numbered(list[wire.Hook], f"{at(repo)}/hooks")
+
+    def _open_pulls(self, repo: str, branch: str) -> Iterable[wire.Pull]:
+        return self._own_api.each(wire.Pull, f"{at(repo)}/pulls", state="open", limit=50)
+
+    def _no_reply_address(self, user: wire.User) -> str:
+        if "noreply" in user.email.partition("@")[2]:
+            return user.email
+        return f"{user.login.lower()}@noreply.{urlsplit(self._url).hostname}"
+
+    def _pull(self, pull: wire.Pull) -> Pull:
+        read, prefix = super()._pull(pull), _DRAFT.match(pull.title)
+        if prefix:
+            read = read._replace(title=pull.title[prefix.end() :], draft=True)
+        if pull.head.ref.startswith("refs/pull/"):
+            # Its branch is deleted or, if it is open, never was one: any reader can push those.
+            pushed_for_review = read.state == "open"
+            from_fork = read.from_fork or pushed_for_review
+            read = read._replace(head_branch=pull.head.label, from_fork=from_fork)
+        return read
+
+
+def _id(comment: _LineComment) -> int:
+    return comment.id
+
+
+def _line(comment: _LineComment) -> LineComment:
+    new, old = comment.position, comment.original_position
+    place = f"{new}:{old}:{comment.path}"
+    return LineComment(
+        str(comment.id), comment.body, comment.path, new or old or None, comment.diff_hunk, place
+    )
+
+
+def _title(title: str, draft: bool) -> str:
+    while prefix := _DRAFT.match(title):
+        title = title[prefix.end() :]
+    return f"WIP: {title}" if draft else title

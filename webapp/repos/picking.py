@@ -1,0 +1,103 @@
+"""Repositories that are attached through a forge's connection."""
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from agent_worker.workspace.urls import locate
+from webapp.accounts.access import require
+from webapp.accounts.audit import audit
+from webapp.accounts.models import Role, User
+from webapp.database import release_connection
+from webapp.forges.models import Connection
+from webapp.forges.protocol import ForgeError, Hook, Repo
+from webapp.repos.actions import detach_repository, inspect_repository
+from webapp.repos.models import Repository
+
+NO_PUBLIC_URL = "TREADLE_PUBLIC_URL is not set, so the forge has no address to call."
+
+
+def attach_from_forge(user: User, connection: Connection, name: str) -> Repository:
+    """Attach it, or connect the one that is attached by its URL. Raises TreadleError.
+
+    `has_hook` tells whether its webhook could be registered.
+    """
+    repository = attach_without_hook(user, connection, name)
+    register_hook(user, repository)
+    return repository
+
+
+def attach_without_hook(user: User, connection: Connection, name: str) -> Repository:
+    require(user, connection.team, Role.ADMIN)
+    release_connection()
+    repo = connection.forge().repository(name.strip().strip("/").removesuffix(".git"))
+    repository = _known(connection, repo) or Repository(team=connection.team)
+    if repository.detached or repository.connection_id != connection.pk:
+        repository.connected_at, repository.has_hook = timezone.now(), False
+    repository.connection, repository.forge_id = connection, repo.id
+    repository.name, repository.url = repo.name, repo.clone_url
+    repository.username = repository.token = ""
+    repository.detached, repository.trusted = False, not connection.guarded
+    repository.remote().listing(timeout=30)  # Nothing is saved unless git can read it too.
+    if repository.pk:
+        repository.save()
+    else:
+        # By address, since someone else may have attached it while the forge was being asked.
+        fields = {f.attname: getattr(repository, f.attname) for f in Repository._meta.fields[1:]}
+        attached = connection.team.repositories
+        repository = attached.update_or_create(url=repository.url, defaults=fields)[0]
+    audit(user, connection.team, "repository.attached", repository.name, forge=connection.url)
+    inspect_repository(user, repository)
+    return repository
+
+
+def register_hook(user: User, repository: Repository) -> str:
+    """Returns why there is no webhook, if there is none."""
+    require(user, repository.team, Role.ADMIN)
+    problem = NO_PUBLIC_URL
+    if settings.PUBLIC_URL and repository.connection:
+        url = settings.PUBLIC_URL + repository.connection.hook_path
+        release_connection()
+        try:
+            repository.forge().register_hook(repository.name, url)
+            problem = ""
+        except ForgeError as error:
+            problem = str(error)
+    repository.has_hook = not problem
+    repository.save(update_fields=["has_hook"])
+    return problem
+
+
+def hooked_repository(connection: Connection, hook: Hook) -> Repository | None:
+    """The attached one that a delivery is about. One that was renamed takes its new name."""
+    attached = connection.repositories.filter(detached=False)
+    repository = attached.filter(forge_id=hook.repo_id).first() if hook.repo_id else None
+    if repository and repository.name != hook.repo:
+        repo = connection.forge().repository(hook.repo)
+        taken = connection.team.repositories.filter(url=repo.clone_url).exclude(pk=repository.pk)
+        if repo.id == repository.forge_id and not taken.exists():
+            repository.name, repository.url = repo.name, repo.clone_url
+            repository.save(update_fields=["name", "url"])
+    return repository
+
+
+@transaction.atomic
+def remove_connection(user: User, connection: Connection) -> None:
+    """Forget its credentials and its people's links, and detach its repositories."""
+    require(user, connection.team, Role.ADMIN)
+    for repository in connection.repositories.filter(detached=False):
+        detach_repository(user, repository)
+    audit(user, connection.team, "forge.removed", connection.url, account=connection.account_login)
+    connection.delete()
+
+
+def _known(connection: Connection, repo: Repo) -> Repository | None:
+    def place(url: str) -> tuple[object, str]:
+        found = locate(url)
+        return found.origin, found.repository[1].lower()
+
+    over_https = [each for each in connection.team.repositories.all() if each.kind == "https"]
+    same = [each for each in over_https if each.url == repo.clone_url]
+    same += [each for each in over_https if place(each.url) == place(repo.clone_url)]
+    same += connection.repositories.filter(forge_id=repo.id)
+    return same[0] if same else None
