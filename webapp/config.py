@@ -5,7 +5,7 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
@@ -35,6 +35,17 @@ class Config(BaseSettings):
         "", pattern=r"^(smtp(s|\+tls)?://([^/\s]*@)?[\w.-]+(:\d{1,5})?/?)?$", repr=False
     )
     mail_from: str = "treadle@localhost"
+    proxy_count: int = Field(0, ge=0)
+    oidc_issuer: str = Field("", pattern=r"^(https?://\S+)?$")
+    oidc_client_id: str = ""
+    oidc_client_secret: str = Field("", repr=False)
+    oidc_name: str = "single sign-on"
+    oidc_verified_domains: str = ""
+    github_client_id: str = ""
+    github_client_secret: str = Field("", repr=False)
+    github_url: str = Field("https://github.com", pattern=r"^https?://[^/\s]+/?$")
+    sso_only: bool = False
+    signup_domains: str = ""
     sandbox: Literal["auto", "bubblewrap", "container"] = "auto"
     sandbox_image: str = ""
     sandbox_base_image: str = ""
@@ -46,6 +57,7 @@ class Config(BaseSettings):
     disk_budget_gb: float = Field(50, ge=0)
     model: str = ""
     provider: str = Field("", pattern=f"^({'|'.join(DIALECTS)})?$")
+    provider_zdr: bool | None = None
     context_window: Annotated[int | None, BeforeValidator(read_count)] = Field(None, ge=1, le=10**9)
     openai_base_url: str = Field("", validation_alias="OPENAI_BASE_URL")
     openai_api_key: str = Field("", validation_alias="OPENAI_API_KEY", repr=False)
@@ -58,6 +70,29 @@ class Config(BaseSettings):
 
     def private(self) -> tuple[str, ...]:
         return tuple(self.private_hosts.lower().replace(",", " ").split())
+
+    def open_domains(self) -> list[str]:
+        return _domains(self.signup_domains)
+
+    def sso_providers(self) -> dict[str, Any]:
+        """In the form of allauth's SOCIALACCOUNT_PROVIDERS."""
+        providers: dict[str, Any] = {}
+        if self.oidc_issuer:
+            options = {
+                "server_url": self.oidc_issuer.rstrip("/"),
+                "verified_email": _domains(self.oidc_verified_domains),
+                "oauth_pkce_enabled": True,
+            }
+            app = {"client_id": self.oidc_client_id, "secret": self.oidc_client_secret}
+            names = {"provider_id": "oidc", "name": self.oidc_name}
+            providers["openid_connect"] = {"APP": app | names | {"settings": options}}
+        if self.github_client_id:
+            url = self.github_url.rstrip("/")
+            app = {"client_id": self.github_client_id, "secret": self.github_client_secret}
+            providers["github"] = {"APP": app | {"settings": {"server_url": url}}}
+            if url != "https://github.com":
+                providers["github"]["GITHUB_URL"] = url
+        return providers
 
     def limits(self) -> Limits:
         return Limits(
@@ -79,6 +114,7 @@ def load_config() -> Config:
         name = str(problem["loc"][0])
         variable = name if name.isupper() else f"TREADLE_{name.upper()}"
         raise ImproperlyConfigured(f"{variable} is not valid. {problem['msg']}.") from None
+    _check_sso(config)
     try:
         for folder in ("", "mirrors", "storage", "workspaces"):
             (config.home / folder).mkdir(0o700, parents=True, exist_ok=True)
@@ -94,6 +130,25 @@ def load_config() -> Config:
     if config.ca_file:
         trust(config.ca_file.expanduser(), config.home / "authorities.pem")
     return config
+
+
+def _check_sso(config: Config) -> None:
+    for group in (
+        ("oidc_issuer", "oidc_client_id", "oidc_client_secret"),
+        ("github_client_id", "github_client_secret"),
+    ):
+        unset = [f"TREADLE_{name.upper()}" for name in group if not getattr(config, name)]
+        if 0 < len(unset) < len(group):
+            raise ImproperlyConfigured(f"Single sign-on also needs {' and '.join(unset)}.")
+    if config.sso_only and not config.sso_providers():
+        raise ImproperlyConfigured(
+            "TREADLE_SSO_ONLY would leave no way in. "
+            "Set TREADLE_OIDC_ISSUER or TREADLE_GITHUB_CLIENT_ID as well."
+        )
+
+
+def _domains(text: str) -> list[str]:
+    return [domain.lstrip("@") for domain in text.lower().replace(",", " ").split()]
 
 
 def _stored_key(path: Path) -> str:

@@ -1,5 +1,6 @@
 """What the forms of several apps share."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,6 +30,22 @@ class CountField(forms.IntegerField):
 
     def to_python(self, value: Any) -> int | None:
         return super().to_python(read_count(value))
+
+
+class MoneyField(forms.DecimalField):
+    """Takes 1500, $1,500.00 and 1 500 alike, and 12,50 as twelve and a half."""
+
+    widget = forms.TextInput({"inputmode": "decimal"})
+    default_error_messages = {"invalid": "Enter an amount in dollars, such as 250 or 1,500.50."}
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"min_value": 0})
+
+    def to_python(self, value: Any) -> Any:
+        text = re.sub(r"[\s$]|usd", "", "" if value is None else str(value), flags=re.IGNORECASE)
+        if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text):
+            text = text.replace(",", "")
+        return super().to_python(text.replace(",", "."))
 
 
 class PairsField(forms.CharField):

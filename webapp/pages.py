@@ -1,9 +1,22 @@
 """What the views of several apps share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+
+from agent_worker.errors import TreadleError
+
+
+@contextmanager
+def errors_as_messages(request: HttpRequest) -> Iterator[None]:
+    """Shows a TreadleError at the top of the next page."""
+    try:
+        yield
+    except TreadleError as error:
+        messages.error(request, str(error))
 
 
 def go_back(request: HttpRequest) -> HttpResponse:

@@ -26,6 +26,7 @@ INSTALLED_APPS = [
     "webapp.threads",
     "webapp.pulls",
     "webapp.oversight",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # Only webapp.backoffice registers models.
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -35,6 +36,9 @@ INSTALLED_APPS = [
     "django.forms",
     "allauth",
     "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.github",
+    "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
 ]
 MIDDLEWARE = [
@@ -117,6 +121,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "webapp.accounts.context.frame",
             ]
         },
     }
@@ -130,7 +135,9 @@ SERVESTATIC_MAX_AGE = 0
 # Sign-in
 
 AUTH_USER_MODEL = "accounts.User"
-AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTHENTICATION_BACKENDS = [
+    f"webapp.accounts.backends.{'NoPassword' if CONFIG.sso_only else 'Password'}Backend"
+]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword")
@@ -143,6 +150,25 @@ ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_EMAIL_SUBJECT_PREFIX = ""
+ACCOUNT_LOGIN_ON_PASSWORD_RESET = True
+ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+ACCOUNT_DEFAULT_HTTP_PROTOCOL = "https" if CONFIG.public_url.startswith("https:") else "http"
+ACCOUNT_RATE_LIMITS = {"login_failed": "10/m/ip,5/5m/key", "reset_password": "20/m/ip,5/h/key"}
+ALLAUTH_TRUSTED_PROXY_COUNT = CONFIG.proxy_count
+PASSWORD_RESET_TIMEOUT = 24 * 3600
+SOCIALACCOUNT_ADAPTER = "webapp.accounts.sso.SocialAdapter"
+SOCIALACCOUNT_PROVIDERS = CONFIG.sso_providers()
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 15
+# Rate limits are counted here, so it is shared. It is not sealed, and must hold no secret.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "accounts_cacheentry",
+        "OPTIONS": {"MAX_ENTRIES": 20_000},
+    }
+}
 
 # Mail
 
@@ -161,6 +187,8 @@ if CONFIG.smtp_url:
 # Browser security
 
 PUBLIC_URL = CONFIG.public_url.rstrip("/")
+# Where links in comments and mail lead. `treadle up` sets it to the address that it serves.
+SITE_URL = PUBLIC_URL or "http://127.0.0.1:8000"
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *CONFIG.allowed_hosts.replace(",", " ").split()]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")

@@ -1,5 +1,7 @@
 """The record of who did what."""
 
+from django.db.models import Model
+
 from webapp.accounts.models import AuditEntry, Team, User
 
 
@@ -7,6 +9,26 @@ def audit(
     actor: User | None, team: Team | None, action: str, target: object = "", **details: object
 ) -> None:
     """`action` reads like "task.erased". Neither content nor a secret may be passed."""
-    AuditEntry.objects.create(
-        actor=actor, team=team, action=action, target=str(target)[:300], details=details
-    )
+    if actor and actor.by_token:
+        details["token"] = actor.by_token.name
+    name = str(target).replace("\0", "")[:300]  # PostgreSQL refuses NUL.
+    AuditEntry.objects.create(actor=actor, team=team, action=action, target=name, details=details)
+
+
+def audit_account(actor: User | None, user: User, action: str, **details: object) -> None:
+    """What happens to an account concerns each of its teams, and so goes into each one's log."""
+    teams: list[Team | None] = list(Team.objects.filter(memberships__user=user))
+    for team in teams or [None]:
+        audit(actor, team, action, user, **details)
+
+
+def unsaved_changes(row: Model) -> dict[str, object]:
+    """Each changed field's old and new value. Free text is only said to have changed."""
+    stored = type(row)._default_manager.get(pk=row.pk)
+    changes: dict[str, object] = {}
+    for field in row._meta.fields:
+        old, new = field.value_from_object(stored), field.value_from_object(row)
+        if old != new:
+            is_text = field.get_internal_type() == "TextField"
+            changes[field.name] = "changed" if is_text else {"from": old, "to": new}
+    return changes

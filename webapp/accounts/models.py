@@ -1,8 +1,10 @@
-from typing import Any, ClassVar
+import hashlib
+from typing import Any, ClassVar, NoReturn
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import PermissionsMixin
-from django.db import models, transaction
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import IntegrityError, models, transaction
 from django.utils import timezone
 
 
@@ -41,6 +43,9 @@ class Team(models.Model):
     """Whether people may turn zero data retention on for a single thread."""
     zdr_idle_days = models.PositiveIntegerField(default=7)
 
+    def __str__(self) -> str:
+        return self.name
+
 
 class UserManager(BaseUserManager["User"]):
     def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
@@ -66,6 +71,14 @@ class User(AbstractBaseUser, PermissionsMixin):
     is_active = models.BooleanField(default=True)
     is_bot = models.BooleanField(default=False)
     """Stands in for people on a forge who have no account here. It cannot sign in."""
+    email_proven = models.BooleanField(default=False)
+    """Whoever holds the account has shown that the address is theirs."""
+    last_team = models.ForeignKey(Team, models.SET_NULL, null=True, blank=True, related_name="+")
+    """The one last chosen in a browser."""
+
+    # How this instance came to be acting. Neither is set for workers or the command line.
+    in_browser = False
+    by_token: "Token | None" = None
 
     USERNAME_FIELD = "email"
     objects: ClassVar[UserManager] = UserManager()
@@ -73,6 +86,19 @@ class User(AbstractBaseUser, PermissionsMixin):
     @property
     def display_name(self) -> str:
         return self.name or self.email.partition("@")[0]
+
+    @property
+    def is_staff(self) -> bool:
+        """What Django's admin asks."""
+        return self.is_superuser
+
+    @property
+    def may_sign_in(self) -> bool:
+        return self.is_active and not self.is_bot
+
+
+def people() -> models.QuerySet[User]:
+    return User.objects.filter(is_bot=False)
 
 
 class Membership(models.Model):
@@ -85,6 +111,88 @@ class Membership(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_membership")]
 
+    def __str__(self) -> str:
+        return f"{self.user} in {self.team}"
+
+
+def members_of(team: Team) -> models.QuerySet[Membership]:
+    return team.memberships.filter(user__is_bot=False).select_related("user", "team")
+
+
+def digest(secret: str) -> str:
+    """A fast hash is enough for secrets that are long and random."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class Invitation(models.Model):
+    """A link that lets one person into a team."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="invitations")
+    role = models.SmallIntegerField(choices=Role)
+    email = models.EmailField(blank=True)
+    """If set, the only address that can accept it."""
+    digest = models.CharField(max_length=64, unique=True)
+    mailed = models.BooleanField(default=False)
+    """The link went to that address and was shown to nobody, so having it proves the address."""
+    created_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    """When it was accepted or revoked."""
+
+    def __str__(self) -> str:
+        return self.email or f"Invitation {self.pk}"
+
+
+def open_invitations() -> models.QuerySet[Invitation]:
+    still_open = Invitation.objects.filter(ended_at=None, expires_at__gt=timezone.now())
+    return still_open.select_related("team", "created_by")
+
+
+class Token(models.Model):
+    """A person's key to the API, in one team."""
+
+    class Scope(models.TextChoices):
+        READ = "read", "Read only"
+        WRITE = "write", "Read and write"
+
+    membership = models.ForeignKey(Membership, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    scope = models.CharField(max_length=10, choices=Scope)
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+
+class CacheEntry(models.Model):
+    """The table of Django's database cache, in which all processes count attempts to sign in."""
+
+    cache_key = models.CharField(max_length=255, primary_key=True)
+    value = models.TextField()
+    expires = models.DateTimeField(db_index=True)
+
+
+def _refuse_change(*_: Any, **__: Any) -> NoReturn:
+    raise IntegrityError("The audit log is append-only.")
+
+
+class AuditQuerySet(models.QuerySet["AuditEntry"]):
+    def update(self, **_: Any) -> NoReturn:
+        _refuse_change()
+
+    def delete(self) -> NoReturn:
+        _refuse_change()
+
+    delete.queryset_only = True  # type: ignore[attr-defined]
+
 
 class AuditEntry(models.Model):
     """It names things and never quotes them, so it can outlive what is erased."""
@@ -95,10 +203,29 @@ class AuditEntry(models.Model):
     """None where Treadle acted by itself."""
     action = models.CharField(max_length=50)
     target = models.CharField(max_length=300, blank=True)
-    details = models.JSONField(default=dict)
+    details = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+
+    objects = AuditQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "audit entries"
+
+    def save(self, **options: Any) -> None:
+        if not self._state.adding:
+            _refuse_change()
+        super().save(**options | {"force_insert": True})
+
+    def delete(self, *_: Any, **__: Any) -> NoReturn:
+        _refuse_change()
 
 
 def teams_of(user: User, role: Role = Role.VIEWER) -> models.QuerySet[Team]:
-    return Team.objects.filter(
+    """Every check of access ends here, so this is where a token narrows it."""
+    teams = Team.objects.filter(
         memberships__user=user, memberships__user__is_active=True, memberships__role__gte=role
     )
+    if (token := user.by_token) is None:
+        return teams
+    if token.scope == Token.Scope.READ and role > Role.VIEWER:
+        return teams.none()
+    return teams.filter(pk=token.membership.team_id)

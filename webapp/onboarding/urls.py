@@ -1,5 +1,6 @@
 from django.urls import path
 
+from webapp.backoffice.tables import site
 from webapp.onboarding import views
 
 urlpatterns = [
@@ -7,4 +8,5 @@ urlpatterns = [
     path("settings/", views.team_settings, name="settings"),
     path("settings/sandboxes/", views.sandboxes, name="sandboxes"),
     path("sample/", views.sample, name="sample"),
+    path("admin/", site.urls),
 ]

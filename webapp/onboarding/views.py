@@ -1,9 +1,14 @@
-from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from webapp.accounts.access import SignedInRequest, current_team, has_role
+from webapp.accounts.access import (
+    SignedInRequest,
+    current_team,
+    has_role,
+    require_instance_admin,
+    team_in_use,
+)
 from webapp.accounts.models import Role
 from webapp.onboarding import actions
 from webapp.providers.forms import ProviderForm
@@ -34,7 +39,9 @@ def first_run(request: SignedInRequest) -> HttpResponse:
 
 @require_safe
 def team_settings(request: SignedInRequest) -> HttpResponse:
-    team = current_team(request.user)
+    team = team_in_use(request.user)
+    if team is None:
+        return render(request, "onboarding/settings.html")
     context = {
         "team": team,
         "is_admin": has_role(request.user, team, Role.ADMIN),
@@ -46,8 +53,7 @@ def team_settings(request: SignedInRequest) -> HttpResponse:
 
 @require_safe
 def sandboxes(request: SignedInRequest) -> HttpResponse:
-    if not request.user.is_superuser:
-        raise PermissionDenied("This page is for instance admins.")
+    require_instance_admin(request.user)
     return render(request, "onboarding/sandboxes.html", {"reports": reports()})
 
 

@@ -1,19 +1,29 @@
-"""Teams, and the home's owner: the first admin, whose account exists before it is claimed."""
+"""The home's owner: the first admin, whose account exists before it is claimed."""
 
 from django.contrib.auth.tokens import default_token_generator
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.urls import reverse
 
-from webapp.accounts.access import current_team, require
-from webapp.accounts.models import Role, Team, User
+from webapp.accounts.access import current_team
+from webapp.accounts.audit import audit
+from webapp.accounts.models import Membership, Role, Team, User
 
 UNCLAIMED_EMAIL = "owner@treadle.invalid"
 
 
 def ensure_owner() -> User:
-    owner = User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first()
-    return owner or User.objects.create_superuser(UNCLAIMED_EMAIL)
+    """An instance admin who is an admin of the first team, in which the command line works."""
+    admins = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")
+    team = Team.objects.order_by("pk").first()
+    if owner := admins.filter(memberships__team=team, memberships__role=Role.ADMIN).first():
+        return owner
+    if (owner := admins.first()) is None:
+        return User.objects.create_superuser(UNCLAIMED_EMAIL)
+    team = team or Team.objects.create(name="My team")
+    Membership.objects.update_or_create(team=team, user=owner, defaults={"role": Role.ADMIN})
+    audit(None, team, "member.joined", owner, role="admin", by="command line")
+    return owner
 
 
 def unclaimed_owner() -> User | None:
@@ -38,19 +48,15 @@ def owner_for(token: str) -> User:
 
 
 @transaction.atomic
-def claim_owner(token: str, *, name: str, email: str, password: str) -> User:
+def claim_owner(token: str, *, name: str, email: str, password: str | None = None) -> User:
     list(User.objects.select_for_update().filter(email=UNCLAIMED_EMAIL))
     owner = owner_for(token)
     owner.name, owner.email = name, email.lower()
+    owner.email_proven = True  # Whoever runs the server is believed.
     owner.set_password(password)
     owner.save()
     team = current_team(owner)
     team.name = f"{owner.display_name[:90]}'s team"
     team.save()
+    audit(owner, team, "account.created", owner, by="first-admin link")
     return owner
-
-
-def save_team(user: User, team: Team) -> None:
-    require(user, team, Role.ADMIN)
-    team.instructions = team.instructions.replace("\r\n", "\n")
-    team.save()

@@ -1,0 +1,1 @@
+"""SQLite that can be emptied between tests, which the audit log's triggers would refuse."""

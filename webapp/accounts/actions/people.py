@@ -1,0 +1,110 @@
+"""Accounts: what their holders and instance admins do to them."""
+
+from allauth.socialaccount.models import SocialAccount
+from django.conf import settings
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.models import Session
+from django.db import transaction
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import require_instance_admin
+from webapp.accounts.actions.invitations import revoke_invitations_by
+from webapp.accounts.actions.teams import refuse_if_last_admin
+from webapp.accounts.actions.tokens import revoke_tokens_of
+from webapp.accounts.audit import audit, audit_account
+from webapp.accounts.models import Membership, Role, Team, User, teams_of
+
+
+@transaction.atomic
+def rename(user: User, name: str) -> None:
+    if name != user.name:
+        audit_account(user, user, "account.renamed", name={"from": user.name, "to": name})
+        user.name = name
+        user.save(update_fields=["name"])
+
+
+@transaction.atomic
+def deactivate(user: User, person: User) -> None:
+    _require_other_instance_admin(user, person)
+    for team in teams_of(person, Role.ADMIN).order_by("pk"):
+        refuse_if_last_admin(person, team)
+        revoke_invitations_by(user, person, team)
+    revoke_tokens_of(user, person)
+    end_sessions(person)
+    person.is_active = False
+    person.save(update_fields=["is_active"])
+    audit_account(user, person, "account.deactivated")
+
+
+@transaction.atomic
+def reactivate(user: User, person: User) -> None:
+    _require_other_instance_admin(user, person)
+    person.is_active = True
+    person.save(update_fields=["is_active"])
+    audit_account(user, person, "account.reactivated")
+
+
+@transaction.atomic
+def promote(user: User, person: User) -> None:
+    _require_other_instance_admin(user, person)
+    person.is_superuser = True
+    person.save(update_fields=["is_superuser"])
+    audit(user, None, "instance_admin.added", person)
+
+
+@transaction.atomic
+def demote(user: User, person: User) -> None:
+    _require_other_instance_admin(user, person)
+    person.is_superuser = False
+    person.save(update_fields=["is_superuser"])
+    audit(user, None, "instance_admin.removed", person)
+
+
+@transaction.atomic
+def sign_up_by_domain(*, name: str, email: str) -> User:
+    user = User.objects.create_user(email, name=name, email_proven=True)
+    team = Team.objects.earliest("pk")
+    Membership.objects.create(team=team, user=user, role=Role.VIEWER)
+    audit(user, team, "account.created", user, by="domain", role="viewer")
+    return user
+
+
+@transaction.atomic
+def prove_address(user: User, *, keep_password: bool) -> None:
+    """Anyone with an invitation can type another's address, so its owner gets a clean account."""
+    if user.email_proven:
+        return
+    revoke_tokens_of(user, user)
+    end_sessions(user)
+    SocialAccount.objects.filter(user=user).delete()
+    if not keep_password:
+        user.set_unusable_password()
+    user.email_proven = True
+    user.save(update_fields=["email_proven", "password"])
+    audit_account(user, user, "account.address_proven")
+
+
+@transaction.atomic
+def disconnect(user: User, account: SocialAccount) -> None:
+    others = SocialAccount.objects.filter(user=user).exclude(pk=account.pk)
+    if not others.exists() and (settings.CONFIG.sso_only or not user.has_usable_password()):
+        raise TreadleError("This is your only way to sign in, so it stays.")
+    account.delete()
+    audit_account(user, user, "account.sso_disconnected", provider=account.provider)
+
+
+def end_sessions(user: User, keep: str | None = None) -> None:
+    """Open websockets watch for their session's row, so this ends them too."""
+    sessions = Session.objects.filter(expire_date__gt=timezone.now()).exclude(pk=keep or "")
+    theirs = [each.pk for each in sessions if each.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
+
+
+def _require_other_instance_admin(user: User, person: User) -> None:
+    """Nobody acts on themselves, and the actor is read under a lock, so one admin always stays."""
+    list(User.objects.select_for_update().filter(is_superuser=True).order_by("pk"))
+    user.refresh_from_db(fields=["is_superuser", "is_active"])
+    require_instance_admin(user)
+    if person == user:
+        raise TreadleError("Ask another instance admin to change your own account.")

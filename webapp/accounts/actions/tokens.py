@@ -1,0 +1,66 @@
+"""Personal tokens."""
+
+import secrets
+from datetime import timedelta
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.utils import timezone
+
+from webapp.accounts.access import require
+from webapp.accounts.audit import audit
+from webapp.accounts.models import Role, Team, Token, User, digest
+
+PREFIX = "treadle_"
+"""So that people and secret scanners can tell what it is."""
+_LAST_USE_PRECISION = timedelta(minutes=1)
+
+
+@transaction.atomic
+def create_token(user: User, team: Team, name: str, scope: str, days: int | None = None) -> str:
+    """Returns the secret, of which only a hash is kept."""
+    require(user, team, Role.VIEWER)
+    if user.by_token:
+        raise PermissionDenied("A token cannot make another token.")
+    secret = PREFIX + secrets.token_hex(24)
+    token = Token.objects.create(
+        membership=user.memberships.get(team=team),
+        name=name,
+        scope=Token.Scope(scope),
+        digest=digest(secret),
+        expires_at=timezone.now() + timedelta(days=days) if days else None,
+    )
+    audit(user, team, "token.created", token, scope=scope, days=days)
+    return secret
+
+
+@transaction.atomic
+def revoke_token(user: User, token: Token) -> None:
+    if token.membership.user != user:
+        require(user, token.membership.team, Role.ADMIN)
+    _revoke(user, token)
+
+
+def revoke_tokens_of(user: User, holder: User) -> None:
+    for token in Token.objects.filter(membership__user=holder):
+        _revoke(user, token)
+
+
+def authenticate_token(secret: str) -> User | None:
+    """The token's holder, whom every check of access then limits to its team and scope."""
+    tokens = Token.objects.select_related("membership__user")
+    token = tokens.filter(digest=digest(secret.strip())).first()
+    if token is None or token.expired or not token.membership.user.may_sign_in:
+        return None
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
+        tokens.filter(pk=token.pk).update(last_used_at=now)
+    user = token.membership.user
+    user.by_token = token
+    return user
+
+
+def _revoke(user: User, token: Token) -> None:
+    membership = token.membership
+    audit(user, membership.team, "token.revoked", token, holder=membership.user.email)
+    token.delete()

@@ -1,0 +1,120 @@
+"""Reading and exporting the audit log."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_GET, require_safe
+
+from webapp.accounts.access import SignedInRequest, current_team, has_role, team_in_use
+from webapp.accounts.audit import audit
+from webapp.accounts.models import AuditEntry, Role, Team
+
+ENTRIES_A_PAGE = 50
+ENTRIES_A_CHUNK = 1000
+
+
+class Filter(forms.Form):
+    """Holds both what a person may see of the log and what they ask for."""
+
+    q = forms.CharField(label="Person or target", required=False, max_length=300)
+    action = forms.ChoiceField(required=False)
+    since = forms.DateField(label="From", required=False, widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
+    all_teams = forms.BooleanField(required=False)
+
+    def __init__(self, request: SignedInRequest) -> None:
+        super().__init__(request.GET)
+        user = request.user
+        self.team: Team | None = None
+        if not user.is_superuser:
+            del self.fields["all_teams"]
+            self.team = current_team(user, Role.ADMIN)
+            scope = Q(team=self.team)
+        elif self["all_teams"].value():
+            scope = Q()
+        else:
+            team = team_in_use(user)
+            self.team = team if team and has_role(user, team, Role.ADMIN) else None
+            scope = Q(team=self.team) | Q(team=None)
+        self._visible = AuditEntry.objects.filter(scope)
+        self.fields["action"] = forms.ChoiceField(required=False, choices=self._actions())
+
+    def entries(self) -> QuerySet[AuditEntry]:
+        if not self.is_valid():
+            return self._visible.none()
+        given, found = self.cleaned_data, self._visible
+        if words := given["q"]:
+            by = Q(actor__email__icontains=words) | Q(actor__name__icontains=words)
+            found = found.filter(by | Q(target__icontains=words))
+        if action := given["action"]:
+            found = found.filter(Q(action=action) | Q(action__startswith=f"{action}."))
+        if given["since"]:
+            found = found.filter(created_at__date__gte=given["since"])
+        if given["until"]:
+            found = found.filter(created_at__date__lte=given["until"])
+        return found.select_related("actor", "team")
+
+    def _actions(self) -> list[tuple[str, str]]:
+        actions = set(self._visible.values_list("action", flat=True).distinct())
+        subjects = {action.partition(".")[0] for action in actions}
+        names = sorted(actions | subjects)
+        return [("", "Any"), *((name, name if name in actions else f"{name}.*") for name in names)]
+
+
+@require_safe
+def read(request: SignedInRequest) -> HttpResponse:
+    form = Filter(request)
+    paginator = Paginator(form.entries().order_by("-pk"), ENTRIES_A_PAGE)
+    page = paginator.get_page(request.GET.get("page"))
+    rows = [(entry, [(k, _in_words(v)) for k, v in entry.details.items()]) for entry in page]
+    return render(request, "accounts/audit.html", {"form": form, "page": page, "rows": rows})
+
+
+@require_GET
+def export(request: SignedInRequest) -> HttpResponseBase:
+    form = Filter(request)
+    if not form.is_valid():
+        return render(request, "accounts/audit.html", {"form": form}, status=400)
+    filters = {name: value for name, value in form.cleaned_data.items() if value}
+    audit(request.user, form.team, "audit.exported", **filters)
+    name = f"treadle-audit-{timezone.now():%Y-%m-%d}.jsonl"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingHttpResponse(_lines(form.entries()), "application/jsonl", headers=headers)
+
+
+async def _lines(entries: QuerySet[AuditEntry]) -> AsyncIterator[str]:
+    """Asynchronous, because under ASGI Django reads any other iterator into memory first."""
+    last = 0
+    while chunk := [e async for e in entries.filter(pk__gt=last).order_by("pk")[:ENTRIES_A_CHUNK]]:
+        yield "".join(f"{json.dumps(_record(entry))}\n" for entry in chunk)
+        last = chunk[-1].pk
+
+
+def _record(entry: AuditEntry) -> dict[str, Any]:
+    return {
+        "id": entry.pk,
+        "time": entry.created_at.isoformat(),
+        "team": entry.team.name if entry.team else None,
+        "team_id": entry.team_id,
+        "actor": entry.actor.email if entry.actor else None,
+        "action": entry.action,
+        "target": entry.target,
+        "details": entry.details,
+    }
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, dict) and value.keys() == {"from", "to"}:
+        return f"{_in_words(value['from'])} → {_in_words(value['to'])}"
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_in_words(each)}" for name, each in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_in_words, value)) or "none"
+    return "none" if value in (None, "") else str(value)
