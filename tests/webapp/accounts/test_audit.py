@@ -88,5 +88,9 @@ def test_the_export_streams_the_teams_entries_and_its_own(as_user, entries, memb
     chunks = read()
     records = [json.loads(line) for line in b"".join(chunks).splitlines()]
     assert len(chunks) == 2
-    assert [each["action"] for each in records] == ["task.erased", "token.created", "audit.exported"]
+    assert [each["action"] for each in records] == [
+        "task.erased",
+        "token.created",
+        "audit.exported",
+    ]
     assert records[-1]["actor"] == member.email

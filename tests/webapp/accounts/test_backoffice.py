@@ -28,7 +28,13 @@ def test_every_page_opens_without_secrets_or_inline_code(as_user, owner, team, s
     start("Private words")
     create_token(with_password(owner), team, "CI", "read")
     invitation, _ = invite(owner, team, Role.MEMBER)
-    secrets = [API_KEY, "Private words", owner.password, invitation.digest, Token.objects.get().digest]
+    secrets = [
+        API_KEY,
+        "Private words",
+        owner.password,
+        invitation.digest,
+        Token.objects.get().digest,
+    ]
     browser = as_user(owner)
     for model in site._registry:
         rows = model.objects.all()[:1]
@@ -46,7 +52,9 @@ def test_a_hidden_column_cannot_be_filtered_on(as_user, owner, team):
     assert browser.get(f"{users}?password__startswith=m").status_code == 400
     assert browser.get(f"{at(AuditEntry, 'changelist')}?actor__password__gt=m").status_code == 400
     assert browser.get(f"{users}?is_bot__exact=0&q=owner").status_code == 200
-    assert browser.get(f"{at(AuditEntry, 'changelist')}?team__id__exact={team.pk}").status_code == 200
+    assert (
+        browser.get(f"{at(AuditEntry, 'changelist')}?team__id__exact={team.pk}").status_code == 200
+    )
 
 
 def test_a_change_is_audited_and_reaches_only_editable_fields(as_user, owner, member):

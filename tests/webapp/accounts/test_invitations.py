@@ -30,7 +30,9 @@ def test_a_link_makes_one_account_and_is_not_stored(client, link, team):
     assert list(user.memberships.values_list("team", "role")) == [(team.pk, Role.MEMBER)]
     assert not user.email_proven
     assert Client().post(path, FORM | {"email": "b@example.test"}).status_code == 403
-    assert path.split("/")[-2] not in str([*Invitation.objects.values(), *AuditEntry.objects.values()])
+    assert path.split("/")[-2] not in str(
+        [*Invitation.objects.values(), *AuditEntry.objects.values()]
+    )
 
 
 def test_an_existing_account_signs_in_and_joins(client, link, outsider, team):

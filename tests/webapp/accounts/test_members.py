@@ -31,10 +31,16 @@ def test_the_last_admin_stays_whatever_bots_and_deactivated_admins_there_are(as_
         other = User.objects.create_user(f"{name}@example.test", **facts)
         Membership.objects.create(team=team, user=other, role=Role.ADMIN)
     browser = as_user(owner)
-    for url in (at("member", owner), at("member_remove", owner), f"/accounts/teams/{team.pk}/leave/"):
+    for url in (
+        at("member", owner),
+        at("member_remove", owner),
+        f"/accounts/teams/{team.pk}/leave/",
+    ):
         assert "is the last admin" in browser.post(url, {"role": Role.MEMBER}, follow=True).text
     assert owner.memberships.get().role == Role.ADMIN
-    assert "bot@" not in browser.get("/accounts/members/").text + browser.get("/accounts/people/").text
+    assert (
+        "bot@" not in browser.get("/accounts/members/").text + browser.get("/accounts/people/").text
+    )
 
 
 def test_removal_ends_tokens_and_invitations_and_keeps_tasks(as_user, owner, member, team, start):
@@ -56,7 +62,10 @@ def test_removal_ends_tokens_and_invitations_and_keeps_tasks(as_user, owner, mem
 
 
 def test_a_viewer_can_leave(as_user, viewer, team):
-    assert "You have left" in as_user(viewer).post(f"/accounts/teams/{team.pk}/leave/", follow=True).text
+    assert (
+        "You have left"
+        in as_user(viewer).post(f"/accounts/teams/{team.pk}/leave/", follow=True).text
+    )
     assert [entry.actor for entry in logged("member.left")] == [viewer]
 
 
