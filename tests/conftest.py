@@ -9,6 +9,7 @@ from agent_worker.sandbox.layout import Layout
 from tests.support import engines, servers
 from tests.support import gitea as real_gitea
 from tests.support.git import make_repository
+from tests.support.github import FakeGitHub
 from tests.support.install import Install
 from tests.support.model import FakeModel
 
@@ -59,6 +60,13 @@ def git_server(origin, tmp_path, monkeypatch):
 def gitea():
     with real_gitea.gitea() as server:
         yield server
+
+
+@pytest.fixture
+def github(tmp_path):
+    with FakeGitHub(tmp_path / "github") as server:
+        yield server
+    assert not server.faults, server.faults[0]
 
 
 @pytest.fixture(scope="session")

@@ -27,6 +27,7 @@ _SETTINGS = """\
 RUN_USER = {user}
 WORK_PATH = {folder}
 [server]
+DOMAIN = 127.0.0.1
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
 ROOT_URL = http://127.0.0.1:{port}/
@@ -70,14 +71,7 @@ class Gitea:
     def api(self, account):
         """A client under /api/v1 that raises on every error."""
         if account not in self._clients:
-            self._clients[account] = httpx.Client(
-                base_url=f"{self.url}/api/v1",
-                headers={"Authorization": f"Bearer {account.token}"},
-                event_hooks={"response": [_raise_on_error]},
-                timeout=60,
-                trust_env=False,
-                verify=False,  # It speaks plain HTTP, and loading the authorities is slow.
-            )
+            self._clients[account] = api_client(f"{self.url}/api/v1", account)
         return self._clients[account]
 
     def user(self, name, scopes=("all",)):
@@ -118,6 +112,17 @@ class Gitea:
     def close(self):
         for client in self._clients.values():
             client.close()
+
+
+def api_client(url, account):
+    return httpx.Client(
+        base_url=url,
+        headers={"Authorization": f"Bearer {account.token}"},
+        event_hooks={"response": [_raise_on_error]},
+        timeout=60,
+        trust_env=False,
+        verify=False,  # It speaks plain HTTP, and loading the authorities is slow.
+    )
 
 
 def _raise_on_error(reply):

@@ -117,7 +117,7 @@ class Gitea(RestForge):
         review's submission.
         """
         for review in self._numbered(list[_Review], path):
-            if not (event := submitted.get(review.id)):
+            if review.state == "PENDING" or not (event := submitted.get(review.id)):
                 continue
             comments = []
             if review.comments_count:

@@ -30,10 +30,6 @@ _remembered: dict[tuple[str, bytes], httpx.Response] = {}
 _remembering = threading.Lock()
 
 
-class BadCredential(ForgeError):
-    pass
-
-
 class NoForge(ForgeError):
     """Something else answers at the address."""
 
@@ -53,6 +49,8 @@ class Api:
     """Called for each request."""
     proxy: str | None = None
     accept: str = "application/json"
+    refused: Callable[[], object] = lambda: None
+    """Told when the token is turned away, so that a kept one is not used again."""
 
     @property
     def host(self) -> str:
@@ -210,8 +208,10 @@ class Api:
             return Unavailable(f"{host} limits Treadle's requests for {wait:.0f} seconds.", wait)
         if status >= 500 or status == 408:
             return Unavailable(f"{host} is failing, with status {status}.", _retry_after(reply))
+        if status in (401, 403):
+            self.refused()
         if status == 401:
-            return BadCredential(
+            return ForgeError(
                 f"{host} rejects Treadle's credential: it is mistyped, expired or revoked. A team "
                 f"admin can give the connection another in Settings.{quoted}"
             )

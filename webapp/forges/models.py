@@ -8,6 +8,8 @@ from django.db import models
 from agent_worker.sandbox.egress import guard_proxy
 from webapp.accounts.models import Team, User
 from webapp.forges.gitea import Gitea
+from webapp.forges.github import GitHub
+from webapp.forges.github_app import GitHubApp
 from webapp.forges.protocol import Forge
 from webapp.sealing import SecretField
 
@@ -56,7 +58,10 @@ class Connection(models.Model):
 
     def forge(self) -> Forge:
         proxy = guard_proxy(settings.CONFIG.private()) if self.guarded else None
-        return Gitea(self.url, self.token, self.hook_secret, proxy)
+        if self.is_app:
+            return GitHubApp(self.url, self.app_id, self.token, self.hook_secret, proxy)
+        adapter = Gitea if self.kind == self.Kind.GITEA else GitHub
+        return adapter(self.url, self.token, self.hook_secret, proxy)
 
     def secrets(self) -> list[tuple[str, str]]:
         return [("forge token", self.token), ("webhook secret", self.hook_secret)]

@@ -1,0 +1,192 @@
+"""GitHub, on github.com or as GitHub Enterprise."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import takewhile
+from urllib.parse import quote, urlsplit
+
+from pydantic import AwareDatetime, BaseModel
+
+from webapp.forges import github_jobs, wire
+from webapp.forges.cleaning import GITHUB, is_ghe_com
+from webapp.forges.http import Api, Rejected
+from webapp.forges.protocol import (
+    Activity,
+    Comment,
+    Issue,
+    Job,
+    Labelled,
+    LineComment,
+    NotFound,
+    Person,
+    Pull,
+    Review,
+    Unavailable,
+)
+from webapp.forges.rest import RestForge, Timed, at, in_order, verdict
+
+ACCEPT = "application/vnd.github+json"
+
+_SET_DRAFT = "mutation($id: ID!) { %s(input: {pullRequestId: $id}) { pullRequest { isDraft } } }"
+
+
+class _Event(BaseModel):
+    id: int
+    event: str
+    actor: wire.User | None = None
+    label: wire.Label | None = None
+    created_at: AwareDatetime
+
+
+class _LineComment(wire.LineComment):
+    pull_request_review_id: int | None = None
+    in_reply_to_id: int | None = None
+    line: int | None = None
+    original_line: int | None = None
+    """What is left of `line` once a later commit has changed it."""
+
+
+class _Problem(BaseModel):
+    type: str = ""
+    message: wire.Text
+
+
+class _Mutated(BaseModel):
+    errors: list[_Problem] = []
+
+
+def api_url(url: str) -> str:
+    if url == GITHUB or is_ghe_com(url):
+        return url.replace("://", "://api.")
+    return f"{url}/api/v3"
+
+
+class GitHub(RestForge):
+    PAGE = {"per_page": 100}
+    NEW_HOOK = {"name": "web"}
+    HOOK_EVENTS = [
+        "issues",
+        "issue_comment",
+        "pull_request",
+        "pull_request_review",
+        "pull_request_review_comment",
+        "check_run",
+        "status",
+    ]
+
+    def __init__(self, url: str, token: str, hook_secret: str, proxy: str | None = None) -> None:
+        super().__init__(url, Api(api_url(url), lambda: token, proxy, ACCEPT), hook_secret)
+
+    def can_write(self, repo: str, person: Person) -> bool:
+        path = f"{at(repo)}/collaborators/{quote(person.login, safe='')}/permission"
+        try:
+            return self._api(repo).get(wire.Permission, path).writes
+        except NotFound:  # Such as an App, or an account that is deleted.
+            return False
+
+    def changed_since(self, repo: str, since: datetime) -> list[int]:
+        # With `since` in it the address would differ each time, and no ETag would ever match.
+        latest = self._api(repo).each(
+            wire.Issue,
+            f"{at(repo)}/issues",
+            remember=True,
+            state="all",
+            sort="updated",
+            direction="desc",
+            per_page=20,
+        )
+        start = since.replace(microsecond=0)
+        return sorted({each.number for each in takewhile(lambda i: i.updated_at >= start, latest)})
+
+    def open_issues(self, repo: str) -> list[Issue]:
+        path = f"{at(repo)}/issues"
+        found = self._api(repo).get(list[wire.Issue], path, state="open", per_page=100)
+        return [self._issue(each) for each in found if each.pull_request is None]
+
+    def activity(self, repo: str, issue: Issue, since: datetime) -> list[Activity]:
+        api, path = self._api(repo), f"{at(repo)}/issues/{issue.number}"
+        found: list[Timed] = [
+            (each.created_at, Labelled(str(each.id), self._person(each.actor), each.label.name))
+            for each in api.each(_Event, f"{path}/events", per_page=100)
+            if each.event == "labeled" and each.label
+        ]
+        # A second early, as the description does not say that `since` includes its own.
+        start = datetime.fromtimestamp(max(since.timestamp() - 1, 0), UTC)
+        comments = api.each(wire.Comment, f"{path}/comments", since=f"{start:%FT%TZ}", per_page=100)
+        found += [
+            (each.created_at, Comment(str(each.id), self._person(each.user), each.body))
+            for each in comments
+        ]
+        if issue.is_pull:
+            found += self._reviews(api, f"{at(repo)}/pulls/{issue.number}")
+        return in_order(found, since)
+
+    def _reviews(self, api: Api, path: str) -> Iterator[Timed]:
+        """GitHub wraps a single comment, and a reply, in a review of its own."""
+        # Reviews first, so that none is submitted after its comments were read.
+        reviews = list(api.each(wire.Review, f"{path}/reviews", per_page=100))
+        comments = list(api.each(_LineComment, f"{path}/comments", per_page=100)) if reviews else []
+        for review in reviews:
+            if review.submitted_at and review.state != "PENDING":
+                own = [_line(each) for each in comments if each.pull_request_review_id == review.id]
+                author = self._person(review.user)
+                whole = Review(str(review.id), author, review.body, verdict(review), own)
+                yield review.submitted_at, whole
+
+    def reply(self, repo: str, number: int, reply_to: str, body: str) -> None:
+        path = f"{at(repo)}/pulls/{number}/comments/{int(reply_to)}/replies"
+        self._api(repo).send(wire.Created, "POST", path, {"body": body})
+
+    def open_pull(
+        self, repo: str, branch: str, base: str, title: str, body: str, *, draft: bool
+    ) -> Pull:
+        try:
+            return self._create_pull(repo, branch, base=base, title=title, body=body, draft=draft)
+        except Rejected as error:
+            if draft and "draft pull requests are not supported" in error.said.lower():
+                return self.open_pull(repo, branch, base, title, body, draft=False)
+            raise
+
+    def edit_pull(self, repo: str, number: int, title: str, body: str, *, draft: bool) -> Pull:
+        api, path = self._api(repo), f"{at(repo)}/pulls/{number}"
+        pull = api.send(wire.Pull, "PATCH", path, {"title": title, "body": body})
+        if pull.state == "open" and pull.draft != draft and _set_draft(api, pull, draft):
+            pull.draft = draft
+        return self._pull(pull)
+
+    def jobs(self, repo: str, commit: str) -> list[Job]:
+        return github_jobs.jobs(self._api(repo), repo, commit)
+
+    def log_tail(self, repo: str, job: Job, size: int) -> str:
+        return github_jobs.log_tail(self._api(repo), repo, job, size)
+
+    def _hooks(self, repo: str) -> Iterable[wire.Hook]:
+        return self._api(repo).each(wire.Hook, f"{at(repo)}/hooks", per_page=100)
+
+    def _open_pulls(self, repo: str, branch: str) -> Iterable[wire.Pull]:
+        # The filter takes the owner's present name, which a transfer changes.
+        head = f"{self.repository(repo).name.partition('/')[0]}:{branch}"
+        return self._api(repo).each(wire.Pull, f"{at(repo)}/pulls", state="open", head=head)
+
+    def _no_reply_address(self, user: wire.User) -> str:
+        return f"{user.id}+{user.login}@users.noreply.{urlsplit(self._url).hostname}"
+
+
+def _line(comment: _LineComment) -> LineComment:
+    first = comment.in_reply_to_id or comment.id  # GitHub takes no reply to a reply.
+    line = comment.line or comment.original_line
+    return LineComment(
+        str(comment.id), comment.body, comment.path, line, comment.diff_hunk, str(first)
+    )
+
+
+def _set_draft(api: Api, pull: wire.Pull, draft: bool) -> bool:
+    """Only GraphQL can. It refuses where the repository's plan has no drafts."""
+    query = _SET_DRAFT % ("convertPullRequestToDraft" if draft else "markPullRequestReadyForReview")
+    graph = replace(api, url=api.url.removesuffix("/v3"))
+    asked = {"query": query, "variables": {"id": pull.node_id}}
+    errors = graph.send(_Mutated, "POST", "/graphql", asked).errors
+    if any(each.type.startswith("RATE_LIMIT") for each in errors):
+        raise Unavailable(f"{api.host} limits Treadle's requests for a while.", 60)
+    return not errors
