@@ -3,6 +3,7 @@
 import re
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from agent_worker.errors import TreadleError
@@ -28,6 +29,8 @@ class Budget:
     steps: int = 0
     seconds: float = 0
     tokens: int = 0
+    check_funds: Callable[[], None] = lambda: None
+    """Raises LimitReached once money that the turn shares with others has run out."""
     _began: float = field(default_factory=time.monotonic)
 
     def spend(self, usage: Usage) -> None:
@@ -35,6 +38,7 @@ class Budget:
         self.tokens += usage.input_tokens + usage.output_tokens
 
     def check(self) -> None:
+        self.check_funds()
         minutes = (self.seconds + time.monotonic() - self._began) / 60
         for spent, limit, unit in (
             (self.steps, self.max_steps, "steps"),

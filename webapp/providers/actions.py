@@ -12,6 +12,7 @@ from agent_worker.responses.dialects import guess_dialect
 from agent_worker.responses.errors import ProviderError
 from agent_worker.stop import Stop
 from webapp.accounts.access import require
+from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, User
 from webapp.providers import cleaning
 from webapp.providers.models import Model, Provider
@@ -22,11 +23,32 @@ TEST_SECONDS = 60
 @transaction.atomic
 def save_provider(user: User, provider: Provider, models: list[str]) -> None:
     _require_admin(user, provider)
+    old = Provider.objects.filter(pk=provider.pk).first() or Provider()
+    changed = _changed(old, provider)
+    if old.pk and set(old.model_names()) != set(models):
+        changed.append("models")
     provider.busy_until = None
     provider.save()
     provider.models.update(retired=True)
     for name in models:
         _offer(provider, name)
+    verb = "added" if old.pk is None else "changed" if models else "removed"
+    if changed:
+        audit(user, provider.team, f"provider.{verb}", provider.name, changed=changed)
+    _audit_approval(user, provider, old.zdr_approved)
+
+
+def _audit_approval(user: User | None, provider: Provider, before: bool) -> None:
+    if provider.zdr_approved != before:
+        verb = "zdr_approved" if provider.zdr_approved else "zdr_withdrawn"
+        audit(user, provider.team, f"provider.{verb}", provider.name)
+
+
+def _changed(old: Provider | Model, new: Provider | Model) -> list[str]:
+    """The names of the fields, and never their values, some of which are secrets."""
+    names = [field.name for field in new._meta.fields if not field.is_relation]
+    settable = [name for name in names if name not in ("id", "busy_until")]
+    return [name for name in settable if getattr(old, name) != getattr(new, name)]
 
 
 def remove_provider(user: User, provider: Provider) -> None:
@@ -34,6 +56,7 @@ def remove_provider(user: User, provider: Provider) -> None:
     save_provider(user, provider, [])
 
 
+@transaction.atomic
 def save_model(user: User, model: Model) -> None:
     require(user, model.provider.team, Role.ADMIN)
     if (model.compact_at or 0) > model.window:
@@ -41,6 +64,8 @@ def save_model(user: User, model: Model) -> None:
     text = model.base_instructions.replace("\r\n", "\n").strip()
     # Left as it is, it follows Treadle's releases.
     model.base_instructions = "" if text == prompt_text("base") else text
+    if changed := _changed(Model.objects.get(pk=model.pk), model):
+        audit(user, model.provider.team, "model.changed", model.name, changed=changed)
     model.save()
 
 
@@ -80,17 +105,22 @@ def import_from_environment(team: Team, source: Provider.Source) -> Model | None
         return None
     key, url = cleaning.clean_api_key(config.openai_api_key), environment_base_url()
     servers = team.providers.filter(source=Provider.Source.ENVIRONMENT, base_url=url).first()
-    if servers and key in ("", servers.api_key):
-        source = Provider.Source.ENVIRONMENT
-    given = {
+    given: dict[str, object] = {
         name: value for name, value in (("api_key", key), ("dialect", config.provider)) if value
     }
+    agrees = servers and config.provider_zdr in (None, servers.zdr_approved)
+    if source == Provider.Source.COMMAND and servers and agrees and key in ("", servers.api_key):
+        source = Provider.Source.ENVIRONMENT
+    else:
+        given["zdr_approved"] = bool(config.provider_zdr)
+    was_approved = team.providers.filter(source=source, base_url=url, zdr_approved=True).exists()
     provider, _ = team.providers.update_or_create(
         source=source,
         base_url=url,
         defaults=given,
         create_defaults={"dialect": guess_dialect(url)} | given,
     )
+    _audit_approval(None, provider, was_approved)
     window = {"context_window": config.context_window} if config.context_window else {}
     models = [_offer(provider, name, **window) for name in cleaning.clean_models(config.model)]
     return models[0]

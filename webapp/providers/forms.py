@@ -41,6 +41,11 @@ class ProviderForm(forms.Form):
         required=False,
         help_text="As the identity of the worker's host, in place of a key.",
     )
+    zdr_approved = forms.BooleanField(
+        label="Approved for zero data retention",
+        required=False,
+        help_text="Tick this if it is your own server, or has agreed to keep nothing.",
+    )
 
     def __init__(self, data: QueryDict | None, user: User, provider: Provider) -> None:
         """Secrets that Treadle already knows are offered, and never written into the page."""
@@ -58,7 +63,7 @@ class ProviderForm(forms.Form):
             models, offer = config.model, "use OPENAI_API_KEY"
         else:
             known, models, offer = Provider(base_url=cleaning.OPENAI, dialect="openai"), "", ""
-        initial = {name: getattr(known, name) for name in ("dialect", "base_url", "entra_id")}
+        initial = {name: getattr(known, name) for name in ("dialect", "base_url", "entra_id", "zdr_approved")}
         initial["query"] = "\n".join(f"{name}={value}" for name, value in known.query.items())
         initial["headers"] = "\n".join(f"{name}: {KEPT}" for name in known.headers)
         super().__init__(data, initial=initial | {"models": models})

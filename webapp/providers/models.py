@@ -49,6 +49,10 @@ class Provider(models.Model):
         return self.source == self.Source.SAMPLE
 
     @property
+    def fit_for_zdr(self) -> bool:
+        return self.zdr_approved or self.scripted
+
+    @property
     def name(self) -> str:
         return "the sample" if self.scripted else urlsplit(self.base_url).netloc
 

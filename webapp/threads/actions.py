@@ -13,15 +13,17 @@ from agent_worker.images import problem_with
 from agent_worker.items import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 from agent_worker.rules import Rules
 from agent_worker.sandbox.addresses import clean_host
-from webapp.accounts.access import require
+from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, User
 from webapp.providers.actions import scripted_model
 from webapp.providers.models import Model
 from webapp.repos.actions import check_repository
-from webapp.repos.models import Repository
+from webapp.repos.models import Repository, require_repository
 from webapp.threads import announce, record
+from webapp.threads.budgets import require_funds
 from webapp.threads.models import Job, Status, Thread
 from webapp.threads.wording import describe_change, switch_warning
+from webapp.threads.zdr import starts_with_zdr, unapproved
 
 MAX_PROMPT_CHARACTERS = 200_000
 MAX_IMAGES = 6
@@ -36,9 +38,11 @@ def start_thread(
     branch: str = "",
     rules: Rules | None = None,
     images: Sequence[bytes] = (),
+    zdr: bool = False,
 ) -> Thread:
-    require(user, repository.team, Role.MEMBER)
+    require_repository(user, repository, Role.MEMBER)
     thread = Thread(team=repository.team, repository=repository, model=model, created_by=user)
+    thread.zdr = starts_with_zdr(repository, zdr)
     _check_usable(thread)
     text = _clean_prompt(thread, prompt)
     thread.rules = _clean_rules(rules or Rules())
@@ -47,15 +51,18 @@ def start_thread(
     with transaction.atomic():
         thread.save()
         _post(thread, user, text, images)
+        if zdr:
+            audit(user, thread.team, "task.zdr_on", thread.pk)
     return thread
 
 
 @transaction.atomic
 def try_environment(user: User, repository: Repository) -> Thread:
-    require(user, repository.team, Role.ADMIN)
+    require_repository(user, repository, Role.ADMIN)
     team = repository.team
     thread = Thread(team=team, repository=repository, created_by=user, is_trial=True)
     thread.model, thread.rules = scripted_model(team), Rules()
+    thread.zdr = starts_with_zdr(repository, False)
     _check_usable(thread)
     thread.sealed_title = thread.key.seal(f"Trial of the environment of {repository.name}")
     thread.save()
@@ -93,6 +100,7 @@ def compact_thread(user: User, thread: Thread) -> None:
         raise TreadleError("There is nothing to compact yet.")
     thread.inbox.get_or_create(compact=True, defaults={"sealed_text": b""})
     if not thread.under_way:
+        _check_funds(thread, user)
         record.queue_turn(thread, user, Job.COMPACT)
     elif thread.turn and thread.turn.job != Job.COMPACT:
         thread.message_pending = True
@@ -108,6 +116,8 @@ def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
         if thread.turn.job == Job.COMPACT:
             compact_thread(user, thread)
         else:
+            if thread.turn.job == Job.AGENT:
+                _check_funds(thread, user)
             record.queue_turn(thread, user, thread.turn.job)
 
 
@@ -134,6 +144,7 @@ def decide(user: User, thread: Thread, key: str, decision: Decision, message: st
         raise TreadleError("That question has been answered already.")
     text = _clean_prompt(thread, message) if message.strip() and decision == "denied" else ""
     approval = record.answer(thread, decision, user, text)
+    audit(user, thread.team, "approval.decided", thread.pk, decision=decision, question=key)
     if decision == "thread":
         thread.rules = thread.rules.granting(approval)
     record.set_status(thread, Status.QUEUED)
@@ -145,8 +156,12 @@ def change_rules(user: User, thread: Thread, **changes: object) -> None:
     thread = locked_for(user, thread)
     old = thread.rules
     thread.rules = new = _clean_rules(Rules.model_validate(old.model_dump() | changes))
+    if thread.zdr and new.web_search and not old.web_search:
+        raise TreadleError("Web search stays off in a task with zero data retention.")
     if words := describe_change(old, new):
         record.add_events(thread, [Notice(text=f"{user.display_name} {words}.")], "sealed_rules")
+        changed = [name for name, value in new if value != getattr(old, name)]
+        audit(user, thread.team, "task.options_changed", thread.pk, changed=changed)
 
 
 @transaction.atomic
@@ -161,6 +176,7 @@ def allow_host(user: User, thread: Thread, host: str) -> None:
         thread.rules = thread.rules.model_copy(update={"hosts": (*thread.rules.hosts, host)})
         notice = Notice(text=f"{user.display_name} allowed {host} for this task.")
         record.add_events(thread, [notice], "sealed_rules")
+        audit(user, thread.team, "approval.host_allowed", thread.pk)
         if not thread.under_way:
             send_message(user, thread, f"You can reach {host} now. Carry on.")
 
@@ -178,9 +194,12 @@ def carry_out_plan(user: User, thread: Thread) -> None:
         _post(thread, user, "Carry out the plan.", (), f"\n\n<plan>\n{plan}\n</plan>")
 
 
-def locked_for(user: User, thread: Thread) -> Thread:
-    require(user, thread.team, Role.MEMBER)
-    return record.lock(thread)
+def locked_for(user: User, thread: Thread, *, erased_too: bool = False) -> Thread:
+    require_repository(user, thread.repository, Role.MEMBER)
+    thread = record.lock(thread)
+    if not erased_too:
+        thread.refuse_if_erased()
+    return thread
 
 
 def _clean_rules(rules: Rules) -> Rules:
@@ -215,6 +234,8 @@ def _post(thread: Thread, user: User, text: str, images: Sequence[bytes], quoted
     for number, image in enumerate(images, 1):
         if problem := problem_with(image):
             raise TreadleError(f"Attachment {number} {problem}.")
+    if not thread.under_way:
+        _check_funds(thread, user)
     names = [thread.write_file(image) for image in images]
     thread.inbox.create(sealed_text=thread.key.seal(text + quoted), images=names)
     thread.message_pending = thread.under_way
@@ -244,6 +265,8 @@ def _check_usable(thread: Thread) -> None:
     repository, model = thread.repository, thread.model
     if model.provider.team_id != thread.team_id or model.retired:
         raise TreadleError(f"The model {model.name} is no longer offered. Choose another.")
+    if thread.zdr and not model.provider.fit_for_zdr:
+        raise TreadleError(unapproved(model.provider))
     if repository.detached:
         raise TreadleError(f"{repository.name} is detached. An admin can attach it again.")
     if not repository.ready:
@@ -251,6 +274,11 @@ def _check_usable(thread: Thread) -> None:
             f"Treadle may not read {repository.name} yet. Add this deploy key to the repository, "
             f"then try again:\n{repository.ssh_public_key}"
         )
+
+
+def _check_funds(thread: Thread, user: User) -> None:
+    if not thread.model.provider.scripted:
+        require_funds(thread.team, user.pk)
 
 
 def _existing_branch(user: User, repository: Repository, branch: str) -> str:

@@ -15,7 +15,9 @@ from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from webapp.accounts.access import SignedInRequest, current_team, require
 from webapp.accounts.models import Role
-from webapp.threads import actions
+from webapp.threads import actions, retention
+from webapp.threads.erasing import erase_thread
+from webapp.threads.zdr import turn_on_zdr
 from webapp.threads.forking import fork_thread
 from webapp.threads.forms import DecisionForm, MessageForm, RulesForm, TaskForm
 from webapp.threads.models import Thread
@@ -29,7 +31,7 @@ def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:
     @wraps(view)
     def respond(request: SignedInRequest, pk: UUID | None = None, **rest: Any) -> HttpResponse:
         if pk is not None:
-            rest["thread"] = thread = visible_thread(request, pk)
+            rest["thread"] = thread = visible_thread(request, pk, erased_too=True)
             require(request.user, thread.team, Role.MEMBER)
         try:
             made = view(request, **rest)
@@ -59,7 +61,7 @@ def _images(request: SignedInRequest) -> list[bytes]:
 
 def read_task(request: SignedInRequest) -> dict[str, Any]:
     """The composer's fields, as the arguments of `start_thread`."""
-    given = _valid(TaskForm(request.POST, current_team(request.user, Role.MEMBER)))
+    given = _valid(TaskForm(request.POST, request.user, current_team(request.user, Role.MEMBER)))
     chosen = Rules(**_valid(RulesForm(request.POST)))
     return given | {"rules": chosen, "images": _images(request)}
 
@@ -113,3 +115,31 @@ def fork(request: SignedInRequest, thread: Thread, event: int) -> Thread:
 @command
 def allow_host(request: SignedInRequest, thread: Thread) -> None:
     actions.allow_host(request.user, thread, request.POST.get("host", ""))
+
+
+@command
+def zdr(request: SignedInRequest, thread: Thread) -> None:
+    turn_on_zdr(request.user, thread)
+
+
+@command
+def archive(request: SignedInRequest, thread: Thread) -> Thread:
+    retention.archive_thread(request.user, thread)
+    return thread
+
+
+@command
+def unarchive(request: SignedInRequest, thread: Thread) -> Thread:
+    retention.unarchive_thread(request.user, thread)
+    return thread
+
+
+@command
+def keep(request: SignedInRequest, thread: Thread) -> None:
+    retention.keep_thread(request.user, thread)
+
+
+@command
+def erase(request: SignedInRequest, thread: Thread) -> Thread:
+    erase_thread(request.user, thread)
+    return thread

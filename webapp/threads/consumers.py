@@ -17,6 +17,7 @@ from webapp.accounts.access import current_team
 from webapp.accounts.models import User
 from webapp.threads import announce, transcript
 from webapp.threads.models import Thread, visible_threads
+from webapp.threads.reading import note_reading
 from webapp.threads.record import read_events
 
 log = logging.getLogger(__name__)
@@ -120,20 +121,22 @@ class TaskListConsumer(PageConsumer):
 
     def read(self, stale: bool) -> Update:
         team = current_team(self.user)
-        return self.if_changed(
-            list=transcript.task_list(self.user, team.pk, self.query.get("page"))
-        )
+        page, archived = self.query.get("page"), "archived" in self.query
+        return self.if_changed(list=transcript.task_list(self.user, team.pk, page, archived=archived))
 
 
 class TaskConsumer(PageConsumer):
     _live: tuple[int, list[Live]] = (0, [])
+    _erased = False
     _settled = 0
     """The last event sent that ends the live text before it."""
 
     def group(self) -> str:
         after = self.query.get("after", "")
         self._cursor = int(after) if after.isascii() and after.isdigit() and len(after) < 10 else 0
-        return announce.thread_group(self._thread().pk)
+        thread = self._thread()
+        note_reading(self.user, thread)
+        return announce.thread_group(thread.pk)
 
     async def live(self, message: Update) -> None:
         self._live = (message["after"], [Live(*part) for part in message["parts"]])
@@ -142,11 +145,16 @@ class TaskConsumer(PageConsumer):
     def read(self, stale: bool) -> Update:
         after, parts = self._live
         update = self._catch_up() if stale or after > self._cursor else {}
+        if self._erased:
+            return {"erased": True}
         current = self._settled <= after <= self._cursor
         return update | self.if_changed(live=transcript.live(parts if current else []))
 
     def _catch_up(self) -> Update:
         thread = self._thread()
+        if thread.erased_at:
+            self._erased = True
+            return {}
         events = read_events(thread, self._cursor, transcript.EVENTS_A_PAGE)
         for number, event in events:
             self._cursor = number

@@ -10,10 +10,11 @@ from django.db import models, transaction
 from agent_worker.errors import TreadleError
 from agent_worker.events import CallFinished, Notice, UserMessage
 from agent_worker.history import Setup
-from webapp.accounts.access import require
-from webapp.accounts.models import Role, User
+from webapp.accounts.models import User
 from webapp.threads import record
+from webapp.threads.actions import locked_for
 from webapp.threads.models import Checkpoint, Status, Thread, Turn
+from webapp.threads.zdr import starts_with_zdr
 
 
 @transaction.atomic
@@ -22,7 +23,7 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
 
     All is copied under the fork's own key, so neither thread depends on the other.
     """
-    require(user, source.team, Role.MEMBER)
+    source = locked_for(user, source)  # Or an erasure could take half of it away.
     turn = source.turns.filter(last_event=event, window__gt=0).first()
     if turn is None:
         raise TreadleError("That turn ended before the model had seen anything. Start a new task.")
@@ -30,6 +31,7 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
         **{name: getattr(source, name) for name in ("team", "repository", "branch", "base_commit")},
         model=source.model,
         created_by=user,
+        zdr=starts_with_zdr(source.repository, False) or source.zdr,
         last_event=event,
         workspace=uuid.uuid4(),  # No host has it, so it is built from the checkpoint.
     )

@@ -1,9 +1,9 @@
 from django import forms
 from django.http import QueryDict
 
-from webapp.accounts.models import Team
+from webapp.accounts.models import Team, User
 from webapp.providers.models import offered_models
-from webapp.repos.models import attached_repositories
+from webapp.repos.models import usable_repositories
 from webapp.threads.models import Thread
 from webapp.threads.wording import MODES, POLICIES
 
@@ -20,11 +20,12 @@ class MessageForm(forms.Form):
 class TaskForm(forms.Form):
     prompt = forms.CharField(required=False)
     branch = forms.CharField(required=False, max_length=500)
+    zdr = forms.BooleanField(required=False)
 
-    def __init__(self, data: QueryDict | None, team: Team) -> None:
+    def __init__(self, data: QueryDict | None, user: User, team: Team) -> None:
         super().__init__(data)
         self.models = offered_models(team)
-        self.repositories = attached_repositories(team).filter(ready=True)
+        self.repositories = usable_repositories(user, team).filter(ready=True)
         self.fields["model"] = forms.ModelChoiceField(self.models)
         self.fields["repository"] = forms.ModelChoiceField(self.repositories)
 

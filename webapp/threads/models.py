@@ -201,7 +201,7 @@ class Thread(models.Model):
 
 def visible_threads(user: User) -> models.QuerySet[Thread]:
     return Thread.objects.filter(team__in=teams_of(user)).select_related(
-        "repository", "model__provider", "checkpoint", "created_by", "turn"
+        "repository", "model__provider", "checkpoint", "created_by", "erased_by", "turn", "team"
     )
 
 

@@ -71,7 +71,7 @@ def set_status(thread: Thread, status: Status) -> None:
 
 def queue_turn(thread: Thread, user: User, job: str = Job.AGENT) -> None:
     thread.turn = thread.turns.create(started_by=user, job=job)
-    thread.active_at = timezone.now()
+    thread.active_at, thread.archived_at = timezone.now(), None
     set_status(thread, Status.QUEUED)
 
 

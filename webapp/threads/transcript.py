@@ -10,6 +10,7 @@ from django.template.loader import render_to_string
 from agent_worker.events import Approval, CallFinished, CallStarted, Event, Live
 from webapp.accounts.models import User
 from webapp.threads.models import Thread, visible_threads
+from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
 
 EVENTS_A_PAGE = 400
@@ -53,6 +54,7 @@ def _entry_id(number: int, event: Event) -> str:
 
 def head(thread: Thread) -> str:
     context = {"thread": thread, "rules": thread.rules, "rules_version": crc32(thread.sealed_rules)}
+    context["waits"] = why_waiting(thread)
     return render_to_string("threads/_head.html", context)
 
 
@@ -60,10 +62,11 @@ def live(parts: Sequence[Live]) -> str:
     return render_to_string("threads/_live.html", {"parts": parts}).strip()
 
 
-def task_list(user: User, team_id: int, number: str | None) -> str:
-    threads = visible_threads(user).filter(team=team_id).order_by("-active_at")
+def task_list(user: User, team_id: int, number: str | None, *, archived: bool = False) -> str:
+    threads = visible_threads(user).filter(team=team_id, archived_at__isnull=not archived)
+    threads = threads.order_by("-active_at")
     tasks = Paginator(threads, TASKS_A_PAGE).get_page(number)
-    return render_to_string("threads/_list.html", {"tasks": tasks})
+    return render_to_string("threads/_list.html", {"tasks": tasks, "archived": archived})
 
 
 def _template(event: Event) -> str:

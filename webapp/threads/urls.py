@@ -24,6 +24,12 @@ urlpatterns = [
     path("tasks/<uuid:pk>/revoke/", commands.revoke, name="task_revoke"),
     path("tasks/<uuid:pk>/carry-out/", commands.carry_out, name="task_carry_out"),
     path("tasks/<uuid:pk>/fork/<int:event>/", commands.fork, name="task_fork"),
+    path("tasks/<uuid:pk>/zdr/", commands.zdr, name="task_zdr"),
+    path("tasks/<uuid:pk>/archive/", commands.archive, name="task_archive"),
+    path("tasks/<uuid:pk>/unarchive/", commands.unarchive, name="task_unarchive"),
+    path("tasks/<uuid:pk>/keep/", commands.keep, name="task_keep"),
+    path("tasks/<uuid:pk>/erase/", commands.erase, name="task_erase"),
+    path("repositories/<int:pk>/zdr/", views.repository_zdr, name="repository_zdr"),
 ]
 
 _consumers: dict[str, Any] = {

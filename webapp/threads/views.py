@@ -1,4 +1,4 @@
-"""The pages and panes that show threads."""
+"""The pages and panes that show threads. No browser may cache one that an erasure must reach."""
 
 from uuid import UUID
 
@@ -6,6 +6,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from agent_worker.images import media_type
@@ -13,7 +14,14 @@ from webapp.accounts.access import SignedInRequest, current_team, has_role
 from webapp.accounts.models import Role
 from webapp.environments.views import saved_form, show_form
 from webapp.forms import errors_on
-from webapp.threads import actions, transcript
+from webapp.threads import actions, retention, transcript
+from webapp.accounts.audit import audit
+from webapp.threads.budgets import why_no_turn
+from webapp.threads.erasing import why_not_erase
+from webapp.threads.reading import note_opening, note_reading
+from webapp.threads.zdr import set_repository_zdr, why_not_turn_on
+from webapp.repos.models import attached_repositories
+from django.contrib import messages
 from webapp.threads.changes import shown_files
 from webapp.threads.chart import chart
 from webapp.threads.forms import MessageForm, RulesForm, TaskForm
@@ -21,22 +29,36 @@ from webapp.threads.models import Thread, visible_threads
 from webapp.threads.record import masker_for
 
 
-def visible_thread(request: SignedInRequest, pk: UUID) -> Thread:
-    return get_object_or_404(visible_threads(request.user), pk=pk)
+def visible_thread(request: SignedInRequest, pk: UUID, *, erased_too: bool = False) -> Thread:
+    thread = get_object_or_404(visible_threads(request.user), pk=pk)
+    if thread.erased_at and not erased_too:
+        raise Http404
+    return thread
+
+
+def _thread_to_read(request: SignedInRequest, pk: UUID) -> Thread:
+    thread = visible_thread(request, pk)
+    note_reading(request.user, thread)
+    return thread
 
 
 @require_safe
+@never_cache
 def home(request: SignedInRequest) -> HttpResponse:
     user = request.user
     team = current_team(user)
-    form = TaskForm(None, team)
+    form = TaskForm(None, user, team)
     real = user.threads.filter(team=team).exclude(repository__url="")
     if last := real.order_by("-created_at").first():
         form.initial = {"repository": last.repository_id, "model": last.model_id}
+    archived = "archived" in request.GET
     context = {
         "form": form,
         "rules": RulesForm(),
-        "list": transcript.task_list(user, team.pk, request.GET.get("page")),
+        "list": transcript.task_list(user, team.pk, request.GET.get("page"), archived=archived),
+        "archived": archived,
+        "team": team,
+        "no_turn": why_no_turn(team, user.pk),
         "can_write": has_role(user, team, Role.MEMBER),
         "is_admin": has_role(user, team, Role.ADMIN),
     }
@@ -44,8 +66,13 @@ def home(request: SignedInRequest) -> HttpResponse:
 
 
 @require_safe
+@never_cache
 def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
-    thread = visible_thread(request, pk)
+    thread = visible_thread(request, pk, erased_too=True)
+    if thread.erased_at:
+        can_write = has_role(request.user, thread.team, Role.MEMBER)
+        return render(request, "threads/erased.html", {"thread": thread, "can_write": can_write})
+    note_opening(request.user, thread)
     context = transcript.page(thread, thread.last_event) | {
         "thread": thread,
         "head": transcript.head(thread),
@@ -56,15 +83,17 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
 
 
 @require_safe
+@never_cache
 def earlier(request: SignedInRequest, pk: UUID, last: int) -> HttpResponse:
-    thread = visible_thread(request, pk)
+    thread = _thread_to_read(request, pk)
     context = transcript.page(thread, min(last, thread.last_event)) | {"thread": thread}
     return render(request, "threads/_entries.html", context)
 
 
 @require_safe
+@never_cache
 def changes(request: SignedInRequest, pk: UUID) -> HttpResponse:
-    thread = visible_thread(request, pk)
+    thread = _thread_to_read(request, pk)
     # Lines that the commit already had can hold a secret.
     text = masker_for(thread).mask(thread.patch().decode(errors="surrogateescape"))
     context = {"thread": thread, "files": shown_files(text.encode(errors="surrogateescape"))}
@@ -72,8 +101,10 @@ def changes(request: SignedInRequest, pk: UUID) -> HttpResponse:
 
 
 @require_safe
+@never_cache
 def patch(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = visible_thread(request, pk)
+    audit(request.user, thread.team, "task.patch_downloaded", thread.pk)
     name = f"{slugify(thread.title)[:50].strip('-') or 'treadle'}.patch"
     headers = {"Content-Disposition": content_disposition_header(True, name)}
     return HttpResponse(thread.patch(), "text/x-diff", headers=headers)
@@ -86,21 +117,35 @@ def context(request: SignedInRequest, pk: UUID) -> HttpResponse:
 
 
 @require_safe
+@never_cache
 def options(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = visible_thread(request, pk)
     form = RulesForm(initial=thread.rules.model_dump(), auto_id="rule_%s")
-    return render(request, "threads/_options.html", {"thread": thread, "form": form})
+    if thread.zdr:
+        form.initial["web_search"], form.fields["web_search"].disabled = False, True
+        form.fields["web_search"].help_text = "Off, as this task has zero data retention."
+    context = {
+        "thread": thread,
+        "form": form,
+        "erased_on_close": retention.erased_on_close(thread),
+        "idle_days": retention.idle_days(thread.team, thread.zdr),
+        "no_zdr": why_not_turn_on(request.user, thread),
+        "no_archive": retention.why_not_archive(request.user, thread),
+        "no_erase": why_not_erase(request.user, thread),
+    }
+    return render(request, "threads/_options.html", context)
 
 
 @require_safe
+@never_cache
 def image(request: SignedInRequest, pk: UUID, name: str) -> HttpResponse:
     try:
-        data = visible_thread(request, pk).read_file(name)
+        data = _thread_to_read(request, pk).read_file(name)
     except OSError:
         data = b""
     if not (kind := media_type(data)):
         raise Http404
-    return HttpResponse(data, kind, headers={"Cache-Control": "private, no-cache"})
+    return HttpResponse(data, kind)
 
 
 @require_POST
@@ -111,3 +156,13 @@ def try_environment(request: SignedInRequest, pk: int) -> HttpResponse:
         with errors_on(form):
             return redirect(actions.try_environment(request.user, form.environment.repository))
     return show_form(request, form)
+
+
+@require_POST
+def repository_zdr(request: SignedInRequest, pk: int) -> HttpResponse:
+    team = current_team(request.user, Role.ADMIN)
+    repository = get_object_or_404(attached_repositories(team), pk=pk)
+    set_repository_zdr(request.user, repository, on="off" not in request.POST)
+    state = "on" if repository.zdr else "off for new tasks"
+    messages.success(request, f"Zero data retention is {state} in {repository.name}.")
+    return redirect("repository", pk)

@@ -26,11 +26,13 @@ from agent_worker.tools import Offer, Surroundings, Toolbox, built_in
 from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
 from webapp.database import release_connection
 from webapp.environments.models import environment_of
+from webapp.repos.models import McpServer
 from webapp.threads.models import Job, Status, Thread, Turn
-from webapp.workers.gate import SharedGate
+from webapp.workers.funds import Funds
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease
 from webapp.workers.workspace import Workspace
+from webapp.workers.zdr import ZdrGate, require_approved
 
 
 def assemble(
@@ -43,16 +45,21 @@ def assemble(
 ) -> Agent:
     thread, model = lease.thread, lease.thread.model
     endpoint = _endpoint(thread, cleanup)
-    client = cleanup.enter_context(ResponsesClient(endpoint, stop, SharedGate(model.provider)))
+    servers = list(thread.repository.mcp_servers.order_by("name"))
+    gate = ZdrGate(lease, servers)
+    client = cleanup.enter_context(ResponsesClient(endpoint, stop, gate))
     # One output may take an eighth of the window, so that a small one holds several steps.
     output_bytes = min(MAX_OUTPUT_BYTES, model.window * BYTES_PER_TOKEN // 8)
     around = Surroundings(workspace.sandbox, masker, stop, output_bytes)
     tools = Toolbox(built_in(freeform_patch=endpoint.dialect.takes_freeform(model.name)), around)
     budget = _budget(thread, lease.turn)
+    if not model.provider.scripted:
+        budget.check_funds = Funds(lease).check
     resumed = budget.steps > 0
     last = journal.last_window()
     window = last or Window(0, _setup(thread, []))
     conversation = Conversation(client, endpoint.dialect, journal, window, budget)
+    gate.tools_in_use = lambda: conversation.window.setup.fields["tools"]
     calls = Calls(conversation, tools, journal)
     calls.close(unstarted_too=thread.stop_requested or not resumed)
 
@@ -61,12 +68,13 @@ def assemble(
     around.follow(journal.rules())
     around.notices = notices
     workspace.freshen(around)
-    tools.add(_mcp_tools(thread, journal, around, cleanup))
+    servers = [server for server in servers if not (lease.zdr and server.is_remote)]
+    tools.add([*map(gate.guarded, _mcp_tools(servers, journal, around, cleanup))])
     definitions = tools.definitions()
     if around.rules.web_search and endpoint.dialect.web_search:
         definitions.append({"type": "web_search"})
     # Tools are frozen for a turn, whatever has changed while it waited.
-    setup = _setup(thread, window.setup.fields["tools"] if resumed else definitions)
+    setup = _setup(thread, gate.allowed(window.setup.fields["tools"] if resumed else definitions))
     if not (window.open_calls and setup.same_model(window.setup)):
         conversation.use(setup)
 
@@ -89,6 +97,8 @@ def assemble(
 
 
 def _endpoint(thread: Thread, cleanup: ExitStack) -> Endpoint:
+    if Thread.objects.filter(pk=thread.pk, zdr=True).exists():
+        require_approved(thread.model.provider)
     if not thread.model.provider.scripted:
         return thread.model.provider.endpoint()
     server = ScriptedServer(sample.script, pace=sample.PACE_SECONDS)
@@ -132,9 +142,9 @@ def _was_stopped(thread: Thread) -> bool:
 
 
 def _mcp_tools(
-    thread: Thread, journal: DatabaseJournal, around: Surroundings, cleanup: ExitStack
+    servers: list[McpServer], journal: DatabaseJournal, around: Surroundings, cleanup: ExitStack
 ) -> list[Offer]:
-    configs = [server.config() for server in thread.repository.mcp_servers.order_by("name")]
+    configs = [server.config() for server in servers]
     if not configs:
         return []
     journal.show([Live("waiting", "Starting the MCP servers")])

@@ -14,15 +14,18 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from agent_worker.stop import Reason, Stop
+from webapp.accounts.models import Team
 from webapp.database import release_connection
 from webapp.threads import announce
-from webapp.threads.models import Status, Thread
+from webapp.threads.budgets import Budgets, budgets_for
+from webapp.threads.models import CLAIMED, Status, Thread
 
 log = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=20)
 RENEW_SECONDS = 4
 WATCH_SECONDS = 0.25
+_LOST = (None, False)
 
 
 class LeaseLost(Exception):
@@ -38,15 +41,29 @@ class Lease:
         assert thread.turn is not None
         self.turn = thread.turn
         self._token = thread.lease
+        self._seen_zdr = False
+        self.budgets = self._read_budgets()
+        """As they were when the lease was last renewed."""
+
+    @property
+    def zdr(self) -> bool:
+        return self.latest.zdr or self._seen_zdr
 
     @classmethod
     def claim(cls, thread_id: str) -> Self | None:
-        """None unless this worker was the one to take the turn off the queue."""
+        """None unless the team has room, and this worker was the one to take the turn."""
         token = uuid.uuid4()
         queued = Thread.objects.filter(pk=thread_id, status=Status.QUEUED)
-        # The database's clock, since those of several hosts differ.
-        if not queued.update(status=Status.PREPARING, lease=token, lease_expires=Now() + LEASE):
-            return None
+        with transaction.atomic():
+            # Claims for a team with a cap queue up on its row, so that each counts those before.
+            capped = Team.objects.filter(pk__in=queued.values("team"), max_running__gt=0)
+            team = capped.select_for_update(no_key=True).first()
+            if team and team.threads.filter(status__in=CLAIMED).count() >= team.max_running:
+                return None
+            # The database's clock, since those of several hosts differ.
+            times = {"claimed_at": Now(), "lease_expires": Now() + LEASE}
+            if not queued.update(status=Status.PREPARING, lease=token, **times):
+                return None
         thread = Thread.objects.filter(pk=thread_id, lease=token).first()
         if thread is None:
             return None
@@ -77,6 +94,9 @@ class Lease:
         finally:
             over.set()
 
+    def _read_budgets(self) -> Budgets:
+        return budgets_for(self.thread.team_id, self.turn.started_by_id)
+
     def _held(self) -> QuerySet[Thread]:
         return Thread.objects.filter(pk=self.thread.pk, lease=self._token, lease_expires__gt=Now())
 
@@ -87,7 +107,9 @@ class Lease:
                 if time.monotonic() - renewed > RENEW_SECONDS:
                     self._held().update(lease_expires=Now() + LEASE)
                     renewed = time.monotonic()
-                cancelled = self._held().values_list("stop_requested", flat=True).first()
+                    self.budgets = self._read_budgets()
+                cancelled, zdr = self._held().values_list("stop_requested", "zdr").first() or _LOST
+                self._seen_zdr |= zdr
             except Error as error:
                 log.warning("The lease on thread %s was not renewed: %s", self.thread.pk, error)
                 cancelled = False

@@ -68,7 +68,7 @@ def _in_backend(backend: Backend) -> Iterator[Kept]:
             used = _last_use(Thread.objects.filter(snapshot=name)) or setup.created_at
             remove = partial(_remove_setup, backend, repository, name)
             yield Kept(OUTDATED if setup.withdrawn else used, backend.size(name), remove)
-        elif thread := _thread_of(name):
+        elif thread := thread_of(name):
             current = name == workspace_name(thread.pk, thread.workspace) and not thread.is_trial
             used = thread.active_at if current else OUTDATED
             yield Kept(used, backend.size(name), partial(_remove_workspace, backend, thread, name))
@@ -85,7 +85,7 @@ def _mirrors(backend: Backend) -> Iterator[Kept]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _thread_of(name: str) -> Thread | None:
+def thread_of(name: str) -> Thread | None:
     try:
         return Thread.objects.filter(pk=uuid.UUID(name.removeprefix("task-")[:36])).first()
     except ValueError:
@@ -121,7 +121,7 @@ def _remove_setup(backend: Backend, repository: int, name: str) -> bool:
 def _remove_mirror(backend: Backend, repository: int, folder: Path) -> bool:
     """Workspaces borrow its objects, so it goes after the last of them."""
     threads = Thread.objects.filter(repository=repository)
-    borrowers = (_thread_of(name) for name in backend.names())
+    borrowers = (thread_of(name) for name in backend.names())
     borrowed = any(each and each.repository_id == repository for each in borrowers)
     free = not (borrowed or threads.filter(status__in=ACTIVE).exists())
     if free:  # Out of the way at once, so that nobody finds half of it.

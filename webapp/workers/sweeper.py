@@ -10,6 +10,7 @@ from django.db.models.functions import Now
 from agent_worker.events import Notice
 from webapp.threads import announce, record
 from webapp.threads.models import CLAIMED, Status, Thread
+from webapp.threads.queue import startable
 
 SWEEP_SECONDS = 0.5
 MAX_CRASHES = 4
@@ -48,10 +49,13 @@ class Sweeper:
 
     def sweep(self) -> None:
         release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
+        ready = {pk for threads in startable().values() for pk in threads}
         queued = Thread.objects.filter(status=Status.QUEUED).order_by("active_at")
         now, recent = time.monotonic(), self._woken
         self._woken = {}
-        for pk, turn in queued.values_list("pk", "turn"):
+        for pk, turn in queued.values_list("pk", "turn") if ready else ():
+            if pk not in ready:  # Forgotten, so that it is woken as soon as its team has room.
+                continue
             woken = recent.get((pk, turn), -float("inf"))
             if now - woken > announce.WAKE_UP_LIFE_SECONDS:
                 announce.wake_worker(pk)

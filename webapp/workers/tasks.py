@@ -1,5 +1,6 @@
 """The Celery task, and the life of a process that runs it."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +17,15 @@ from webapp.celery import RUN_TURN, app
 from webapp.chores import every
 from webapp.threads import announce
 from webapp.threads.models import Thread
+from webapp.threads.queue import fairest, startable
+from webapp.workers.retention import ErasureWatch, remove_erased_workspaces, WATCH_SECONDS
 from webapp.workers.chores import start_chores
 from webapp.workers.claim import run_claim
 from webapp.workers.lease import Lease
 from webapp.workers.reclaim import keep_reclaiming
 from webapp.workers.sweeper import SWEEP_SECONDS, Sweeper, release_abandoned
+
+log = logging.getLogger(__name__)
 
 
 class Claims:
@@ -65,20 +70,50 @@ class Claims:
 claims = Claims()
 
 
-@app.task(name=RUN_TURN)
 def run_turn(thread_id: str) -> None:
-    """A wake-up. It does nothing unless the thread is still queued."""
+    """A wake-up. It does nothing unless the thread is still queued, and its team has room."""
     try:
         with claims.tracking() as stop:
-            if not claims.closing.is_set() and (lease := Lease.claim(thread_id)):
-                run_claim(lease, stop)
+            if not claims.closing.is_set() and (lease := _claim_fairly(UUID(thread_id))):
+                try:
+                    run_claim(lease, stop)
+                finally:
+                    _clear_up(lease.thread)
     finally:
         connection.close()
+
+
+@app.task(name=RUN_TURN)
+def _wake_up(thread_id: str) -> None:
+    try:
+        run_turn(thread_id)
+    except Exception:  # Celery would log its message, which may quote content.
+        log.exception("The claim of thread %s failed.", thread_id)
+
+
+def _claim_fairly(woken: UUID) -> Lease | None:
+    """Wake-ups come in order, so without this one team's long queue would hold up all others."""
+    if (chosen := fairest(woken)) is None:
+        return None
+    lease = Lease.claim(str(chosen))
+    if chosen != woken:
+        announce.wake_worker(woken)
+    return lease
+
+
+def _clear_up(thread: Thread) -> None:
+    if Thread.objects.filter(pk=thread.pk, erased_at__isnull=False).exists():
+        thread.delete_files()  # Any that this claim wrote before it noticed.
+        remove_erased_workspaces()
+    if thread.team.max_running:
+        for pk in startable().get(thread.team_id, []):
+            announce.wake_worker(pk)
 
 
 @worker_ready.connect
 def start_sweeper(**_: Any) -> None:
     every(SWEEP_SECONDS)(Sweeper().sweep)
+    every(WATCH_SECONDS)(ErasureWatch().look)
     start_chores(claims.closing)
     threading.Thread(target=keep_reclaiming, args=(claims.closing,), daemon=True).start()
 

@@ -18,8 +18,9 @@ function showImages(form, files) {
   form.querySelector(".attached").replaceChildren(...buttons);
 }
 
-function refuse(text) {
-  const note = document.getElementById("refusal");
+function refuse(text, source) {
+  // A narrow page shows one pane at a time, and then not the composer.
+  const note = source?.closest(".pane")?.querySelector("#pane-refusal") ?? document.getElementById("refusal");
   if (!note) return;
   note.textContent = text;
   note.hidden = !text;
@@ -61,5 +62,5 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
     401: "You are signed out. Copy your text and reload.",
     422: detail.xhr.responseText,
   };
-  refuse(detail.successful ? "" : (reasons[detail.xhr.status] ?? "That was refused. Copy your text and reload."));
+  refuse(detail.successful ? "" : (reasons[detail.xhr.status] ?? "That was refused. Copy your text and reload."), detail.requestConfig.elt);
 });

@@ -10,7 +10,7 @@ listen(
 
 const composer = document.querySelector(".composer");
 if (composer) {
-  const { repository, branch } = composer.elements;
+  const { repository, branch, model, zdr } = composer.elements;
   const suggestBranches = () => {
     branch.placeholder = repository.selectedOptions[0].dataset.default;
     branch.setAttribute("list", `branches-${repository.value}`);
@@ -20,4 +20,23 @@ if (composer) {
     suggestBranches();
   });
   suggestBranches();
+
+  // Where the team or the repository imposes zero data retention, the box only shows that.
+  let wished = false;
+  const showZdr = () => {
+    const imposed = "zdr" in repository.selectedOptions[0].dataset;
+    zdr.disabled = imposed;
+    zdr.checked = imposed || wished;
+    zdr.parentElement.hidden = !imposed && !("free" in zdr.parentElement.dataset);
+    // With no approved model the choice stays, and the server says what to do.
+    const approved = model.querySelector("[data-zdr]");
+    for (const option of model.options) option.disabled = zdr.checked && approved && !("zdr" in option.dataset);
+    if (model.selectedOptions[0].disabled) approved.selected = true;
+  };
+  zdr.addEventListener("change", () => {
+    wished = zdr.checked;
+    showZdr();
+  });
+  repository.addEventListener("change", showZdr);
+  showZdr();
 }

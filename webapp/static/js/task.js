@@ -39,11 +39,13 @@ function warnOfSwitch() {
 listen(
   () => `${task.dataset.socket}?after=${task.dataset.after}`,
   (update) => {
+    if (update.erased) return location.reload();
     const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
     update.entries?.forEach(place);
     if (update.after) task.dataset.after = update.after;
     if (update.head) {
       byId("head").outerHTML = update.head.trim();
+      htmx.process(byId("head"));
       refreshPanes();
       warnOfSwitch();
     }

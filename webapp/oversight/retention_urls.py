@@ -1,0 +1,5 @@
+from django.urls import path
+
+from webapp.oversight.retention import retention
+
+urlpatterns = [path("settings/retention/", retention, name="retention")]

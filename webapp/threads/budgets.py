@@ -1,0 +1,80 @@
+"""Monthly budgets of a team and of each person. A step counts for whoever started its turn."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from django.db.models import Q, Sum
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.models import Membership, Team
+from webapp.providers.models import Model
+from webapp.threads.models import Step
+from webapp.threads.wording import dollars
+
+
+class Budgets(NamedTuple):
+    """In dollars. None is no limit."""
+
+    team: Decimal | None
+    person: Decimal | None
+
+    @property
+    def are_set(self) -> bool:
+        return self.team is not None or self.person is not None
+
+    def used_up(self, by_team: Decimal, by_person: Decimal) -> str:
+        """Says which one has run out, if any has."""
+        for whose, limit, spent in (
+            ("The team's", self.team, by_team),
+            ("The personal", self.person, by_person),
+        ):
+            if limit is not None and spent >= limit:
+                return (
+                    f"{whose} monthly budget of {dollars(limit)} is used up. It starts anew on "
+                    "the first of the month (UTC), or an admin can raise it."
+                )
+        return ""
+
+
+def budgets_for(team_id: int, user_id: int) -> Budgets:
+    own = Membership.objects.filter(team=team_id, user=user_id).values("monthly_budget")
+    row = Team.objects.annotate(own=own).values_list("monthly_budget", "person_budget", "own")
+    of_team, usual, personal = row.get(pk=team_id)
+    return Budgets(of_team, usual if personal is None else personal)
+
+
+def month_start() -> datetime:
+    return timezone.now().replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+
+
+def spent_this_month(team: Team) -> dict[int, Decimal]:
+    """By the id of each person."""
+    steps = Step.objects.filter(turn__thread__team=team, created_at__gte=month_start())
+    return dict(steps.values_list("turn__started_by").annotate(Sum("cost")))
+
+
+def why_no_turn(team: Team, user_id: int) -> str:
+    """Empty while the budgets allow one."""
+    budgets = budgets_for(team.pk, user_id)
+    if not budgets.are_set:
+        return ""
+    spent = spent_this_month(team)
+    return budgets.used_up(sum(spent.values(), Decimal()), spent.get(user_id, Decimal()))
+
+
+def require_funds(team: Team, user_id: int) -> None:
+    if reason := why_no_turn(team, user_id):
+        raise TreadleError(reason)
+
+
+def unpriced_models(team: Team) -> list[str]:
+    """Those that a budget cannot count. None if the team has no budget."""
+    if team.monthly_budget is None and team.person_budget is None:
+        if not team.memberships.filter(monthly_budget__isnull=False).exists():
+            return []
+    offered = Model.objects.filter(provider__team=team, retired=False)
+    unpriced = offered.filter(Q(input_price=None) | Q(output_price=None))
+    real = unpriced.exclude(provider__source="sample")
+    return sorted(set(real.values_list("name", flat=True)))

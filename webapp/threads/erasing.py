@@ -1,0 +1,104 @@
+"""Erasing a thread. One transaction destroys its key and content; what lies outside follows."""
+
+import logging
+
+from django.db import OperationalError, connection, transaction
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import has_role
+from webapp.accounts.audit import audit
+from webapp.accounts.models import Role, User
+from webapp.repos.models import require_repository
+from webapp.threads import announce, record, signals
+from webapp.threads.models import Cause, Checkpoint, Status, Thread
+
+log = logging.getLogger(__name__)
+
+# Rewriting a larger file would keep every other writer waiting for too long.
+MAX_VACUUM_BYTES = 64 * 1024**2
+
+
+def why_not_erase(user: User, thread: Thread) -> str:
+    """Empty if the user may."""
+    if has_role(user, thread.team, Role.ADMIN):
+        return ""
+    if thread.created_by_id != user.pk:
+        return "Only an admin, or the person who started a task, can erase it."
+    return "" if thread.team.may_erase_own else "In this team, only an admin can erase a task."
+
+
+def erase_thread(user: User, thread: Thread) -> None:
+    """Erasing it again changes nothing."""
+    require_repository(user, thread.repository, Role.VIEWER)
+    if reason := why_not_erase(user, thread):
+        raise TreadleError(reason)
+    with transaction.atomic():
+        erase(record.lock(thread), user, Cause.REQUEST)
+    sweep_erased()
+
+
+def erase(thread: Thread, user: User | None, cause: Cause) -> None:
+    """For a locked thread. The caller sweeps after the commit, or else a chore does."""
+    if thread.erased_at:
+        return
+    if thread.under_way:  # This ends the lease, so that its worker can write no more.
+        thread.message_pending = False
+        record.end_turn(thread, Status.CANCELLED)
+    thread.key  # noqa: B018 - Unwrapped now, since the signal's receivers may still read.
+    thread.erased_at, thread.erased_by, thread.erased_for = timezone.now(), user, cause
+    thread.save(update_fields=["erased_at", "erased_by", "erased_for"])
+    signals.erased.send(Thread, thread=thread)
+
+    del thread.key
+    thread.wrapped_key = thread.sealed_title = thread.sealed_rules = b""
+    thread.checkpoint = thread.workspace = None
+    thread.save(
+        update_fields=["wrapped_key", "sealed_title", "sealed_rules", "checkpoint", "workspace"]
+    )
+    for rows in (thread.inbox, thread.questions, thread.events, thread.items, thread.windows):
+        rows.all().delete()
+    Checkpoint.objects.filter(turn__thread=thread).delete()
+    thread.turns.update(sealed_answer=b"", sealed_error=b"")
+    audit(user, thread.team, "task.erased", thread.pk, cause=cause.value)
+    announce.thread_changed(thread, in_list=True)
+
+
+def sweep_erased() -> None:
+    """Finish every erasure, also one that a crash cut short. Workers see to the workspaces."""
+    done = []
+    for thread in Thread.objects.filter(erased_at__isnull=False, swept=False):
+        try:
+            thread.delete_files()
+        except OSError as error:
+            log.warning("Files of the erased thread %s remain: %s", thread.pk, error.strerror)
+        else:
+            done.append(thread.pk)
+    if done and not connection.in_atomic_block and _scrub_database():
+        for pk in done:
+            Thread.objects.filter(pk=pk).update(swept=True)
+
+
+def _scrub_database() -> bool:
+    """Rid SQLite's files of old copies of rows. False if others kept it too busy for now.
+
+    `secure_delete` zeroes what is deleted, but not the earlier pages in the write-ahead log, nor
+    always the place from which a row was moved.
+    """
+    if connection.vendor != "sqlite":
+        return True
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+            if cursor.fetchall()[0][0] <= MAX_VACUUM_BYTES:
+                cursor.execute("VACUUM")
+            # Writers wait while this waits for readers, so it gives up early.
+            patience = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
+            cursor.execute("PRAGMA busy_timeout = 2000")
+            try:
+                return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            finally:
+                cursor.execute(f"PRAGMA busy_timeout = {patience:d}")
+    except OperationalError as error:
+        log.warning("The database's files are not yet rid of erased threads: %s", error)
+        return False

@@ -1,0 +1,42 @@
+"""Removes the workspaces of erased threads. Only the host that has one can."""
+
+from django.conf import settings
+
+from agent_worker.sandbox.backend import Backend
+from agent_worker.sandbox.bubblewrap import BubblewrapBackend
+from webapp.threads.models import Thread
+from webapp.workers.backend import get_backend
+from webapp.workers.reclaim import thread_of
+
+WATCH_SECONDS = 2
+
+
+class ErasureWatch:
+    """Every worker process runs one. Its first look finds what was erased while it was away."""
+
+    def __init__(self) -> None:
+        self._dealt_with = 0
+
+    def look(self) -> None:
+        erased = Thread.objects.filter(erased_at__isnull=False).count()
+        if erased != self._dealt_with and remove_erased_workspaces():
+            self._dealt_with = erased
+
+
+def remove_erased_workspaces() -> bool:
+    """Says whether all are gone. Raises SandboxError if the container engine does not answer."""
+    config = settings.CONFIG
+    # The home can hold workspaces from before this host changed to containers.
+    in_home = _remove_from(BubblewrapBackend(config.home / "workspaces", [], config.limits()))
+    backend = get_backend()
+    return (isinstance(backend, BubblewrapBackend) or _remove_from(backend)) and in_home
+
+
+def _remove_from(backend: Backend) -> bool:
+    gone = True
+    for name in backend.names():
+        if (thread := thread_of(name)) and thread.erased_at:
+            thread.delete_files()  # In case its worker wrote one, and then died.
+            backend.remove(name)
+            gone &= name not in backend.names()
+    return gone
