@@ -20,6 +20,7 @@ from webapp.cli.terminal import tell
 from webapp.database import release_connection
 from webapp.threads.actions import stop_turn
 from webapp.threads.models import Thread, visible_threads
+from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
 from webapp.workers.tasks import claims, workers_here
 
@@ -89,7 +90,7 @@ def _start_of_turn(thread: Thread) -> int:
 class Progress:
     def __init__(self, cursor: int) -> None:
         self._cursor = cursor
-        self._held = ""
+        self._held = self._waits = ""
         self._busy_until: datetime | None = None
 
     def show(self, thread: Thread) -> None:
@@ -102,6 +103,9 @@ class Progress:
                 tell(self._held)
             self._held = event.text if isinstance(event, events.AgentMessage) else ""
             _print(event)
+        if (waits := why_waiting(thread)) and waits != self._waits:
+            tell(waits, "yellow")
+        self._waits = waits
         busy = thread.model.provider.busy_until
         if (
             busy
@@ -137,7 +141,8 @@ def _print(event: events.Event) -> None:
 def _print_result(event: events.CallFinished) -> None:
     if event.outcome != "ok":
         ending = f"exit {event.exit_code}" if event.exit_code else event.outcome
-        lines = event.output.strip().split("\n")[-30 if event.tool == "script" else -1 :]
+        shown = 30 if event.tool in ("script", "check") else 1
+        lines = event.output.strip().split("\n")[-shown:]
         tell(f"  {ending}: " + "\n".join(line[:200] for line in lines), "red")
     elif event.tool == "apply_patch":
         tell(f"Edited {event.title}", "green")

@@ -15,6 +15,7 @@ app = typer.Typer(
 
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="A task's id, or how it begins.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, even on a terminal.")]
 PatchFile = Annotated[
     Path | None,
     typer.Option("--patch", metavar="FILE", help="Write the task's whole diff, for `git apply`."),
@@ -54,6 +55,9 @@ def run(
         typer.Option(help="When it asks. A new task: never."),
     ] = None,
     cwd: Annotated[str | None, typer.Option(help="Its folder in the repository.")] = None,
+    zdr: Annotated[
+        bool, typer.Option("--zdr", help="Zero data retention. It cannot be turned off.")
+    ] = False,
     patch: PatchFile = None,
     as_json: AsJson = False,
 ) -> None:
@@ -68,9 +72,9 @@ def run(
         given = {"mode": mode, "policy": approvals, "folder": cwd}
         rules = {name: value for name, value in given.items() if value is not None}
         if repo is not None:
-            task = tasks.start(owner, repo, branch, prompt, rules)
+            task = tasks.start(owner, repo, branch, prompt, rules, zdr=zdr)
         else:
-            task = tasks.follow_up(owner, thread or "", prompt, rules)
+            task = tasks.follow_up(owner, thread or "", prompt, rules, zdr=zdr)
         tasks.see_through(owner, task, patch, as_json, started_here=True)
 
 
@@ -124,13 +128,13 @@ def _decide(
 
 
 @app.command("list")
-def list_tasks(as_json: AsJson = False) -> None:
+def list_tasks(as_json: AsJson = False, archived: Annotated[bool, typer.Option("--archived", help="The archived ones.")] = False) -> None:
     """List the tasks, the most recently active first."""
     with refusals():
         owner = open_home()
         from webapp.cli import tasks
 
-        tasks.print_list(owner, as_json)
+        tasks.print_list(owner, as_json, archived=archived)
 
 
 @app.command()
@@ -141,6 +145,36 @@ def cancel(task_id: TaskId) -> None:
         from webapp.cli import tasks
 
         tasks.cancel(owner, task_id)
+
+
+@app.command()
+def archive(task_id: TaskId, yes: Yes = False) -> None:
+    """Close a task, and take it off the list. Some retention policies then erase it."""
+    with refusals():
+        owner = open_home()
+        from webapp.cli import retention, tasks
+
+        retention.archive(owner, tasks.find(owner, task_id), ask=not yes)
+
+
+@app.command()
+def unarchive(task_id: TaskId) -> None:
+    """Put an archived task back on the list."""
+    with refusals():
+        owner = open_home()
+        from webapp.cli import retention, tasks
+
+        retention.unarchive(owner, tasks.find(owner, task_id))
+
+
+@app.command()
+def erase(task_id: TaskId, yes: Yes = False) -> None:
+    """Erase a task's messages, files, workspaces and key for good, and print its receipt."""
+    with refusals():
+        owner = open_home()
+        from webapp.cli import retention, tasks
+
+        retention.erase(owner, tasks.find(owner, task_id), ask=not yes)
 
 
 @app.command()

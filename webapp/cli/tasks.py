@@ -25,9 +25,15 @@ from webapp.providers.models import Model, Provider, offered_models
 from webapp.repos.actions import attach_repository
 from webapp.threads import actions
 from webapp.threads.models import CLAIMED, Status, Thread, visible_threads
+from webapp.accounts.audit import audit
+from webapp.cli.retention import catch_up
+from webapp.threads.reading import note_opening
+from webapp.threads.retention import idle_days
+from webapp.threads.zdr import already_left, turn_on_zdr
 from webapp.workers.tasks import claims
 
 CANCEL_SECONDS = 5
+ERASED = "The task has been erased."
 NO_MODEL = (
     "No model is set up. Set TREADLE_MODEL, and OPENAI_API_KEY or OPENAI_BASE_URL; "
     "or connect a provider on the page that `treadle up` serves."
@@ -36,6 +42,7 @@ NO_MODEL = (
 
 def find(owner: User, text: str) -> Thread:
     """By its id, the start of its id, or the address of its page."""
+    catch_up(owner)
     wanted = text.strip().lower().rstrip("/").rpartition("/")[2]
     matches = []
     if re.fullmatch(r"[0-9a-f][0-9a-f-]{3,35}", wanted):
@@ -46,33 +53,50 @@ def find(owner: User, text: str) -> Thread:
     return matches[0]
 
 
-def start(owner: User, address: str, branch: str, prompt: str, rules: dict[str, str]) -> Thread:
+def start(owner: User, address: str, branch: str, prompt: str, rules: dict[str, str], *, zdr: bool) -> Thread:
+    catch_up(owner)
     team = current_team(owner)
-    model = _model_from_environment(owner) or offered_models(team).first()
+    named = _model_from_environment(owner)
+    model = named or offered_models(team).first()
     if model is None:
         raise TreadleError(NO_MODEL)
     repository = attach_repository(owner, team, address)
     if repository.kind == "local":
         tell(f"The task sees what is committed in {repository.url}.", "dim")
-    return actions.start_thread(
-        owner, repository, model, prompt, branch, Rules.model_validate(rules)
+    if not named and (zdr or team.zdr or repository.zdr):
+        model = offered_models(team).filter(provider__zdr_approved=True).first() or model
+    thread = actions.start_thread(
+        owner, repository, model, prompt, branch, Rules.model_validate(rules), zdr=zdr
     )
+    if thread.zdr:
+        days = idle_days(team, zdr=True)
+        tell(f"Zero data retention: the task is erased once closed, or idle for {days} days.", "dim")
+    return thread
+
+
+def follow_up(owner: User, task_id: str, prompt: str, rules: dict[str, str], *, zdr: bool) -> Thread:
+    thread = find(owner, task_id)
+    _send(owner, thread, prompt, rules, zdr=zdr)
+    return thread
 
 
 @transaction.atomic
-def follow_up(owner: User, task_id: str, prompt: str, rules: dict[str, str]) -> Thread:
-    thread = find(owner, task_id)
+def _send(owner: User, thread: Thread, prompt: str, rules: dict[str, str], *, zdr: bool) -> None:
     # A task whose model came from the environment follows the environment.
     sources = (Provider.Source.ENVIRONMENT, Provider.Source.COMMAND)
     follows = thread.model.provider.source in sources and not thread.under_way
     model = import_from_environment(thread.team, Provider.Source.COMMAND) if follows else None
     actions.change_rules(owner, thread, **rules)
+    if zdr and not thread.zdr:
+        turn_on_zdr(owner, thread)
+        news = f"Zero data retention is on. {already_left(thread)}"
+        transaction.on_commit(lambda: tell(news, "yellow"))
     actions.send_message(owner, thread, prompt, model)
-    return thread
 
 
 def decide(owner: User, task_id: str, decision: Decision, message: str = "") -> Thread:
     thread = find(owner, task_id)
+    thread.refuse_if_erased()
     question = thread.questions.filter(answered=False).first()
     if question is None:
         raise TreadleError(f"The task is not waiting for an approval: it is {thread.status}.")
@@ -92,19 +116,23 @@ def see_through(
     owner: User, thread: Thread, patch: Path | None, as_json: bool, *, started_here: bool
 ) -> None:
     tell(f"Task {thread.pk}", "dim")
+    note_opening(owner, thread)
     with ExitStack() as workers:
         thread = follow(owner, thread, workers, started_here=started_here)
-        _report(thread, patch, as_json)
+        _report(owner, thread, patch, as_json)
         if claims.count and Thread.objects.filter(status__in=CLAIMED).exists():
             tell("Letting the other tasks that run in this process finish their step.", "dim")
-    raise typer.Exit(0 if thread.status == Status.COMPLETED else 1)
+    raise typer.Exit(0 if thread.status == Status.COMPLETED and not thread.erased_at else 1)
 
 
-def _report(thread: Thread, patch: Path | None, as_json: bool) -> None:
+def _report(owner: User, thread: Thread, patch: Path | None, as_json: bool) -> None:
     result, short = summary(thread), str(thread.pk)[:8]
-    if patch:
+    if thread.erased_at:
+        tell(ERASED, "red")
+    elif patch:
         try:
             patch.write_bytes(thread.patch())
+            audit(owner, thread.team, "task.patch_downloaded", thread.pk)
         except OSError as error:
             raise TreadleError(
                 f"{patch}: {error.strerror}. Get the patch with: treadle wait {short} --patch FILE"
@@ -122,33 +150,41 @@ def _report(thread: Thread, patch: Path | None, as_json: bool) -> None:
 def summary(thread: Thread) -> dict[str, Any]:
     turn = thread.turn
     assert turn is not None
+    if thread.erased_at:
+        answer, error = "", ERASED
+    else:
+        answer, error = thread.key.text(turn.sealed_answer), thread.key.text(turn.sealed_error)
     return {
         "thread": str(thread.pk),
         "status": thread.status,
-        "answer": thread.key.text(turn.sealed_answer) or None,
-        "error": thread.key.text(turn.sealed_error) or None,
+        "answer": answer or None,
+        "error": error or None,
         "usage": {name: getattr(thread, name) for name in NO_USAGE},
     }
 
 
-def print_list(owner: User, as_json: bool) -> None:
-    threads = visible_threads(owner).order_by("-active_at")
+def print_list(owner: User, as_json: bool, *, archived: bool) -> None:
+    catch_up(owner)
+    threads = visible_threads(owner).filter(archived_at__isnull=not archived).order_by("-active_at")
     if as_json:
         print(json.dumps([summary(thread) for thread in threads]))
     elif threads:
         table = Table("ID", "STATUS", "REPOSITORY", "TASK", box=None, pad_edge=False)
         table.columns[0].no_wrap = table.columns[1].no_wrap = True
         for each in threads:
-            table.add_row(
-                *map(inert, (str(each.pk)[:8], each.status, each.repository.name, each.title))
-            )
+            status = "erased" if each.erased_at else each.status
+            title = "[ZDR] " * each.zdr + each.title
+            table.add_row(*map(inert, (str(each.pk)[:8], status, each.repository.name, title)))
         console(stderr=False).print(table)
+    elif archived:
+        tell("No task is archived.")
     else:
         tell('No tasks yet. Start one with: treadle run --repo . "What to do"')
 
 
 def cancel(owner: User, task_id: str) -> None:
     thread = find(owner, task_id)
+    thread.refuse_if_erased()
     if not thread.under_way:
         return tell(f"The task is not running: it is {thread.status}.")
     actions.stop_turn(owner, thread)

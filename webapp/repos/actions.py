@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -9,15 +10,17 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
+from django.db import transaction
 
 from agent_worker.errors import TreadleError
 from agent_worker.workspace.preflight import preflight
 from agent_worker.workspace.remote import AccessDenied, Listing
 from webapp.accounts.access import require
+from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, User
 from webapp.database import release_connection
 from webapp.repos.address import kind_of, parse_address
-from webapp.repos.models import Repository
+from webapp.repos.models import Repository, require_repository
 
 MAX_SUGGESTED_BRANCHES = 500
 
@@ -47,7 +50,11 @@ def attach_repository(user: User, team: Team, text: str, token: str = "") -> Rep
             raise
     # By address, since someone else may have attached it while the remote was being asked.
     fields = {f.attname: getattr(repository, f.attname) for f in Repository._meta.fields[1:]}
-    return team.repositories.update_or_create(url=repository.url, defaults=fields)[0]
+    for name in ("zdr", "limited"):  # Or someone may have set these.
+        del fields[name]
+    repository = team.repositories.update_or_create(url=repository.url, defaults=fields)[0]
+    audit(user, team, "repository.attached", repository.name, with_token=bool(token))
+    return repository
 
 
 def attach_sample(user: User, team: Team) -> Repository:
@@ -60,7 +67,7 @@ def attach_sample(user: User, team: Team) -> Repository:
 
 def check_repository(user: User, repository: Repository) -> Listing:
     """Ask the remote for its branches. Raises GitError, which names what is wrong."""
-    require(user, repository.team, Role.MEMBER)
+    require_repository(user, repository, Role.MEMBER)
     listing = _ask_remote(repository)
     remember_branches(repository, listing)
     return listing
@@ -88,6 +95,7 @@ def configure_repository(
 ) -> None:
     """An empty token, and no list of toolchains, leave those as they are."""
     require(user, repository.team, Role.ADMIN)
+    before = {name: getattr(repository, name) for name in ("instructions", "toolchains", "token")}
     repository.instructions = instructions.replace("\r\n", "\n")
     if toolchains is not None:
         if not user.is_superuser:
@@ -96,7 +104,27 @@ def configure_repository(
     if token:
         repository.token = _clean_token(token)
         _look_over(repository)
-    repository.save()
+    repository.save(update_fields=[*before, "ready", "default_branch", "branches", "preflight"])
+    if changed := [name for name, value in before.items() if getattr(repository, name) != value]:
+        audit(user, repository.team, "repository.changed", repository.name, changed=changed)
+
+
+@transaction.atomic
+def limit_repository(
+    user: User, repository: Repository, *, limited: bool, members: Iterable[User]
+) -> None:
+    """The list is kept while the limit is off."""
+    require(user, repository.team, Role.ADMIN)
+    people = set(members)
+    if repository.team.memberships.filter(user__in=people).count() != len(people):
+        raise TreadleError("A repository can be limited only to people of its team.")
+    if limited != repository.limited or people != set(repository.members.all()):
+        repository.limited = limited
+        repository.save(update_fields=["limited"])
+        repository.members.set(people)
+        emails = sorted(person.email for person in people)
+        action = "repository.access_changed"
+        audit(user, repository.team, action, repository.name, limited=limited, members=emails)
 
 
 def detach_repository(user: User, repository: Repository) -> None:
@@ -104,8 +132,10 @@ def detach_repository(user: User, repository: Repository) -> None:
     require(user, repository.team, Role.ADMIN)
     repository.token = repository.ssh_private_key = repository.ssh_public_key = ""
     repository.detached, repository.ready, repository.trusted = True, False, False
+    repository.connection, repository.forge_id, repository.has_hook = None, "", False
     repository.save()
     repository.mcp_servers.all().delete()
+    audit(user, repository.team, "repository.detached", repository.name)
 
 
 def save_mcp_server(user: User, repository: Repository, name: str, **fields: object) -> None:
@@ -114,11 +144,14 @@ def save_mcp_server(user: User, repository: Repository, name: str, **fields: obj
     repository.mcp_servers.update_or_create(
         name=name, defaults=fields | {"trusted": user.is_superuser}
     )
+    audit(user, repository.team, "mcp_server.saved", repository.name, server=name)
 
 
 def remove_mcp_server(user: User, repository: Repository, pk: int) -> None:
     require(user, repository.team, Role.ADMIN)
-    repository.mcp_servers.filter(pk=pk).delete()
+    if server := repository.mcp_servers.filter(pk=pk).first():
+        server.delete()
+        audit(user, repository.team, "mcp_server.removed", repository.name, server=server.name)
 
 
 def _ask_remote(repository: Repository) -> Listing:

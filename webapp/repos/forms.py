@@ -4,7 +4,7 @@ from django import forms
 from django.http import QueryDict
 
 from agent_worker.sandbox.toolchains import find_toolchains
-from webapp.accounts.models import User
+from webapp.accounts.models import Role, User
 from webapp.forms import PairsField
 from webapp.repos.models import Repository
 
@@ -58,8 +58,31 @@ class RepositoryForm(forms.Form):
         initial = {"instructions": repository.instructions, "toolchains": repository.toolchains}
         super().__init__(data, initial=initial)
         self.fields |= _toolchains_field(user)
-        if repository.kind != "https":
+        if repository.kind != "https" or repository.connection_id:
             del self.fields["token"]
+
+
+class PeopleField(forms.ModelMultipleChoiceField[User]):
+    widget = forms.CheckboxSelectMultiple
+
+    def label_from_instance(self, obj: User) -> str:
+        return f"{obj.name} ({obj.email})" if obj.name else obj.email
+
+
+class LimitForm(forms.Form):
+    limited = forms.BooleanField(
+        label="Limit it to some members",
+        required=False,
+        help_text="Others see neither the repository nor its tasks. Admins always do.",
+    )
+
+    def __init__(self, data: QueryDict | None, repository: Repository) -> None:
+        initial = {"limited": repository.limited, "members": repository.members.all()}
+        super().__init__(data, initial=initial)
+        below_admin = repository.team.memberships.filter(role__lt=Role.ADMIN)
+        people = User.objects.filter(memberships__in=below_admin, is_bot=False).order_by("email")
+        hint = "" if people else "Everyone in the team is an admin."
+        self.fields["members"] = PeopleField(people, required=False, help_text=hint)
 
 
 class McpServerForm(forms.Form):

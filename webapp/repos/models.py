@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from django.conf import settings
+from django.core.exceptions import PermissionDenied
 from django.db import models
 
 from agent_worker.mcp.config import ServerConfig
@@ -8,7 +9,8 @@ from agent_worker.sandbox.egress import guard_proxy
 from agent_worker.scripted import sample
 from agent_worker.workspace.remote import Remote
 from agent_worker.workspace.submodules import Routes
-from webapp.accounts.models import Team
+from webapp.accounts.access import require
+from webapp.accounts.models import Role, Team, User, teams_of
 from webapp.forges.models import Connection
 from webapp.forges.protocol import Forge, ForgeError
 from webapp.repos.address import Kind, kind_of
@@ -47,6 +49,10 @@ class Repository(models.Model):
     """Treadle has registered a webhook for it."""
     connected_at = models.DateTimeField(null=True)
     """Nothing that happened on the forge before then starts a task."""
+    zdr = models.BooleanField(default=False)
+    limited = models.BooleanField(default=False)
+    """Only `members`, and the team's admins, see it and its tasks."""
+    members = models.ManyToManyField(User, related_name="+")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "url"], name="one_repository_url")]
@@ -82,8 +88,15 @@ class Repository(models.Model):
 
     def submodule_routes(self) -> Routes:
         attached = Repository.objects.filter(team=self.team_id, ready=True)
-        remotes = {each._stored_remote(): each.remote for each in attached if each.kind != "local"}
+        lenders = [each for each in attached if each.kind != "local" and each._open_to(self)]
+        remotes = {each._stored_remote(): each.remote for each in lenders}
         return SigningRoutes(settings.CONFIG.home, list(remotes), remotes)
+
+    def _open_to(self, other: "Repository") -> bool:
+        """Whether all who may use the other one may use this one."""
+        if not self.limited:
+            return True
+        return other.limited and not other.members.exclude(pk__in=self.members.all()).exists()
 
 
 class McpServer(models.Model):
@@ -126,3 +139,24 @@ class StoredBase(models.Model):
 def attached_repositories(team: Team) -> models.QuerySet[Repository]:
     sample_last = models.Case(models.When(url="", then=1), default=0)
     return team.repositories.filter(detached=False).order_by(sample_last, "name")
+
+
+def visible_repositories(user: User) -> models.QuerySet[Repository]:
+    """In all the user's teams, detached ones too."""
+    found = Repository.objects.filter(team__in=teams_of(user))
+    if user.is_bot:  # The forge has already said who may ask.
+        return found
+    listed = Repository.members.through.objects.filter(user=user).values("repository")
+    as_admin = models.Q(team__in=teams_of(user, Role.ADMIN))
+    return found.filter(models.Q(limited=False) | models.Q(pk__in=listed) | as_admin)
+
+
+def usable_repositories(user: User, team: Team) -> models.QuerySet[Repository]:
+    """The team's attached repositories, but for those that are limited to other people."""
+    return attached_repositories(team) & visible_repositories(user)
+
+
+def require_repository(user: User, repository: Repository, role: Role) -> None:
+    require(user, repository.team, role)
+    if not visible_repositories(user).filter(pk=repository.pk).exists():
+        raise PermissionDenied("This repository is limited to some members. Ask an admin.")

@@ -10,7 +10,7 @@ from webapp.accounts.models import Role, User
 from webapp.forms import errors_on
 from webapp.pages import go_back
 from webapp.repos import actions
-from webapp.repos.forms import AttachForm, McpServerForm, RepositoryForm
+from webapp.repos.forms import AttachForm, LimitForm, McpServerForm, RepositoryForm
 from webapp.repos.models import Repository, attached_repositories
 
 
@@ -48,7 +48,20 @@ def edit(request: SignedInRequest, pk: int) -> HttpResponse:
             actions.configure_repository(request.user, repository, **form.cleaned_data)
             messages.success(request, f"Saved {repository.name}.")
             return redirect("settings")
-    return render(request, "repos/edit.html", {"form": form, "repository": repository})
+    context = {"form": form, "limit_form": LimitForm(None, repository), "repository": repository}
+    return render(request, "repos/edit.html", context)
+
+
+@require_POST
+def limit(request: SignedInRequest, pk: int) -> HttpResponse:
+    repository = _repository(request.user, pk)
+    form = LimitForm(request.POST, repository)
+    if form.is_valid():
+        actions.limit_repository(request.user, repository, **form.cleaned_data)
+        messages.success(request, f"Saved who may use {repository.name}.")
+    else:
+        messages.error(request, "Not saved: one of those people is no longer on the list.")
+    return redirect("repository", pk)
 
 
 @require_POST

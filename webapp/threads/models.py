@@ -14,9 +14,9 @@ from django.utils import timezone
 from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from webapp import sealing
-from webapp.accounts.models import Team, User, teams_of
+from webapp.accounts.models import Team, User
 from webapp.providers.models import Model
-from webapp.repos.models import Repository
+from webapp.repos.models import Repository, visible_repositories
 
 
 class Status(models.TextChoices):
@@ -124,6 +124,10 @@ class Thread(models.Model):
             models.Index(fields=["team", "-active_at"], name="thread_list"),
             models.Index(fields=["team", "-created_at", "-id"], name="thread_review"),
             models.Index(fields=["team", "claimed_at"], name="thread_claims"),
+            *(
+                models.Index(fields=["team", by, "-created_at", "-id"], name=f"thread_by_{by}")
+                for by in ("created_by", "repository", "model", "status")
+            ),
         ]
 
     def get_absolute_url(self) -> str:
@@ -200,7 +204,7 @@ class Thread(models.Model):
 
 
 def visible_threads(user: User) -> models.QuerySet[Thread]:
-    return Thread.objects.filter(team__in=teams_of(user)).select_related(
+    return Thread.objects.filter(repository__in=visible_repositories(user)).select_related(
         "repository", "model__provider", "checkpoint", "created_by", "erased_by", "turn", "team"
     )
 
