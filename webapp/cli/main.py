@@ -128,7 +128,10 @@ def _decide(
 
 
 @app.command("list")
-def list_tasks(as_json: AsJson = False, archived: Annotated[bool, typer.Option("--archived", help="The archived ones.")] = False) -> None:
+def list_tasks(
+    as_json: AsJson = False,
+    archived: Annotated[bool, typer.Option("--archived", help="The archived ones.")] = False,
+) -> None:
     """List the tasks, the most recently active first."""
     with refusals():
         owner = open_home()

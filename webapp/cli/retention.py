@@ -28,7 +28,10 @@ def catch_up(owner: User) -> None:
     for thread in own.filter(warned_at__gt=F("active_at")):
         if due := retention.erasure_due(thread):
             when, short = f"{due:%Y-%m-%d %H:%M} UTC", str(thread.pk)[:8]
-            tell(f"Task {short} is idle, and will be erased on {when}. A follow-up keeps it.", "yellow")
+            tell(
+                f"Task {short} is idle, and will be erased on {when}. A follow-up keeps it.",
+                "yellow",
+            )
 
 
 def erase(owner: User, thread: Thread, *, ask: bool) -> None:

@@ -16,17 +16,17 @@ from agent_worker.errors import TreadleError
 from agent_worker.events import Decision
 from agent_worker.rules import Rules
 from webapp.accounts.access import current_team
+from webapp.accounts.audit import audit
 from webapp.accounts.models import User
 from webapp.cli.follow import follow
 from webapp.cli.home import NO_USAGE, setting_up
+from webapp.cli.retention import catch_up
 from webapp.cli.terminal import console, inert, put, tell
 from webapp.providers.actions import import_from_environment
 from webapp.providers.models import Model, Provider, offered_models
 from webapp.repos.actions import attach_repository
 from webapp.threads import actions
 from webapp.threads.models import CLAIMED, Status, Thread, visible_threads
-from webapp.accounts.audit import audit
-from webapp.cli.retention import catch_up
 from webapp.threads.reading import note_opening
 from webapp.threads.retention import idle_days
 from webapp.threads.zdr import already_left, turn_on_zdr
@@ -53,7 +53,9 @@ def find(owner: User, text: str) -> Thread:
     return matches[0]
 
 
-def start(owner: User, address: str, branch: str, prompt: str, rules: dict[str, str], *, zdr: bool) -> Thread:
+def start(
+    owner: User, address: str, branch: str, prompt: str, rules: dict[str, str], *, zdr: bool
+) -> Thread:
     catch_up(owner)
     team = current_team(owner)
     named = _model_from_environment(owner)
@@ -70,11 +72,15 @@ def start(owner: User, address: str, branch: str, prompt: str, rules: dict[str, 
     )
     if thread.zdr:
         days = idle_days(team, zdr=True)
-        tell(f"Zero data retention: the task is erased once closed, or idle for {days} days.", "dim")
+        tell(
+            f"Zero data retention: the task is erased once closed, or idle for {days} days.", "dim"
+        )
     return thread
 
 
-def follow_up(owner: User, task_id: str, prompt: str, rules: dict[str, str], *, zdr: bool) -> Thread:
+def follow_up(
+    owner: User, task_id: str, prompt: str, rules: dict[str, str], *, zdr: bool
+) -> Thread:
     thread = find(owner, task_id)
     _send(owner, thread, prompt, rules, zdr=zdr)
     return thread

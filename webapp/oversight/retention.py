@@ -37,7 +37,7 @@ class RetentionForm(forms.Form):
     zdr = forms.BooleanField(
         label="Turn it on for all the team's tasks",
         required=False,
-        help_text="Also for those that exist. A task that has it keeps it, even if you untick this.",
+        help_text="Also for those that exist. A task keeps it even if you untick this later.",
     )
     zdr_by_thread = forms.BooleanField(
         label="People may turn it on for a single task",

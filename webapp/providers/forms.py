@@ -63,7 +63,10 @@ class ProviderForm(forms.Form):
             models, offer = config.model, "use OPENAI_API_KEY"
         else:
             known, models, offer = Provider(base_url=cleaning.OPENAI, dialect="openai"), "", ""
-        initial = {name: getattr(known, name) for name in ("dialect", "base_url", "entra_id", "zdr_approved")}
+        initial = {
+            name: getattr(known, name)
+            for name in ("dialect", "base_url", "entra_id", "zdr_approved")
+        }
         initial["query"] = "\n".join(f"{name}={value}" for name, value in known.query.items())
         initial["headers"] = "\n".join(f"{name}: {KEPT}" for name in known.headers)
         super().__init__(data, initial=initial | {"models": models})

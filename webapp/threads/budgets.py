@@ -70,10 +70,10 @@ def require_funds(team: Team, user_id: int) -> None:
 
 
 def unpriced_models(team: Team) -> list[str]:
-    """Those that a budget cannot count. None if the team has no budget."""
-    if team.monthly_budget is None and team.person_budget is None:
-        if not team.memberships.filter(monthly_budget__isnull=False).exists():
-            return []
+    """Those that a budget cannot count. There are none if the team has no budget."""
+    general = Budgets(team.monthly_budget, team.person_budget)
+    if not (general.are_set or team.memberships.filter(monthly_budget__isnull=False).exists()):
+        return []
     offered = Model.objects.filter(provider__team=team, retired=False)
     unpriced = offered.filter(Q(input_price=None) | Q(output_price=None))
     real = unpriced.exclude(provider__source="sample")

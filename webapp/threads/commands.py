@@ -17,11 +17,11 @@ from webapp.accounts.access import SignedInRequest, current_team, require
 from webapp.accounts.models import Role
 from webapp.threads import actions, retention
 from webapp.threads.erasing import erase_thread
-from webapp.threads.zdr import turn_on_zdr
 from webapp.threads.forking import fork_thread
 from webapp.threads.forms import DecisionForm, MessageForm, RulesForm, TaskForm
 from webapp.threads.models import Thread
 from webapp.threads.views import visible_thread
+from webapp.threads.zdr import turn_on_zdr
 
 
 def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:

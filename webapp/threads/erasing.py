@@ -45,17 +45,14 @@ def erase(thread: Thread, user: User | None, cause: Cause) -> None:
     if thread.under_way:  # This ends the lease, so that its worker can write no more.
         thread.message_pending = False
         record.end_turn(thread, Status.CANCELLED)
-    thread.key  # noqa: B018 - Unwrapped now, since the signal's receivers may still read.
-    thread.erased_at, thread.erased_by, thread.erased_for = timezone.now(), user, cause
-    thread.save(update_fields=["erased_at", "erased_by", "erased_for"])
     signals.erased.send(Thread, thread=thread)
 
-    del thread.key
+    thread.erased_at, thread.erased_by, thread.erased_for = timezone.now(), user, cause
+    vars(thread).pop("key", None)
     thread.wrapped_key = thread.sealed_title = thread.sealed_rules = b""
     thread.checkpoint = thread.workspace = None
-    thread.save(
-        update_fields=["wrapped_key", "sealed_title", "sealed_rules", "checkpoint", "workspace"]
-    )
+    emptied = ["wrapped_key", "sealed_title", "sealed_rules", "checkpoint", "workspace"]
+    thread.save(update_fields=["erased_at", "erased_by", "erased_for", *emptied])
     for rows in (thread.inbox, thread.questions, thread.events, thread.items, thread.windows):
         rows.all().delete()
     Checkpoint.objects.filter(turn__thread=thread).delete()

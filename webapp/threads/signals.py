@@ -4,6 +4,6 @@ from django.dispatch import Signal
 
 status_changed = Signal()
 erased = Signal()
-"""Its receivers delete what content they hold."""
+"""Its receivers delete what content they hold. The thread can still be read."""
 zdr_turned_on = Signal()
 """Its receivers delete what they hold outside the thread's key, such as search entries."""

@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
@@ -11,22 +12,21 @@ from django.views.decorators.http import require_POST, require_safe
 
 from agent_worker.images import media_type
 from webapp.accounts.access import SignedInRequest, current_team, has_role
+from webapp.accounts.audit import audit
 from webapp.accounts.models import Role
 from webapp.environments.views import saved_form, show_form
 from webapp.forms import errors_on
-from webapp.threads import actions, retention, transcript
-from webapp.accounts.audit import audit
-from webapp.threads.budgets import why_no_turn
-from webapp.threads.erasing import why_not_erase
-from webapp.threads.reading import note_opening, note_reading
-from webapp.threads.zdr import set_repository_zdr, why_not_turn_on
 from webapp.repos.models import attached_repositories
-from django.contrib import messages
+from webapp.threads import actions, retention, transcript
+from webapp.threads.budgets import why_no_turn
 from webapp.threads.changes import shown_files
 from webapp.threads.chart import chart
+from webapp.threads.erasing import why_not_erase
 from webapp.threads.forms import MessageForm, RulesForm, TaskForm
 from webapp.threads.models import Thread, visible_threads
+from webapp.threads.reading import note_opening, note_reading
 from webapp.threads.record import masker_for
+from webapp.threads.zdr import set_repository_zdr, why_not_turn_on
 
 
 def visible_thread(request: SignedInRequest, pk: UUID, *, erased_too: bool = False) -> Thread:

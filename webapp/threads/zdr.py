@@ -95,7 +95,9 @@ def already_left(thread: Thread) -> str:
         count = steps.filter(model__provider=provider).count()
         standing = "approved" if provider.zdr_approved else "not approved"
         sent = [f"{count:,} request{'s' * (count != 1)}"] * bool(count)
-        sent += ["any request now under way"] * (thread.active and provider == thread.model.provider)
+        sent += ["any request now under way"] * (
+            thread.active and provider == thread.model.provider
+        )
         places.append(f"{' and '.join(sent)} to {provider.name} ({standing} for ZDR)")
     if places and thread.rules.web_search:
         places.append("any web searches")

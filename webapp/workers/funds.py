@@ -33,7 +33,9 @@ class Funds:
             self._start_over(month)
         self._count_new_steps()
         if reason := budgets.used_up(self._by_team, self._by_person):
-            raise LimitReached(f"{reason} This turn's work is kept, and a new one goes on from here.")
+            raise LimitReached(
+                f"{reason} This turn's work is kept, and a new one goes on from here."
+            )
 
     def _start_over(self, month: datetime) -> None:
         self._month, self._counted_at, self._last_step = month, time.monotonic(), 0

@@ -18,11 +18,11 @@ from webapp.chores import every
 from webapp.threads import announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest, startable
-from webapp.workers.retention import ErasureWatch, remove_erased_workspaces, WATCH_SECONDS
 from webapp.workers.chores import start_chores
 from webapp.workers.claim import run_claim
 from webapp.workers.lease import Lease
 from webapp.workers.reclaim import keep_reclaiming
+from webapp.workers.retention import WATCH_SECONDS, ErasureWatch, remove_erased_workspaces
 from webapp.workers.sweeper import SWEEP_SECONDS, Sweeper, release_abandoned
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,5 @@
 import django.db.models.deletion
+from django.conf import settings
 from django.db import migrations, models
 
 import webapp.sealing
@@ -10,6 +11,7 @@ class Migration(migrations.Migration):
     dependencies = [
         ("accounts", "0001_initial"),
         ("forges", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
@@ -39,6 +41,8 @@ class Migration(migrations.Migration):
                 ("forge_id", models.CharField(blank=True, max_length=50)),
                 ("has_hook", models.BooleanField(default=False)),
                 ("connected_at", models.DateTimeField(null=True)),
+                ("zdr", models.BooleanField(default=False)),
+                ("limited", models.BooleanField(default=False)),
                 (
                     "connection",
                     models.ForeignKey(
@@ -48,6 +52,7 @@ class Migration(migrations.Migration):
                         to="forges.connection",
                     ),
                 ),
+                ("members", models.ManyToManyField(related_name="+", to=settings.AUTH_USER_MODEL)),
                 (
                     "team",
                     models.ForeignKey(

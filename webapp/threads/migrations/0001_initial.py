@@ -422,6 +422,30 @@ class Migration(migrations.Migration):
             model_name="thread",
             index=models.Index(fields=["team", "claimed_at"], name="thread_claims"),
         ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                fields=["team", "created_by", "-created_at", "-id"], name="thread_by_created_by"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                fields=["team", "repository", "-created_at", "-id"], name="thread_by_repository"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                fields=["team", "model", "-created_at", "-id"], name="thread_by_model"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                fields=["team", "status", "-created_at", "-id"], name="thread_by_status"
+            ),
+        ),
         migrations.AddConstraint(
             model_name="window",
             constraint=models.UniqueConstraint(fields=("thread", "number"), name="one_window"),
