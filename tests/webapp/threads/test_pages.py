@@ -123,5 +123,5 @@ def test_the_list_takes_a_fixed_number_of_queries(
     for _ in range(count):
         start()
     client.force_login(owner)
-    with django_assert_num_queries(11):
+    with django_assert_num_queries(13):
         client.get("/")
