@@ -6,6 +6,7 @@ urlpatterns = [
     path("", include("webapp.oversight.urls")),
     path("", include("webapp.onboarding.urls")),
     path("forges/", include("webapp.forges.urls")),
+    path("forges/", include("webapp.repos.picking_urls")),
     path("accounts/", include("webapp.accounts.urls")),
     path("providers/", include("webapp.providers.urls")),
     path("repositories/", include("webapp.repos.urls")),

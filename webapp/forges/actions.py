@@ -47,8 +47,8 @@ def edit_connection(
     connection: Connection,
     *,
     handle: str,
-    is_personal: bool,
     unlinked_run_as_bot: bool,
+    is_personal: bool = False,
     token: str = "",
 ) -> None:
     """An empty token leaves it as it is. The address never changes, so no token is led astray."""

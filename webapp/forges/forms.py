@@ -1,0 +1,92 @@
+from collections.abc import Callable
+
+from django import forms
+from django.http import QueryDict
+
+from agent_worker.errors import TreadleError
+from webapp.forges import cleaning
+from webapp.forges.models import Connection
+
+_PLAIN = {"spellcheck": "false", "autocomplete": "off"}
+_TOKEN_HELP = {
+    "gitea": "With write access to repository and issue, and read access to user and "
+    "organization. Best of an account made for Treadle.",
+    "github": "A classic one with the repo scope, or a fine-grained one that may write contents, "
+    "issues, pull requests and webhooks, and read actions and commit statuses.",
+    "github-app": "The whole .pem file. The App must write contents, issues and pull requests, "
+    "read actions, checks and commit statuses, and be installed.",
+}
+
+
+class ConnectionForm(forms.Form):
+    url = forms.CharField(label="Address", widget=forms.TextInput(_PLAIN))
+    app_id = forms.CharField(label="App ID", widget=forms.TextInput(_PLAIN))
+    token = forms.CharField(
+        label="Access token", widget=forms.PasswordInput({"autocomplete": "new-password"})
+    )
+    is_personal = forms.BooleanField(
+        label="This token is my own account's",
+        required=False,
+        help_text="Treadle then writes in your name, and your own labels and comments still "
+        "start tasks.",
+    )
+    handle = forms.CharField(
+        help_text="What people mention to start a task, such as @treadle.",
+        widget=forms.TextInput(_PLAIN),
+    )
+    unlinked_run_as_bot = forms.TypedChoiceField(
+        label="People with write access who have not linked a Treadle account",
+        choices=[(False, "Get a link to sign in"), (True, "Run tasks as the repository's bot")],
+        coerce=lambda chosen: chosen == "True",
+        widget=forms.RadioSelect,
+    )
+
+    def __init__(self, data: QueryDict | None, connection: Connection) -> None:
+        kept = ("handle", "is_personal", "unlinked_run_as_bot")
+        super().__init__(data, initial={name: getattr(connection, name) for name in kept})
+        self._connection = connection
+        url, token = self.fields["url"], self.fields["token"]
+        url.widget.attrs["placeholder"] = "https://git.example.com"
+        if connection.kind != Connection.Kind.GITEA:
+            url.initial, url.help_text = cleaning.GITHUB, "Or that of your GitHub Enterprise."
+        token.help_text = f"{_TOKEN_HELP[connection.kind]} Stored encrypted."
+        if connection.is_app:
+            token.label, token.widget = "Private key", _SecretArea({"rows": 4} | _PLAIN)
+        unused = ["is_personal" if connection.is_app else "app_id"]
+        if connection.pk:
+            token.required, token.help_text = False, "Leave empty to keep the stored one."
+            unused += ["url", "app_id"]
+        self.fields = {name: field for name, field in self.fields.items() if name not in unused}
+
+    def clean_url(self) -> str:
+        is_github = self._connection.kind != Connection.Kind.GITEA
+        return self._checked("url", lambda text: cleaning.forge_urls(text, is_github=is_github))
+
+    def clean_app_id(self) -> str:
+        return self._checked("app_id", cleaning.clean_app_id)
+
+    def clean_token(self) -> str:
+        is_key = self._connection.is_app
+        return self._checked(
+            "token", cleaning.clean_private_key if is_key else cleaning.clean_token
+        )
+
+    def clean_handle(self) -> str:
+        return self._checked("handle", cleaning.clean_handle)
+
+    def _checked(self, name: str, read: Callable[[str], object]) -> str:
+        """The action reads it again. Here the error lands beside its field."""
+        text: str = self.cleaned_data[name]
+        try:
+            if text:
+                read(text)
+        except TreadleError as error:
+            raise forms.ValidationError(str(error)) from None
+        return text
+
+
+class _SecretArea(forms.Textarea):
+    """Like a password, it is not sent back with the form's errors."""
+
+    def format_value(self, value: object) -> None:
+        return None
