@@ -1,0 +1,59 @@
+"""What a reviewer can change."""
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import require
+from webapp.accounts.audit import audit
+from webapp.accounts.models import Role, User
+from webapp.oversight.models import Note, Review, State
+from webapp.threads import record
+from webapp.threads.models import Thread
+
+LONGEST_NOTE = 5000
+
+
+@transaction.atomic
+def give_verdict(user: User, thread: Thread, verdict: str, flags_seen: int, note: str = "") -> None:
+    """`flags_seen` is the review's `flags_raised` as it was when the reviewer looked."""
+    require(user, thread.team, Role.ADMIN)
+    if verdict not in (State.APPROVED, State.ESCALATED):
+        raise TreadleError("Choose to approve or to escalate.")
+    thread = record.lock(thread)
+    review, _ = Review.objects.get_or_create(thread=thread, team_id=thread.team_id)
+    if note.strip():
+        add_note(user, thread, note)
+    if verdict == State.APPROVED:
+        if review.flags_raised != flags_seen:
+            raise TreadleError("This task has been flagged again since you opened it. Have a look.")
+        thread.raised_flags.update(approved=True)
+    review.state, review.since, review.decided_by = verdict, timezone.now(), user
+    review.save()
+    audit(user, thread.team, f"review.{verdict}", thread.pk, flags=thread.flags)
+
+
+@transaction.atomic
+def add_note(user: User, thread: Thread, text: str, event: int | None = None) -> Note:
+    require(user, thread.team, Role.ADMIN)
+    thread, text = record.lock(thread), text.replace("\r\n", "\n").strip()
+    if thread.erased_at:
+        raise TreadleError("This task has been erased, so it can take no notes.")
+    if not text:
+        raise TreadleError("Write the note first.")
+    if len(text) > LONGEST_NOTE:
+        raise TreadleError(f"A note can have up to {LONGEST_NOTE:,} characters.")
+    if event is not None and not 1 <= event <= thread.last_event:
+        raise TreadleError("This task has no such item.")
+    audit(user, thread.team, "review.note_added", thread.pk, event=event)
+    return thread.notes.create(author=user, event=event, sealed_text=thread.key.seal(text))
+
+
+@transaction.atomic
+def delete_note(user: User, note: Note) -> None:
+    require(user, note.thread.team, Role.ADMIN)
+    if note.author_id != user.pk:
+        raise PermissionDenied("Only its author can delete a note.")
+    audit(user, note.thread.team, "review.note_deleted", note.thread_id, event=note.event)
+    note.delete()

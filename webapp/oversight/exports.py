@@ -1,0 +1,150 @@
+"""A thread as JSON Lines and as Markdown, and threads as rows."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db.models import QuerySet
+
+from agent_worker import events
+from agent_worker.history import Setup
+from webapp.oversight.requests import steps_of
+from webapp.threads.models import Thread
+
+ROWS_A_BATCH = 200
+COLUMNS = (
+    *("id", "title", "person", "repository", "model", "status", "created_at", "erased_at", "zdr"),
+    *("input_tokens", "cached_tokens", "output_tokens", "cost", "pull_request", "flags", "review"),
+)
+_STEP_FIELDS = (
+    *("created_at", "window", "length", "cause", "seconds"),
+    *("input_tokens", "cached_tokens", "output_tokens"),
+)
+
+
+def facts(thread: Thread) -> dict[str, Any]:
+    return {
+        "id": str(thread.pk),
+        "title": "" if thread.erased_at else thread.title,
+        "person": thread.created_by.email,
+        "repository": thread.repository.name,
+        "model": thread.model.name,
+        "status": thread.status,
+        "created_at": thread.created_at.isoformat(timespec="seconds"),
+        "erased_at": thread.erased_at and thread.erased_at.isoformat(timespec="seconds"),
+        "zdr": thread.zdr,
+        "input_tokens": thread.input_tokens,
+        "cached_tokens": thread.cached_tokens,
+        "output_tokens": thread.output_tokens,
+        "cost": f"{thread.cost:.6f}",
+        "pull_request": thread.pull_state,
+        "flags": thread.flags,
+        "review": thread.review.state if hasattr(thread, "review") else "",
+    }
+
+
+def thread_rows(threads: Iterable[Thread]) -> Iterator[list[object]]:
+    yield list(COLUMNS)
+    for thread in threads:
+        row = facts(thread) | {"flags": " ".join(thread.flags)}
+        yield [row[name] for name in COLUMNS]
+
+
+def json_lines(thread: Thread) -> Iterator[str]:
+    for kind, fields in _records(thread):
+        yield json.dumps({"record": kind} | fields, cls=DjangoJSONEncoder) + "\n"
+
+
+def _records(thread: Thread) -> Iterator[tuple[str, dict[str, Any]]]:
+    yield "thread", facts(thread)
+    for number, step in enumerate(_batched(steps_of(thread), "pk"), 1):
+        fields = {"number": number, "model": step.model.name, "cost": f"{step.cost:.8f}"}
+        if step.request_file and not thread.erased_at:
+            fields["request"] = json.loads(thread.read_file(step.request_file))
+        yield "step", fields | {name: getattr(step, name) for name in _STEP_FIELDS}
+    if thread.erased_at:
+        return
+    for row in _batched(thread.events.all(), "number"):
+        event = json.loads(thread.key.open(row.sealed_body))
+        yield "event", {"number": row.number, "created_at": row.created_at, "event": event}
+    for window in _batched(thread.windows.all(), "number"):
+        sent = Setup.load(thread.key.open(window.sealed_setup)).sent()
+        yield "window", {"number": window.number, "cause": window.cause, "request": sent}
+        for row in _batched(thread.items.filter(window=window.number), "position"):
+            item = json.loads(thread.key.open(row.sealed_json))
+            yield "item", {"window": row.window, "position": row.position, "item": item}
+    for flag in thread.raised_flags.order_by("pk"):
+        yield "flag", {name: getattr(flag, name) for name in ("rule", "event", "detail", "approved")}
+    for note in thread.notes.select_related("author").order_by("pk"):
+        fields = {"event": note.event, "author": note.author.email, "text": note.text}
+        yield "note", fields | {"created_at": note.created_at}
+
+
+def markdown(thread: Thread) -> Iterator[str]:
+    """All that people and models wrote is fenced, so that a viewer runs and fetches none of it."""
+    about = facts(thread) | {"flags": ", ".join(thread.flags)}
+    yield f"# {_plain(about.pop('title') or 'Erased task')}\n\n"
+    for name, value in about.items():
+        yield f"- {name.replace('_', ' ')}: {_plain(str(value))}\n" if value else ""
+    if thread.erased_at:
+        return
+    remarks: dict[int | None, str] = {}
+    for flag in thread.raised_flags.order_by("pk"):
+        text = f"\n> **Flag: {flag.get_rule_display()}.** {_plain(flag.detail)}\n"
+        remarks[flag.event] = remarks.get(flag.event, "") + text
+    for note in thread.notes.select_related("author").order_by("pk"):
+        text = f"\n> **Note by {_plain(note.author.display_name)}.** {_plain(note.text)}\n"
+        remarks[note.event] = remarks.get(note.event, "") + text
+    yield remarks.get(None, "")
+    for row in _batched(thread.events.all(), "number"):
+        heading, *texts = _section(events.load(thread.key.open(row.sealed_body)))
+        if heading:
+            yield f"\n## {row.number}. {_plain(heading)} ({row.created_at:%Y-%m-%d %H:%M:%S} UTC)\n"
+            yield from (_fenced(text) for text in texts if text)
+        yield remarks.get(row.number, "")
+
+
+def _section(event: events.Event) -> tuple[str, ...]:
+    """A heading, and the texts under it."""
+    match event:
+        case events.UserMessage():
+            return event.author, event.text, "\n".join(f"[image {name}]" for name in event.images)
+        case events.AgentMessage() | events.Thought() | events.Notice():
+            names = {"agent_message": "Agent", "thought": "Reasoning", "notice": "Notice"}
+            return names[event.type], event.text
+        case events.CallFinished():
+            ending = event.outcome if event.exit_code is None else f"exit {event.exit_code}"
+            plan = "\n".join(f"[{each.status}] {each.step}" for each in event.plan)
+            return f"{event.tool}, {ending}", event.patch or plan or event.title, event.output
+        case events.Approval():
+            verdict = f"{event.decision}, by {event.decided_by}" if event.decision else "asked for"
+            return f"Approval: {verdict}", event.patch or event.title, event.message or event.reason
+        case events.HostSeen():
+            return "Connected" if event.allowed else "Blocked", event.host, event.reason
+        case events.Compacted():
+            return f"Compacted to {event.tokens_after:,} tokens", event.summary
+        case events.TurnEnded():
+            return f"Turn {event.status}", event.error
+        case events.CallStarted():
+            return ("",)
+    fields = event.model_dump(exclude={"type"})
+    return event.type.replace("_", " ").capitalize(), *map(str, fields.values())
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"\n{fence}text\n{text.rstrip()}\n{fence}\n"
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>&#|~])", r"\\\1", " ".join(text.split()))
+
+
+def _batched(rows: QuerySet[Any], key: str) -> Iterator[Any]:
+    """In order, and with no cursor left open while a reader takes its time."""
+    rest = rows = rows.order_by(key)
+    while batch := list(rest[:ROWS_A_BATCH]):
+        yield from batch
+        rest = rows.filter(**{f"{key}__gt": getattr(batch[-1], key)})

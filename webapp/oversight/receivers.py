@@ -1,0 +1,45 @@
+"""Keeps review in step with threads. Each runs in the transaction that locks the thread."""
+
+from typing import Any
+
+from django.db.models.signals import post_save
+from django.dispatch import receiver
+
+from webapp.oversight import scanning
+from webapp.oversight.models import Review
+from webapp.threads import signals
+from webapp.threads.models import Thread
+
+
+@receiver(signals.status_changed)
+def mark_due(thread: Thread, **_: Any) -> None:
+    Review.objects.bulk_create(
+        [Review(thread_id=thread.pk, team_id=thread.team_id)],
+        update_conflicts=True,
+        update_fields=["due"],
+        unique_fields=["thread"],
+    )
+
+
+@receiver(post_save, sender=Thread)
+def mark_due_between_turns(instance: Thread, update_fields: Any, **_: Any) -> None:
+    """An active thread stays due, so that its steps pay nothing for review."""
+    if not instance.active and "last_event" in (update_fields or ()):
+        mark_due(instance)
+
+
+@receiver(signals.zdr_started)
+def leave_index(thread: Thread, **_: Any) -> None:
+    scanning.unindex(thread)
+
+
+@receiver(signals.erasing)
+def flag_before_erasing(thread: Thread, **_: Any) -> None:
+    scanning.flag_the_rest(thread)
+
+
+@receiver(signals.erased)
+def delete_content(thread: Thread, **_: Any) -> None:
+    scanning.unindex(thread)
+    thread.raised_flags.all().delete()
+    thread.notes.all().delete()

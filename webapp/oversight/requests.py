@@ -1,0 +1,98 @@
+"""What the model saw: the request of a step, rebuilt from what was stored."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from django.db.models import QuerySet
+
+from agent_worker import items
+from agent_worker.history import Setup, Window
+from agent_worker.items import Json
+from webapp.threads.models import Step, Thread
+
+
+class Part(NamedTuple):
+    """One item of a request's input, for people to read."""
+
+    position: int
+    kind: str
+    label: str
+    text: str
+    raw: str
+
+
+@dataclass
+class Readable:
+    settings: dict[str, str]
+    instructions: str
+    tools: list[tuple[str, str]]
+    input: list[Json]
+
+
+def steps_of(thread: Thread) -> QuerySet[Step]:
+    return Step.objects.filter(turn__thread=thread).select_related("model").order_by("pk")
+
+
+def rebuild(thread: Thread, step: Step) -> bytes:
+    """The very bytes that were sent, made by the code that made them then."""
+    if step.request_file:
+        return thread.read_file(step.request_file)
+    setup = Setup.load(thread.key.open(thread.windows.get(number=step.window).sealed_setup))
+    rows = thread.items.filter(window=step.window, position__lt=step.length).order_by("position")
+    stored = rows.values_list("sealed_json", "tag")
+    history = (items.load(thread.key.open(sealed), tag) for sealed, tag in stored)
+    return Window(step.window, setup, history).request()
+
+
+def already_seen(thread: Thread, step: Step) -> int:
+    """How many of its items the request before it had too."""
+    if step.request_file:
+        return 0
+    before = steps_of(thread).filter(pk__lt=step.pk, window=step.window, request_file="").last()
+    return before.length if before else 0
+
+
+def readable(request: bytes) -> Readable:
+    fields = json.loads(request)
+    history, instructions = fields.pop("input"), fields.pop("instructions", "")
+    tools = [(each.get("name") or each["type"], _pretty(each)) for each in fields.pop("tools", [])]
+    settings = {name: json.dumps(value, ensure_ascii=False) for name, value in fields.items()}
+    return Readable(settings, instructions, tools, history)
+
+
+def part(position: int, item: Json) -> Part:
+    kind = str(item.get("type"))
+    if kind == "message":
+        kind = str(item.get("role", "assistant"))
+        label, text = kind.capitalize(), _text(item.get("content"))
+    elif kind == "reasoning":
+        label, text = "Reasoning", _text(item.get("summary") or item.get("content"))
+    elif kind.endswith("_call_output"):
+        kind, label, text = "output", "Output", _text(item.get("output"))
+    elif "name" in item:
+        kind, label = "call", f"Call to {item['name']}"
+        text = _text(item.get("arguments") or item.get("input"))
+    else:
+        kind, label, text = "other", kind.replace("_", " ").capitalize(), ""
+    if not text and item.get("encrypted_content"):
+        text = "[Encrypted. Only the provider can read it.]"
+    return Part(position, kind, label, _encodable(text), _pretty(item))
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list):
+        return "\n".join(map(_text, content))
+    if isinstance(content, dict):
+        image = "[An image]" if "image_url" in content else ""
+        return str(content.get("text") or content.get("refusal") or image)
+    return str(content or "")
+
+
+def _pretty(value: Json) -> str:
+    return _encodable(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which a page cannot hold."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,167 @@
+"""Reads each thread's new events, to flag them and to put them in the search index.
+
+A batch is worked out with no lock held, and stored in one short transaction, but only if the
+cursor has not moved. So any number of workers can scan at once.
+"""
+
+import logging
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from django.db import transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from agent_worker.events import TurnEnded
+from agent_worker.workspace.diff import FileDiff, split_patch
+from webapp.oversight import index, rules
+from webapp.oversight.models import ANY_RULE, Entry, Flag, Mark, Review, Rule, State
+from webapp.threads import record
+from webapp.threads.models import ACTIVE, Checkpoint, Thread
+
+log = logging.getLogger(__name__)
+
+EVENTS_A_BATCH = 200
+TOKEN_BYTES_A_BATCH = 300_000
+THREADS_A_ROUND = 200
+MOST_OPEN_FLAGS_A_RULE = 20
+LONGEST_DETAIL = 300
+
+
+@dataclass
+class Batch:
+    after: int
+    last: int
+    entries: list[Entry] = field(default_factory=list)
+    findings: list[tuple[int, rules.Finding]] = field(default_factory=list)
+
+
+def scan_due() -> None:
+    """Until nothing is left. Threads take turns, so that a long one holds up no other."""
+    failed: list[object] = []
+    behind = Q(read_to__lt=F("thread__last_event")) | ~Q(thread__status__in=ACTIVE)
+    due = Review.objects.filter(behind, due=True).select_related("thread")
+    more = True
+    while more:
+        reviews = list(due.exclude(pk__in=failed)[:THREADS_A_ROUND])
+        more = len(reviews) == THREADS_A_ROUND
+        for review in reviews:
+            try:
+                more |= scan(review)
+            except Exception as error:
+                # Only its kind, since the message could quote content.
+                log.error("Thread %s cannot be scanned: %s", review.pk, type(error).__name__)
+                failed.append(review.pk)
+
+
+def scan(review: Review) -> bool:
+    """One batch. Returns whether the thread had more."""
+    thread = review.thread
+    batch = read_batch(thread, review, indexing=not thread.zdr)
+    began = time.monotonic()
+    with transaction.atomic():
+        store_batch(record.lock(thread), batch)
+    # SQLite has no queue for its write lock, so leave it free for as long as it was held.
+    time.sleep(min(time.monotonic() - began, 0.2))
+    return batch.last < thread.last_event
+
+
+def flag_the_rest(thread: Thread) -> None:
+    """For a locked thread that is about to be erased, so that its receipt has every flag."""
+    review, _ = Review.objects.get_or_create(thread=thread, team_id=thread.team_id)
+    while review.read_to < thread.last_event:
+        try:
+            batch = read_batch(thread, review, indexing=False)
+        except Exception as error:  # Content that cannot be read must still be erasable.
+            log.error("Thread %s cannot be scanned: %s", thread.pk, type(error).__name__)
+            return
+        store_batch(thread, batch)
+        review.refresh_from_db()
+
+
+def unindex(thread: Thread) -> None:
+    thread.search_entries.all().delete()
+
+
+def read_batch(thread: Thread, review: Review, indexing: bool) -> Batch:
+    after = review.read_to
+    events = [] if thread.erased_at else record.read_events(thread, after, EVENTS_A_BATCH)
+    batch = Batch(after, max(after, thread.last_event))
+    for number, event in events:
+        batch.last = number
+        batch.findings += [(number, each) for each in rules.in_event(event)]
+        if indexing and (found := index.passage(event)) and found.text:
+            batch.entries.append(index.entry_for(thread, number, found))
+        if isinstance(event, TurnEnded):
+            _read_changes(thread, batch, indexing)
+        if sum(len(each.tokens) for each in batch.entries) > TOKEN_BYTES_A_BATCH:
+            break
+    caught_up = events and batch.last >= thread.last_event
+    if caught_up and (costly := rules.in_cost(thread, review.flagged_cost)):
+        batch.findings.append((batch.last, costly))
+    return batch
+
+
+def store_batch(thread: Thread, batch: Batch) -> None:
+    """The caller holds the thread's lock, as do erasing and turning ZDR on."""
+    review = Review.objects.get(pk=thread.pk)
+    if review.read_to != batch.after:
+        return
+    if not thread.erased_at:
+        if not thread.zdr:
+            Entry.objects.bulk_create(batch.entries)
+        if batch.findings:
+            _raise_flags(thread, review, batch)
+    review.read_to = batch.last
+    review.due = thread.active or batch.last < thread.last_event
+    review.save()
+
+
+def _read_changes(thread: Thread, batch: Batch, indexing: bool) -> None:
+    """What the turn that has just ended did to files, by whichever tool or command."""
+    saved = Checkpoint.objects.filter(turn__thread=thread, turn__last_event__range=(1, batch.last))
+    newest = list(saved.select_related("turn").order_by("-turn")[:2])
+    if not newest or newest[0].turn.last_event != batch.last:
+        return
+    earlier = _files(thread, newest[1]) if newest[1:] else {}
+    changed = [f for path, f in _files(thread, newest[0]).items() if earlier.get(path) != f]
+    batch.findings += [(batch.last, each) for f in changed for each in rules.in_change(f, earlier)]
+    if indexing and changed:
+        paths = dict.fromkeys(path for file in changed for path in (file.old_path, file.path))
+        found = index.Passage(index.Kind.FILE, "\n".join(paths))
+        batch.entries.append(index.entry_for(thread, batch.last, found, keep_text=True))
+
+
+def _files(thread: Thread, checkpoint: Checkpoint) -> dict[str, FileDiff]:
+    return {file.path: file for file in split_patch(thread.read_file(checkpoint.patch_file))}
+
+
+def _raise_flags(thread: Thread, review: Review, batch: Batch) -> None:
+    """What is already waiting for a verdict is not raised twice."""
+    waiting = {(flag.rule, flag.detail) for flag in thread.raised_flags.filter(approved=False)}
+    counts = Counter(rule for rule, _ in waiting)
+    new = []
+    for number, (rule, detail) in batch.findings:
+        detail = detail[:LONGEST_DETAIL]
+        if (rule, detail) not in waiting and counts[rule] < MOST_OPEN_FLAGS_A_RULE:
+            waiting.add((rule, detail))
+            counts[rule] += 1
+            sealed = thread.key.seal(detail)
+            new.append(Flag(thread=thread, rule=rule, event=number, sealed_detail=sealed))
+        if rule == Rule.COST:
+            review.flagged_cost = thread.cost
+    if not new:
+        return
+    Flag.objects.bulk_create(new)
+    fired = {*thread.flags, *(flag.rule for flag in new)}
+    thread.flags = [rule for rule in Rule.values if rule in fired]
+    Thread.objects.filter(pk=thread.pk).update(flags=thread.flags)
+    marks = [
+        Mark(thread=thread, team_id=thread.team_id, rule=rule, started_at=thread.created_at)
+        for rule in (ANY_RULE, *thread.flags)
+    ]
+    Mark.objects.bulk_create(marks, ignore_conflicts=True)
+    review.flags_raised += len(new)
+    if review.state not in (State.OPEN, State.ESCALATED):
+        review.state, review.since, review.decided_by = State.OPEN, timezone.now(), None
