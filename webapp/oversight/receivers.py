@@ -28,18 +28,14 @@ def mark_due_between_turns(instance: Thread, update_fields: Any, **_: Any) -> No
         mark_due(instance)
 
 
-@receiver(signals.zdr_started)
+@receiver(signals.zdr_turned_on)
 def leave_index(thread: Thread, **_: Any) -> None:
     scanning.unindex(thread)
 
 
-@receiver(signals.erasing)
-def flag_before_erasing(thread: Thread, **_: Any) -> None:
-    scanning.flag_the_rest(thread)
-
-
 @receiver(signals.erased)
 def delete_content(thread: Thread, **_: Any) -> None:
+    scanning.flag_the_rest(thread)
     scanning.unindex(thread)
     thread.raised_flags.all().delete()
     thread.notes.all().delete()
