@@ -76,7 +76,10 @@ def _records(thread: Thread) -> Iterator[tuple[str, dict[str, Any]]]:
             item = json.loads(thread.key.open(row.sealed_json))
             yield "item", {"window": row.window, "position": row.position, "item": item}
     for flag in thread.raised_flags.order_by("pk"):
-        yield "flag", {name: getattr(flag, name) for name in ("rule", "event", "detail", "approved")}
+        yield (
+            "flag",
+            {name: getattr(flag, name) for name in ("rule", "event", "detail", "approved")},
+        )
     for note in thread.notes.select_related("author").order_by("pk"):
         fields = {"event": note.event, "author": note.author.email, "text": note.text}
         yield "note", fields | {"created_at": note.created_at}

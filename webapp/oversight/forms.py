@@ -110,4 +110,6 @@ def _told_apart(named: dict[int, tuple[str, str]]) -> dict[int, str]:
     """Each is a name, and what to add to it if another has the same."""
     names = [name for name, _ in named.values()]
     shared = {name for name in names if names.count(name) > 1}
-    return {pk: f"{name} ({more})" if name in shared else name for pk, (name, more) in named.items()}
+    return {
+        pk: f"{name} ({more})" if name in shared else name for pk, (name, more) in named.items()
+    }

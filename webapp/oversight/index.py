@@ -96,7 +96,9 @@ def tidy() -> None:
     with connection.cursor() as cursor:
         while True:
             before = connection.connection.total_changes
-            cursor.execute("INSERT INTO oversight_fts(oversight_fts, rank) VALUES ('merge', %s)", [pages])
+            cursor.execute(
+                "INSERT INTO oversight_fts(oversight_fts, rank) VALUES ('merge', %s)", [pages]
+            )
             if connection.connection.total_changes - before < 2:
                 return
             pages = MERGE_PAGES

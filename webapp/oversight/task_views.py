@@ -82,7 +82,9 @@ def verdict(request: SignedInRequest, pk: UUID) -> HttpResponse:
     if following and not request.POST.get("in_list"):
         return redirect("review_task", following.pk)
     selected = f"task-{following.pk}" if following else None
-    return redirect(reverse("review_queue", query={"state": thread.review.state}, fragment=selected))
+    return redirect(
+        reverse("review_queue", query={"state": thread.review.state}, fragment=selected)
+    )
 
 
 @require_POST
