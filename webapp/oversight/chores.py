@@ -1,7 +1,7 @@
 """Review's background jobs."""
 
 from webapp.chores import every
-from webapp.oversight import index, scanning
+from webapp.oversight import scanning
 
 every(2)(scanning.scan_due)
-every(24 * 3600)(index.tidy)
+every(600)(scanning.tidy_index)

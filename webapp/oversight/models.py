@@ -35,6 +35,8 @@ class Review(models.Model):
     due = models.BooleanField(default=True)
     """The thread may have events after `read_to`."""
     read_to = models.PositiveIntegerField(default=0)
+    untidy = models.BooleanField(default=False)
+    """Its entries are deleted, but SQLite's index still has their hashes."""
     flags_raised = models.PositiveIntegerField(default=0)
     flagged_cost = models.DecimalField(max_digits=18, decimal_places=8, default=Decimal)
     state = models.CharField(max_length=10, choices=State, blank=True)
@@ -45,6 +47,7 @@ class Review(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["due"], condition=models.Q(due=True), name="review_due"),
+            models.Index(fields=["untidy"], condition=models.Q(untidy=True), name="review_untidy"),
             models.Index(fields=["team", "state", "since", "thread"], name="review_queue"),
         ]
 

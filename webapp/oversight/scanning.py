@@ -8,6 +8,7 @@ import logging
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import F, Q
@@ -27,6 +28,10 @@ TOKEN_BYTES_A_BATCH = 300_000
 THREADS_A_ROUND = 200
 MOST_OPEN_FLAGS_A_RULE = 20
 LONGEST_DETAIL = 300
+RETRY_SECONDS = 60
+
+_set_aside: dict[UUID, float] = {}
+"""Threads that could not be read, and when this process tries them again."""
 
 
 @dataclass
@@ -39,12 +44,13 @@ class Batch:
 
 def scan_due() -> None:
     """Until nothing is left. Threads take turns, so that a long one holds up no other."""
-    failed: list[object] = []
+    for pk in [pk for pk, until in _set_aside.items() if until < time.monotonic()]:
+        del _set_aside[pk]
     behind = Q(read_to__lt=F("thread__last_event")) | ~Q(thread__status__in=ACTIVE)
     due = Review.objects.filter(behind, due=True).select_related("thread")
     more = True
     while more:
-        reviews = list(due.exclude(pk__in=failed)[:THREADS_A_ROUND])
+        reviews = list(due.exclude(pk__in=_set_aside)[:THREADS_A_ROUND])
         more = len(reviews) == THREADS_A_ROUND
         for review in reviews:
             try:
@@ -52,23 +58,24 @@ def scan_due() -> None:
             except Exception as error:
                 # Only its kind, since the message could quote content.
                 log.error("Thread %s cannot be scanned: %s", review.pk, type(error).__name__)
-                failed.append(review.pk)
+                _set_aside[review.pk] = time.monotonic() + RETRY_SECONDS
 
 
 def scan(review: Review) -> bool:
     """One batch. Returns whether the thread had more."""
     thread = review.thread
-    batch = read_batch(thread, review, indexing=not thread.zdr)
-    began = time.monotonic()
+    nothing = Batch(review.read_to, thread.last_event)
+    batch = nothing if thread.erased_at else read_batch(thread, review, indexing=not thread.zdr)
     with transaction.atomic():
-        store_batch(record.lock(thread), batch)
+        locked, began = record.lock(thread), time.monotonic()
+        store_batch(locked, nothing if locked.erased_at else batch)
     # SQLite has no queue for its write lock, so leave it free for as long as it was held.
     time.sleep(min(time.monotonic() - began, 0.2))
     return batch.last < thread.last_event
 
 
 def flag_the_rest(thread: Thread) -> None:
-    """For a locked thread that is about to be erased, so that its receipt has every flag."""
+    """For a locked thread that is being erased, so that its receipt has every flag."""
     review, _ = Review.objects.get_or_create(thread=thread, team_id=thread.team_id)
     while review.read_to < thread.last_event:
         try:
@@ -81,12 +88,19 @@ def flag_the_rest(thread: Thread) -> None:
 
 
 def unindex(thread: Thread) -> None:
-    thread.search_entries.all().delete()
+    if thread.search_entries.all().delete()[0]:
+        Review.objects.filter(pk=thread.pk).update(untidy=True)
+
+
+def tidy_index() -> None:
+    if untidy := list(Review.objects.filter(untidy=True).values_list("pk", flat=True)[:10_000]):
+        index.tidy()
+        Review.objects.filter(pk__in=untidy).update(untidy=False)
 
 
 def read_batch(thread: Thread, review: Review, indexing: bool) -> Batch:
     after = review.read_to
-    events = [] if thread.erased_at else record.read_events(thread, after, EVENTS_A_BATCH)
+    events = record.read_events(thread, after, EVENTS_A_BATCH)
     batch = Batch(after, max(after, thread.last_event))
     for number, event in events:
         batch.last = number
@@ -108,11 +122,10 @@ def store_batch(thread: Thread, batch: Batch) -> None:
     review = Review.objects.get(pk=thread.pk)
     if review.read_to != batch.after:
         return
-    if not thread.erased_at:
-        if not thread.zdr:
-            Entry.objects.bulk_create(batch.entries)
-        if batch.findings:
-            _raise_flags(thread, review, batch)
+    if not thread.zdr:
+        Entry.objects.bulk_create(batch.entries)
+    if batch.findings:
+        _raise_flags(thread, review, batch)
     review.read_to = batch.last
     review.due = thread.active or batch.last < thread.last_event
     review.save()

@@ -162,6 +162,7 @@ class Migration(migrations.Migration):
                 ),
                 ("due", models.BooleanField(default=True)),
                 ("read_to", models.PositiveIntegerField(default=0)),
+                ("untidy", models.BooleanField(default=False)),
                 ("flags_raised", models.PositiveIntegerField(default=0)),
                 (
                     "flagged_cost",
@@ -203,6 +204,11 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(
                         condition=models.Q(("due", True)), fields=["due"], name="review_due"
+                    ),
+                    models.Index(
+                        condition=models.Q(("untidy", True)),
+                        fields=["untidy"],
+                        name="review_untidy",
                     ),
                     models.Index(fields=["team", "state", "since", "thread"], name="review_queue"),
                 ],
