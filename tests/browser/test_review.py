@@ -1,0 +1,48 @@
+"""The review queue, worked from the keyboard alone, in Chromium."""
+
+from playwright.sync_api import expect
+
+from agent_worker.scripted.replies import say, shell
+
+
+def test_the_queue_is_worked_from_the_keyboard(install, page, become_admin, model, origin):
+    install.use_model(model)
+    server = install.up()
+    become_admin(server)
+    for title in ("First", "Second", "Third"):
+        model.will([shell("rm -rf src")], [say("Done.")])
+        assert install.json("run", "--repo", str(origin), title)["status"] == "completed"
+    rows, selected = page.locator(".review-rows .title"), page.locator("[data-stop]:focus")
+    page.get_by_role("link", name="Review").click()
+    page.get_by_role("link", name="Queue").click()
+    for _ in range(100):
+        if rows.count() < 3:
+            page.wait_for_timeout(300)
+            page.reload()
+    expect(rows).to_have_text(["First", "Second", "Third"])
+
+    def press(*keys):
+        page.wait_for_load_state()
+        for key in keys:
+            page.keyboard.press(key)
+
+    press("j", "j", "j", "k")
+    expect(selected).to_contain_text("Second")
+    press("a")
+    expect(rows).to_have_text(["First", "Third"])
+    expect(selected).to_contain_text("Third")
+
+    press("Enter")
+    expect(page.locator("h1")).to_have_text("Third")
+    press("f")
+    expect(selected).to_contain_text("rm -rf src")
+    press("n")
+    page.keyboard.type("Was that asked for?")
+    press("Control+Enter")
+    expect(selected.locator(".remark")).to_contain_text("Was that asked for?")
+    press("e")
+    expect(page.locator("h1")).to_have_text("First")
+    press("a")
+    expect(page.locator(".review-rows")).to_contain_text("Nothing to review")
+    page.get_by_role("link", name="Escalated").click()
+    expect(rows).to_have_text(["Third"])
