@@ -35,6 +35,7 @@ PAGES = {
     "search by person": "/review/?q=please&person=2",
     "search by a rare flag": "/review/?q=please&flag=ci_edit",
     "search by a rare status": "/review/?q=please&status=waiting",
+    "search, half a year back": "/review/?q=please&until={half_a_year_ago}",
     "usage, 30 days": "/review/usage/",
 }
 

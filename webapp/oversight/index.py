@@ -12,6 +12,7 @@ from webapp.oversight import words
 from webapp.oversight.models import Entry
 from webapp.threads.models import Thread
 
+FEW_THREADS = 300
 MERGE_PAGES = 200
 MERGE_PAUSE_SECONDS = 0.1
 
@@ -24,6 +25,7 @@ _POSTGRES = """
     SELECT e.id FROM oversight_entry e
     WHERE e.vector @@ %s::tsquery AND e.id < %s AND EXISTS ({threads})
     ORDER BY e.id DESC LIMIT %s"""
+_DIALECTS = {"sqlite": (_SQLITE, " AND ", " OR "), "postgresql": (_POSTGRES, " & ", " | ")}
 
 
 class Kind(models.TextChoices):
@@ -67,6 +69,7 @@ def scope(**facts: object) -> set[str]:
 
 def entry_for(thread: Thread, event: int, found: Passage, keep_text: bool = False) -> Entry:
     facts = scope(kind=found.kind, person=thread.created_by_id, repository=thread.repository_id)
+    facts |= scope(thread=thread.pk)
     tokens = " ".join(words.hashed(thread.team_id, words.held(found.text) | facts))
     sealed = thread.key.seal(found.text) if keep_text else b""
     return Entry(thread=thread, event=event, kind=found.kind, tokens=tokens, sealed_text=sealed)
@@ -77,10 +80,15 @@ def matches(
 ) -> list[int]:
     """The ids of the newest entries that hold every term."""
     tokens = words.hashed(team_id, terms)
-    if connection.vendor == "sqlite":
-        sql, query = _SQLITE, " ".join(f'"{token}"' for token in tokens)
-    else:
-        sql, query = _POSTGRES, " & ".join(tokens)
+    sql, both, either = _DIALECTS[connection.vendor]
+    # Where the filters leave few threads, name them, or every other's matches would be walked.
+    few = among.order_by().values_list("pk", flat=True)[: FEW_THREADS + 1]
+    if not few:
+        return []
+    if len(few) <= FEW_THREADS:
+        named = words.hashed(team_id, (term for pk in few for term in scope(thread=pk)))
+        tokens.append(f"({either.join(named)})")
+    query = both.join(tokens)
     its_thread = among.filter(pk=RawSQL("e.thread_id", ())).order_by().values("pk")
     threads, parameters = its_thread.query.sql_with_params()
     with connection.cursor() as cursor:

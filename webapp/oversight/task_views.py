@@ -20,7 +20,9 @@ from webapp.oversight import actions, exports, listing, reading, requests
 from webapp.oversight.downloads import download
 from webapp.oversight.models import State
 from webapp.threads import views
+from webapp.threads.changes import shown_files
 from webapp.threads.models import Step, Thread, visible_threads
+from webapp.threads.record import masker_for
 
 STEPS_A_PAGE = 100
 ITEMS_A_PAGE = 200
@@ -46,6 +48,17 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
         "passages": reading.passages(thread, page, flags, notes),
     }
     return render(request, "oversight/task.html", context)
+
+
+@require_safe
+@never_cache
+def changes(request: SignedInRequest, pk: UUID) -> HttpResponse:
+    thread = _readable(request, pk)
+    # Lines that the commit already had can hold a secret.
+    text = masker_for(thread).mask(thread.patch().decode(errors="surrogateescape"))
+    audit(request.user, thread.team, "transcript.opened", thread.pk, part="changes")
+    context = {"thread": thread, "files": shown_files(text.encode(errors="surrogateescape"))}
+    return render(request, "oversight/changes.html", context)
 
 
 @require_safe

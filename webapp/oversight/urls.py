@@ -5,6 +5,7 @@ from webapp.oversight import task_views, views
 _task = [
     path("", task_views.task, name="review_task"),
     path("images/<slug:name>", task_views.image, name="review_image"),
+    path("changes/", task_views.changes, name="review_changes"),
     path("export.<slug:form>", task_views.export, name="review_export"),
     path("verdict/", task_views.verdict, name="review_verdict"),
     path("notes/", task_views.note, name="review_note"),

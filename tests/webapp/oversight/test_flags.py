@@ -1,6 +1,7 @@
 from decimal import Decimal
 
 import pytest
+from webapp.threads.erasing import erase_thread
 
 from agent_worker.events import CallFinished, HostSeen
 from agent_worker.scripted.replies import call, say, shell
@@ -12,7 +13,6 @@ from webapp.oversight import rules, scanning
 from webapp.oversight.destructive import is_destructive
 from webapp.oversight.scanning import scan_due
 from webapp.threads import actions, record
-from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread
 
 TWO_TESTS = "def test_a():\n    assert 1\ndef test_b():\n    assert 2\n"
@@ -105,6 +105,7 @@ def test_only_what_a_turn_changes_counts(origin, model, start, work, follow_up, 
     thread = follow_up(thread)
     scan_due()
     assert len(flags(thread)) == 1
+    assert "Jenkinsfile" in admin.get(f"/review/tasks/{thread.pk}/changes/").text
     assert "<mark>notes.md</mark>" in admin.get("/review/?q=notes.md&kind=file").text
     follow_up(thread)
     scan_due()

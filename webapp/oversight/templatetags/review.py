@@ -2,8 +2,8 @@
 
 from django import template
 
-from webapp.accounts.access import current_team, has_role
-from webapp.accounts.models import Role, User, teams_of
+from webapp.accounts.access import current_team, has_role, team_in_use
+from webapp.accounts.models import Role, User
 from webapp.oversight import listing
 from webapp.oversight.models import Rule, State
 
@@ -12,7 +12,8 @@ register = template.Library()
 
 @register.filter
 def may_review(user: User) -> bool:
-    return teams_of(user, Role.ADMIN).exists() and has_role(user, current_team(user), Role.ADMIN)
+    team = team_in_use(user)
+    return team is not None and has_role(user, team, Role.ADMIN)
 
 
 @register.simple_tag
