@@ -23,4 +23,5 @@ urlpatterns = [
     path("review/usage/", views.usage_page, name="usage"),
     path("review/usage.csv", views.usage_csv, name="usage_csv"),
     path("review/tasks/<uuid:pk>/", include(_task)),
+    path("", include("webapp.oversight.retention_urls")),
 ]

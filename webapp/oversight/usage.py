@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from webapp.accounts.models import Team
 from webapp.oversight.forms import midnight
+from webapp.threads.budgets import month_start, spent_this_month
 from webapp.threads.models import Step, Thread
 
 GROUPS = ("day", "person", "repository", "model")
@@ -92,10 +93,8 @@ def usage(team: Team, chosen: Mapping[str, Any], names: Mapping[str, Mapping[int
 
 def this_month(team: Team) -> Month:
     now = timezone.now()
-    start = midnight(now.date().replace(day=1))
-    steps = Step.objects.filter(turn__thread__team=team, created_at__gte=start)
-    spent = steps.aggregate(spent=Sum("cost", default=Decimal()))["spent"]
-    days_gone = Decimal(max(1.0, (now - start) / timedelta(1)))
+    spent = sum(spent_this_month(team).values(), Decimal())
+    days_gone = Decimal(max(1.0, (now - month_start()) / timedelta(1)))
     days = calendar.monthrange(now.year, now.month)[1]
     return Month(spent, team.monthly_budget, spent * days / days_gone)
 

@@ -2,11 +2,11 @@ import json
 
 from asgiref.sync import async_to_sync
 from markdown_it import MarkdownIt
-from webapp.threads.erasing import erase_thread
 
 from agent_worker.events import AgentMessage, Approval, WebSearch
 from tests.support.review import audited, body, ran, said
 from webapp.oversight.actions import add_note
+from webapp.threads.erasing import erase_thread
 
 TRICKY = "```\n# Not a heading\n![x](http://a.test/x.png) <script>"
 

@@ -1,9 +1,9 @@
 from decimal import Decimal
 
 import pytest
-from webapp.threads.erasing import erase_thread
 
 from agent_worker.events import CallFinished, HostSeen
+from agent_worker.rules import Rules
 from agent_worker.scripted.replies import call, say, shell
 from tests.support.git import commit
 from tests.support.model import API_KEY, escalated
@@ -13,6 +13,7 @@ from webapp.oversight import rules, scanning
 from webapp.oversight.destructive import is_destructive
 from webapp.oversight.scanning import scan_due
 from webapp.threads import actions, record
+from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread
 
 TWO_TESTS = "def test_a():\n    assert 1\ndef test_b():\n    assert 2\n"
@@ -75,7 +76,7 @@ def test_a_real_turn_raises_flags_that_point_at_their_events(origin, model, star
         [escalated("make deploy", "a.test")],
         [say("Done.")],
     )
-    thread = work(start(f"Use {API_KEY}"))
+    thread = work(start(f"Use {API_KEY}", rules=Rules(policy="on-request")))
     scan_due()
     actions.decide(owner, thread, events(thread, "approval")[0].key, "denied")
     thread = work(thread)

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from webapp.threads.erasing import erase_thread
 
 from agent_worker.events import HostSeen
 from tests.support.review import audited, body, ran, said
+from webapp.threads.erasing import erase_thread
 
 BLOCKED = HostSeen(host="a.test", allowed=False)
 

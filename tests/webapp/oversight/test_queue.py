@@ -1,12 +1,12 @@
 import pytest
 from django.core.exceptions import PermissionDenied
-from webapp.threads.erasing import erase_thread
 
 from agent_worker.events import CallStarted, HostSeen
 from tests.support.review import audited, ran, said
 from webapp.accounts.models import Role
 from webapp.oversight import actions
 from webapp.oversight.models import Entry, Flag, Note
+from webapp.threads.erasing import erase_thread
 
 RISKY = ran("rm -rf src")
 

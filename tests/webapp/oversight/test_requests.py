@@ -1,12 +1,12 @@
 import json
 
 import pytest
-from webapp.threads.erasing import erase_thread
 
 from agent_worker.items import encode
 from agent_worker.scripted.replies import say, shell, think
 from tests.support.model import PNG, compacted
 from tests.support.review import audited, body
+from webapp.threads.erasing import erase_thread
 from webapp.threads.record import read_events
 
 

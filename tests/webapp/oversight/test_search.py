@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from webapp.threads.erasing import erase_thread
-from webapp.threads.zdr import turn_on_zdr
 
 from agent_worker.events import AgentMessage, CallFinished, HostSeen
 from tests.support.review import audited, body, flags, ran, said
 from webapp.oversight import index, scanning, search
 from webapp.oversight.models import Entry, Review
 from webapp.threads import record
+from webapp.threads.erasing import erase_thread
+from webapp.threads.zdr import turn_on_zdr
 
 PATCH = "*** Begin Patch\n*** Add File: src/shop/cart_total.py\n+import decimal\n*** End Patch"
 

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import pytest
 from django.utils import timezone
-from webapp.threads.erasing import erase_thread
 
 from tests.support.review import audited, body
+from webapp.threads.erasing import erase_thread
 
 FIRST, SECOND = datetime(2024, 3, 1, 23, 59, tzinfo=UTC), datetime(2024, 3, 2, 0, 1, tzinfo=UTC)
 PERIOD = {"since": "2024-03-01", "until": "2024-03-03"}
