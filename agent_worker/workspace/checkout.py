@@ -46,6 +46,11 @@ def check_out(
         _add_submodules(sandbox, parts, stop)
 
 
+def move_head(sandbox: Sandbox, commit: str, pack: bytes, stop: Stop) -> None:
+    """Put the workspace on a commit whose files it already has."""
+    _fill(sandbox, ["move_head", commit], pack, stop)
+
+
 def snapshot(sandbox: Sandbox, base: str) -> Checkpoint:
     """Everything that differs from the base and is not ignored. Not yet to be trusted."""
     finished = sandbox.run(_command(["snapshot", base]))

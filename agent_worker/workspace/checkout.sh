@@ -78,6 +78,14 @@ add_submodule() {
     use_lfs_filter
 }
 
+# move_head COMMIT; on standard input, a pack with that commit. The files stay as they are.
+move_head() {
+    unset GIT_DIR GIT_WORK_TREE
+    export GIT_CONFIG_COUNT=1
+    git index-pack --stdin >/dev/null
+    git reset -q "$1"
+}
+
 # is_untouched PATH COMMIT
 is_untouched() (
     cd "./$1" || return 0 # That it is gone shows in the diff.

@@ -45,10 +45,7 @@ class Checkpoint:
     @contextmanager
     def opened(self, mirror: Mirror) -> Iterator[Path]:
         """Check what came out of the sandbox in a repository made for it, and yield that."""
-        with tempfile.TemporaryDirectory(prefix="treadle-") as name:
-            trusted = Path(name)
-            git(trusted, "init", "-q", "--bare", "--template=")
-            (trusted / "objects/info/alternates").write_bytes(bytes(mirror.objects) + b"\n")
+        with mirror.borrowed() as trusted:
             try:
                 git(trusted, "index-pack", "--stdin", "--strict", stdin=self.pack, timeout=300)
             except GitError as error:

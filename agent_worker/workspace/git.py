@@ -43,8 +43,12 @@ def git(
     stop: Stop | None = None,
     timeout: float = 3600,
     limit: int | None = None,
+    fine: int = 0,
 ) -> bytes:
-    """Git's output. Raises GitError if it fails, runs out of time or prints past `limit` bytes."""
+    """Git's output. Raises GitError if it fails, runs out of time or prints past `limit` bytes.
+
+    `fine` is one more exit code that is no failure.
+    """
     env = {**_ISOLATED, **(env or {})}
     inherited = (n for n in os.environ if n.startswith("GIT_") and not n.startswith("GIT_SSL_"))
     command = ["env", *(f"-u{name}" for name in inherited if name not in env), "git", *arguments]
@@ -63,7 +67,7 @@ def git(
             with suppress(ProcessLookupError):  # The group, for ssh and the HTTP helper.
                 os.killpg(process.pid, signal.SIGTERM)
             process.wait()
-    if process.returncode:
+    if process.returncode not in (0, fine):
         raise GitError(errors.decode(errors="replace").strip()[-1000:])
     return output
 

@@ -1,9 +1,9 @@
-"""Fetches LFS objects to the host, and keeps only those that match their hash."""
+"""Moves LFS objects to and from the host, which keeps only those that match their hash."""
 
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -62,7 +62,7 @@ class Store:
                 self._copy(lacking, remote.git_folder() / "lfs/objects", stop)
                 lacking = self._lacking(lacking)
             if lacking and (server or not remote.is_local):
-                with _Server(remote, server, stop) as source:
+                with _Server(remote, server, "download", stop) as source:
                     for start in range(0, len(lacking), BATCH):
                         why |= self._download(lacking[start : start + BATCH], source, stop)
         except GitError as error:
@@ -75,7 +75,7 @@ class Store:
     def _copy(self, pointers: list[Pointer], store: Path, stop: Stop) -> None:
         for pointer in pointers:
             with suppress(OSError, GitError), (store / pointer.place).open("rb") as file:
-                self._keep(pointer, iter(partial(file.read, 1024**2), b""), stop)
+                self.keep(pointer, iter(partial(file.read, 1024**2), b""), stop)
 
     def _download(
         self, pointers: list[Pointer], source: "_Server", stop: Stop
@@ -87,7 +87,7 @@ class Store:
                 return f"The LFS server does not offer it. {offer.error.message[:200]}".strip()
             try:
                 with source.open("GET", link) as reply:
-                    self._keep(pointer, reply.iter_bytes(), stop)
+                    self.keep(pointer, reply.iter_bytes(), stop)
             except GitError as error:
                 return str(error)
             return ""
@@ -96,7 +96,7 @@ class Store:
             results = pool.map(download, pointers, repeat(source.offers(pointers)))
             return dict(zip(pointers, results, strict=True))
 
-    def _keep(self, pointer: Pointer, chunks: Iterable[bytes], stop: Stop) -> None:
+    def keep(self, pointer: Pointer, chunks: Iterable[bytes], stop: Stop) -> None:
         target, digest = self.folder / pointer.place, hashlib.sha256()
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=target.parent) as draft:
@@ -113,22 +113,42 @@ class Store:
                 target.hardlink_to(draft.name)
 
 
+def upload(
+    pointers: list[Pointer],
+    read: Callable[[Pointer], bytes],
+    remote: Remote,
+    server: str,
+    stop: Stop,
+) -> None:
+    """Those that the remote lacks."""
+    if remote.is_local and not server:
+        store = Store(remote.git_folder() / "lfs/objects")
+        for pointer in pointers:
+            store.keep(pointer, [read(pointer)], stop)
+        return
+    with _Server(remote, server, "upload", stop) as target:
+        for start in range(0, len(pointers), BATCH):
+            offers = target.offers(batch := pointers[start : start + BATCH])
+            for pointer in batch:
+                stop.check()
+                target.put(pointer, offers.get(pointer.oid), read)
+
+
 class _Server(ExitStack):
     """The batch API. Each address that it names, and each redirect, is judged by itself."""
 
-    def __init__(self, remote: Remote, named: str, stop: Stop) -> None:
+    def __init__(self, remote: Remote, named: str, operation: str, stop: Stop) -> None:
         super().__init__()
-        self._remote, self._stop = remote, stop
+        self._remote, self._operation, self._stop = remote, operation, stop
         self._clients: dict[str | None, httpx.Client] = {}
         self._host = remote.related(locate(named)) if named else remote
         self._endpoint = self._find(self._host, named)
 
-    @staticmethod
-    def _find(remote: Remote, named: str) -> _Link:
+    def _find(self, remote: Remote, named: str) -> _Link:
         place = remote.location
         if place.scheme == "ssh":
             try:
-                return _Link.model_validate_json(remote.authenticate_lfs())
+                return _Link.model_validate_json(remote.authenticate_lfs(self._operation))
             except ValidationError:
                 raise GitError("git-lfs-authenticate gave no address.") from None
         url = place.url.rstrip("/")
@@ -136,13 +156,13 @@ class _Server(ExitStack):
 
     def offers(self, pointers: list[Pointer]) -> dict[str, _Offer]:
         objects = [pointer._asdict() for pointer in pointers]
-        body = json.dumps({"operation": "download", "transfers": ["basic"], "objects": objects})
+        asked = {"operation": self._operation, "transfers": ["basic"], "objects": objects}
         header = {"Accept": _MEDIA_TYPE, "Content-Type": _MEDIA_TYPE} | (
             self._endpoint.header or {}
         )
         link = _Link(href=f"{self._endpoint.href.rstrip('/')}/objects/batch", header=header)
         text = b""
-        with self.open("POST", link, body) as reply:
+        with self.open("POST", link, json.dumps(asked).encode()) as reply:
             for chunk in reply.iter_bytes():
                 self._stop.check()
                 if len(text := text + chunk) > MAX_REPLY_BYTES:
@@ -152,8 +172,21 @@ class _Server(ExitStack):
         except ValidationError:
             raise GitError("The LFS server's answer is not that of the batch API.") from None
 
+    def put(self, pointer: Pointer, offer: _Offer | None, read: Callable[[Pointer], bytes]) -> None:
+        if offer is None or offer.error.message:
+            why = offer.error.message[:200] if offer else ""
+            raise GitError(f"The LFS server does not take a file. {why}".strip())
+        steps = offer.actions or {}  # None where it has the file already.
+        if link := steps.get("upload"):
+            with self.open("PUT", link, read(pointer)):
+                pass
+        if link := steps.get("verify"):
+            link.header = {"Accept": _MEDIA_TYPE, "Content-Type": _MEDIA_TYPE} | (link.header or {})
+            with self.open("POST", link, json.dumps(pointer._asdict()).encode()):
+                pass
+
     @contextmanager
-    def open(self, method: str, link: _Link, body: str | None = None) -> Iterator[httpx.Response]:
+    def open(self, method: str, link: _Link, body: bytes | None = None) -> Iterator[httpx.Response]:
         url, first = link.href, locate(link.href)
         try:
             for _ in range(MAX_REDIRECTS):
@@ -173,7 +206,7 @@ class _Server(ExitStack):
         raise GitError("The LFS server redirects without end.")
 
     def _send(
-        self, method: str, url: str, header: httpx.Headers, body: str | None
+        self, method: str, url: str, header: httpx.Headers, body: bytes | None
     ) -> httpx.Response:
         place = locate(url)
         owner = self._host if place.origin == self._host.location.origin else self._remote
@@ -187,6 +220,7 @@ class _Server(ExitStack):
         # Our own reading of the address, so that the request goes where it was judged to go.
         query = httpx.URL(url).query.decode()
         address = f"{target.url}?{query}" if query else target.url
+        header.pop("Transfer-Encoding", None)  # Gitea asks for it, and httpx sends a length.
         request = client.build_request(method, address, headers=header, content=body)
         signs_in = target.token and "Authorization" not in header
         return client.send(request, auth=target.login if signs_in else None, stream=True)

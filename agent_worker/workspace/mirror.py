@@ -90,6 +90,17 @@ class Mirror:
             if cuts := sorted({*self.shallow().split(), *shallow.split()}):
                 (self.path / "shallow").write_text("".join(f"{cut}\n" for cut in cuts))
 
+    @contextmanager
+    def borrowed(self) -> Iterator[Path]:
+        """A throwaway repository that reads these objects, and keeps its own to itself."""
+        with tempfile.TemporaryDirectory(prefix="treadle-") as name:
+            folder = Path(name)
+            git(folder, "init", "-q", "--bare", "--template=")
+            (folder / "objects/info/alternates").write_bytes(bytes(self.objects) + b"\n")
+            if cuts := self.shallow():
+                (folder / "shallow").write_text(cuts)
+            yield folder
+
     def _exists(self) -> bool:
         return (self.path / "ready").exists()
 

@@ -80,7 +80,7 @@ class Parts:
 
     def _gather(self, remote: Remote, base: Tree, now: Tree, folder: str, depth: int) -> None:
         """Addresses come from the base alone: one that the agent wrote could carry data out."""
-        self._gather_objects(remote, base.settings(".lfsconfig"), now.pointers(), folder)
+        self._gather_objects(remote, base.lfs_server(), now.pointers(), folder)
         pins = now.pins()
         for submodule in base.submodules():
             if submodule.path not in pins:
@@ -131,7 +131,7 @@ class Parts:
         raise failures[0]
 
     def _gather_objects(
-        self, remote: Remote, settings: dict[str, str], pointers: dict[str, Pointer], folder: str
+        self, remote: Remote, server: str, pointers: dict[str, Pointer], folder: str
     ) -> None:
         room = MAX_LFS_BYTES - sum(pointer.size for pointer in self.objects)
         wanted, missing = set(), {}
@@ -140,7 +140,6 @@ class Parts:
                 wanted.add(pointer)
             else:
                 missing[pointer] = f"A task gets at most {MAX_LFS_BYTES // 1024**3} GB of them."
-        server = settings.get("lfs.url") or settings.get("remote.origin.lfsurl", "")
         missing |= self.store.fetch(wanted, remote, server, self._stop)
         self.objects |= wanted - missing.keys()
         for path, pointer in pointers.items():

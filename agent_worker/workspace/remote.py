@@ -33,6 +33,10 @@ class AccessDenied(GitError):
     pass
 
 
+class Overtaken(GitError):
+    """Someone else has pushed to the branch."""
+
+
 def _is_branch_name(name: str) -> bool:
     try:
         git(Path("/"), "check-ref-format", f"refs/heads/{name}")
@@ -118,11 +122,11 @@ class Remote:
             ask = ["-C", self.url, "rev-parse", "--git-common-dir"]
             return Path(self.url, os.fsdecode(git(Path("/"), *ask, env=env)).rstrip("\n"))
 
-    def authenticate_lfs(self) -> bytes:
+    def authenticate_lfs(self, operation: str) -> bytes:
         """What an SSH remote says about its LFS server."""
         place = self.location
         host = f"{place.user}@{place.host}" if place.user else place.host
-        command = shlex.join(["git-lfs-authenticate", place.path, "download"])
+        command = shlex.join(["git-lfs-authenticate", place.path, operation])
         with self._access() as env:
             argv = [*shlex.split(env["GIT_SSH_COMMAND"]), f"-p{place.port}", "--", host, command]
             try:
@@ -147,6 +151,20 @@ class Remote:
         if any(len(commit) != 40 for commit in refs.values()):
             raise GitError("This repository uses SHA-256 object names, which Treadle cannot read.")
         return Listing(refs, head)
+
+    def push(self, folder: Path, commit: str, branch: str, stop: Stop) -> None:
+        """Never by force, so a push that comes twice or late changes nothing."""
+        with self._access() as env:
+            spec = f"{commit}:refs/heads/{branch}"
+            try:
+                git(folder, "push", "-q", "--", self.url, spec, env=env, stop=stop)
+            except GitError as error:
+                said = " ".join(re.sub(r"(?m)^hint:.*", "", str(error)).split())[:600]
+                if re.search(r"\((fetch first|non-fast-forward)\)|cannot lock ref", said):
+                    raise Overtaken(f"{branch} keeps changing under the push. {said}") from None
+                denied = isinstance(self._explain(str(error)), AccessDenied)
+                advice = " Treadle's token or deploy key needs write access." * denied
+                raise GitError(f"The push to {branch} failed.{advice} Git said: {said}") from None
 
     def run(
         self,

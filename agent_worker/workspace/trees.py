@@ -1,5 +1,6 @@
 """Reads what a tree says about things that lie outside it: submodules and LFS objects."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -18,6 +19,14 @@ _MAX_POINTER_BYTES = 200
 class Pointer(NamedTuple):
     oid: str
     size: int
+
+    @classmethod
+    def to(cls, content: bytes) -> "Pointer":
+        return cls(hashlib.sha256(content).hexdigest(), len(content))
+
+    def text(self) -> bytes:
+        version = "version https://git-lfs.github.com/spec/v1"
+        return f"{version}\noid sha256:{self.oid}\nsize {self.size}\n".encode()
 
     @property
     def place(self) -> str:
@@ -59,6 +68,17 @@ class Tree:
             return {}
         return dict(re.findall(r"([^\n\0]+)\n([^\0]*)\0", listed))
 
+    def text(self, pattern: str) -> str:
+        """Of the first file whose whole path matches, if there is one."""
+        blob = next((n for path, n in self._files.items() if re.fullmatch(pattern, path)), None)
+        content = git(self._repository, "cat-file", "blob", blob) if blob else b""
+        return content.decode("utf-8-sig", "replace")
+
+    def lfs_server(self) -> str:
+        """Empty unless .lfsconfig names one."""
+        settings = self.settings(".lfsconfig")
+        return settings.get("lfs.url") or settings.get("remote.origin.lfsurl", "")
+
     def pins(self) -> dict[str, str]:
         return {path: commit for mode, commit, path in self._entries if mode == "160000"}
 
@@ -78,7 +98,7 @@ class Tree:
 
     def pointers(self) -> dict[str, Pointer]:
         """By path, for the files that .gitattributes gives to LFS."""
-        paths = self._filtered_paths()
+        paths = self.lfs_paths()
         if not paths:
             return {}
         names = "".join(f"{self._files[path]}\n" for path in paths).encode()
@@ -94,7 +114,7 @@ class Tree:
             start = end + 1
         return {path: found[self._files[path]] for path in paths if self._files[path] in found}
 
-    def _filtered_paths(self) -> list[str]:
+    def lfs_paths(self) -> list[str]:
         rules = "".join(f"{n}\n" for p, n in self._files.items() if p.endswith(".gitattributes"))
         if not rules or b"filter=lfs" not in git(
             self._repository, "cat-file", "--batch", stdin=rules.encode()

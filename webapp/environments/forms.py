@@ -5,10 +5,11 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from agent_worker.environment.checks import read_checks
 from agent_worker.masking import SHORTEST_SECRET
 from agent_worker.sandbox.addresses import clean_host
 from webapp.environments.models import Environment, Network
-from webapp.forms import KEPT, PairsField
+from webapp.forms import KEPT, PairsField, errors_on
 from webapp.typed import read_env
 
 _RESERVED = ("HOME", "PATH")
@@ -43,7 +44,16 @@ class EnvironmentForm(forms.Form):
     resume_script = ScriptField(
         help_text="Run whenever a sandbox starts: to start a database in the background, say."
     )
-    checks = ScriptField(help_text="One command a line. The agent is told to run them.")
+    checks = ScriptField(
+        help_text="One command a line, which Treadle runs after each change. "
+        "A comment sets options: npm test # timeout: 10m, paths: web/ *.json"
+    )
+    check_rounds = forms.IntegerField(
+        label="Times that failed checks go back to the agent",
+        min_value=0,
+        max_value=10,
+        required=False,
+    )
     image = forms.RegexField(
         r"^\w[\w./:@-]*\Z",
         strip=True,
@@ -81,6 +91,16 @@ class EnvironmentForm(forms.Form):
             f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in environment.variables.items()
         )
         super().__init__(data, initial=initial)
+
+    def clean_checks(self) -> str:
+        text: str = self.cleaned_data["checks"]
+        with errors_on(self, "checks"):
+            read_checks(text)
+        return text
+
+    def clean_check_rounds(self) -> int:
+        rounds: int | None = self.cleaned_data["check_rounds"]
+        return self.environment.check_rounds if rounds is None else rounds
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data

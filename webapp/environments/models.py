@@ -1,6 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
+from agent_worker.environment.checks import read_checks
 from agent_worker.sandbox.addresses import ANY_HOST
 from webapp.repos.models import Repository
 from webapp.sealing import SecretPairsField
@@ -22,6 +23,8 @@ class Environment(models.Model):
     setup_script = models.TextField(blank=True)
     resume_script = models.TextField(blank=True)
     checks = models.TextField(blank=True)
+    check_rounds = models.PositiveSmallIntegerField(default=2)
+    """How often in a turn a failed check goes back to the agent."""
     variables = models.JSONField(default=dict)
     secrets = SecretPairsField(default=dict)
     """For the set-up alone."""
@@ -39,8 +42,7 @@ class Environment(models.Model):
         return _hosts(self.agent_network, self.agent_hosts)
 
     def check_commands(self) -> list[str]:
-        lines = map(str.strip, self.checks.split("\n"))
-        return [line for line in lines if line and not line.startswith("#")]
+        return [check.command for check in read_checks(self.checks)]
 
 
 def environment_of(repository: Repository) -> Environment:

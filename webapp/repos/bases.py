@@ -34,5 +34,9 @@ def recover_base(repository: Repository, mirror: Mirror, commit: str, stop: Stop
     except GitError:
         if not mirror.has(commit):
             raise
-    if not mirror.has(commit):
-        raise GitError(f"The remote has lost {commit}, where this task began. Start a new task.")
+    try:
+        mirror.fetch_commit(repository.remote(), commit, stop)  # A fork's is on no branch.
+    except GitError:
+        raise GitError(
+            f"The remote has lost {commit}, where this task began. Start a new task."
+        ) from None

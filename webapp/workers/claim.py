@@ -18,6 +18,8 @@ from webapp.threads.models import Job, Status, Thread
 from webapp.workers.assembly import assemble
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
+from webapp.workers.publishing import Publishing
+from webapp.workers.shift import HandedBack, Shift
 from webapp.workers.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ def run_claim(lease: Lease, stop: Stop) -> None:
         ending: str | Exception
         try:
             masker = record.masker_for(lease.thread)
-            ending = _work(lease, journal, stop, masker)
+            ending = _work(Shift(lease, journal, masker, stop))
         except (LeaseLost, Error):
             raise
         except Exception as error:
@@ -43,18 +45,31 @@ def run_claim(lease: Lease, stop: Stop) -> None:
             _settle(thread, ending, masker)
 
 
-def _work(lease: Lease, journal: DatabaseJournal, stop: Stop, masker: Masker) -> str:
-    workspace = Workspace(lease, journal, masker, stop)
-    with closing(workspace):
-        if lease.thread.is_trial:
+def _work(shift: Shift) -> str:
+    lease, answer = shift.lease, ""
+    if lease.thread.is_trial:
+        with closing(Workspace(lease, shift.journal, shift.masker, shift.stop)) as workspace:
             workspace.try_out()
-            return ""
+    elif lease.turn.job == Job.COMPACT:
+        _run_agent(shift, [])
+    elif lease.turn.job == Job.AGENT:
+        publishing = Publishing(shift)
+        answer = _run_agent(shift, publishing.before_agent())
+        publishing.finish()
+    else:
+        _mark_running(shift)
+        Publishing(shift).finish()
+    return answer
+
+
+def _run_agent(shift: Shift, news: list[str]) -> str:
+    lease, journal, masker, stop = shift.lease, shift.journal, shift.masker, shift.stop
+    with closing(Workspace(lease, journal, masker, stop)) as workspace:
+        workspace.news = news
         try:
             with ExitStack() as cleanup:
                 agent = assemble(lease, journal, workspace, masker, stop, cleanup)
-                with lease.writing() as thread:
-                    record.set_status(thread, Status.RUNNING)
-                journal.show([])
+                _mark_running(shift)
                 answer = agent.only_compact() if lease.turn.job == Job.COMPACT else agent.run_turn()
         except (LeaseLost, Error):
             raise
@@ -62,21 +77,28 @@ def _work(lease: Lease, journal: DatabaseJournal, stop: Stop, masker: Masker) ->
             try:
                 workspace.save_at_end()
             except TreadleError as second:
-                journal.add_events([Notice(text=masker.mask(str(second)))])
+                journal.add_events([shift.notice(str(second))])
             raise
         workspace.save_at_end()
         return answer
+
+
+def _mark_running(shift: Shift) -> None:
+    with shift.lease.writing() as thread:
+        record.set_status(thread, Status.RUNNING)
+    shift.journal.show([])
 
 
 def _settle(thread: Thread, ending: str | Exception, masker: Masker) -> None:
     match ending:
         case str():
             record.end_turn(thread, Status.COMPLETED, answer=ending)
-        case Stopped() | Waiting() if thread.stop_requested:
+        case Stopped() | Waiting() | HandedBack() if thread.stop_requested:
             record.end_turn(thread, Status.CANCELLED)
         case Waiting() if not thread.inbox.filter(compact=False).exists():
             record.ask(thread, ending.question)
-        case Stopped() | Waiting():  # Handed over, or a message has overtaken the question.
+        case Stopped() | Waiting() | HandedBack():
+            # There is more to do, or a message has overtaken the question.
             record.set_status(thread, Status.QUEUED)
         case LimitReached():
             record.end_turn(thread, Status.CANCELLED, error=str(ending))

@@ -15,6 +15,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from agent_worker.environment import snapshot
+from agent_worker.environment.checks import Check, read_checks
 from agent_worker.errors import TreadleError
 from agent_worker.events import CallStarted, HostSeen, Live
 from agent_worker.masking import Masker, spellings
@@ -35,7 +36,6 @@ from webapp.workers.journal import DatabaseJournal
 
 SETUP_SECONDS = 3600
 RESUME_SECONDS = 300
-CHECK_SECONDS = 1800
 # How programs are told which authorities to trust.
 _CA_VARIABLES = [
     "SSL_CERT_FILE",
@@ -118,11 +118,13 @@ class SetUp:
                     raise _failed("resume script")
                 notices.append("The environment's resume script failed.")
 
-    def run_checks(self, sandbox: Sandbox) -> None:
-        commands = self._environment.check_commands()
-        results = [self._run(sandbox, each, each, CHECK_SECONDS) for each in commands]
-        if failed := sum(result.outcome != "ok" for result in results):
-            raise TreadleError(f"{failed} of {len(commands)} checks failed. Their output is above.")
+    def try_checks(self, sandbox: Sandbox) -> None:
+        checks = read_checks(self._environment.checks)
+        if failed := sum(self.check(sandbox, each).outcome != "ok" for each in checks):
+            raise TreadleError(f"{failed} of {len(checks)} checks failed. Their output is above.")
+
+    def check(self, sandbox: Sandbox, check: Check, remark: str = "") -> Result:
+        return self._run(sandbox, check.command + remark, check.command, check.seconds, tool="check")
 
     @cached_property
     def _locks(self) -> list[str]:
@@ -209,8 +211,9 @@ class SetUp:
         script: str,
         seconds: float,
         secrets: Mapping[str, str] | None = None,
+        tool: str = "script",
     ) -> Result:
-        started = CallStarted(key=uuid.uuid4().hex, tool="script", title=self._masker.mask(title))
+        started = CallStarted(key=uuid.uuid4().hex, tool=tool, title=self._masker.mask(title))
         self._journal.add_events([started])
         live = LiveOutput(self._masker, lambda text: self._journal.show([Live("output", text)]))
         result = Result("", "failed")

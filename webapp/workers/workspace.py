@@ -20,6 +20,7 @@ from agent_worker.workspace.checkpoint import Checkpoint
 from agent_worker.workspace.diff import split_patch
 from webapp.repos.source import Source
 from webapp.threads import announce, models, record
+from webapp.workers import checkpoints
 from webapp.workers.backend import get_backend
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
@@ -53,6 +54,8 @@ class Workspace:
         self.sandbox = self._setup.agent_sandbox(self._name, thread.snapshot if kept else "")
         self._saved_at = -float("inf")
         self._saved_calls = 0
+        self.news: list[str] = []
+        """What the model must be told of merges since it last saw the files."""
 
     def close(self) -> None:
         self.sandbox.close()
@@ -60,7 +63,7 @@ class Workspace:
     def open(self) -> list[str]:
         """Get the files and `sandbox` ready. Returns what the model must be told about them."""
         thread = self._thread
-        if thread.workspace is None:
+        if thread.workspace is None and not thread.base_commit:
             self._journal.show([Live("waiting", "Fetching the repository")])
             thread.branch, thread.base_commit = self._source.fetch(self._stop).resolve(
                 thread.branch
@@ -80,8 +83,9 @@ class Workspace:
                 locked.workspace, locked.snapshot, locked.unsaved_calls = self._id, snapshot, 0
                 locked.branch, locked.base_commit = thread.branch, thread.base_commit
                 locked.save()
+            thread.workspace, thread.snapshot, thread.unsaved_calls = self._id, snapshot, 0
         self._stop.check()
-        return notes
+        return notes + self.news
 
     def freshen(self, around: Surroundings) -> None:
         self._setup.freshen(self.sandbox, self._name, around.notices)
@@ -92,11 +96,10 @@ class Workspace:
             record.set_status(thread, models.Status.RUNNING)
         self.sandbox.set_rights(self._journal.rules().rights)
         self._setup.freshen(self.sandbox, self._name, [])
-        self._setup.run_checks(self.sandbox)
+        self._setup.try_checks(self.sandbox)
 
     def _rebuild(self) -> list[str]:
-        thread, last = self._thread, self._thread.checkpoint
-        saved = Checkpoint.load(thread.read_file(last.pack_file)) if last else None
+        thread, saved = self._thread, checkpoints.load(self._thread)
         self._journal.show([Live("waiting", "Starting the sandbox")])
         self._backend.remove(workspace_name(thread.pk, thread.workspace))
         notes = self._source.check_out(
@@ -146,34 +149,13 @@ class Workspace:
             act(self.sandbox, "hide")
         state = self._source.snapshot(self.sandbox, base)
         unchanged = thread.checkpoint and thread.checkpoint.tree == state.tree
-        fields = None if unchanged else self._store(state)
+        stored = None
+        if not unchanged:
+            patch = self._source.patch(state, base)
+            refuse_secrets(patch, self._masker)
+            stored = checkpoints.store(thread, state, base, patch)
         with self._lease.writing() as locked:
-            if fields:
-                replaced = models.Checkpoint.objects.filter(turn=self._lease.turn).first()
-                locked.checkpoint = thread.checkpoint = models.Checkpoint.objects.update_or_create(
-                    turn=self._lease.turn, defaults=fields
-                )[0]
-                if replaced:
-                    transaction.on_commit(lambda: self._delete_files(replaced))
-                announce.thread_changed(locked, in_list=True)
-            locked.unsaved_calls = 0
+            if stored:
+                checkpoints.make_current(self._lease, locked, stored)
+            locked.unsaved_calls = thread.unsaved_calls = 0
             locked.save(update_fields=["checkpoint", "unsaved_calls"])
-
-    def _store(self, state: Checkpoint) -> dict[str, str | int]:
-        thread, base = self._thread, self._thread.base_commit
-        patch = self._source.patch(state, base)
-        refuse_secrets(patch, self._masker)
-        files = split_patch(patch)
-        return {
-            "base": base,
-            "tree": state.tree,
-            "pack_file": thread.write_file(state.dump()),
-            "patch_file": thread.write_file(patch),
-            "files": len(files),
-            "added": sum(file.added for file in files),
-            "removed": sum(file.removed for file in files),
-        }
-
-    def _delete_files(self, checkpoint: models.Checkpoint) -> None:
-        self._thread.delete_file(checkpoint.pack_file)
-        self._thread.delete_file(checkpoint.patch_file)

@@ -1,0 +1,82 @@
+"""An environment's check commands, and what came of running one."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from agent_worker.errors import TreadleError
+from agent_worker.workspace.paths import matching
+
+DEFAULT_SECONDS = 1800
+MAX_SECONDS = 6 * 3600
+
+_OPTION = r"(?i)[;,]?\s*\b(timeout|paths?)\s*[:=]\s*"
+_UNITS = {"s": 1, "m": 60, "h": 3600}
+
+
+class Check(NamedTuple):
+    command: str
+    seconds: float = DEFAULT_SECONDS
+    paths: Sequence[str] = ()
+
+    def applies_to(self, changed: Sequence[str]) -> bool:
+        return not self.paths or bool(matching(self.paths, changed))
+
+
+class CheckResult(BaseModel):
+    command: str
+    outcome: Literal["ok", "failed", "timed_out", "interrupted", "skipped"]
+    exit_code: int | None = None
+    tail: str = ""
+    base_fails: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in ("ok", "skipped")
+
+    @property
+    def verdict(self) -> str:
+        if self.outcome == "skipped":
+            return "skipped: none of its paths changed"
+        ending = "timed out" if self.outcome == "timed_out" else f"exit {self.exit_code}"
+        return ending + ", and the base commit fails it too" * self.base_fails
+
+
+def read_checks(text: str) -> list[Check]:
+    """One a line, with options in a comment: `make test  # timeout: 10m, paths: src/ *.c`."""
+    lines = map(str.strip, text.split("\n"))
+    return [_read(line) for line in lines if line and not line.startswith("#")]
+
+
+def _read(line: str) -> Check:
+    comment = re.search(r"(?i)\s#\s*(?=(timeout|paths?)\s*[:=])", line)
+    if comment is None:
+        return Check(line)
+    check = Check(line[: comment.start()].rstrip())
+    parts = re.split(_OPTION, line[comment.end() :])
+    for name, value in zip(parts[1::2], parts[2::2], strict=True):
+        if name.lower() == "timeout":
+            check = check._replace(seconds=_seconds(value.strip()))
+        else:
+            check = check._replace(paths=read_patterns(re.findall(r"""[^\s,"']+""", value)))
+    return check
+
+
+def read_patterns(typed: Sequence[str]) -> list[str]:
+    patterns = [re.sub(r"^\./", "/", each) for each in typed]
+    for pattern in patterns:
+        try:
+            matching([pattern], [])
+        except (ValueError, re.error):
+            raise TreadleError(f"{pattern} is no pattern of the kind in .gitignore.") from None
+    return patterns
+
+
+def _seconds(text: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?)?", text.lower())
+    seconds = float(found[1]) * _UNITS[(found[2] or "s")[0]] if found else 0
+    if not 0 < seconds <= MAX_SECONDS:
+        raise TreadleError(f"{text!r} is no timeout. Write one like 90s or 10m, up to 6h.")
+    return seconds

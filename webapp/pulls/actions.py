@@ -1,0 +1,93 @@
+"""What people do about a thread's branch and pull request."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from agent_worker.events import Notice
+from agent_worker.tools.output import readable
+from webapp.accounts.access import require
+from webapp.accounts.audit import audit
+from webapp.accounts.models import Role, User
+from webapp.pulls import prompts
+from webapp.pulls.models import Workflow, publication_of
+from webapp.threads import record
+from webapp.threads.actions import locked_for, send_message
+from webapp.threads.models import Job, Thread
+
+MAX_JOBS = 5
+LOG_BYTES = 12_000
+FORK = "Treadle cannot push to a fork. Download the patch from the task, and apply it there."
+
+
+@transaction.atomic
+def publish(user: User, thread: Thread, approve: str = "") -> None:
+    """`approve` names the changes to protected paths that the person saw."""
+    thread = _idle_for(user, thread)
+    publication = publication_of(thread)
+    if not (thread.checkpoint and thread.checkpoint.files):
+        raise TreadleError("The task has changed nothing, so there is nothing to publish.")
+    words = "asked to publish"
+    if approve:
+        if approve != publication.held:
+            raise TreadleError("The protected files have changed since. Look at them again.")
+        publication.change(approved=approve)
+        audit(user, thread.team, "task.protected_paths_approved", thread.pk)
+        words = "approved the changes to protected paths"
+    _queue(user, thread, Job.PUBLISH, words)
+
+
+@transaction.atomic
+def update_from_base(user: User, thread: Thread) -> None:
+    thread = _idle_for(user, thread)
+    if thread.workspace is None:
+        raise TreadleError("The task has not begun yet. It will start from the newest commit.")
+    _queue(user, thread, Job.UPDATE, f"asked to update from {publication_of(thread).base_branch}")
+
+
+def fix_ci(user: User, thread: Thread) -> None:
+    with transaction.atomic():
+        locked_for(user, thread)
+    repository, seen = thread.repository, publication_of(thread)
+    failed = [job for job in seen.jobs() if job.state == "failed"][:MAX_JOBS]
+    if not failed or seen.has_ended:
+        raise TreadleError("No CI job has failed on the pull request.")
+    forge, mask = repository.forge(), record.masker_for(thread).mask
+    logs = {}
+    for job in failed:
+        # Masked before its start is cut off, where half a secret could stand.
+        log = readable(forge.log_tail(repository.name, job, 2 * LOG_BYTES).encode(errors="replace"))
+        logs[job.name] = mask(log)[-LOG_BYTES:]
+    with transaction.atomic():
+        thread = _idle_for(user, thread)
+        publication = publication_of(thread)
+        publication.change(ci_fixed=[*publication.ci_fixed, seen.ci_commit])
+        send_message(user, thread, prompts.about_ci(logs, prompts.room_in(thread.model)))
+
+
+def save_workflow(user: User, workflow: Workflow, changed: list[str]) -> None:
+    repository = workflow.repository
+    require(user, repository.team, Role.ADMIN)
+    workflow.due_at = timezone.now()
+    workflow.save(update_fields=[*changed, "due_at"] if workflow.pk else None)
+    audit(user, repository.team, "workflow.changed", repository.name, fields=changed)
+
+
+def _idle_for(user: User, thread: Thread) -> Thread:
+    thread = locked_for(user, thread)
+    if thread.repository.is_sample or thread.is_trial:
+        raise TreadleError("This task has no remote to publish to. Download its patch.")
+    if thread.repository.detached:
+        raise TreadleError(f"{thread.repository.name} is detached. An admin can attach it again.")
+    if publication_of(thread).from_fork:
+        raise TreadleError(FORK)
+    if thread.under_way:
+        raise TreadleError("A turn is under way. Wait for it, or stop it.")
+    if thread.unsaved_calls:
+        raise TreadleError("The latest work is not recorded yet. Retry the turn first.")
+    return thread
+
+
+def _queue(user: User, thread: Thread, job: Job, words: str) -> None:
+    record.queue_turn(thread, user, job)
+    record.add_events(thread, [Notice(text=f"{user.display_name} {words}.")])

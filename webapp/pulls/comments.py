@@ -1,0 +1,124 @@
+"""Treadle's comments on a forge. Each is written from the thread as it then stands."""
+
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from agent_worker.events import AgentMessage
+from webapp.forges.protocol import Comment, LineComment, NotFound, Review
+from webapp.pulls.models import Reply, StatusComment, publication_of
+from webapp.pulls.prompts import replies_in
+from webapp.pulls.wording import MARK, checks_section, fingerprint, inert, link_to
+from webapp.repos.models import Repository
+from webapp.threads.models import Status, Thread
+from webapp.threads.record import read_events
+
+CLOCK_SLACK = timedelta(hours=1)
+_STATES = {
+    Status.WAITING: "✋ **Waiting for an approval.**",
+    Status.COMPLETED: "✅ **Done.**",
+    Status.FAILED: "❌ **The task failed.**",
+    Status.CANCELLED: "⏹️ **The task was stopped.**",
+}
+
+
+def report_on(thread: Thread, number: int) -> None:
+    """Keep a comment about the thread on this issue, in the place of an earlier refusal."""
+    _want(thread.repository, number, thread, "")
+
+
+def refuse(repository: Repository, number: int, thread: Thread | None, why: str) -> None:
+    _want(repository, number, thread, why)
+
+
+def _want(repository: Repository, number: int, thread: Thread | None, refusal: str) -> None:
+    here = StatusComment.objects.filter(repository=repository, number=number)
+    found = here.filter(thread=thread).first() or here.filter(thread=None).first()
+    comment = found or StatusComment.objects.create(repository=repository, number=number)
+    here.filter(pk=comment.pk).update(thread=thread, refusal=refusal, due_at=timezone.now())
+
+
+def write_status(comment: StatusComment) -> None:
+    repository, thread = comment.repository, comment.thread
+    if thread and thread.erased_at:
+        return
+    mark = f"{MARK} status {comment.pk} -->"
+    body = "\n\n".join(filter(None, [mark, comment.refusal, *(_status(thread) if thread else [])]))
+    if (written := fingerprint(body)) == comment.written:
+        return
+    forge, comment_id = repository.forge(), comment.comment_id
+    if not comment_id and comment.attempts > 1:
+        since = thread.created_at if thread else repository.connected_at or timezone.now()
+        comment_id = _find(repository, comment.number, mark, since)
+    try:
+        if comment_id:
+            forge.edit_comment(repository.name, comment_id, body)
+    except NotFound:  # Someone has deleted it.
+        StatusComment.objects.filter(pk=comment.pk).update(comment_id="")
+        comment_id = ""
+    comment_id = comment_id or forge.post_comment(repository.name, comment.number, body)
+    StatusComment.objects.filter(pk=comment.pk).update(comment_id=comment_id, written=written)
+
+
+def _status(thread: Thread) -> list[str]:
+    publication, turn = publication_of(thread), thread.turn
+    assert turn is not None
+    state = _STATES.get(Status(thread.status), "⏳ **Working on it.**")
+    verb = "Follow the task live" if thread.active else "Open the task"
+    parts = [f"{state} [{verb}]({link_to(thread)})"]
+    if publication.number and not publication.adopted:
+        parts.append(f"Pull request: {publication.url}")
+    if thread.under_way:
+        return parts
+    if error := thread.key.text(turn.sealed_error):
+        return [*parts, inert(error)]
+    commit = thread.commits.order_by("pk").last()
+    changed = thread.checkpoint and thread.checkpoint.files
+    if publication.reason:
+        parts.append(f"**The changes are not published.** {inert(publication.reason)}")
+    elif changed and not publication.pushed_at:
+        parts.append("The changes are on the task's page, from where they can be published.")
+    if thread.status == Status.COMPLETED:
+        parts.append(inert(thread.key.text(turn.sealed_answer)))
+    if commit and commit.pushed_at and publication.adopted:  # Its description is not ours.
+        parts += ["---", checks_section(commit)]
+    return parts
+
+
+def write_reply(reply: Reply) -> None:
+    thread, repository = reply.thread, reply.thread.repository
+    if reply.sent or thread.erased_at or thread.status != Status.COMPLETED:
+        return  # It falls due again when a turn completes.
+    mark = f"{MARK} reply {reply.pk} -->"
+    if reply.attempts == 1 or not _find(repository, reply.number, mark, reply.created_at):
+        body = "\n\n".join([mark, *_answer(reply)])
+        try:
+            repository.forge().reply(repository.name, reply.number, reply.reply_to, body)
+        except NotFound:
+            pass  # The comment is gone.
+    Reply.objects.filter(pk=reply.pk).update(sent=True)
+
+
+def _answer(reply: Reply) -> list[str]:
+    thread = reply.thread
+    events = (event for _, event in read_events(thread, reply.after_event))
+    said = [event.text for event in events if isinstance(event, AgentMessage)]
+    own = [found[reply.ordinal] for found in map(replies_in, said) if reply.ordinal in found]
+    parts = [inert(text) for text in (own or said)[-1:]]
+    if commit := thread.commits.filter(pushed_at__gte=reply.created_at).order_by("pk").last():
+        parts.append(f"Pushed {commit.sha}.")
+    elif reason := publication_of(thread).reason:
+        parts.append(f"No commit is pushed yet. {inert(reason)}")
+    return parts or [f"The agent changed nothing. [Read the transcript]({link_to(thread)})."]
+
+
+def _find(repository: Repository, number: int, mark: str, since: datetime) -> str:
+    """An earlier attempt may have reached the forge without our hearing of it."""
+    forge, connection = repository.forge(), repository.connection
+    assert connection
+    issue = forge.issue(repository.name, number)
+    written: list[Comment | LineComment] = []
+    for each in forge.activity(repository.name, issue, since - CLOCK_SLACK):
+        if each.author.id == connection.account_id and isinstance(each, Comment | Review):
+            written += each.comments if isinstance(each, Review) else [each]
+    return next((each.id for each in written if each.body.startswith(mark)), "")

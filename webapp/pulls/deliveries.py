@@ -1,0 +1,89 @@
+"""Webhooks and polls. Both only say where to look, so they lead to the same results."""
+
+import uuid
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from django.db.models import F
+from django.utils import timezone
+
+from webapp.forges.models import Connection
+from webapp.forges.protocol import BadHook, NotFound
+from webapp.pulls.models import Delivery, Publication, Workflow
+from webapp.pulls.triggers import Look
+from webapp.repos.models import Repository
+
+POLL = "poll"
+# How far a forge's clock may lag, and how late a webhook may come. A poll finds what is later.
+OVERLAP = timedelta(minutes=2)
+POLL_BESIDE_HOOKS_SECONDS = 600
+KEEP = timedelta(days=30)
+
+
+def receive(connection: Connection, headers: Mapping[str, str], body: bytes) -> None:
+    """Raises BadHook. Such deliveries share one row, so that strangers cannot fill the table."""
+    now = timezone.now()
+    try:
+        hook = connection.forge().read_hook(headers, body)
+    except BadHook as error:
+        fields = {"event": "unverified", "outcome": f"Refused. {error}"[:200], "received_at": now}
+        Delivery.objects.update_or_create(connection=connection, key="refused", defaults=fields)
+        raise
+    repository = connection.repositories.filter(name__iexact=hook.repo, detached=False).first()
+    delivery = Delivery(repository=repository, event=hook.event[:100], since=now - OVERLAP)
+    if repository is None:
+        delivery.outcome = "Not about an attached repository."
+    elif hook.number:
+        delivery.number, delivery.due_at = hook.number, now
+    else:
+        open_pulls = Publication.objects.filter(thread__repository=repository, state="open")
+        found = hook.commit and open_pulls.filter(ci_commit=hook.commit).update(due_at=now)
+        delivery.outcome = "The CI status was looked up." if found else "Nothing for Treadle."
+    names = ("repository", "event", "since", "number", "due_at", "outcome")
+    stored, new = Delivery.objects.get_or_create(
+        connection=connection,
+        key=f"hook {hook.id}"[:100],
+        defaults={name: getattr(delivery, name) for name in names},
+    )
+    if not new:
+        Delivery.objects.filter(pk=stored.pk).update(repeats=F("repeats") + 1)
+    Workflow.objects.filter(repository=repository, hooks_arrive=False).update(hooks_arrive=True)
+
+
+def poll(workflow: Workflow) -> float:
+    repository, began = workflow.repository, timezone.now()
+    assert repository.connection
+    since = max(filter(None, [workflow.polled_at, repository.connected_at]), default=began) - OVERLAP
+    for number in repository.forge().changed_since(repository.name, since):
+        waiting = Delivery.objects.filter(repository=repository, number=number, since__lte=since)
+        if not waiting.filter(due_at__isnull=False, attempts__gt=1).exists():
+            look_at(repository, number, since, POLL)
+    Workflow.objects.filter(pk=workflow.pk).update(polled_at=began)
+    return max(workflow.poll_seconds, POLL_BESIDE_HOOKS_SECONDS * workflow.hooks_arrive)
+
+
+def look_at(repository: Repository, number: int, since: datetime, event: str) -> None:
+    assert repository.connection
+    Delivery.objects.create(
+        connection=repository.connection,
+        repository=repository,
+        key=uuid.uuid4().hex,
+        event=event,
+        number=number,
+        since=since,
+        due_at=timezone.now(),
+    )
+
+
+def work_off(delivery: Delivery) -> None:
+    try:
+        Look(delivery).take_requests()
+        outcome = "Nothing new for Treadle."
+    except NotFound:
+        outcome = "The forge no longer has it."
+    own = Delivery.objects.filter(pk=delivery.pk)
+    if not delivery.triggers.exists():
+        own.delete() if delivery.event == POLL else own.update(outcome=outcome)
+    elif delivery.event == POLL:  # No webhook told of this.
+        workflow = Workflow.objects.filter(repository=delivery.repository, hooks_arrive=True)
+        workflow.update(hooks_arrive=False, due_at=timezone.now())

@@ -1,0 +1,59 @@
+"""Runs the errands that are due, each on one worker at a time and again until it succeeds."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from webapp.database import release_connection
+from webapp.forges.protocol import Unavailable
+from webapp.pulls.models import Errand
+
+log = logging.getLogger(__name__)
+
+E = TypeVar("E", bound=Errand)
+
+BUSY = timedelta(seconds=90)
+LONGEST_PAUSE_SECONDS = 600
+MAX_ATTEMPTS = 8
+
+
+def attend(rows: QuerySet[E], job: Callable[[E], float | None], *, gives_up: bool = True) -> None:
+    """`job` returns the seconds until it is due again, if it is."""
+    now = timezone.now()
+    due = rows.filter(due_at__lte=now, busy_until__lte=now)
+    for pk in list(due.order_by("due_at", "pk").values_list("pk", flat=True)[:50]):
+        # Still due when the hold ends, in case this worker dies.
+        until = timezone.now() + BUSY
+        if not due.filter(pk=pk).update(due_at=until, busy_until=until, attempts=F("attempts") + 1):
+            continue
+        own = rows.model._default_manager.filter(pk=pk)
+        if (errand := rows.filter(pk=pk).first()) is None:
+            continue
+        release_connection()
+        pause, problem = _attempt(errand, job, gives_up)
+        now = timezone.now()
+        later = None if pause is None else now + timedelta(seconds=pause)
+        own.filter(due_at=until).update(due_at=later)  # Unless it fell due again meanwhile.
+        free = (later or now) if problem else now
+        own.update(busy_until=free, problem=problem, attempts=F("attempts") if problem else 0)
+
+
+def _attempt(
+    errand: E, job: Callable[[E], float | None], gives_up: bool
+) -> tuple[float | None, str]:
+    pause = min(2.0 ** min(errand.attempts, 10), LONGEST_PAUSE_SECONDS)
+    try:
+        return job(errand), ""
+    except Unavailable as error:
+        return max(pause, error.wait), str(error)
+    except TreadleError as error:
+        problem = str(error)
+    except Exception as error:
+        log.exception("%s %s failed.", type(errand).__name__, errand.pk)
+        problem = f"Treadle hit a fault of its own ({type(error).__name__}). Its log has more."
+    return None if gives_up and errand.attempts >= MAX_ATTEMPTS else pause, problem

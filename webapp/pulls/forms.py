@@ -1,0 +1,74 @@
+import re
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from agent_worker.environment.checks import read_patterns
+from webapp.environments.forms import ScriptField
+from webapp.forms import errors_on
+from webapp.providers.models import offered_models
+from webapp.pulls.models import Workflow
+
+
+class _ModelField(forms.ModelChoiceField[Any]):
+    def label_from_instance(self, model: Any) -> str:
+        return f"{model.name} at {model.provider.name}"
+
+
+class WorkflowForm(forms.ModelForm[Workflow]):
+    protected_paths = ScriptField(
+        6, help_text="One a line, as in .gitignore. A change to these waits for a person."
+    )
+    poll_seconds = forms.IntegerField(
+        label="Seconds between polls",
+        min_value=5,
+        max_value=3600,
+        help_text="For as long as no webhook arrives.",
+    )
+
+    class Meta:
+        model = Workflow
+        fields = [
+            "label",
+            "model",
+            "publish_issues",
+            "protected_paths",
+            "ci_fixes",
+            "runs_per_issue",
+            "poll_seconds",
+        ]
+        labels = {
+            "label": "The label that starts a task",
+            "publish_issues": "Publish tasks from issues without a click",
+            "ci_fixes": "Times that failed CI goes to the agent by itself, for each pull request",
+            "runs_per_issue": "Most requests a day on one issue or pull request",
+        }
+
+    def __init__(self, data: QueryDict | None, workflow: Workflow) -> None:
+        super().__init__(data, instance=workflow)
+        self.fields["model"] = _ModelField(
+            offered_models(workflow.repository.team),
+            required=False,
+            label="Model for tasks from issues",
+            empty_label="The team's newest",
+        )
+        if workflow.repository.connection is None:
+            self.fields = {"protected_paths": self.fields["protected_paths"]}
+
+    def clean_protected_paths(self) -> str:
+        lines = [line.strip() for line in self.cleaned_data["protected_paths"].split("\n")]
+        with errors_on(self, "protected_paths"):
+            lines = read_patterns(list(filter(None, lines)))
+        return "\n".join(lines)
+
+
+class LinkForm(forms.Form):
+    login = forms.CharField(label="Your user name there", max_length=300)
+
+    def clean_login(self) -> str:
+        """Also from "@name", or the address of a profile."""
+        login: str = self.cleaned_data["login"].rstrip("/").rpartition("/")[2].lstrip("@")
+        if not re.fullmatch(r"[\w.-]{1,100}", login):
+            raise forms.ValidationError("Give the name that stands after @ when people mention you.")
+        return login

@@ -1,0 +1,218 @@
+from datetime import datetime
+
+from django.db import models
+from django.utils import timezone
+from pydantic import TypeAdapter
+
+from agent_worker.environment.checks import CheckResult
+from agent_worker.workspace.paths import CI_FILES
+from webapp.forges.models import Connection
+from webapp.forges.protocol import Job
+from webapp.providers.models import Model
+from webapp.repos.models import Repository
+from webapp.threads.models import Thread, Turn
+
+RESULTS = TypeAdapter(list[CheckResult])
+
+
+class Errand(models.Model):
+    """Something to ask of a forge, or tell it. See errands.py."""
+
+    due_at = models.DateTimeField(null=True, db_index=True)
+    busy_until = models.DateTimeField(default=timezone.now)
+    attempts = models.PositiveIntegerField(default=0)
+    """Since it last succeeded."""
+    problem = models.TextField(blank=True)
+
+    class Meta:
+        abstract = True
+
+
+class Workflow(Errand):
+    """A repository's way from issue to pull request. As an errand, its next poll."""
+
+    due_at = models.DateTimeField(null=True, default=timezone.now)
+    repository = models.OneToOneField(Repository, models.CASCADE, related_name="+")
+    label = models.CharField(max_length=100, default="treadle")
+    model = models.ForeignKey(Model, models.SET_NULL, null=True, blank=True, related_name="+")
+    publish_issues = models.BooleanField(default=True)
+    protected_paths = models.TextField(blank=True, default="\n".join([*CI_FILES, "CODEOWNERS"]))
+    ci_fixes = models.PositiveSmallIntegerField(default=0)
+    runs_per_issue = models.PositiveSmallIntegerField(default=10)
+    poll_seconds = models.PositiveIntegerField(default=30)
+    polled_at = models.DateTimeField(null=True)
+    hooks_arrive = models.BooleanField(default=False)
+
+
+def workflow_of(repository: Repository) -> Workflow:
+    """Unsaved, with the defaults, if nobody has needed one yet."""
+    found = Workflow.objects.filter(repository=repository).first()
+    return found or Workflow(repository=repository)
+
+
+class Delivery(Errand):
+    """Word that something has happened on an issue, from a webhook or a poll."""
+
+    connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
+    repository = models.ForeignKey(Repository, models.CASCADE, null=True, related_name="+")
+    key = models.CharField(max_length=100)
+    event = models.CharField(max_length=100)
+    number = models.PositiveIntegerField(null=True)
+    since = models.DateTimeField(default=timezone.now)
+    received_at = models.DateTimeField(default=timezone.now, db_index=True)
+    repeats = models.PositiveIntegerField(default=0)
+    outcome = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["connection", "key"], name="one_delivery")]
+
+
+class Trigger(models.Model):
+    """A label, mention or review that was meant for Treadle. It holds none of its text."""
+
+    delivery = models.ForeignKey(Delivery, models.CASCADE, related_name="triggers")
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
+    number = models.PositiveIntegerField()
+    key = models.CharField(max_length=100)
+    kind = models.CharField(max_length=20)
+    person_id = models.CharField(max_length=50)
+    login = models.CharField(max_length=200)
+    email = models.CharField(max_length=300)
+    created_at = models.DateTimeField(default=timezone.now)
+    outcome = models.TextField(blank=True)
+    awaits_link = models.BooleanField(default=False)
+    thread = models.ForeignKey(Thread, models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["repository", "number", "key"], name="one_trigger")
+        ]
+
+
+class StatusComment(Errand):
+    """Treadle's one comment about a task on an issue, or about why it started none."""
+
+    repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
+    number = models.PositiveIntegerField()
+    thread = models.ForeignKey(Thread, models.CASCADE, null=True, related_name="status_comments")
+    refusal = models.TextField(blank=True)
+    """Why the latest request was not taken."""
+    comment_id = models.CharField(max_length=50, blank=True)
+    written = models.CharField(max_length=64, blank=True)
+    """A hash of its text."""
+
+
+class Reply(Errand):
+    """The answer that a review's comment is owed."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="replies")
+    number = models.PositiveIntegerField()
+    reply_to = models.TextField()
+    ordinal = models.PositiveIntegerField()
+    """By which the model knows the comment."""
+    after_event = models.PositiveIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+    sent = models.BooleanField(default=False)
+
+
+class Publication(Errand):
+    """A thread's branch and its pull request. As an errand, the next look at its state and CI."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="publications")
+    branch = models.TextField()
+    target = models.TextField(blank=True)
+    """The pull request's base branch. Empty for the branch that the thread began on."""
+    head = models.CharField(max_length=64, blank=True)
+    """The branch's newest commit whose changes the thread has."""
+    pushed_at = models.DateTimeField(null=True)
+    issue = models.PositiveIntegerField(null=True)
+    """Which the pull request closes."""
+    number = models.PositiveIntegerField(null=True)
+    url = models.TextField(blank=True)
+    state = models.CharField(max_length=10, blank=True)
+    is_draft = models.BooleanField(default=False)
+    adopted = models.BooleanField(default=False)
+    """The thread began on a pull request that was there, whose text it leaves alone."""
+    foreign = models.BooleanField(default=False)
+    """And that one was not Treadle's, so a review on it needs a mention."""
+    from_fork = models.BooleanField(default=False)
+
+    # What Treadle last wrote, so that what people have changed since can stay.
+    described = models.CharField(max_length=64, blank=True)
+    written = models.CharField(max_length=64, blank=True)
+    checks_passed = models.BooleanField(default=False)
+
+    held = models.CharField(max_length=64, blank=True)
+    """A hash of the changes to protected paths that wait for a person."""
+    approved = models.CharField(max_length=64, blank=True)
+    sealed_reason = models.BinaryField(default=b"")
+    """Why the latest changes are not published."""
+
+    ci_commit = models.CharField(max_length=64, blank=True)
+    ci = models.JSONField(default=list)
+    ci_fixed = models.JSONField(default=list)
+    """The commits whose failed jobs were handed to the agent."""
+
+    @property
+    def base_branch(self) -> str:
+        return self.target or self.thread.branch
+
+    @property
+    def reason(self) -> str:
+        return self.thread.key.text(self.sealed_reason)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("merged", "closed")
+
+    def jobs(self) -> list[Job]:
+        return [Job(*each) for each in self.ci]
+
+    def change(self, **fields: str | bytes | int | datetime | list[object] | None) -> None:
+        """Writes these alone, since workers and errands each have their own."""
+        for name, value in fields.items():
+            setattr(self, name, value)
+        self.save(update_fields=fields)
+
+
+def publication_of(thread: Thread) -> Publication:
+    """The current one. Unsaved if the thread has none."""
+    return thread.publications.order_by("pk").last() or next_publication(thread)
+
+
+def next_publication(thread: Thread, issue: int | None = None) -> Publication:
+    """Its branch is named without the task's words, which must be erasable."""
+    earlier = thread.publications.count()
+    name = f"issue-{issue}" if issue else "task"
+    branch = f"treadle/{name}-{thread.pk.hex[:8]}" + f"-{earlier + 1}" * bool(earlier)
+    return Publication(thread=thread, branch=branch, issue=issue)
+
+
+class Commit(models.Model):
+    """Recorded before it is checked or pushed, so that every worker makes the very same one."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="commits")
+    sha = models.CharField(max_length=64)
+    tree = models.CharField(max_length=64)
+    checkpoint_tree = models.CharField(max_length=64)
+    """The same files, but with the content of those in LFS."""
+    parents = models.CharField(max_length=200, blank=True)
+    base = models.CharField(max_length=64, blank=True)
+    sealed_raw = models.BinaryField()
+    environment = models.CharField(max_length=64, blank=True)
+    """A hash of the environment in which the checks ran."""
+    sealed_results = models.BinaryField(default=b"")
+    handed_back_in = models.ForeignKey(Turn, models.SET_NULL, null=True, related_name="+")
+    offered = models.BooleanField(default=False)
+    """A push of it has begun."""
+    pushed_at = models.DateTimeField(null=True)
+
+    @property
+    def results(self) -> list[CheckResult]:
+        return RESULTS.validate_json(self.thread.key.text(self.sealed_results) or "[]")
+
+    @property
+    def passed(self) -> bool:
+        """Not so where no check has run."""
+        outcomes = {result.outcome for result in self.results}
+        return outcomes - {"skipped"} == {"ok"}

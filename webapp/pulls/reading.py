@@ -1,0 +1,79 @@
+"""Reads Markdown from a forge as a person sees it there, so that nothing hidden counts."""
+
+import re
+import unicodedata
+from html.parser import HTMLParser
+
+import nh3
+from markdown_it import MarkdownIt
+
+MAX_CHARACTERS = 100_000
+
+_MARKDOWN = MarkdownIt("commonmark").enable("table")
+_CLEANER = nh3.Cleaner(attributes={"a": {"href"}}, url_schemes={"http", "https"})
+_BEFORE = {"li": "- ", "pre": "```\n", "blockquote": "<quote>", "img": "[image]", "br": "\n"}
+_BEFORE |= {f"h{level}": "#" * level + " " for level in range(1, 7)}
+_AFTER = {"pre": "```\n", "blockquote": "</quote>", "p": "\n", "td": " | ", "th": " | "}
+_NOT_SAID = ("blockquote", "pre", "code")
+# Blank, though Unicode files them as letters or marks.
+_BLANK = re.compile("[\u034f\u115f\u1160\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+
+
+class _Reader(HTMLParser):
+    def __init__(self, markdown: str) -> None:
+        super().__init__()
+        self.seen: list[str] = []
+        self.said: list[str] = []
+        """What is neither quoted nor code."""
+        self._depth = dict.fromkeys(_NOT_SAID, 0)
+        self._address = ""
+        source = markdown[:MAX_CHARACTERS].lstrip("\ufeff").encode(errors="replace").decode()
+        self.feed(_CLEANER.clean(_MARKDOWN.render(source)))
+        self.close()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._mark(tag, _BEFORE)
+        if tag in self._depth:
+            self._depth[tag] += 1
+        if tag == "a":
+            self._address = dict(attrs).get("href") or ""
+
+    def handle_endtag(self, tag: str) -> None:
+        self._mark(tag, _AFTER)
+        if tag in self._depth:
+            self._depth[tag] -= 1
+        # Without its query and fragment, where a link could carry a text of its own.
+        address = re.match(r"https?://[\w./:~-]{1,200}", self._address)
+        if tag == "a" and address and address[0] not in self.seen[-2]:
+            self.seen.append(f" ({address[0]})")
+
+    def handle_data(self, data: str) -> None:
+        shown = (c for c in data if c in "\n\t" or unicodedata.category(c) not in ("Cc", "Cf"))
+        self.seen.append(text := _BLANK.sub("", "".join(shown)))
+        self.said.append(" " if any(self._depth.values()) else text)
+
+    def _mark(self, tag: str, marks: dict[str, str]) -> None:
+        inline_code = tag == "code" and not self._depth["pre"]
+        self.seen.append("`" if inline_code else marks.get(tag, ""))
+
+
+def visible_text(markdown: str) -> str:
+    """Without comments, image descriptions, attributes and characters that have no shape."""
+    return re.sub(r"\n{3,}", "\n\n", "".join(_Reader(markdown).seen)).strip()
+
+
+def plain_line(text: str) -> str:
+    """For a title, which is no Markdown."""
+    return " ".join(_BLANK.sub("", "".join(filter(str.isprintable, text))).split())
+
+
+def own_words(markdown: str) -> str:
+    # A mail client that does not quote with ">" puts the earlier message below such a line.
+    own = re.split(r"(?m)^(-{3,} ?Original Message|On .{5,200} wrote:\s*$)", markdown)[0]
+    return "".join(_Reader(own).said)
+
+
+def mention_of(handles: list[str]) -> re.Pattern[str]:
+    """The whole handle: not the start of another, of a package's name or of an address."""
+    names = "|".join(map(re.escape, sorted(handles, key=len, reverse=True)))
+    return re.compile(rf"(?<![\w/@.-])@({names})(?![\w/@-]|\.\w)", re.IGNORECASE)

@@ -1,0 +1,26 @@
+from typing import Any
+
+from django.dispatch import receiver
+from django.utils import timezone
+
+from webapp.threads import signals
+from webapp.threads.models import Status, Thread
+
+
+@receiver(signals.status_changed)
+def tell_the_forge(thread: Thread, **_: Any) -> None:
+    if thread.status == Status.RUNNING:  # It reads as it did while the turn was queued.
+        return
+    now = timezone.now()
+    if thread.status_comments.update(due_at=now) and thread.status == Status.COMPLETED:
+        thread.replies.filter(sent=False).update(due_at=now)
+
+
+@receiver(signals.erased)
+def forget_content(thread: Thread, **_: Any) -> None:
+    """The ids of pushed commits stay for the receipt, and the branch for a later thread."""
+    thread.commits.filter(offered=False).delete()
+    thread.commits.update(sealed_raw=b"", sealed_results=b"")
+    thread.publications.update(sealed_reason=b"", written="")
+    thread.status_comments.update(written="")
+    thread.replies.all().delete()

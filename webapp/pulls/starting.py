@@ -1,0 +1,148 @@
+"""Starts a thread on an issue or a pull request."""
+
+import re
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.models import Team, User
+from webapp.forges.protocol import Activity, Comment, Issue, Person, Pull
+from webapp.providers.models import Model, offered_models
+from webapp.pulls import prompts
+from webapp.pulls.comments import report_on
+from webapp.pulls.models import Publication, next_publication, workflow_of
+from webapp.pulls.reading import plain_line
+from webapp.pulls.wording import MARK
+from webapp.repos.models import Repository, usable_repositories
+from webapp.threads import record
+from webapp.threads.actions import TITLE_CHARACTERS, send_message, start_thread
+from webapp.threads.models import Thread
+
+MAX_COMMENTS = 20
+
+
+class Subject:
+    """An issue or a pull request. Each part of it is read from the forge once."""
+
+    def __init__(self, repository: Repository, number: int) -> None:
+        self.repository = repository
+        self._forge = repository.forge()
+        self.issue: Issue = self._forge.issue(repository.name, number)
+        self._writers: dict[Person, bool] = {}
+
+    @cached_property
+    def pull(self) -> Pull | None:
+        name, issue = self.repository.name, self.issue
+        return self._forge.pull(name, issue.number) if issue.is_pull else None
+
+    @cached_property
+    def discussion(self) -> list[Comment]:
+        """The latest comments by people with write access. No others reach the model."""
+        comments = [c for c in self.activity(self.issue.created_at) if isinstance(c, Comment)]
+        human = [each for each in comments if not self.is_by_a_bot(each.author, each.body)]
+        return [each for each in human[-MAX_COMMENTS:] if self.can_write(each.author)]
+
+    @property
+    def from_fork(self) -> bool:
+        return bool(self.pull and self.pull.from_fork)
+
+    def read_ahead(self) -> None:
+        """So that no transaction waits for the forge."""
+        _ = self.pull, self.discussion
+
+    def activity(self, since: datetime) -> list[Activity]:
+        return self._forge.activity(self.repository.name, self.issue, since)
+
+    def can_write(self, person: Person) -> bool:
+        if person not in self._writers:
+            self._writers[person] = self._forge.can_write(self.repository.name, person)
+        return self._writers[person]
+
+    def is_by_a_bot(self, author: Person, body: str) -> bool:
+        connection = self.repository.connection
+        assert connection
+        own = author.id == connection.account_id
+        return author.is_bot or (own and (MARK in body or not connection.is_personal))
+
+
+def start_from_composer(user: User, repository: Repository, prompt: str, **options: Any) -> Thread:
+    """On the issue or pull request whose address stands in the prompt's first line, if one does."""
+    first, _, rest = prompt.strip().partition("\n")
+    if found := _address_in(first, user, repository.team):
+        named, number, address = found
+        subject = Subject(named, number)
+        subject.read_ahead()
+        if named != repository:
+            options["branch"] = ""
+        request = rest.strip() if first.strip(" \r<>") == address else prompt
+        return start_on(user, subject, request, **options)
+    return start_thread(user, repository, prompt=prompt, **options)
+
+
+def _address_in(line: str, user: User, team: Team) -> tuple[Repository, int, str] | None:
+    found = re.search(r"(https?://\S{1,500}?)/(?:issues|pulls?)/(\d{1,9})\b[^\s>]*", line)
+    repositories = usable_repositories(user, team).select_related("connection") if found else []
+    for each in repositories:
+        if found and each.connection and found[1].lower() == f"{each.connection.url}/{each.name}".lower():
+            return each, int(found[2]), found[0]
+    return None
+
+
+@transaction.atomic
+def start_on(
+    user: User, subject: Subject, request: str, model: Model | None = None, **options: Any
+) -> Thread:
+    repository, issue, pull = subject.repository, subject.issue, subject.pull
+    if pull and pull.state != "open":
+        raise TreadleError(f"That pull request is {pull.state}. Open an issue for more work.")
+    model = model or _model_for(repository)
+    prompt = prompts.about_issue(request, issue, subject.discussion, prompts.room_in(model))
+    thread = start_thread(user, repository, model, prompt, **options)
+    if pull:
+        _adopt(thread, pull)
+    else:
+        next_publication(thread, issue.number).save()
+    if not (pull and request):
+        title = record.masker_for(thread).mask(plain_line(issue.title))
+        thread.sealed_title = thread.key.seal(title[:TITLE_CHARACTERS] or "Untitled")
+    thread.save(update_fields=["sealed_title", "branch", "base_commit", "pull_state"])
+    report_on(thread, issue.number)
+    return thread
+
+
+def send_from_forge(user: User, thread: Thread, subject: Subject, text: str) -> None:
+    send_message(user, thread, text)
+    report_on(thread, subject.issue.number)
+
+
+def _adopt(thread: Thread, pull: Pull) -> None:
+    """A fork's branch gets a name that no branch here has, since cached set-ups go by it."""
+    thread.branch = f"fork/{pull.head_commit[:12]}" if pull.from_fork else pull.head_branch
+    thread.base_commit, thread.pull_state = pull.head_commit, pull.state
+    earlier = Publication.objects.filter(thread__repository=thread.repository, number=pull.number)
+    thread.publications.create(
+        branch=pull.head_branch,
+        target=pull.base_branch,
+        head="" if pull.from_fork else pull.head_commit,
+        number=pull.number,
+        url=pull.url,
+        state=pull.state,
+        adopted=True,
+        foreign=not earlier.filter(foreign=False).exists(),
+        from_fork=pull.from_fork,
+        due_at=timezone.now(),
+    )
+
+
+def _model_for(repository: Repository) -> Model:
+    offered = offered_models(repository.team)
+    if repository.zdr or repository.team.zdr:
+        offered = offered.filter(provider__zdr_approved=True)
+    chosen = offered.filter(pk=workflow_of(repository).model_id or 0).first() or offered.first()
+    if chosen is None:
+        raise TreadleError("The team has no model for this repository. An admin can connect one.")
+    return chosen

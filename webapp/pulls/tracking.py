@@ -1,0 +1,64 @@
+"""Follows a pull request on its forge: whether it is open, and what its CI says."""
+
+from contextlib import suppress
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.utils import timezone
+
+from agent_worker.events import Notice
+from webapp.forges.protocol import Job, Pull
+from webapp.pulls.actions import fix_ci
+from webapp.pulls.models import Publication, workflow_of
+from webapp.threads import announce, record
+from webapp.threads.models import Status
+
+LONGEST_PAUSE_SECONDS = 3600
+
+
+def track(publication: Publication) -> float | None:
+    thread, repository = publication.thread, publication.thread.repository
+    assert publication.number
+    forge, workflow = repository.forge(), workflow_of(repository)
+    pull = forge.pull(repository.name, publication.number)
+    note_pull(publication, pull)
+    if publication.has_ended:
+        return None
+    jobs = forge.jobs(repository.name, pull.head_commit)
+    publication.change(ci_commit=pull.head_commit, ci=list(jobs))
+    if _wants_fix(publication, jobs, workflow.ci_fixes) and thread.turn:
+        with suppress(PermissionDenied):
+            fix_ci(thread.turn.started_by, thread)
+    # Less and less often, since CI ends soon after a push and a webhook or poll tells of the rest.
+    age = timezone.now() - (publication.pushed_at or thread.created_at)
+    return min(max(age.total_seconds() / 10, workflow.poll_seconds), LONGEST_PAUSE_SECONDS)
+
+
+def _wants_fix(publication: Publication, jobs: list[Job], most: int) -> bool:
+    thread, states = publication.thread, {job.state for job in jobs}
+    return (
+        states - {"passed"} == {"failed"}
+        and len(publication.ci_fixed) < most
+        and publication.ci_commit not in publication.ci_fixed
+        and thread.status == Status.COMPLETED
+        and not thread.erased_at
+        and thread.commits.filter(sha=publication.ci_commit, offered=True).exists()
+    )
+
+
+@transaction.atomic
+def note_pull(publication: Publication, pull: Pull) -> None:
+    thread = record.lock(publication.thread)
+    before = thread.publications.values_list("state", flat=True).get(pk=publication.pk)
+    publication.change(number=pull.number, url=pull.url, state=pull.state, is_draft=pull.draft)
+    if before == pull.state:
+        return
+    if not thread.publications.filter(pk__gt=publication.pk).exists():
+        thread.pull_state = pull.state
+    own = thread.publications.filter(adopted=False).exclude(number=None)
+    thread.opened_pulls, thread.merged_pulls = own.count(), own.filter(state="merged").count()
+    thread.save(update_fields=["pull_state", "opened_pulls", "merged_pulls"])
+    if before and not thread.erased_at:
+        verb = "reopened" if pull.state == "open" else pull.state
+        record.add_events(thread, [Notice(text=f"Pull request #{pull.number} was {verb}.")])
+    announce.thread_changed(thread, in_list=True)

@@ -1,0 +1,168 @@
+"""Looks at an issue or a pull request, and takes each request to Treadle on it once."""
+
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.models import User
+from webapp.forges.protocol import Comment, Labelled, Person, Review
+from webapp.pulls import linking, prompts
+from webapp.pulls.comments import refuse
+from webapp.pulls.models import Delivery, Publication, Trigger, Workflow, workflow_of
+from webapp.pulls.reading import mention_of, own_words, visible_text
+from webapp.pulls.starting import Subject, send_from_forge, start_on
+from webapp.pulls.wording import inert
+from webapp.threads.models import Thread
+
+RUNS_PERIOD = timedelta(days=1)
+
+
+class Request(NamedTuple):
+    key: str
+    kind: str
+    author: Person
+    body: str = ""
+    review: Review | None = None
+
+
+class Look:
+    def __init__(self, delivery: Delivery) -> None:
+        assert delivery.repository
+        assert delivery.number
+        self._delivery, self._repository = delivery, delivery.repository
+        self._connection = connection = delivery.connection
+        self._workflow = workflow_of(self._repository)
+        self._subject = Subject(self._repository, delivery.number)
+        self._about = {"repository": self._repository, "number": delivery.number}
+        self._publications = Publication.objects.filter(
+            thread__repository=self._repository, number=delivery.number
+        ).order_by("pk")
+        own = [] if connection.is_personal else [connection.account_login.removesuffix("[bot]")]
+        self._mention = mention_of([connection.handle, *own])
+
+    def take_requests(self) -> None:
+        self._publications.update(due_at=timezone.now())
+        taken = set(Trigger.objects.filter(**self._about).values_list("key", flat=True))
+        for request in self._requests():
+            if request.key not in taken:
+                self._take(request)
+
+    def _requests(self) -> Iterator[Request]:
+        subject, issue = self._subject, self._subject.issue
+        attached = (self._repository.connected_at or timezone.now()).replace(microsecond=0)
+        since = max(self._delivery.since, attached)
+        is_new = issue.created_at >= since
+        if is_new and self._calls(issue.author, issue.body) and not subject.from_fork:
+            yield Request("opened", "mention", issue.author, issue.body * issue.is_pull)
+        for each in subject.activity(since):
+            match each:
+                case Labelled() if self._is_our_label(each):
+                    yield Request(f"label {each.id}", "label", each.author)
+                case Comment() if self._calls(each.author, each.body):
+                    yield Request(f"comment {each.id}", "mention", each.author, each.body)
+                case Review() if self._is_for_us(each):
+                    yield Request(f"review {each.id}", "review", each.author, each.body, each)
+
+    def _calls(self, author: Person, body: str) -> bool:
+        if "@" not in body or self._subject.is_by_a_bot(author, body):
+            return False
+        return bool(self._mention.search(own_words(body)))
+
+    def _is_our_label(self, event: Labelled) -> bool:
+        issue, label = self._subject.issue, event.label
+        if self._subject.is_by_a_bot(event.author, ""):
+            return False
+        ours = label.casefold() == self._workflow.label.casefold()
+        return ours and label in issue.labels and issue.is_open and not issue.is_pull
+
+    def _is_for_us(self, review: Review) -> bool:
+        texts = [review.body, *(comment.body for comment in review.comments)]
+        if any(self._subject.is_by_a_bot(review.author, text) for text in texts):
+            return False
+        ours = self._subject.issue.is_open and self._publications.filter(foreign=False).exists()
+        asks = review.comments or (review.body.strip() and review.verdict != "approved")
+        return bool(ours and asks) or any(self._calls(review.author, text) for text in texts)
+
+    def _take(self, request: Request) -> None:
+        person = request.author
+        code = linking.code_in(self._mention.sub("", own_words(request.body)))
+        may = not code and self._subject.can_write(person)
+        if may:
+            self._subject.read_ahead()
+        with transaction.atomic():
+            # One at a time, or a label and a mention that come together would make two tasks.
+            Workflow.objects.select_for_update().get_or_create(repository=self._repository)
+            fields = {"person_id": person.id, "login": person.login, "email": person.email}
+            fields["kind"] = request.kind
+            trigger, new = Trigger.objects.get_or_create(
+                **self._about, key=request.key, defaults={"delivery": self._delivery, **fields}
+            )
+            if not new:
+                return
+            if code:
+                trigger.outcome = linking.link(self._connection, person, code)
+            elif may:
+                trigger.outcome = self._carry_out(request, trigger)
+            else:
+                trigger.outcome = "Ignored: they have no write access."
+            trigger.save()
+
+    def _carry_out(self, request: Request, trigger: Trigger) -> str:
+        thread = self._current_thread()
+        if request.kind == "label" and thread and thread.under_way:
+            return "Ignored: a task is at work on it."
+        try:
+            user = linking.acting_user(self._repository, request.author)
+            if user is None:
+                trigger.awaits_link = True
+                refuse(**self._about, thread=thread, why=linking.invitation(trigger))
+                return "Asked to link their account."
+            self._check_cap()
+            with transaction.atomic():
+                goes_on = thread if request.kind != "label" else None
+                trigger.thread = self._run(user, request, goes_on)
+        except (TreadleError, PermissionDenied) as error:
+            refuse(**self._about, thread=thread, why=f"@{trigger.login}: {inert(str(error))}")
+            return f"Refused. {error}"
+        return "Sent to its task." if goes_on else "Started a task."
+
+    def _check_cap(self) -> None:
+        recent = Trigger.objects.filter(**self._about, created_at__gt=timezone.now() - RUNS_PERIOD)
+        if recent.exclude(thread=None).count() >= (cap := self._workflow.runs_per_issue):
+            raise TreadleError(
+                f"Treadle has taken {cap} requests here within a day, which is the repository's "
+                "limit. Go on from the task's page."
+            )
+
+    def _run(self, user: User, request: Request, thread: Thread | None) -> Thread:
+        last = thread.replies.order_by("ordinal").last() if thread else None
+        comments = request.review.comments if request.review else []
+        numbered = dict(enumerate(comments, last.ordinal + 1 if last else 1))
+        if request.review:
+            text = prompts.about_review(request.author.login, request.body, numbered)
+        else:
+            text = re.sub(rf"(?i)^{self._mention.pattern}[\s,:]*", "", visible_text(request.body))
+        if thread:
+            send_from_forge(user, thread, self._subject, text or "Carry on.")
+        else:
+            thread = start_on(user, self._subject, text)
+        for ordinal, comment in numbered.items():
+            thread.replies.create(
+                number=self._subject.issue.number,
+                reply_to=comment.reply_to,
+                ordinal=ordinal,
+                after_event=thread.last_event,
+            )
+        return thread
+
+    def _current_thread(self) -> Thread | None:
+        threads = self._repository.threads.filter(erased_at=None).order_by("created_at")
+        if self._subject.issue.is_pull:
+            return threads.filter(publications__number=self._delivery.number).last()
+        return threads.filter(status_comments__number=self._delivery.number).last()

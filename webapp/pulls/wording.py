@@ -1,0 +1,108 @@
+"""What Treadle writes on a forge. In others' text there, nothing can mention, close or hide."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from html import escape
+
+from django.conf import settings
+from markdown_it import MarkdownIt
+
+from agent_worker.environment.checks import CheckResult
+from agent_worker.handoff import shorten
+from agent_worker.workspace.diff import split_patch
+from agent_worker.workspace.paths import is_ci_file, is_test
+from webapp.pulls.models import Commit, Publication
+from webapp.threads.models import Thread
+
+MARK = "<!-- treadle"
+"""Begins a hidden line in all that Treadle writes."""
+REPORT = f"{MARK} report -->"
+# GitHub takes 65,536 characters in all.
+MAX_TEXT_CHARACTERS = 20_000
+MAX_OUTPUT_CHARACTERS = 25_000
+MAX_TOUCHED = 30
+
+_JOINER = "\u2060"
+_ACTIVE = re.compile(
+    r"(?i)@|#(?![\s#])|!(?=[\d\[])|\bGH-|/(issues|pulls?)/|&(?=commat|num|excl)"
+    r"|\[(?=skip|no ci|ci skip|actions skip)|\bskip-(?=checks)"
+)
+
+
+def inert_line(text: str) -> str:
+    """A character without width breaks each mention, reference, image and order to skip CI."""
+    return _ACTIVE.sub(rf"\g<0>{_JOINER}", text)
+
+
+def inert(markdown: str) -> str:
+    text = re.sub(r"<(?=[A-Za-z!/?])", f"<{_JOINER}", inert_line(shorten(markdown, MAX_TEXT_CHARACTERS)))
+    last = MarkdownIt().parse(f"{text}\n\nend")[-1]
+    return f"{text}\n{last.markup}" if last.type == "fence" else text  # Or it takes in the rest.
+
+
+def fingerprint(*texts: str) -> str:
+    """The same after a forge has stored them."""
+    return hashlib.sha256(" ".join(" ".join(texts).split()).encode(errors="replace")).hexdigest()
+
+
+def link_to(thread: Thread) -> str:
+    return f"{settings.SITE_URL}{thread.get_absolute_url()}"
+
+
+def commit_message(subject: str, thread: Thread, name: str, email: str) -> str:
+    name, email = (" ".join(re.sub("[<>]", "", part).split()) for part in (name, email))
+    return f"{inert_line(subject)}\n\nTask: {link_to(thread)}\nCo-authored-by: {name} <{email}>\n"
+
+
+def touched_guards(patch: bytes) -> list[tuple[str, str]]:
+    """The existing tests and CI files in a change, each with what was done to it."""
+    verbs = {"modified": "edited", "deleted": "removed", "renamed": "moved"}
+    existing = (file for file in split_patch(patch) if file.change != "added")
+    return [
+        (file.old_path, verbs[file.change])
+        for file in existing
+        if is_test(file.old_path) or is_ci_file(file.old_path)
+    ]
+
+
+def report(publication: Publication, commit: Commit) -> str:
+    """The part of a pull request that Treadle itself vouches for."""
+    closes = [f"Closes #{publication.issue}"] * bool(publication.issue)
+    ending = (
+        f"<sub>A model wrote the change and its description. "
+        f"[Read the transcript]({link_to(publication.thread)}).</sub>"
+    )
+    return "\n\n".join([REPORT, *closes, "---", checks_section(commit), ending])
+
+
+def checks_section(commit: Commit) -> str:
+    results = commit.results
+    parts = [f"### Checks that Treadle ran on {commit.sha[:10]}"]
+    parts += [_result(each, MAX_OUTPUT_CHARACTERS // len(results)) for each in results]
+    parts += ["None: the repository's environment names no checks."] * (not results)
+    if touched := touched_guards(commit.thread.patch()):
+        parts += ["**This changes existing tests or CI files:**", _listed(touched)]
+    return "\n\n".join(parts)
+
+
+def _listed(touched: Sequence[tuple[str, str]]) -> str:
+    lines = [f"- {_code(path)} ({verb})" for path, verb in touched[:MAX_TOUCHED]]
+    rest = len(touched) - MAX_TOUCHED
+    return "\n".join(lines + [f"- and {rest} more"] * (rest > 0))
+
+
+def _result(result: CheckResult, room: int) -> str:
+    sign = "❌" if result.failed else "✅" if result.outcome == "ok" else "⏭️"
+    head = f"{sign} {_code(result.command)}: {result.verdict}"
+    output = inert_line(result.tail[-room:]).replace(MARK, f"<{_JOINER}{MARK[1:]}") or "No output"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
+    opened = " open" * result.failed
+    block = f"<details{opened}><summary>{head}</summary>\n\n{fence}\n{output}\n{fence}\n\n</details>"
+    return head if result.outcome == "skipped" else block
+
+
+def _code(text: str) -> str:
+    """Markdown goes on inside <code>, so its signs are written as entities."""
+    safe = escape(inert_line(" ".join(text.split())[:300]), quote=False)
+    return "<code>{}</code>".format(re.sub(r"[\[\]*_`~\\]", lambda m: f"&#{ord(m[0])};", safe))

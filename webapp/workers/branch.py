@@ -1,0 +1,219 @@
+"""Keeps a thread's work on top of what others have pushed, and turns it into a commit."""
+
+import textwrap
+import uuid
+from contextlib import suppress
+
+from django.utils import timezone
+
+from agent_worker.events import UserMessage
+from agent_worker.workspace.commits import Commits, commits_on
+from agent_worker.workspace.git import GitError
+from agent_worker.workspace.parts import name_some
+from webapp.accounts.audit import audit
+from webapp.pulls import prompts
+from webapp.pulls.models import Commit, Publication, Trigger, next_publication
+from webapp.pulls.tracking import note_pull
+from webapp.pulls.wording import commit_message
+from webapp.repos.source import Source
+from webapp.threads import record
+from webapp.threads.models import Job
+from webapp.workers import checkpoints
+from webapp.workers.shift import HandedBack, Shift
+
+SUBJECT_CHARACTERS = 72
+
+
+class Branch:
+    def __init__(self, shift: Shift, publication: Publication) -> None:
+        self._shift, self._lease = shift, shift.lease
+        self._thread = shift.lease.thread
+        self.source = Source(self._thread.repository)
+        self.publication = publication
+        self.news: list[str] = []
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the remote has it, or may have."""
+        return bool(self.publication.head) or self._unconfirmed() is not None
+
+    def catch_up(self, *, with_base: bool = False) -> None:
+        """Raises HandedBack if there are conflicts."""
+        self._shift.waiting("Looking for new commits")
+        publication, repository = self.publication, self._thread.repository
+        if publication.number and repository.connection:
+            note_pull(publication, repository.forge().pull(repository.name, publication.number))
+        refs = self.source.fetch(self._shift.stop).refs
+        self.source.ensure(self._thread.base_commit, self._shift.stop)
+        tip = refs.get(f"refs/heads/{publication.branch}", "")
+        target = publication.base_branch
+        base_tip = refs.get(target if target == "HEAD" else f"refs/heads/{target}", "")
+        with commits_on(self.source.mirror, checkpoints.load(self._thread)) as git:
+            self._confirm_push(git, tip)
+            head = publication.head
+            if head and (publication.has_ended or not tip or self._is_in(git, base_tip)):
+                self._start_over(git, base_tip)
+            elif tip and tip != head:
+                self._take_in(git, tip, refs.get(f"refs/heads/{self._thread.branch}", ""))
+        if with_base:
+            with commits_on(self.source.mirror, checkpoints.load(self._thread)) as git:
+                self._update(git, base_tip)
+
+    def commit(self, git: Commits) -> Commit | None:
+        """The one that the branch should end in, recorded. None if the work adds nothing."""
+        thread, head = self._thread, self.publication.head
+        base, files = thread.base_commit, self._files()
+        parents = self.parents(git)
+        tree, _ = git.with_pointers(git.tree_of(files), parents)
+        adds = parents[1:] or tree != git.tree_of(parents[0] if parents else "")
+        if not (adds or self.publication.pushed_at):
+            return None
+        same = {"tree": tree, "parents": " ".join(parents)} if adds else {"sha": head}
+        commit = thread.commits.filter(**same).order_by("pk").last()
+        if commit and commit == thread.commits.order_by("pk").last():
+            git.restore(thread.key.open(commit.sealed_raw))
+        else:
+            sha = git.commit(tree, parents, self._message(parents)) if adds else head
+            fields = {"sha": sha, "tree": tree, "parents": " ".join(parents)}
+            commit = Commit(thread=thread, sealed_raw=thread.key.seal(git.raw(sha)), **fields)
+        if (commit.checkpoint_tree, commit.base) != (files, base):
+            commit.checkpoint_tree, commit.base = files, base
+            with self._lease.writing():
+                commit.save()
+        return commit
+
+    def parents(self, git: Commits) -> list[str]:
+        head, base = self.publication.head, self._thread.base_commit
+        if head and not git.contains(head, base):
+            return [head, base]
+        return [head or base] * bool(head or base)
+
+    def pushed(self, commit: Commit) -> None:
+        commit.pushed_at = now = timezone.now()
+        with self._lease.writing() as thread:
+            commit.save(update_fields=["pushed_at"])
+            self.publication.change(head=commit.sha, pushed_at=now)
+            said = f"Pushed {commit.sha[:10]} to {self.publication.branch}."
+            record.add_events(thread, [self._shift.notice(said)])
+            details = {"branch": self.publication.branch, "commit": commit.sha}
+            audit(self._lease.turn.started_by, thread.team, "task.published", thread.pk, **details)
+
+    def requests(self) -> list[str]:
+        events = (event for _, event in record.read_events(self._thread, 0))
+        return [event.text for event in events if isinstance(event, UserMessage)]
+
+    def _files(self) -> str:
+        saved = self._thread.checkpoint
+        return saved.tree if saved else self._thread.base_commit
+
+    def _unconfirmed(self) -> Commit | None:
+        return self._thread.commits.filter(offered=True, pushed_at=None).order_by("pk").last()
+
+    def _confirm_push(self, git: Commits, tip: str) -> None:
+        """A worker can die between its push and its record of it."""
+        commit = self._unconfirmed()
+        if commit and self.source.mirror.has(commit.sha) and git.contains(tip, commit.sha):
+            self.pushed(commit)
+
+    def _has_head(self) -> bool:
+        """A forge keeps a pull request's commits when its branch is gone."""
+        with suppress(GitError):
+            remote, head = self._thread.repository.remote(), self.publication.head
+            self.source.mirror.fetch_commit(remote, head, self._shift.stop)
+            return True
+        return False
+
+    def _is_in(self, git: Commits, base_tip: str) -> bool:
+        """How a merge shows where there is no pull request."""
+        publication = self.publication
+        if publication.number or not self._has_head():
+            return False
+        return git.contains(base_tip, publication.head)
+
+    def _start_over(self, git: Commits, base_tip: str) -> None:
+        """On a new branch. What was merged is no part of the thread's changes any more."""
+        old, base = self.publication, self._thread.base_commit
+        merged = self._has_head() and (old.state == "merged" or self._is_in(git, base_tip))
+        new = next_publication(self._thread, None if merged else old.issue)
+        what = f"The branch {old.branch} is {'merged' if merged else 'closed or gone'}"
+        notice = f"{what}, so the task goes on in a new one, from the newest {old.base_branch}."
+        if not base_tip:
+            raise GitError(f"{what}, and so is {old.base_branch}. Download the task's patch.")
+        ancestor = old.head if merged else git.merge_base(base_tip, base) or base
+        self._merge(git, ancestor, base_tip, base_tip, old.base_branch, notice, new)
+
+    def _take_in(self, git: Commits, tip: str, start_tip: str) -> None:
+        publication, base = self.publication, self._thread.base_commit
+        ancestor = publication.head if publication.head and self._has_head() else base
+        # If they merged the base branch in, its changes are not this thread's.
+        newer = git.merge_base(tip, start_tip)
+        base = newer if git.contains(newer, base) or publication.adopted else base
+        publication.head = tip
+        notice = f"Took in what others pushed to {publication.branch}, up to {tip[:10]}."
+        self._merge(git, ancestor, tip, base, publication.branch, notice, publication)
+
+    def _update(self, git: Commits, base_tip: str) -> None:
+        name = self.publication.base_branch
+        if not base_tip:
+            raise GitError(f"The remote no longer has the branch {name}.")
+        ancestor = git.merge_base(base_tip, *self.parents(git)) or self._thread.base_commit
+        if ancestor == base_tip:
+            self._shift.journal.add_events([self._shift.notice(f"{name} has nothing new.")])
+        else:
+            notice = f"Merged {name} in, up to {base_tip[:10]}."
+            self._merge(git, ancestor, base_tip, base_tip, name, notice, self.publication)
+
+    def _merge(
+        self,
+        git: Commits,
+        ancestor: str,
+        theirs: str,
+        base: str,
+        name: str,
+        notice: str,
+        publication: Publication,
+    ) -> None:
+        """Makes the result the thread's checkpoint on `base`, from which workspaces are built."""
+        thread = self._thread
+        tree, conflicts = git.merge(ancestor, self._files(), theirs, "theirs")
+        state = git.checkpoint(tree, base)
+        stored = checkpoints.store(thread, state, base, self.source.patch(state, base))
+        changes: dict[str, object] = {"base_commit": base, "workspace": uuid.uuid4()}
+        if publication is not self.publication:
+            changes |= {"branch": self.publication.base_branch, "pull_state": ""}
+        with self._lease.writing() as locked:
+            checkpoints.make_current(self._lease, locked, stored)
+            for field, value in changes.items():
+                setattr(locked, field, value)
+            locked.save()
+            publication.save(update_fields=["head"] if publication.pk else None)
+            if conflicts:
+                notice += f" The agent gets the conflicts in {name_some(conflicts)}."
+                self._shift.hand_back(locked, prompts.about_conflicts(name, conflicts), notice)
+            else:
+                record.add_events(locked, [self._shift.notice(notice)])
+        if conflicts:
+            raise HandedBack
+        for field, value in changes.items():
+            setattr(thread, field, value)
+        self.publication = publication
+        self.news.append(notice)
+
+    def _message(self, parents: list[str]) -> str:
+        thread, publication = self._thread, self.publication
+        subject = thread.title
+        if parents[1:]:
+            subject = f"Merge {publication.base_branch} into {publication.branch}"
+        elif thread.commits.exclude(pushed_at=None).exists():
+            subject = self.requests()[-1].partition("\n")[0]
+        subject = textwrap.shorten(subject, SUBJECT_CHARACTERS, placeholder="…")
+        return commit_message(subject if subject != "…" else thread.title, thread, *self._requester())
+
+    def _requester(self) -> tuple[str, str]:
+        """By their address on the forge where that is known, which keeps their own private."""
+        turn = self._thread.turns.filter(job=Job.AGENT).order_by("pk").last() or self._lease.turn
+        user, connection = turn.started_by, self._thread.repository.connection_id
+        if user.is_bot and (asked := Trigger.objects.filter(thread=self._thread).order_by("pk").last()):
+            return asked.login, asked.email
+        identity = user.identities.filter(connection=connection or 0).first()
+        return user.display_name, identity.email if identity else user.email

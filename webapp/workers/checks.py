@@ -1,0 +1,122 @@
+"""Runs an environment's checks on a commit, where the agent has left nothing behind."""
+
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from agent_worker.environment.checks import Check, CheckResult, read_checks
+from agent_worker.environment.snapshot import unpack
+from agent_worker.sandbox.protocol import Rights, Sandbox
+from agent_worker.tools import Result
+from agent_worker.workspace.checkout import move_head
+from agent_worker.workspace.checkpoint import Checkpoint
+from agent_worker.workspace.commits import Commits
+from webapp.environments.models import environment_of
+from webapp.pulls import prompts
+from webapp.pulls.models import RESULTS, Commit
+from webapp.pulls.wording import fingerprint
+from webapp.repos.source import Source
+from webapp.threads import record
+from webapp.threads.models import Job
+from webapp.workers import checkpoints
+from webapp.workers.backend import get_backend
+from webapp.workers.setup import SetUp, workspace_name
+from webapp.workers.shift import HandedBack, Shift
+
+TAIL_LINES = 60
+TAIL_CHARACTERS = 6000
+
+
+class Checks:
+    def __init__(self, shift: Shift, source: Source) -> None:
+        self._shift, self._source = shift, source
+        self._thread = shift.lease.thread
+        self._environment = environment = environment_of(self._thread.repository)
+        self.checks = read_checks(environment.checks)
+        parts = [environment.checks, environment.setup_script, environment.resume_script]
+        self._key = fingerprint(*parts, environment.image, json.dumps(environment.variables))
+
+    def run(self, git: Commits, commit: Commit) -> None:
+        """Once for a commit in an environment. Raises HandedBack if the agent is to mend it."""
+        if commit.environment == self._key:
+            return
+        changed = list(git.changes(commit.tree, [commit.base]))
+        mask = self._shift.masker.mask
+        results = [CheckResult(command=mask(c.command), outcome="skipped") for c in self.checks]
+        pairs = zip(self.checks, results, strict=True)
+        due = [(check, result) for check, result in pairs if check.applies_to(changed)]
+        if due:
+            with self._fresh(checkpoints.load(self._thread)) as (setup, sandbox):
+                move_head(sandbox, commit.sha, git.pack(commit.sha, commit.base), self._shift.stop)
+                for check, result in due:
+                    _fill(result, setup.check(sandbox, check))
+        self._blame_base([(check, result) for check, result in due if result.failed])
+        self._record(commit, results)
+
+    def _blame_base(self, failed: Sequence[tuple[Check, CheckResult]]) -> None:
+        """What an earlier commit's failure has shown about the base is not tried again."""
+        base = self._thread.base_commit
+        earlier = self._thread.commits.filter(base=base, environment=self._key)
+        known = {r.command: r.base_fails for each in earlier for r in each.results if r.failed}
+        if base and (unknown := [pair for pair in failed if pair[1].command not in known]):
+            with self._fresh(None) as (setup, sandbox):
+                for check, result in unknown:
+                    on_base = setup.check(sandbox, check, "  # on the base commit")
+                    known[result.command] = on_base.outcome != "ok"
+        for _, result in failed:
+            result.base_fails = known.get(result.command, False)
+
+    def _record(self, commit: Commit, results: list[CheckResult]) -> None:
+        lease, most = self._shift.lease, self._environment.check_rounds
+        ours = [each for each in results if each.failed and not each.base_fails]
+        rounds = self._thread.commits.filter(handed_back_in=lease.turn).count()
+        goes_back = bool(ours) and rounds < most and lease.turn.job != Job.PUBLISH
+        commit.environment = self._key
+        commit.sealed_results = self._thread.key.seal(RESULTS.dump_json(results))
+        commit.handed_back_in = lease.turn if goes_back else None
+        with lease.writing() as thread:
+            commit.save()
+            summary = _summary(commit, results)
+            if goes_back:
+                prompt = prompts.about_checks(ours, prompts.room_in(self._thread.model))
+                summary += f" That goes back to the agent ({rounds + 1} of {most})."
+                self._shift.hand_back(thread, prompt, summary)
+            elif results:
+                record.add_events(thread, [self._shift.notice(summary)])
+        if goes_back:
+            raise HandedBack
+
+    @contextmanager
+    def _fresh(self, saved: Checkpoint | None) -> Iterator[tuple[SetUp, Sandbox]]:
+        shift, thread, backend = self._shift, self._thread, get_backend()
+        setup = SetUp(thread, backend, self._source, shift.journal, shift.masker, shift.stop)
+        snapshot, name = setup.snapshot(), workspace_name(thread.pk, uuid.uuid4())
+        shift.waiting("Starting a fresh sandbox for the checks")
+        try:
+            with closing(setup.agent_sandbox(name, snapshot)) as sandbox:
+                self._source.check_out(sandbox, thread.branch, thread.base_commit, saved, shift.stop)
+                if snapshot:
+                    unpack(sandbox, shift.stop)
+                sandbox.set_rights(Rights(hosts=shift.journal.rules().rights.hosts))
+                setup.freshen(sandbox, name, [])
+                yield setup, sandbox
+        finally:
+            backend.remove(name)
+
+
+def _fill(result: CheckResult, ran: Result) -> None:
+    result.outcome, result.exit_code = ran.outcome, ran.exit_code
+    result.tail = "\n".join(ran.output.rstrip().split("\n")[-TAIL_LINES:])[-TAIL_CHARACTERS:]
+
+
+def _summary(commit: Commit, results: list[CheckResult]) -> str:
+    ran = [each for each in results if each.outcome != "skipped"]
+    failed = [each for each in ran if each.failed]
+    if not ran:
+        return "No check applies to the changed paths."
+    if not failed:
+        return f"Treadle's checks pass on {commit.sha[:10]}."
+    old = ", ".join(each.command for each in failed if each.base_fails)
+    remark = f" The base commit fails this too: {old}" if old else ""
+    return f"{len(failed)} of {len(ran)} checks failed on {commit.sha[:10]}.{remark}"

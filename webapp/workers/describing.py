@@ -1,0 +1,114 @@
+"""Opens a thread's pull request, or brings its title and body up to date."""
+
+import re
+
+from django.utils import timezone
+
+from agent_worker import items
+from agent_worker.errors import TreadleError
+from agent_worker.handoff import shorten
+from agent_worker.history import Setup, Window
+from agent_worker.items import Message
+from agent_worker.journal import Step
+from agent_worker.prompt import prompt_text
+from agent_worker.responses.client import ResponsesClient
+from agent_worker.responses.stream import Usage
+from agent_worker.workspace.commits import Commits
+from agent_worker.workspace.diff import FileDiff, split_patch
+from agent_worker.workspace.trees import Tree
+from webapp.pulls.models import Commit
+from webapp.pulls.prompts import room_in, untrusted
+from webapp.pulls.tracking import note_pull
+from webapp.pulls.wording import REPORT, fingerprint, inert, inert_line, report
+from webapp.threads import record
+from webapp.workers.branch import Branch
+from webapp.workers.gate import SharedGate
+from webapp.workers.shift import Shift
+
+TEMPLATE = r"(?i)((\.github|\.gitea|\.forgejo|docs)/)?pull_request_template(\.md|\.txt)?"
+TITLE_CHARACTERS = 200
+MAX_LISTED = 50
+
+
+def write_pull(shift: Shift, branch: Branch, git: Commits, commit: Commit) -> None:
+    repository = shift.lease.thread.repository
+    publication, name = branch.publication, repository.name
+    if publication.adopted:
+        publication.change(due_at=timezone.now())
+        return
+    if publication.described == commit.sha and publication.checks_passed == commit.passed:
+        return
+    forge, number = repository.forge(), publication.number
+    pull = forge.pull(name, number) if number else forge.find_pull(name, publication.branch)
+    title, text = (pull.title, pull.body.partition(REPORT)[0].strip()) if pull else ("", "")
+    written = publication.written
+    # What a person has rewritten stays, and so does their choice of draft or not.
+    if not (number and written) or fingerprint(title, text) == written:
+        template = Tree(git.folder, commit.base).text(TEMPLATE)
+        title, text = _describe(shift, branch.requests(), template)
+        written = fingerprint(title, text)
+    same_verdict = number and publication.checks_passed == commit.passed
+    draft = pull.draft if pull and same_verdict else not commit.passed
+    body = f"{text}\n\n{report(publication, commit)}"
+    shift.waiting("Writing the pull request")
+    with shift.lease.writing():  # A worker that has lost the turn must not go on to the forge.
+        pass
+    if pull:
+        pull = forge.edit_pull(name, pull.number, title, body, draft=draft)
+    else:
+        base = publication.base_branch
+        pull = forge.open_pull(name, publication.branch, base, title, body, draft=draft)
+    with shift.lease.writing() as thread:
+        publication.change(
+            described=commit.sha,
+            written=written,
+            checks_passed=commit.passed,
+            due_at=timezone.now(),
+        )
+        if not number:
+            kind = "draft pull request" if pull.draft else "pull request"
+            record.add_events(thread, [shift.notice(f"Opened {kind} #{pull.number}.")])
+        note_pull(publication, pull)
+
+
+
+def _describe(shift: Shift, requests: list[str], template: str) -> tuple[str, str]:
+    """From all the requests and the whole diff, since the last turn can have been a small one."""
+    thread = shift.lease.thread
+    files, room = split_patch(thread.patch()), room_in(thread.model)
+    listed = [f"- {file.path} ({file.change})" for file in files[:MAX_LISTED]]
+    parts = [untrusted(f"request {n}", r, room // 2 // len(requests)) for n, r in enumerate(requests, 1)]
+    parts.append(untrusted("diff", shift.masker.mask(_outline(files, room)), 2 * room))
+    parts += [untrusted("template", template, room // 4)] * bool(template.strip())
+    shift.waiting("Describing the change")
+    try:
+        title, _, text = _ask(shift, "\n\n".join(parts)).strip().partition("\n")
+    except TreadleError as error:
+        shift.journal.add_events([shift.notice(f"The model wrote no description. {error}")])
+        title = text = ""
+    title = re.sub(r"(?i)^[#*\s]*(title:[*\s]*)?|[*\s]*$", "", title[:TITLE_CHARACTERS])
+    text = text.strip() or "\n".join([thread.title, "", *listed, "", template]).strip()
+    mask = shift.masker.mask
+    return inert_line(mask(title or thread.title)), inert(mask(text))
+
+
+def _outline(files: list[FileDiff], room: int) -> str:
+    """Every file is named, and each gets its share of the room."""
+    share = max(room // max(len(files), 1), 2)
+    bodies = (shorten(file.body.decode(errors="replace"), share) for file in files)
+    return "\n".join(f"{f.path} ({f.change})\n{b}" for f, b in zip(files, bodies, strict=True))
+
+
+def _ask(shift: Shift, question: str) -> str:
+    """Beside the thread's own window, whose cached prefix it leaves alone."""
+    model = shift.lease.thread.model
+    fields = {"model": model.name, "instructions": prompt_text("describe")}
+    setup = Setup("aside", fields | {"store": False, "stream": True})
+    window = Window(0, setup, [items.message("user", question)])
+    gate = SharedGate(model.provider)
+    with ResponsesClient(model.provider.endpoint(), shift.stop, gate) as client:
+        reply = client.respond(window.request(), lambda live: None)
+    usage = reply.usage or Usage(input_tokens=window.tokens)
+    step = Step(0, usage, reply.seconds, "pull request description", window.request())
+    shift.journal.add_step(window, step, [], [])
+    return "\n\n".join(item.text for item in reply.items if isinstance(item, Message))

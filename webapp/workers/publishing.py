@@ -1,0 +1,158 @@
+"""What comes around the agent's work in a turn: new commits before it, checks and a push after."""
+
+import json
+from contextlib import suppress
+
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from agent_worker.workspace import lfs
+from agent_worker.workspace.commits import OURS, Commits, commits_on
+from agent_worker.workspace.diff import split_patch
+from agent_worker.workspace.parts import name_some
+from agent_worker.workspace.paths import matching
+from agent_worker.workspace.remote import Overtaken
+from agent_worker.workspace.trees import Tree
+from webapp.pulls.actions import FORK
+from webapp.pulls.models import Commit, publication_of, workflow_of
+from webapp.pulls.tracking import note_pull
+from webapp.pulls.wording import fingerprint
+from webapp.threads import record
+from webapp.threads.models import Job
+from webapp.workers import checkpoints
+from webapp.workers.branch import Branch
+from webapp.workers.checks import Checks
+from webapp.workers.describing import write_pull
+from webapp.workers.shift import Shift
+
+MAX_PUSHES = 3
+
+
+class Held(TreadleError):
+    """No fault: a person must approve first."""
+
+    def __init__(self, paths: list[str], digest: str) -> None:
+        super().__init__(
+            f"They touch protected paths, so a person must approve them first: {name_some(paths)}."
+        )
+        self.digest = digest
+
+
+class Publishing:
+    """Each step finds out what is done already, so that any worker can take it up again."""
+
+    def __init__(self, shift: Shift) -> None:
+        self._shift, self._lease = shift, shift.lease
+        self._thread, self._job = shift.lease.thread, shift.lease.turn.job
+        self._repository = self._thread.repository
+        self._branch = Branch(shift, publication_of(self._thread))
+
+    def before_agent(self) -> list[str]:
+        """Returns what the model must be told. Work that is in no checkpoint stays untouched."""
+        begun = self._thread.unsaved_calls or self._lease.turn.steps.exists()
+        if self._branch.is_shared and not begun:
+            try:
+                self._branch.catch_up()
+            except TreadleError as error:
+                text = f"The turn goes on without a look for new commits. {error}"
+                self._shift.journal.add_events([self._shift.notice(text)])
+        return self._branch.news
+
+    def finish(self) -> None:
+        """Raises HandedBack. A failure to publish fails only a turn that was for nothing else."""
+        if self._job == Job.UPDATE:
+            self._branch.catch_up(with_base=True)
+        if not self._thread.checkpoint:
+            return
+        checks = Checks(self._shift, self._branch.source)
+        if self._is_wanted():
+            self._publish(checks)
+        elif checks.checks and self._thread.checkpoint.files:
+            self._check_only(checks)
+
+    def _is_wanted(self) -> bool:
+        if self._job == Job.PUBLISH or self._branch.publication.pushed_at:
+            return True
+        from_issue = self._repository.connection_id and self._thread.status_comments.exists()
+        return bool(from_issue and workflow_of(self._repository).publish_issues)
+
+    def _check_only(self, checks: Checks) -> None:
+        self._branch.source.ensure(self._thread.base_commit, self._shift.stop)
+        with commits_on(self._branch.source.mirror, checkpoints.load(self._thread)) as git:
+            if commit := self._branch.commit(git):
+                checks.run(git, commit)
+
+    def _publish(self, checks: Checks) -> None:
+        try:
+            for _ in range(MAX_PUSHES - 1):
+                with suppress(Overtaken):
+                    return self._attempt(checks)
+            return self._attempt(checks)
+        except TreadleError as error:
+            self._note_reason(error)
+            if self._job == Job.PUBLISH and not isinstance(error, Held):
+                raise
+
+    def _attempt(self, checks: Checks) -> None:
+        if self._branch.is_shared:
+            self._branch.catch_up()
+        self._branch.source.ensure(self._thread.base_commit, self._shift.stop)
+        with commits_on(self._branch.source.mirror, checkpoints.load(self._thread)) as git:
+            commit = self._branch.commit(git)
+            if commit:
+                checks.run(git, commit)
+            if commit and commit.sha != self._branch.publication.head:
+                self._push(git, commit)
+            if commit and self._repository.connection and self._thread.base_commit:
+                write_pull(self._shift, self._branch, git, commit)
+        self._note_reason(None)
+
+    def _push(self, git: Commits, commit: Commit) -> None:
+        publication, parents = self._branch.publication, commit.parents.split()
+        self._guard(git, commit)
+        with self._lease.writing():
+            if not publication.pk:
+                publication.save()
+            commit.offered = True
+            commit.save(update_fields=["offered"])
+        self._shift.waiting(f"Pushing to {publication.branch}")
+        remote, stop = self._repository.remote(), self._shift.stop
+        _, blobs = git.with_pointers(commit.checkpoint_tree, parents)
+        if blobs:
+            # The base's address, since one that the agent wrote could be anyone's.
+            server = Tree(git.folder, git.tree_of(commit.base)).lfs_server()
+            lfs.upload(list(blobs), lambda each: git.read(blobs[each]), remote, server, stop)
+        remote.push(git.folder, commit.sha, publication.branch, stop)
+        self._branch.pushed(commit)
+
+    def _guard(self, git: Commits, commit: Commit) -> None:
+        publication = self._branch.publication
+        if publication.from_fork:
+            raise TreadleError(FORK)
+        if publication.branch == self._repository.default_branch:
+            raise TreadleError("Treadle never pushes to the default branch. Download the patch.")
+        marker = f"\n+<<<<<<< {OURS}".encode()
+        if marked := [f.path for f in split_patch(self._thread.patch()) if marker in f.body]:
+            raise TreadleError(f"Conflicts remain in {name_some(marked)}. Ask the agent to resolve them.")
+        changes = git.changes(commit.tree, commit.parents.split())
+        patterns = workflow_of(self._repository).protected_paths.split("\n")
+        if protected := matching(patterns, changes):
+            digest = fingerprint(json.dumps({path: changes[path] for path in protected}))
+            if digest != publication.approved:
+                raise Held(protected, digest)
+
+    def _note_reason(self, error: TreadleError | None) -> None:
+        publication = self._branch.publication
+        if not (error or publication.sealed_reason):
+            return
+        reason = self._shift.masker.mask(str(error)) if error else ""
+        with self._lease.writing() as thread:
+            if not publication.pk:
+                publication.save()
+            publication.change(
+                sealed_reason=thread.key.seal(reason) if reason else b"",
+                held=error.digest if isinstance(error, Held) else "",
+            )
+            if isinstance(error, Held) or (error and self._job != Job.PUBLISH):
+                notice = self._shift.notice(f"The changes are not published. {reason}")
+                record.add_events(thread, [notice])
