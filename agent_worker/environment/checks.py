@@ -75,7 +75,9 @@ def read_patterns(typed: Sequence[str]) -> list[str]:
 
 
 def _seconds(text: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?)?", text.lower())
+    found = re.fullmatch(
+        r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?)?", text.lower()
+    )
     seconds = float(found[1]) * _UNITS[(found[2] or "s")[0]] if found else 0
     if not 0 < seconds <= MAX_SECONDS:
         raise TreadleError(f"{text!r} is no timeout. Write one like 90s or 10m, up to 6h.")

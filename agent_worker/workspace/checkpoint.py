@@ -1,7 +1,6 @@
 """A workspace at one step, as changes to its base commit."""
 
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -55,7 +55,9 @@ class Commits:
             self._ask("update-ref", f"refs/heads/{name}", tip)
         options = ["--write-tree", "--name-only", "--no-messages", "-z"]
         try:
-            tree, *conflicts = self._ask("merge-tree", *options, OURS, their_name, fine=1).split("\0")
+            tree, *conflicts = self._ask("merge-tree", *options, OURS, their_name, fine=1).split(
+                "\0"
+            )
         except GitError as error:
             raise GitError(f"The merge failed. It takes git 2.38 or newer. {error}") from None
         return Merged(tree, [path for path in conflicts if path])
@@ -72,7 +74,9 @@ class Commits:
 
     def pack(self, name: str, *without: str) -> bytes:
         revisions = "".join([f"{name}\n", *(f"^{each}\n" for each in without if each)])
-        return git(self.folder, "pack-objects", "-q", "--revs", "--stdout", stdin=revisions.encode())
+        return git(
+            self.folder, "pack-objects", "-q", "--revs", "--stdout", stdin=revisions.encode()
+        )
 
     def checkpoint(self, tree: str, base: str) -> Checkpoint:
         return Checkpoint(tree, self.pack(tree, base and self.tree_of(base)))

@@ -2,7 +2,7 @@ import threading
 
 from django.db import connection
 
-from webapp.threads.models import Step
+from webapp.threads.models import Step, Thread
 from webapp.threads.record import read_events
 from webapp.workers.tasks import run_turn
 
@@ -34,3 +34,10 @@ def meanwhile(action, answer):
         return answer
 
     return step
+
+
+def finished(thread):
+    """Claims it for as long as it is queued again, and returns it as it then is."""
+    while (thread := Thread.objects.get(pk=thread.pk)).status == "queued":
+        run_turn(str(thread.pk))
+    return thread

@@ -1,5 +1,6 @@
 """Treadle's comments on a forge. Each is written from the thread as it then stands."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -92,10 +93,8 @@ def write_reply(reply: Reply) -> None:
     mark = f"{MARK} reply {reply.pk} -->"
     if reply.attempts == 1 or not _find(repository, reply.number, mark, reply.created_at):
         body = "\n\n".join([mark, *_answer(reply)])
-        try:
+        with suppress(NotFound):  # The comment is gone.
             repository.forge().reply(repository.name, reply.number, reply.reply_to, body)
-        except NotFound:
-            pass  # The comment is gone.
     Reply.objects.filter(pk=reply.pk).update(sent=True)
 
 
@@ -119,6 +118,7 @@ def _find(repository: Repository, number: int, mark: str, since: datetime) -> st
     issue = forge.issue(repository.name, number)
     written: list[Comment | LineComment] = []
     for each in forge.activity(repository.name, issue, since - CLOCK_SLACK):
-        if each.author.id == connection.account_id and isinstance(each, Comment | Review):
-            written += each.comments if isinstance(each, Review) else [each]
+        if each.author.id == connection.account_id:
+            written += [each] if isinstance(each, Comment) else []
+            written += each.comments if isinstance(each, Review) else []
     return next((each.id for each in written if each.body.startswith(mark)), "")

@@ -12,6 +12,7 @@ from webapp.forges.protocol import BadHook, NotFound
 from webapp.pulls.models import Delivery, Publication, Workflow
 from webapp.pulls.triggers import Look
 from webapp.repos.models import Repository
+from webapp.repos.picking import hooked_repository
 
 POLL = "poll"
 # How far a forge's clock may lag, and how late a webhook may come. A poll finds what is later.
@@ -29,7 +30,7 @@ def receive(connection: Connection, headers: Mapping[str, str], body: bytes) -> 
         fields = {"event": "unverified", "outcome": f"Refused. {error}"[:200], "received_at": now}
         Delivery.objects.update_or_create(connection=connection, key="refused", defaults=fields)
         raise
-    repository = connection.repositories.filter(name__iexact=hook.repo, detached=False).first()
+    repository = hooked_repository(connection, hook)
     delivery = Delivery(repository=repository, event=hook.event[:100], since=now - OVERLAP)
     if repository is None:
         delivery.outcome = "Not about an attached repository."
@@ -53,7 +54,9 @@ def receive(connection: Connection, headers: Mapping[str, str], body: bytes) -> 
 def poll(workflow: Workflow) -> float:
     repository, began = workflow.repository, timezone.now()
     assert repository.connection
-    since = max(filter(None, [workflow.polled_at, repository.connected_at]), default=began) - OVERLAP
+    since = (
+        max(filter(None, [workflow.polled_at, repository.connected_at]), default=began) - OVERLAP
+    )
     for number in repository.forge().changed_since(repository.name, since):
         waiting = Delivery.objects.filter(repository=repository, number=number, since__lte=since)
         if not waiting.filter(due_at__isnull=False, attempts__gt=1).exists():

@@ -70,5 +70,7 @@ class LinkForm(forms.Form):
         """Also from "@name", or the address of a profile."""
         login: str = self.cleaned_data["login"].rstrip("/").rpartition("/")[2].lstrip("@")
         if not re.fullmatch(r"[\w.-]{1,100}", login):
-            raise forms.ValidationError("Give the name that stands after @ when people mention you.")
+            raise forms.ValidationError(
+                "Give the name that stands after @ when people mention you."
+            )
         return login

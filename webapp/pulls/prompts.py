@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from agent_worker.environment.checks import CheckResult
 from agent_worker.handoff import shorten
+from agent_worker.items import BYTES_PER_TOKEN
 from agent_worker.workspace.commits import OURS
 from agent_worker.workspace.parts import name_some
 from webapp.forges.protocol import Comment, Issue, LineComment
 from webapp.providers.models import Model
-from agent_worker.items import BYTES_PER_TOKEN
 from webapp.pulls.reading import plain_line, visible_text
 
 HUNK_LINES = 8
@@ -37,7 +37,9 @@ def about_issue(request: str, issue: Issue, comments: Sequence[Comment], room: i
     parts.append(untrusted(f"{kind} #{issue.number} by {issue.author.login}", text, room // 2))
     for comment in comments:
         share = room // 4 // len(comments)
-        parts.append(untrusted(f"comment by {comment.author.login}", visible_text(comment.body), share))
+        parts.append(
+            untrusted(f"comment by {comment.author.login}", visible_text(comment.body), share)
+        )
     return "\n\n".join(parts)
 
 
@@ -60,7 +62,9 @@ def about_review(login: str, body: str, comments: dict[int, LineComment]) -> str
 def replies_in(answer: str) -> dict[int, str]:
     """The paragraphs that `about_review` asks for."""
     parts = re.split(r"(?im)^[\s#>*_-]*comment #?(\d{1,9})\b[^:\n]{0,200}:[*_]*", answer)
-    return {int(number): text.strip() for number, text in zip(parts[1::2], parts[2::2], strict=True)}
+    return {
+        int(number): text.strip() for number, text in zip(parts[1::2], parts[2::2], strict=True)
+    }
 
 
 def about_checks(failures: Sequence[CheckResult], room: int) -> str:

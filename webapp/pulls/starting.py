@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.models import Team, User
-from webapp.forges.protocol import Activity, Comment, Issue, Person, Pull
+from webapp.forges.protocol import Activity, Comment, Forbidden, Issue, Person, Pull
 from webapp.providers.models import Model, offered_models
 from webapp.pulls import prompts
 from webapp.pulls.comments import report_on
@@ -33,6 +33,8 @@ class Subject:
         self._forge = repository.forge()
         self.issue: Issue = self._forge.issue(repository.name, number)
         self._writers: dict[Person, bool] = {}
+        self.doubt = ""
+        """Why the forge would not say who may write."""
 
     @cached_property
     def pull(self) -> Pull | None:
@@ -59,7 +61,10 @@ class Subject:
 
     def can_write(self, person: Person) -> bool:
         if person not in self._writers:
-            self._writers[person] = self._forge.can_write(self.repository.name, person)
+            try:
+                self._writers[person] = self._forge.can_write(self.repository.name, person)
+            except Forbidden as error:
+                self._writers[person], self.doubt = False, str(error)
         return self._writers[person]
 
     def is_by_a_bot(self, author: Person, body: str) -> bool:
@@ -85,9 +90,10 @@ def start_from_composer(user: User, repository: Repository, prompt: str, **optio
 
 def _address_in(line: str, user: User, team: Team) -> tuple[Repository, int, str] | None:
     found = re.search(r"(https?://\S{1,500}?)/(?:issues|pulls?)/(\d{1,9})\b[^\s>]*", line)
-    repositories = usable_repositories(user, team).select_related("connection") if found else []
-    for each in repositories:
-        if found and each.connection and found[1].lower() == f"{each.connection.url}/{each.name}".lower():
+    connected = usable_repositories(user, team).select_related("connection")
+    for each in connected if found else []:
+        page = f"{each.connection.url}/{each.name}" if each.connection else ""
+        if found and found[1].lower() == page.lower():
             return each, int(found[2]), found[0]
     return None
 
@@ -99,7 +105,9 @@ def start_on(
     repository, issue, pull = subject.repository, subject.issue, subject.pull
     if pull and pull.state != "open":
         raise TreadleError(f"That pull request is {pull.state}. Open an issue for more work.")
-    model = model or _model_for(repository)
+    earlier = repository.threads.filter(publications__number=issue.number)
+    inherits_zdr = earlier.filter(zdr=True).exists()
+    model = model or _model_for(repository, zdr=inherits_zdr)
     prompt = prompts.about_issue(request, issue, subject.discussion, prompts.room_in(model))
     thread = start_thread(user, repository, model, prompt, **options)
     if pull:
@@ -109,7 +117,8 @@ def start_on(
     if not (pull and request):
         title = record.masker_for(thread).mask(plain_line(issue.title))
         thread.sealed_title = thread.key.seal(title[:TITLE_CHARACTERS] or "Untitled")
-    thread.save(update_fields=["sealed_title", "branch", "base_commit", "pull_state"])
+    thread.zdr |= inherits_zdr
+    thread.save(update_fields=["sealed_title", "branch", "base_commit", "pull_state", "zdr"])
     report_on(thread, issue.number)
     return thread
 
@@ -138,9 +147,9 @@ def _adopt(thread: Thread, pull: Pull) -> None:
     )
 
 
-def _model_for(repository: Repository) -> Model:
+def _model_for(repository: Repository, *, zdr: bool) -> Model:
     offered = offered_models(repository.team)
-    if repository.zdr or repository.team.zdr:
+    if zdr or repository.zdr or repository.team.zdr:
         offered = offered.filter(provider__zdr_approved=True)
     chosen = offered.filter(pk=workflow_of(repository).model_id or 0).first() or offered.first()
     if chosen is None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -39,7 +39,7 @@ class Look:
         self._connection = connection = delivery.connection
         self._workflow = workflow_of(self._repository)
         self._subject = Subject(self._repository, delivery.number)
-        self._about = {"repository": self._repository, "number": delivery.number}
+        self._about: dict[str, Any] = {"repository": self._repository, "number": delivery.number}
         self._publications = Publication.objects.filter(
             thread__repository=self._repository, number=delivery.number
         ).order_by("pk")
@@ -110,7 +110,7 @@ class Look:
             elif may:
                 trigger.outcome = self._carry_out(request, trigger)
             else:
-                trigger.outcome = "Ignored: they have no write access."
+                trigger.outcome = f"Ignored. {self._subject.doubt or 'They have no write access.'}"
             trigger.save()
 
     def _carry_out(self, request: Request, trigger: Trigger) -> str:
@@ -164,5 +164,5 @@ class Look:
     def _current_thread(self) -> Thread | None:
         threads = self._repository.threads.filter(erased_at=None).order_by("created_at")
         if self._subject.issue.is_pull:
-            return threads.filter(publications__number=self._delivery.number).last()
-        return threads.filter(status_comments__number=self._delivery.number).last()
+            return threads.filter(publications__number=self._subject.issue.number).last()
+        return threads.filter(status_comments__number=self._subject.issue.number).last()

@@ -13,7 +13,7 @@ from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, current_team
 from webapp.accounts.models import Role, teams_of
 from webapp.forges.models import Connection
-from webapp.forges.protocol import BadHook
+from webapp.forges.protocol import BadHook, ForgeError
 from webapp.pulls import actions, deliveries, linking
 from webapp.pulls.forms import LinkForm, WorkflowForm
 from webapp.pulls.models import Delivery, StatusComment, Workflow, publication_of, workflow_of
@@ -33,6 +33,8 @@ def hook(request: HttpRequest, name: UUID) -> HttpResponse:
         deliveries.receive(connection, request.headers, request.body)
     except BadHook as error:
         return HttpResponse(str(error), "text/plain; charset=utf-8", status=401)
+    except ForgeError as error:  # The next poll makes up for it.
+        return HttpResponse(str(error), "text/plain; charset=utf-8", status=503)
     return HttpResponse(status=202)
 
 
@@ -113,6 +115,7 @@ def link(request: SignedInRequest, pk: int) -> HttpResponse:
         "connection": connection,
         "identities": user.identities.filter(connection=connection),
         "form": form,
-        "code": form.is_valid() and linking.code_for(connection, user.pk, form.cleaned_data["login"]),
+        "code": form.is_valid()
+        and linking.code_for(connection, user.pk, form.cleaned_data["login"]),
     }
     return render(request, "pulls/link.html", context)

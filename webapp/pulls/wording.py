@@ -36,7 +36,9 @@ def inert_line(text: str) -> str:
 
 
 def inert(markdown: str) -> str:
-    text = re.sub(r"<(?=[A-Za-z!/?])", f"<{_JOINER}", inert_line(shorten(markdown, MAX_TEXT_CHARACTERS)))
+    text = re.sub(
+        r"<(?=[A-Za-z!/?])", f"<{_JOINER}", inert_line(shorten(markdown, MAX_TEXT_CHARACTERS))
+    )
     last = MarkdownIt().parse(f"{text}\n\nend")[-1]
     return f"{text}\n{last.markup}" if last.type == "fence" else text  # Or it takes in the rest.
 
@@ -98,7 +100,9 @@ def _result(result: CheckResult, room: int) -> str:
     output = inert_line(result.tail[-room:]).replace(MARK, f"<{_JOINER}{MARK[1:]}") or "No output"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
     opened = " open" * result.failed
-    block = f"<details{opened}><summary>{head}</summary>\n\n{fence}\n{output}\n{fence}\n\n</details>"
+    block = (
+        f"<details{opened}><summary>{head}</summary>\n\n{fence}\n{output}\n{fence}\n\n</details>"
+    )
     return head if result.outcome == "skipped" else block
 
 

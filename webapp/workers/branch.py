@@ -207,13 +207,17 @@ class Branch:
         elif thread.commits.exclude(pushed_at=None).exists():
             subject = self.requests()[-1].partition("\n")[0]
         subject = textwrap.shorten(subject, SUBJECT_CHARACTERS, placeholder="…")
-        return commit_message(subject if subject != "…" else thread.title, thread, *self._requester())
+        return commit_message(
+            subject if subject != "…" else thread.title, thread, *self._requester()
+        )
 
     def _requester(self) -> tuple[str, str]:
         """By their address on the forge where that is known, which keeps their own private."""
         turn = self._thread.turns.filter(job=Job.AGENT).order_by("pk").last() or self._lease.turn
         user, connection = turn.started_by, self._thread.repository.connection_id
-        if user.is_bot and (asked := Trigger.objects.filter(thread=self._thread).order_by("pk").last()):
+        if user.is_bot and (
+            asked := Trigger.objects.filter(thread=self._thread).order_by("pk").last()
+        ):
             return asked.login, asked.email
         identity = user.identities.filter(connection=connection or 0).first()
         return user.display_name, identity.email if identity else user.email

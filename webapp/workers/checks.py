@@ -95,7 +95,9 @@ class Checks:
         shift.waiting("Starting a fresh sandbox for the checks")
         try:
             with closing(setup.agent_sandbox(name, snapshot)) as sandbox:
-                self._source.check_out(sandbox, thread.branch, thread.base_commit, saved, shift.stop)
+                self._source.check_out(
+                    sandbox, thread.branch, thread.base_commit, saved, shift.stop
+                )
                 if snapshot:
                     unpack(sandbox, shift.stop)
                 sandbox.set_rights(Rights(hosts=shift.journal.rules().rights.hosts))

@@ -9,7 +9,6 @@ from django.db.models import F
 
 from agent_worker.calls import Waiting
 from agent_worker.errors import TreadleError
-from agent_worker.events import Notice
 from agent_worker.limits import LimitReached
 from agent_worker.masking import Masker
 from agent_worker.stop import Reason, Stop, Stopped

@@ -71,13 +71,14 @@ def write_pull(shift: Shift, branch: Branch, git: Commits, commit: Commit) -> No
         note_pull(publication, pull)
 
 
-
 def _describe(shift: Shift, requests: list[str], template: str) -> tuple[str, str]:
     """From all the requests and the whole diff, since the last turn can have been a small one."""
     thread = shift.lease.thread
     files, room = split_patch(thread.patch()), room_in(thread.model)
     listed = [f"- {file.path} ({file.change})" for file in files[:MAX_LISTED]]
-    parts = [untrusted(f"request {n}", r, room // 2 // len(requests)) for n, r in enumerate(requests, 1)]
+    parts = [
+        untrusted(f"request {n}", r, room // 2 // len(requests)) for n, r in enumerate(requests, 1)
+    ]
     parts.append(untrusted("diff", shift.masker.mask(_outline(files, room)), 2 * room))
     parts += [untrusted("template", template, room // 4)] * bool(template.strip())
     shift.waiting("Describing the change")

@@ -3,8 +3,6 @@
 import json
 from contextlib import suppress
 
-from django.utils import timezone
-
 from agent_worker.errors import TreadleError
 from agent_worker.workspace import lfs
 from agent_worker.workspace.commits import OURS, Commits, commits_on
@@ -15,7 +13,6 @@ from agent_worker.workspace.remote import Overtaken
 from agent_worker.workspace.trees import Tree
 from webapp.pulls.actions import FORK
 from webapp.pulls.models import Commit, publication_of, workflow_of
-from webapp.pulls.tracking import note_pull
 from webapp.pulls.wording import fingerprint
 from webapp.threads import record
 from webapp.threads.models import Job
@@ -133,7 +130,9 @@ class Publishing:
             raise TreadleError("Treadle never pushes to the default branch. Download the patch.")
         marker = f"\n+<<<<<<< {OURS}".encode()
         if marked := [f.path for f in split_patch(self._thread.patch()) if marker in f.body]:
-            raise TreadleError(f"Conflicts remain in {name_some(marked)}. Ask the agent to resolve them.")
+            raise TreadleError(
+                f"Conflicts remain in {name_some(marked)}. Ask the agent to resolve them."
+            )
         changes = git.changes(commit.tree, commit.parents.split())
         patterns = workflow_of(self._repository).protected_paths.split("\n")
         if protected := matching(patterns, changes):

@@ -124,7 +124,9 @@ class SetUp:
             raise TreadleError(f"{failed} of {len(checks)} checks failed. Their output is above.")
 
     def check(self, sandbox: Sandbox, check: Check, remark: str = "") -> Result:
-        return self._run(sandbox, check.command + remark, check.command, check.seconds, tool="check")
+        return self._run(
+            sandbox, check.command + remark, check.command, check.seconds, tool="check"
+        )
 
     @cached_property
     def _locks(self) -> list[str]:

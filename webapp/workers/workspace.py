@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection, transaction
+from django.db import connection
 
 from agent_worker.environment.leaks import refuse_secrets
 from agent_worker.environment.snapshot import act, unpack
@@ -16,10 +16,8 @@ from agent_worker.events import Live, Notice
 from agent_worker.masking import Masker
 from agent_worker.stop import Stop
 from agent_worker.tools import Surroundings
-from agent_worker.workspace.checkpoint import Checkpoint
-from agent_worker.workspace.diff import split_patch
 from webapp.repos.source import Source
-from webapp.threads import announce, models, record
+from webapp.threads import models, record
 from webapp.workers import checkpoints
 from webapp.workers.backend import get_backend
 from webapp.workers.journal import DatabaseJournal

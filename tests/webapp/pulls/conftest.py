@@ -1,0 +1,44 @@
+import pytest
+from django.utils import timezone
+
+from tests.support.forge import Shop
+from tests.support.gitea import SCOPES
+from tests.support.threads import finished
+from webapp.forges.actions import connect
+from webapp.pulls import chores
+from webapp.pulls.models import Publication, Workflow
+from webapp.repos.picking import attach_from_forge
+from webapp.threads.models import Thread
+
+
+@pytest.fixture
+def shop(gitea, owner, team, provider):
+    """A repository on Gitea, whose maintainer is linked to the team's owner."""
+    made = Shop(gitea, gitea.user("bot", SCOPES))
+    made.connection = connect(owner, team, kind="gitea", url=gitea.url, token=made.bot.token)
+    made.repository = attach_from_forge(owner, made.connection, made.name)
+    person = made.maintainer
+    made.connection.identities.create(
+        user=owner, person_id=person.id, login=person.login, email="m@noreply.example.test"
+    )
+    return made
+
+
+@pytest.fixture
+def settle():
+    """Does what the workers' chores do, and returns the newest thread."""
+
+    def run(turns=True):
+        Workflow.objects.update(due_at=timezone.now())
+        chores.poll()
+        for _ in range(2):
+            chores.work_off_deliveries()
+        chores.write_comments()
+        Publication.objects.filter(state="open").update(due_at=timezone.now())
+        chores.track_pulls()
+        for thread in Thread.objects.all() if turns else []:
+            finished(thread)
+        chores.write_comments()
+        return Thread.objects.order_by("created_at").last()
+
+    return run

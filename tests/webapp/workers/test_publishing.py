@@ -1,0 +1,226 @@
+"""On a remote with no forge: all that is git's."""
+
+from datetime import timedelta
+
+import pytest
+from django.core.exceptions import PermissionDenied
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from agent_worker.scripted.replies import say, shell
+from agent_worker.workspace.diff import split_patch
+from tests.support import lfs
+from tests.support.git import commit, git, make_repository
+from tests.support.threads import error, events, finished, meanwhile
+from webapp.environments.models import Environment
+from webapp.pulls import actions
+from webapp.pulls.models import publication_of
+from webapp.repos.actions import attach_repository
+from webapp.threads.actions import retry_turn, send_message, start_thread
+from webapp.threads.models import Thread
+from webapp.workers.branch import Branch
+from webapp.workers.lease import LeaseLost
+from webapp.workers.sweeper import Sweeper
+from webapp.workers.tasks import run_turn
+
+
+@pytest.fixture
+def task(model, start):
+    def run(script):
+        model.will([shell(script)], [say("Done.")])
+        return finished(start("Greet @ann, fixes #1"))
+
+    return run
+
+
+@pytest.fixture
+def publish(owner):
+    def run(thread, **options):
+        actions.publish(owner, thread, **options)
+        return finished(thread)
+
+    return run
+
+
+@pytest.fixture
+def more(owner, model):
+    def run(thread, *scripts):
+        for script in scripts:
+            model.will([shell(script)], [say("Done.")])
+        send_message(owner, thread, "Also this")
+        return finished(thread)
+
+    return run
+
+
+@pytest.fixture
+def push_as_colleague(origin):
+    def run(thread, files, merge=False):
+        git(origin, "switch", "-q", branch(thread))
+        if merge:
+            git(origin, "merge", "-q", "--no-edit", "trunk")
+        made = commit(origin, files)
+        git(origin, "switch", "-q", "trunk")
+        return made
+
+    return run
+
+
+def branch(thread):
+    return publication_of(thread).branch
+
+
+def changed(thread):
+    return [file.path for file in split_patch(thread.patch())]
+
+
+def test_one_click_pushes_the_checked_commit_to_a_branch_of_its_own(
+    origin, repository, task, publish
+):
+    Environment.objects.create(repository=repository, checks="git rev-parse HEAD")
+    trunk = git(origin, "rev-parse", "trunk")
+    thread = task(r"printf '\0\1' > 'é \"x.png'; git commit -qam junk; rm greet.py")
+    assert git(origin, "branch", "--list", "treadle/*") == ""
+    thread = publish(publish(thread))
+    assert git(origin, "rev-parse", branch(thread)) == thread.commits.get().results[0].tail
+    assert git(origin, "rev-parse", f"{branch(thread)}^", "trunk").split() == [trunk, trunk]
+    assert git(origin, "ls-tree", "-z", "--name-only", branch(thread)) == '.gitignore\0é \\"x.png\0'
+    message = git(origin, "log", "-1", "--format=%B", branch(thread))
+    assert message.endswith("Co-authored-by: owner <owner@example.test>")
+    assert "@ann" not in message
+    assert "#1" not in message
+
+
+def test_follow_ups_add_commits(origin, task, publish, more):
+    thread = more(more(publish(task("touch a")), "touch b"), "true")
+    assert git(origin, "log", "--format=%s", f"trunk..{branch(thread)}").split("\n")[:-1] == [
+        "Also this"
+    ]
+    assert changed(thread) == ["a", "b"]
+
+
+def test_a_colleagues_commits_are_taken_in_first(
+    origin, model, task, publish, more, push_as_colleague
+):
+    thread = publish(task("touch a"))
+    commit(origin, {"upstream": "1"})
+    theirs = push_as_colleague(thread, {"theirs": "kept\n"}, merge=True)
+    thread = more(thread, "cat theirs upstream > b")
+    assert git(origin, "rev-parse", f"{branch(thread)}^") == theirs
+    assert git(origin, "show", f"{branch(thread)}:b") == "kept\n1"
+    assert changed(thread) == ["a", "b", "theirs"]
+    assert "what others pushed" in model.texts("developer")[-1]
+
+
+def test_a_conflict_with_a_push_during_the_turn_goes_to_the_agent(
+    owner, origin, model, task, publish, push_as_colleague
+):
+    thread = publish(task("echo one > a"))
+    model.will(
+        [shell("echo ours > a")],
+        meanwhile(lambda: push_as_colleague(thread, {"a": "theirs\n"}), [say("Done.")]),
+        [shell("cat a; echo both > a")],
+        [say("Resolved.")],
+    )
+    send_message(owner, thread, "More")
+    thread = finished(thread)
+    assert "<<<<<<< this-task\nours\n=======\ntheirs\n" in model.outputs()[-1]
+    assert git(origin, "show", f"{branch(thread)}^:a", f"{branch(thread)}:a") == "theirs\nboth"
+
+
+def test_update_from_base_merges_and_pushes_no_conflict_marker(
+    owner, origin, model, task, publish, more
+):
+    thread = publish(task("echo ours > greet.py"))
+    before = git(origin, "rev-parse", branch(thread))
+    trunk = commit(origin, {"greet.py": "theirs\n", "other": ""})
+    model.will([say("I could not.")])
+    actions.update_from_base(owner, thread)
+    thread = finished(thread)
+    assert "these files conflict: greet.py" in model.texts("user")[-1]
+    assert "Conflicts remain in greet.py" in publication_of(thread).reason
+    thread = more(thread, "echo both > greet.py")
+    assert git(origin, "log", "-1", "--format=%P", branch(thread)).split() == [before, trunk]
+    assert (changed(thread), publication_of(thread).reason) == (["greet.py"], "")
+
+
+def test_update_from_base_without_conflicts_asks_no_model(owner, origin, task):
+    thread = task("touch a")
+    trunk = commit(origin, {"other": ""})
+    actions.update_from_base(owner, thread)
+    thread = finished(thread)
+    assert (thread.status, thread.base_commit, changed(thread)) == ("completed", trunk, ["a"])
+
+
+def test_after_a_merge_a_follow_up_starts_a_new_branch(origin, task, publish, more):
+    thread = publish(task("touch a"))
+    first = branch(thread)
+    git(origin, "merge", "-q", "--no-ff", "--no-edit", first)
+    thread = publish(more(thread, "touch b"))
+    assert branch(thread) == f"{first}-2"
+    assert git(origin, "rev-parse", f"{branch(thread)}^") == git(origin, "rev-parse", "trunk")
+    assert changed(thread) == ["b"]
+
+
+def test_protected_paths_wait_for_a_person_each_time_they_change(
+    origin, viewer, task, publish, more
+):
+    thread = publish(task("mkdir -p .github/workflows; echo 1 > .github/workflows/ci.yml"))
+    held = publication_of(thread)
+    assert ".github/workflows/ci.yml" in held.reason
+    assert git(origin, "branch", "--list", "treadle/*") == ""
+    with pytest.raises(PermissionDenied):
+        actions.publish(viewer, thread, held.held)
+    thread = more(publish(thread, approve=held.held), "touch b")
+    pushed = git(origin, "rev-parse", branch(thread))
+    assert git(origin, "rev-list", "--count", f"trunk..{pushed}") == "2"
+    thread = more(thread, "echo 2 > .github/workflows/ci.yml")
+    assert git(origin, "rev-parse", branch(thread)) == pushed
+    with pytest.raises(TreadleError, match="have changed since"):
+        publish(thread, approve=held.held)
+
+
+def test_a_refused_push_keeps_the_diff_says_why_and_can_be_retried(owner, origin, task, publish):
+    hook = origin / ".git/hooks/pre-receive"
+    hook.write_text("#!/bin/sh\necho Frozen for the release; exit 1\n")
+    hook.chmod(0o755)
+    thread = publish(task("touch a"))
+    assert (thread.status, changed(thread)) == ("failed", ["a"])
+    assert "Frozen for the release" in error(thread)
+    hook.unlink()
+    retry_turn(owner, thread)
+    thread = finished(thread)
+    assert git(origin, "rev-parse", branch(thread)) == thread.commits.get().sha
+    assert not publication_of(thread).reason
+
+
+def test_a_worker_that_dies_after_its_push_doubles_nothing(owner, origin, task, monkeypatch):
+    def die(*_):
+        raise LeaseLost
+
+    thread = task("touch a")
+    actions.publish(owner, thread)
+    with monkeypatch.context() as patch:
+        patch.setattr(Branch, "pushed", die)
+        run_turn(str(thread.pk))
+    Thread.objects.update(lease_expires=timezone.now() - timedelta(seconds=1))
+    Sweeper().sweep()
+    thread = finished(thread)
+    assert git(origin, "rev-list", f"trunk..{branch(thread)}") == thread.commits.get().sha
+    assert sum("Pushed" in notice.text for notice in events(thread, "notice")) == 1
+
+
+def test_changed_lfs_files_stay_in_lfs(origin, task, publish, more):
+    lfs.commit_lfs(origin, {"a.bin": b"old"})
+    thread = more(publish(task("printf new > a.bin; printf more > b.bin")), "touch c")
+    for name, content in (("a.bin", b"new"), ("b.bin", b"more")):
+        assert git(origin, "show", f"{branch(thread)}:{name}") == lfs.pointer(content).strip()
+        assert lfs.stored(origin, lfs.oid(content)).read_bytes() == content
+
+
+def test_an_empty_repository_gets_a_first_commit(owner, team, provider, model, publish, tmp_path):
+    empty = make_repository(tmp_path / "empty", {})
+    repository = attach_repository(owner, team, str(empty))
+    model.will([shell("touch a")], [say("Done.")])
+    thread = publish(finished(start_thread(owner, repository, provider.models.first(), "Begin")))
+    assert git(empty, "log", "--format=%s|%P", branch(thread)) == "Begin|"
