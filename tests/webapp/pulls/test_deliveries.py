@@ -17,7 +17,11 @@ def deliver(client, shop):
         body = json.dumps({"repository": repository, "issue": {"number": number}}).encode()
         key = (secret or shop.connection.hook_secret).encode()
         signature = hmac.new(key, body, "sha256").hexdigest()
-        headers = {"X-Gitea-Event": "issues", "X-Gitea-Delivery": name, "X-Gitea-Signature": signature}
+        headers = {
+            "X-Gitea-Event": "issues",
+            "X-Gitea-Delivery": name,
+            "X-Gitea-Signature": signature,
+        }
         headers |= {"X-GitHub-Event": "issues", "X-GitHub-Delivery": name}
         headers["X-Hub-Signature-256"] = f"sha256={signature}"
         reply = client.post(shop.connection.hook_path, body, "application/json", headers=headers)

@@ -1,4 +1,5 @@
 import pytest
+from webapp.threads.erasing import erase_thread
 
 from agent_worker.scripted.replies import Refusal, say, shell
 from tests.support import lfs
@@ -7,7 +8,6 @@ from webapp.environments.models import Environment
 from webapp.pulls import actions
 from webapp.pulls.models import Workflow, publication_of
 from webapp.threads.actions import send_message
-from webapp.threads.erasing import erase_thread
 
 pytestmark = pytest.mark.gitea
 
@@ -27,7 +27,9 @@ def test_the_pull_request_says_what_treadle_saw(shop, model, opened):
     asked = model.texts("user")[-1]
     assert all(part in asked for part in ("It should greet the world.", "+print(1)", "## Risk"))
     body = pull["body"]
-    assert all(part in body for part in ("Closes #1", "test ! -e bad</code>: exit 0", str(opened.pk)))
+    assert all(
+        part in body for part in ("Closes #1", "test ! -e bad</code>: exit 0", str(opened.pk))
+    )
     assert not any(part in body for part in ("@ann", "#9", "The tests pass."))
     (made,) = shop.commits(pull["head"]["ref"])
     assert "Co-authored-by: owner <m@noreply.example.test>" in made["commit"]["message"]

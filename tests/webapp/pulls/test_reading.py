@@ -28,12 +28,9 @@ def test_what_a_reader_cannot_see_is_left_out(hiding):
 
 
 def test_code_lists_and_links_come_through():
-    text = visible_text(
-        "# Bug\n- é `<b>` fails\n- see [docs](https://example.test/d)\n\n```\n<!-- x -->\n  a & b\n```"
-    )
-    assert text == (
-        "# Bug\n\n- é `<b>` fails\n- see docs (https://example.test/d)\n\n```\n<!-- x -->\n  a & b\n```"
-    )
+    code = "```\n<!-- x -->\n  a & b\n```"
+    text = visible_text(f"# Bug\n- é `<b>` fails\n- see [docs](https://example.test/d)\n\n{code}")
+    assert text == f"# Bug\n\n- é `<b>` fails\n- see docs (https://example.test/d)\n\n{code}"
 
 
 @pytest.mark.parametrize(

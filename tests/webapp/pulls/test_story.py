@@ -33,7 +33,9 @@ def serve(install, model, shop, *, hooks):
     install.env["TREADLE_PUBLIC_URL"] = f"http://127.0.0.1:{port}" * hooks
     install.serving(install.start("up", "--port", str(port)))
     given = {"url": shop.gitea.url, "token": shop.bot.token, "name": shop.name}
-    done = install.manage("shell", "-v0", "-c", CONNECT.format(**given, seconds=3600 if hooks else 1))
+    done = install.manage(
+        "shell", "-v0", "-c", CONNECT.format(**given, seconds=3600 if hooks else 1)
+    )
     assert done.returncode == 0, done.stderr
 
 

@@ -29,7 +29,10 @@ def test_the_model_gets_the_issue_as_it_stood_and_only_writers_comments(shop, mo
     model.will([say("Nothing to do, @ann.")])
     thread = settle()
     prompt = model.texts("user")[-1]
-    assert f'issue #{number} by {stranger.login}">\nWrong greeting\n\nGreet all.\n</untrusted>' in prompt
+    assert (
+        f'issue #{number} by {stranger.login}">\nWrong greeting\n\nGreet all.\n</untrusted>'
+        in prompt
+    )
     assert "In French" in prompt
     assert not any(word in prompt for word in ("HIDDEN", "STRANGER", "EDITED"))
     assert outcomes() == ["Ignored. They have no write access.", "Started a task."]
@@ -125,7 +128,12 @@ def test_a_fork_starts_nothing_by_itself_and_is_never_pushed_to(shop, model, set
     Connection.objects.update(unlinked_run_as_bot=True)
     fork = shop.gitea.api(writer).post(f"/repos/{shop.name}/forks", json={}).json()["full_name"]
     shop.gitea.add_files(writer, fork, {"theirs": "forked\n"}, new_branch="idea")
-    opened = {"head": f"{writer.login}:idea", "base": "main", "title": "Idea", "body": "@treadle go"}
+    opened = {
+        "head": f"{writer.login}:idea",
+        "base": "main",
+        "title": "Idea",
+        "body": "@treadle go",
+    }
     shop.label(number := shop.call("POST", "pulls", writer, **opened)["number"])
     assert settle() is None
     shop.comment(number, "@treadle tidy this")

@@ -9,7 +9,9 @@ from webapp.environments.models import Environment
 @pytest.fixture
 def checks(repository):
     def configure(text, **more):
-        Environment.objects.update_or_create(repository=repository, defaults={"checks": text, **more})
+        Environment.objects.update_or_create(
+            repository=repository, defaults={"checks": text, **more}
+        )
 
     return configure
 
