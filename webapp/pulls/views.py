@@ -42,8 +42,6 @@ def hook(request: HttpRequest, name: UUID) -> HttpResponse:
 def publication(request: SignedInRequest, pk: UUID) -> HttpResponse:
     """The pane asks again now and then, and stays as it is if it has `seen` this version."""
     thread = visible_thread(request, pk)
-    if thread.erased_at:
-        return HttpResponse(status=204)
     current = publication_of(thread)
     commit = thread.commits.order_by("pk").last()
     is_newest = commit and thread.checkpoint and commit.checkpoint_tree == thread.checkpoint.tree

@@ -21,9 +21,10 @@ from webapp.pulls.prompts import room_in, untrusted
 from webapp.pulls.tracking import note_pull
 from webapp.pulls.wording import REPORT, fingerprint, inert, inert_line, report
 from webapp.threads import record
+from webapp.threads.budgets import require_funds
 from webapp.workers.branch import Branch
-from webapp.workers.gate import SharedGate
 from webapp.workers.shift import Shift
+from webapp.workers.zdr import ZdrGate
 
 TEMPLATE = r"(?i)((\.github|\.gitea|\.forgejo|docs)/)?pull_request_template(\.md|\.txt)?"
 TITLE_CHARACTERS = 200
@@ -106,8 +107,8 @@ def _ask(shift: Shift, question: str) -> str:
     fields = {"model": model.name, "instructions": prompt_text("describe")}
     setup = Setup("aside", fields | {"store": False, "stream": True})
     window = Window(0, setup, [items.message("user", question)])
-    gate = SharedGate(model.provider)
-    with ResponsesClient(model.provider.endpoint(), shift.stop, gate) as client:
+    require_funds(shift.lease.thread.team, shift.lease.turn.started_by_id)
+    with ResponsesClient(model.provider.endpoint(), shift.stop, ZdrGate(shift.lease)) as client:
         reply = client.respond(window.request(), lambda live: None)
     usage = reply.usage or Usage(input_tokens=window.tokens)
     step = Step(0, usage, reply.seconds, "pull request description", window.request())

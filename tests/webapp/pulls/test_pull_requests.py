@@ -1,5 +1,4 @@
 import pytest
-from webapp.threads.erasing import erase_thread
 
 from agent_worker.scripted.replies import Refusal, say, shell
 from tests.support import lfs
@@ -8,6 +7,7 @@ from webapp.environments.models import Environment
 from webapp.pulls import actions
 from webapp.pulls.models import Workflow, publication_of
 from webapp.threads.actions import send_message
+from webapp.threads.erasing import erase_thread
 
 pytestmark = pytest.mark.gitea
 
