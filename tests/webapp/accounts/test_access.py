@@ -1,0 +1,162 @@
+"""Calls every URL and websocket as everyone, and holds the answers to routes.txt."""
+
+import re
+from pathlib import Path
+
+import pytest
+from allauth.socialaccount.models import SocialAccount
+from asgiref.sync import async_to_sync
+from asgiref.testing import ApplicationCommunicator
+from django.conf import settings
+from django.db import transaction
+from django.test import Client
+from django.urls import URLResolver, get_resolver
+from django.urls.resolvers import RegexPattern
+
+from tests.support.sso import IdentityProvider
+from webapp.accounts.actions.invitations import invite
+from webapp.accounts.actions.owner import UNCLAIMED_EMAIL, first_admin_path
+from webapp.accounts.actions.tokens import create_token
+from webapp.accounts.links import sign_in_path
+from webapp.accounts.models import Membership, Role, Team, Token, User
+from webapp.asgi import application
+from webapp.config import Config
+from webapp.threads.consumers import FORBIDDEN
+from webapp.threads.urls import websockets
+
+LINES = Path(__file__).with_name("routes.txt").read_text().splitlines()
+TABLE = [tuple(line.split()) for line in LINES if line and not line.startswith("#")]
+ROUTES = URLResolver(RegexPattern("^/"), [*get_resolver().url_patterns, *websockets])
+CONTENT = "Only for this team"
+
+# Each of these is an admin of a team of their own.
+STRANGERS = {"outsider", "instance admin"}
+MAY = {
+    "anyone": {"anonymous", "viewer", "member", "admin"} | STRANGERS,
+    "person": {"viewer", "member", "admin"} | STRANGERS,
+    "viewer": {"viewer", "member", "admin"},
+    "member": {"member", "admin"},
+    "admin": {"admin"},
+    "holder": {"member"},
+    "author": {"member", "admin"},
+    "instance": {"instance admin"},
+}
+
+
+@pytest.fixture
+def people(team, viewer, member, outsider):
+    admin = User.objects.create_user("admin@example.test")
+    Membership.objects.create(team=team, user=admin, role=Role.ADMIN)
+    root = User.objects.create_user("root@example.test", is_superuser=True)
+    Membership.objects.create(team=Team.objects.create(name="Root"), user=root, role=Role.ADMIN)
+    cast = {"viewer": viewer, "member": member, "admin": admin, "outsider": outsider}
+    return {"anonymous": None, "instance admin": root} | cast
+
+
+@pytest.fixture
+def objects(owner, team, member, repository, provider, start, settings, monkeypatch):
+    """All of them are the team's, and those that a person can own are the member's."""
+    thread = start(CONTENT)
+    thread.created_by = member
+    thread.save()
+    invitation, secret = invite(owner, team, Role.MEMBER)
+    create_token(member, team, "CI", "read")
+    User.objects.create_user(UNCLAIMED_EMAIL)
+    with IdentityProvider() as idp:
+        for name, value in idp.variables().items():
+            monkeypatch.setenv(name, value)
+        settings.SOCIALACCOUNT_PROVIDERS = Config().sso_providers()
+        yield {
+            "team": team.pk,
+            "user": member.pk,
+            "membership": member.memberships.get().pk,
+            "invitation": invitation.pk,
+            "invitation_secret": secret,
+            "first_admin": first_admin_path().split("/")[-2],
+            "sign_in_link": sign_in_path(owner).split("/")[-2],
+            "token": Token.objects.get().pk,
+            "social_account": SocialAccount.objects.create(user=member, provider="oidc").pk,
+            "repository": repository.pk,
+            "provider": provider.pk,
+            "model": provider.models.first().pk,
+            "thread": thread.pk,
+            "image": thread.write_file(b"\x89PNG\r\n\x1a\n"),
+        }
+
+
+def all_routes(resolver=ROUTES, prefix=""):
+    for each in resolver.url_patterns:
+        route = prefix + str(each.pattern).removeprefix("^")
+        yield from all_routes(each, route) if isinstance(each, URLResolver) else [route]
+
+
+def addresses(pattern, objects):
+    """Pairs of a route and an address of it."""
+    if not pattern.endswith("*"):
+        address = pattern.format(**objects)
+        return [(ROUTES.resolve(address).route.removeprefix("^"), address)]
+    below = [route for route in all_routes() if f"/{route}".startswith(pattern[:-1])]
+    filled = [re.sub(r"\(\?P<\w+>(\w+).*?\)", r"\1", route).rstrip("$") for route in below]
+    return [(r, "/" + re.sub(r"<.*?>", "1", at)) for r, at in zip(below, filled, strict=True)]
+
+
+def request(client, session, method, address):
+    """Whether it was let in, and the body. None if the route does not take the method."""
+    client.cookies.clear()
+    client.cookies[settings.SESSION_COOKIE_NAME] = session
+    with transaction.atomic():
+        response = client.generic(method, address)
+        transaction.set_rollback(True)
+    assert response.status_code < 500, address
+    if response.status_code == 405:
+        return None
+    sent_to_sign_in = response.get("Location", "").startswith("/accounts/login/?next=")
+    let_in = not (sent_to_sign_in or response.status_code in (403, 404))
+    return let_in, "" if response.streaming else response.content.decode(errors="replace")
+
+
+@async_to_sync
+async def listen(session, address):
+    cookie = f"{settings.SESSION_COOKIE_NAME}={session}".encode()
+    headers = [(b"host", b"localhost"), (b"origin", b"http://localhost"), (b"cookie", cookie)]
+    scope = {"type": "websocket", "path": address, "query_string": b"", "headers": headers}
+    socket = ApplicationCommunicator(application, scope)
+    await socket.send_input({"type": "websocket.connect"})
+    await socket.receive_output(30)
+    first = await socket.receive_output(30)
+    await socket.send_input({"type": "websocket.disconnect", "code": 1000})
+    await socket.wait(30)
+    return first.get("code") != FORBIDDEN, first.get("text", "")
+
+
+def answers(client, session, address):
+    if address.startswith("/ws/"):
+        return [listen(session, address)]
+    return list(filter(None, (request(client, session, each, address) for each in ("GET", "POST"))))
+
+
+def may(name, level, pattern):
+    in_own_team = name in STRANGERS and level in ("viewer", "member", "admin") and "{" not in pattern
+    return in_own_team or name in MAY[level]
+
+
+def test_every_route_lets_in_only_those_it_is_for(people, objects):
+    walk = [(*line, *found) for line in TABLE for found in addresses(line[1], objects)]
+    unknown = set(all_routes()) - {route for _, _, route, _ in walk}
+    assert not unknown, "Give each a line in routes.txt."
+    wrong = []
+    for name, person in people.items():
+        client, session = Client(), ""
+        if person:
+            client.force_login(person)
+            session = client.session.session_key
+        for level, pattern, _, address in walk:
+            allowed = may(name, level, pattern)
+            if allowed and pattern.endswith("*"):
+                continue
+            found = answers(client, session, address)
+            if not found or any(let_in for let_in, _ in found) != allowed:
+                wrong.append(f"{name} is {'refused' if allowed else 'let in'} at {address}")
+            if name not in MAY["viewer"] and any(CONTENT in body for _, body in found):
+                wrong.append(f"{name} sees the team's task at {address}")
+    assert not wrong, "\n".join(wrong)
