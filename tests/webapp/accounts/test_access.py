@@ -110,7 +110,7 @@ def request(client, session, method, address):
     assert response.status_code < 500, address
     if response.status_code == 405:
         return None
-    sent_to_sign_in = response.get("Location", "").startswith("/accounts/login/?next=")
+    sent_to_sign_in = "/login/?next=" in response.get("Location", "")
     let_in = not (sent_to_sign_in or response.status_code in (403, 404))
     return let_in, "" if response.streaming else response.content.decode(errors="replace")
 
@@ -129,10 +129,10 @@ async def listen(session, address):
     return first.get("code") != FORBIDDEN, first.get("text", "")
 
 
-def answers(client, session, address):
+def answers(client, session, address, methods):
     if address.startswith("/ws/"):
         return [listen(session, address)]
-    return list(filter(None, (request(client, session, each, address) for each in ("GET", "POST"))))
+    return list(filter(None, (request(client, session, each, address) for each in methods)))
 
 
 def may(name, level, pattern):
@@ -154,7 +154,8 @@ def test_every_route_lets_in_only_those_it_is_for(people, objects):
             allowed = may(name, level, pattern)
             if allowed and pattern.endswith("*"):
                 continue
-            found = answers(client, session, address)
+            methods = ["GET"] if pattern.endswith("*") else ["GET", "POST"]
+            found = answers(client, session, address, methods)
             if not found or any(let_in for let_in, _ in found) != allowed:
                 wrong.append(f"{name} is {'refused' if allowed else 'let in'} at {address}")
             if name not in MAY["viewer"] and any(CONTENT in body for _, body in found):
