@@ -1,4 +1,4 @@
-"""A fixed cast: the owner, a member and a viewer of one team, and an outsider with another."""
+"""A fixed cast: one team's owner, admin, member and viewer, and an outsider with another."""
 
 import shutil
 
@@ -42,6 +42,12 @@ def _join(name, team, role):
 @pytest.fixture
 def member(team):
     return _join("member", team, Role.MEMBER)
+
+
+@pytest.fixture
+def admin(team):
+    """Of the team, and not of the instance."""
+    return _join("admin", team, Role.ADMIN)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.urls.resolvers import RegexPattern
 
+from agent_worker.scripted.replies import say
 from tests.support.sso import IdentityProvider
 from webapp.accounts.actions.invitations import invite
 from webapp.accounts.actions.owner import UNCLAIMED_EMAIL, first_admin_path
@@ -21,6 +22,7 @@ from webapp.accounts.links import sign_in_path
 from webapp.accounts.models import Membership, Role, Team, Token, User
 from webapp.asgi import application
 from webapp.config import Config
+from webapp.forges.models import Connection
 from webapp.threads.consumers import FORBIDDEN
 from webapp.threads.urls import websockets
 
@@ -44,9 +46,7 @@ MAY = {
 
 
 @pytest.fixture
-def people(team, viewer, member, outsider):
-    admin = User.objects.create_user("admin@example.test")
-    Membership.objects.create(team=team, user=admin, role=Role.ADMIN)
+def people(viewer, member, admin, outsider):
     root = User.objects.create_user("root@example.test", is_superuser=True)
     Membership.objects.create(team=Team.objects.create(name="Root"), user=root, role=Role.ADMIN)
     cast = {"viewer": viewer, "member": member, "admin": admin, "outsider": outsider}
@@ -54,11 +54,17 @@ def people(team, viewer, member, outsider):
 
 
 @pytest.fixture
-def objects(owner, team, member, repository, provider, start, settings, monkeypatch):
-    """All of them are the team's, and those that a person can own are the member's."""
-    thread = start(CONTENT)
+def thread(start, work, model, member):
+    model.will([say("Done.")])
+    thread = work(start(CONTENT))
     thread.created_by = member
     thread.save()
+    return thread
+
+
+@pytest.fixture
+def objects(owner, team, admin, member, repository, provider, thread, settings, monkeypatch):
+    """All of them are the team's, and those that a person can own are the member's."""
     invitation, secret = invite(owner, team, Role.MEMBER)
     create_token(member, team, "CI", "read")
     User.objects.create_user(UNCLAIMED_EMAIL)
@@ -66,7 +72,10 @@ def objects(owner, team, member, repository, provider, start, settings, monkeypa
         for name, value in idp.variables().items():
             monkeypatch.setenv(name, value)
         settings.SOCIALACCOUNT_PROVIDERS = Config().sso_providers()
+        forge = Connection.objects.create(team=team, kind="gitea", url=idp.url, token="token")
         yield {
+            "forge": forge.pk,
+            "note": thread.notes.create(author=admin, sealed_text=thread.key.seal("Seen")).pk,
             "team": team.pk,
             "user": member.pk,
             "membership": member.memberships.get().pk,
@@ -136,7 +145,9 @@ def answers(client, session, address, methods):
 
 
 def may(name, level, pattern):
-    in_own_team = name in STRANGERS and level in ("viewer", "member", "admin") and "{" not in pattern
+    in_own_team = (
+        name in STRANGERS and level in ("viewer", "member", "admin") and "{" not in pattern
+    )
     return in_own_team or name in MAY[level]
 
 

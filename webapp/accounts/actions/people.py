@@ -14,6 +14,7 @@ from webapp.accounts.actions.teams import refuse_if_last_admin
 from webapp.accounts.actions.tokens import revoke_tokens_of
 from webapp.accounts.audit import audit, audit_account
 from webapp.accounts.models import Membership, Role, Team, User, teams_of
+from webapp.accounts.signals import address_proven
 
 
 @transaction.atomic
@@ -78,6 +79,7 @@ def prove_address(user: User, *, keep_password: bool) -> None:
     revoke_tokens_of(user, user)
     end_sessions(user)
     SocialAccount.objects.filter(user=user).delete()
+    address_proven.send(User, user=user)
     if not keep_password:
         user.set_unusable_password()
     user.email_proven = True

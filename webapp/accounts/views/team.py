@@ -24,7 +24,7 @@ def edit(request: SignedInRequest) -> HttpResponse:
         teams.save_team(request.user, form.instance)
         messages.success(request, "Saved the team's settings.")
         return redirect("settings")
-    return render(request, "form_page.html", {"title": "Team", "form": form})
+    return render(request, "accounts/team.html", {"form": form})
 
 
 @require_POST
