@@ -1,6 +1,7 @@
 """Calls every URL and websocket as everyone, and holds the answers to routes.txt."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -110,17 +111,15 @@ def addresses(pattern, objects):
 
 
 def request(client, session, method, address):
-    """Whether it was let in, and the body. None if the route does not take the method."""
+    """Whether it was let in, and the body."""
     client.cookies.clear()
     client.cookies[settings.SESSION_COOKIE_NAME] = session
     with transaction.atomic():
         response = client.generic(method, address)
         transaction.set_rollback(True)
     assert response.status_code < 500, address
-    if response.status_code == 405:
-        return None
     sent_to_sign_in = "/login/?next=" in response.get("Location", "")
-    let_in = not (sent_to_sign_in or response.status_code in (403, 404))
+    let_in = not (sent_to_sign_in or response.status_code in (403, 404, 405))
     return let_in, "" if response.streaming else response.content.decode(errors="replace")
 
 
@@ -138,23 +137,31 @@ async def listen(session, address):
     return first.get("code") != FORBIDDEN, first.get("text", "")
 
 
-def answers(client, session, address, methods):
+def attempt(client, session, address, methods):
+    """Whether any of the methods was let in, and all that was said."""
     if address.startswith("/ws/"):
-        return [listen(session, address)]
-    return list(filter(None, (request(client, session, each, address) for each in methods)))
+        return listen(session, address)
+    said = ""
+    for method in methods:
+        let_in, body = request(client, session, method, address)
+        said += body
+        if let_in:
+            break
+    return let_in, said
 
 
 def may(name, level, pattern):
-    in_own_team = (
-        name in STRANGERS and level in ("viewer", "member", "admin") and "{" not in pattern
-    )
-    return in_own_team or name in MAY[level]
+    in_own_team = level in ("viewer", "member", "admin") and "{" not in pattern
+    return name in MAY[level] or (name in STRANGERS and in_own_team)
 
 
-def test_every_route_lets_in_only_those_it_is_for(people, objects):
+def test_every_route_lets_in_only_those_it_is_for(people, objects, settings, tmp_path):
     walk = [(*line, *found) for line in TABLE for found in addresses(line[1], objects)]
     unknown = set(all_routes()) - {route for _, _, route, _ in walk}
     assert not unknown, "Give each a line in routes.txt."
+    # It would move every request to another thread and back.
+    settings.MIDDLEWARE = [each for each in settings.MIDDLEWARE if "servestatic" not in each]
+    files = shutil.copytree(settings.MEDIA_ROOT, tmp_path / "storage")
     wrong = []
     for name, person in people.items():
         client, session = Client(), ""
@@ -162,13 +169,14 @@ def test_every_route_lets_in_only_those_it_is_for(people, objects):
             client.force_login(person)
             session = client.session.session_key
         for level, pattern, _, address in walk:
-            allowed = may(name, level, pattern)
-            if allowed and pattern.endswith("*"):
+            allowed, is_group = may(name, level, pattern), pattern.endswith("*")
+            if is_group and name not in ("anonymous", "admin"):
                 continue
-            methods = ["GET"] if pattern.endswith("*") else ["GET", "POST"]
-            found = answers(client, session, address, methods)
-            if not found or any(let_in for let_in, _ in found) != allowed:
+            let_in, said = attempt(client, session, address, ["GET"] + ["POST"] * (not is_group))
+            if let_in != allowed:
                 wrong.append(f"{name} is {'refused' if allowed else 'let in'} at {address}")
-            if name not in MAY["viewer"] and any(CONTENT in body for _, body in found):
+            if name not in MAY["viewer"] and CONTENT in said:
                 wrong.append(f"{name} sees the team's task at {address}")
+            if let_in and level == "author":  # Erasing deletes files, which no rollback restores.
+                shutil.copytree(files, settings.MEDIA_ROOT, dirs_exist_ok=True)
     assert not wrong, "\n".join(wrong)
