@@ -8,7 +8,7 @@ from webapp.database import release_connection
 from webapp.forges import cleaning
 from webapp.forges.http import NoForge
 from webapp.forges.models import Connection
-from webapp.forges.protocol import ForgeError, NotFound, Person
+from webapp.forges.protocol import ForgeError, NotFound, Person, Unavailable
 
 
 def connect(
@@ -77,12 +77,19 @@ def _set_options(connection: Connection, handle: str, is_personal: bool, as_bot:
 def _find(connection: Connection, typed: str) -> Person:
     """Sets the connection's URL to the first at which the forge answers."""
     release_connection()
+    refusals: list[ForgeError] = []
     for url in cleaning.forge_urls(typed, is_github=connection.kind != Connection.Kind.GITEA):
         connection.url = url
         try:
             return connection.forge().me()
         except (NotFound, NoForge):
             continue
+        except Unavailable:
+            raise
+        except ForgeError as error:  # Perhaps of another site, above the forge's own path.
+            refusals.append(error)
+    if refusals:
+        raise refusals[0]
     raise ForgeError(
         f"No forge of this kind answers at {connection.name}. Check the address and the kind, and "
         "that no sign-in page stands before its API."

@@ -49,7 +49,7 @@ def read_hook(secret: str, headers: Mapping[str, str], body: bytes) -> Hook:
         raise BadHook("The headers that name the delivery and its event are missing.")
     repo, subject = payload.repository, payload.issue or payload.pull_request
     run = payload.check_run or payload.check_suite
-    # The events for a new or deleted branch have a `sha` too.
+    # Gitea's event for a new branch has a `sha` too.
     commit = run.head_sha if run else payload.sha if event == "status" else ""
     name, repo_id = (repo.full_name, str(repo.id)) if repo else ("", "")
     return Hook(delivery, event, name, subject.number if subject else None, commit, repo_id)

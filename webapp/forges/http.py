@@ -212,8 +212,8 @@ class Api:
             self.refused()
         if status == 401:
             return ForgeError(
-                f"{host} rejects Treadle's credential: it is mistyped, expired or revoked. A team "
-                f"admin can give the connection another in Settings.{quoted}"
+                f"{host} rejects Treadle's credential: it is mistyped, expired or revoked. Give "
+                f"the connection a valid one.{quoted}"
             )
         if status == 403:
             needs = _plain(reply.headers.get("X-Accepted-GitHub-Permissions", ""), token)
