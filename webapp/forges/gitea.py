@@ -162,7 +162,7 @@ class Gitea(RestForge):
         return jobs
 
     def log_tail(self, repo: str, job: Job, size: int) -> str:
-        """A status does not hold its job's id, and only a repository's admins may list jobs."""
+        """A status does not hold its job's id, and only a repository's owners may list jobs."""
         if not job.log_id:
             return ""
         path = f"{at(repo)}/actions/jobs"

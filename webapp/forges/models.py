@@ -77,6 +77,7 @@ class Identity(models.Model):
     email = models.CharField(max_length=300)
 
     class Meta:
+        verbose_name_plural = "identities"
         constraints = [
             models.UniqueConstraint(fields=["connection", "person_id"], name="one_identity")
         ]

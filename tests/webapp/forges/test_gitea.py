@@ -15,7 +15,7 @@ from webapp.forges.protocol import Forbidden, ForgeError, Person
 pytestmark = pytest.mark.gitea
 
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
-WORKFLOW = "on: push\njobs:\n  tests:\n    runs-on: any\n    steps:\n      - run: exit 1\n"
+WORKFLOW = "name: CI\non: push\njobs:\n  tests:\n    runs-on: any\n    steps:\n      - run: exit 1\n"
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_replies_and_single_comments_are_reviews_of_their_own(gitea, cast, forge
 
 def test_a_long_timeline_is_read_whole(gitea, cast, forge, repo):
     gitea.api(cast[0]).post(f"/repos/{repo}/issues", json={"title": "Long"})
-    ids = [forge.post_comment(repo, 1, "More") for _ in range(52)]
+    ids = [forge.post_comment(repo, 1, "More") for _ in range(32)]  # A page holds 30.
     assert [each.id for each in forge.activity(repo, forge.issue(repo, 1), LONG_AGO)] == ids
 
 
@@ -130,8 +130,9 @@ def test_an_organisation_s_readers_never_count_as_writers(gitea, cast, forge):
     assert writes(alice, bob, rita, stranger) == [True, True, False, False]
 
 
-def test_the_log_of_an_actions_job(gitea, cast, forge, repo):
+def test_a_repository_s_owner_gets_the_log_of_an_actions_job(gitea, cast, forge):
     alice = cast[0]
+    repo = gitea.repository(alice, {}, {cast[2]: "admin"})
     head = gitea.add_files(alice, repo, {".gitea/workflows/ci.yml": WORKFLOW})
     asked = gitea.api(alice).post(f"/repos/{repo}/actions/runners/registration-token")
     service = f"{gitea.url}/api/actions/runner.v1.RunnerService"
@@ -150,7 +151,4 @@ def test_the_log_of_an_actions_job(gitea, cast, forge, repo):
     (job,) = eventually(lambda: [j for j in forge.jobs(repo, head) if j.state == "failed"])
     assert job.url.startswith(f"{gitea.url}/{repo}/actions/runs/")
     assert forge.log_tail(repo, job, 9) == ""
-    gitea.api(alice).put(
-        f"/repos/{repo}/collaborators/{cast[2].login}", json={"permission": "admin"}
-    )
-    assert forge.log_tail(repo, job, 9) == "1 failed\n"
+    assert Gitea(gitea.url, alice.token, "").log_tail(repo, job, 9) == "1 failed\n"
