@@ -15,7 +15,9 @@ from webapp.forges.protocol import Forbidden, ForgeError, Person
 pytestmark = pytest.mark.gitea
 
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
-WORKFLOW = "name: CI\non: push\njobs:\n  tests:\n    runs-on: any\n    steps:\n      - run: exit 1\n"
+WORKFLOW = (
+    "name: CI\non: push\njobs:\n  tests:\n    runs-on: any\n    steps:\n      - run: exit 1\n"
+)
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.support.github_spec import webhook_examples
-from webapp.forges import wire
 from webapp.forges.github import GitHub
 from webapp.forges.protocol import BadHook
 
@@ -28,9 +27,9 @@ def test_every_published_example_is_read():
             assert (hook.id, hook.event) == ("d-1", event)
             assert hook.repo == (payload.get("repository") or {}).get("full_name", "")
             if event in ("issues", "issue_comment"):
-                assert hook.number == wire.Issue(**payload["issue"]).number
+                assert hook.number == payload["issue"]["number"]
             elif event.startswith("pull_request"):
-                assert hook.number == wire.Pull(**payload["pull_request"]).number
+                assert hook.number == payload["pull_request"]["number"]
             elif event in ("check_run", "check_suite"):
                 assert (hook.number, hook.commit) == (None, payload[event]["head_sha"])
             elif event == "status":

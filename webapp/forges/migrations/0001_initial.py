@@ -91,6 +91,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "verbose_name_plural": "identities",
                 "constraints": [
                     models.UniqueConstraint(fields=("connection", "person_id"), name="one_identity")
                 ],
