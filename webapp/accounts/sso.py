@@ -16,6 +16,7 @@ from django.urls import Resolver404, resolve, reverse
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.actions import invitations, people
+from webapp.accounts.actions.owner import UNCLAIMED_EMAIL
 from webapp.accounts.adapter import audit_failure
 from webapp.accounts.models import Invitation, User, digest
 
@@ -68,7 +69,7 @@ def _account_for(request: HttpRequest, login: SocialLogin) -> User:
 
 
 def _take_up(request: HttpRequest, user: User) -> User:
-    if not user.may_sign_in:
+    if not user.may_sign_in or user.email == UNCLAIMED_EMAIL:
         raise TreadleError("This account cannot sign in. Ask an instance admin.")
     if not user.email_proven:
         people.prove_address(user, keep_password=False)

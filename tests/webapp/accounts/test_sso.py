@@ -7,6 +7,7 @@ from django.test import Client
 from tests.support.accounts import logged, signed_in, with_password
 from tests.support.sso import IdentityProvider
 from webapp.accounts.actions.invitations import invite
+from webapp.accounts.actions.owner import UNCLAIMED_EMAIL
 from webapp.accounts.actions.tokens import authenticate_token, create_token
 from webapp.accounts.models import Role, User
 from webapp.config import Config, load_config
@@ -55,6 +56,13 @@ def test_an_unverified_address_opens_no_account(client, idp, owner):
         assert "has not verified" in through_sso(client).text
     assert not signed_in(client)
     assert not SocialAccount.objects.exists()
+
+
+def test_neither_a_bot_nor_the_unclaimed_owner_can_be_taken_up(client, idp):
+    bot = User.objects.create_user("bot@example.test", is_bot=True)
+    for user in (bot, User.objects.create_superuser(UNCLAIMED_EMAIL)):
+        idp.be(user.email)
+        assert "cannot sign in" in through_sso(client).text
 
 
 def test_the_owner_of_an_address_shuts_out_whoever_typed_it(client, as_user, idp, member, team):
