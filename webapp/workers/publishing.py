@@ -30,7 +30,7 @@ class Held(TreadleError):
 
     def __init__(self, paths: list[str], digest: str) -> None:
         super().__init__(
-            f"They touch protected paths, so a person must approve them first: {name_some(paths)}."
+            f"A change to protected paths waits for a person's approval: {name_some(paths)}."
         )
         self.digest = digest
 

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.gitea
 
 CONNECT = """
 from webapp.accounts.access import current_team
-from webapp.accounts.actions import ensure_owner
+from webapp.accounts.actions.owner import ensure_owner
 from webapp.environments.models import Environment
 from webapp.forges.actions import connect
 from webapp.pulls.models import Workflow
