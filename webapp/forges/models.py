@@ -4,9 +4,11 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.db import models
+from django.dispatch import receiver
 
 from agent_worker.sandbox.egress import guard_proxy
 from webapp.accounts.models import Team, User
+from webapp.accounts.signals import address_proven
 from webapp.forges.gitea import Gitea
 from webapp.forges.github import GitHub
 from webapp.forges.github_app import GitHubApp
@@ -81,3 +83,9 @@ class Identity(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["connection", "person_id"], name="one_identity")
         ]
+
+
+@receiver(address_proven)
+def _unlink(user: User, **_: object) -> None:
+    """Whoever held the account until now may have been someone else."""
+    user.identities.all().delete()

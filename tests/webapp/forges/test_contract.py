@@ -184,6 +184,19 @@ def test_reviews_hold_their_comments_and_take_replies(stage):
     assert stage.admin_forge.activity(stage.repo, issue, LONG_AGO) == [same, answer]
 
 
+def test_labels_comments_reviews_and_merges_count_as_changes(stage):
+    _untouched, labelled, commented = (stage.open_issue() for _ in range(3))
+    reviewed, merged = (stage.open_pull(branch).number for branch in ("one", "two"))
+    since = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
+    eventually(lambda: datetime.now(UTC) > since)  # Forges keep whole seconds.
+    stage.do(stage.bob, "POST", f"/issues/{labelled}/labels", labels=["treadle"])
+    stage.do(stage.bob, "POST", f"/issues/{commented}/comments", body="Hello")
+    stage.review(stage.bob, reviewed, "COMMENT", {1: "Hm"}, body="")
+    assert stage.forge.changed_since(stage.repo, since) == [labelled, commented, reviewed]
+    stage.merge(merged)
+    assert stage.forge.changed_since(stage.repo, since)[-1] == merged
+
+
 def test_jobs_show_their_latest_state(stage):
     commit = stage.server.add_files(stage.alice, stage.repo, {"c": ""})
     assert stage.forge.jobs(stage.repo, commit) == []

@@ -3,6 +3,7 @@ from django.urls import reverse
 
 from tests.support.github_state import Refusal
 from webapp.accounts.models import AuditEntry
+from webapp.accounts.signals import address_proven
 from webapp.forges.actions import connect
 from webapp.forges.models import Connection
 from webapp.repos.picking import attach_from_forge
@@ -42,6 +43,9 @@ def test_connecting_tests_the_token_and_links_its_owner(admin, owner, github, al
     assert (made.identities.get().user, made.identities.get().person_id) == (owner, alice.id)
     assert alice.token not in str(AuditEntry.objects.get(action="forge.connected").details)
     assert "already connected" in admin.post(page, fields | {"token": alice.token}).text
+
+    address_proven.send(type(owner), user=owner)
+    assert not made.identities.exists()
 
 
 def test_an_app_connects_with_a_key_that_lost_its_line_breaks(admin, github, alice):
