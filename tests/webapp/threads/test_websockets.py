@@ -1,12 +1,15 @@
 import json
 from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from asgiref.testing import ApplicationCommunicator
 
 from webapp.asgi import application
+from webapp.repos.actions import limit_repository
 from webapp.threads import actions
+from webapp.threads.erasing import erase_thread
 from webapp.threads.consumers import FORBIDDEN
 
 
@@ -78,3 +81,18 @@ def test_a_socket_ends_when_its_session_does(connect, client, start, member):
             assert await receive() == FORBIDDEN
 
     listen()
+
+
+def test_an_open_page_hears_of_an_erasure_and_of_a_limit(connect, start, owner, member, repository):
+    thread = start()
+
+    @async_to_sync
+    async def message_after(user, action):
+        async with connect(user, f"/ws/tasks/{thread.pk}/") as receive:
+            await receive()
+            await sync_to_async(action)()
+            return await receive()
+
+    limit = partial(limit_repository, owner, repository, limited=True, members=[])
+    assert message_after(member, limit) == FORBIDDEN
+    assert message_after(owner, partial(erase_thread, owner, thread)) == {"erased": True}

@@ -1,0 +1,86 @@
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from django.db.models import F
+from django.urls import reverse
+
+from agent_worker.errors import TreadleError
+from agent_worker.limits import LimitReached
+from agent_worker.scripted.replies import say, shell
+from tests.support.threads import error
+from webapp.accounts.models import Membership, Team
+from webapp.providers.models import Model
+from webapp.threads import actions
+from webapp.threads.budgets import why_no_turn
+from webapp.threads.erasing import erase_thread
+from webapp.threads.models import Step
+from webapp.workers.funds import Funds
+from webapp.workers.lease import Lease
+
+
+def spend(thread, dollars):
+    numbers = dict.fromkeys(["window", "length", "seconds", "input_tokens"], 1)
+    numbers |= {"cached_tokens": 0, "output_tokens": 0}
+    Step.objects.create(turn=thread.turn, model=thread.model, cost=Decimal(dollars), **numbers)
+
+
+def test_a_budget_stops_the_turn_keeps_its_work_and_refuses_the_next(
+    client, owner, provider, model, start, work
+):
+    Model.objects.update(input_price=100_000, output_price=0)
+    Team.objects.update(monthly_budget=1)
+    model.will([shell("echo x > new")], [say("Done.")])
+    thread = work(start())
+    assert (thread.status, thread.checkpoint.added, len(model.requests)) == ("cancelled", 1, 1)
+    assert "team's monthly budget of $1.00 is used up" in error(thread)
+    for attempt in (
+        start,
+        lambda: actions.retry_turn(owner, thread),
+        lambda: actions.send_message(owner, thread, "More"),
+        lambda: actions.compact_thread(owner, thread),
+    ):
+        with pytest.raises(TreadleError, match="used up"):
+            attempt()
+    client.force_login(owner)
+    assert "is used up" in client.get("/").text
+
+    Step.objects.update(created_at=F("created_at") - timedelta(days=31))
+    actions.retry_turn(owner, thread)
+    assert work(thread).status == "completed"
+
+
+def test_a_person_has_their_own_budget_and_erasing_refunds_nothing(team, owner, member, start):
+    thread = start()
+    spend(thread, 5)
+    erase_thread(owner, thread)
+    Team.objects.update(person_budget=5)
+    assert "personal monthly budget of $5.00" in why_no_turn(team, owner.pk)
+    assert why_no_turn(team, member.pk) == ""
+    Membership.objects.filter(user=owner).update(monthly_budget=6)
+    Membership.objects.filter(user=member).update(monthly_budget=0)
+    assert why_no_turn(team, owner.pk) == ""
+    assert "$0.00" in why_no_turn(team, member.pk)
+
+
+def test_a_step_costs_one_query_with_a_budget_and_none_without(start, django_assert_num_queries):
+    unlimited, limited, other = Funds(Lease.claim(start().pk)), start(), start()
+    Team.objects.update(monthly_budget=10)
+    funds = Funds(Lease.claim(limited.pk))
+    for _ in range(3):
+        spend(other, 3)
+        with django_assert_num_queries(1):
+            funds.check()
+            unlimited.check()
+    spend(other, 1)
+    with pytest.raises(LimitReached):
+        funds.check()
+
+
+def test_admins_hear_of_models_that_a_budget_cannot_count(client, owner, provider, repository):
+    client.force_login(owner)
+    pages = ["/", reverse("provider", args=[provider.pk])]
+    assert not any("no prices" in client.get(page).text for page in pages)
+    Team.objects.update(person_budget=10)
+    Model.objects.filter(name="test-model").update(input_price=0, output_price=0)
+    assert all("but other-model has no prices" in client.get(page).text for page in pages)
