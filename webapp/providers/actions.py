@@ -108,11 +108,11 @@ def import_from_environment(team: Team, source: Provider.Source) -> Model | None
     given: dict[str, object] = {
         name: value for name, value in (("api_key", key), ("dialect", config.provider)) if value
     }
-    agrees = servers and getattr(config, "provider_zdr", None) in (None, servers.zdr_approved)
+    agrees = servers and config.provider_zdr in (None, servers.zdr_approved)
     if source == Provider.Source.COMMAND and servers and agrees and key in ("", servers.api_key):
         source = Provider.Source.ENVIRONMENT
     else:
-        given["zdr_approved"] = bool(getattr(config, "provider_zdr", None))
+        given["zdr_approved"] = bool(config.provider_zdr)
     was_approved = team.providers.filter(source=source, base_url=url, zdr_approved=True).exists()
     provider, _ = team.providers.update_or_create(
         source=source,

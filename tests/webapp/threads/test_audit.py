@@ -16,7 +16,10 @@ def test_each_time_an_admin_opens_anothers_task(client, owner, member, repositor
         assert client.get(reverse(name, args=[thread.pk])).status_code == 200
         return AuditEntry.objects.filter(action="transcript.opened").count()
 
-    own, theirs = start(), actions.start_thread(member, repository, provider.models.first(), "Do it")
+    own, theirs = (
+        start(),
+        actions.start_thread(member, repository, provider.models.first(), "Do it"),
+    )
     assert openings(owner, "task", own) == openings(member, "task", own) == 0
     assert openings(owner, "task_changes", theirs) == openings(owner, "task_changes", theirs) == 1
     assert [openings(owner, "task", theirs) for _ in range(2)] == [2, 3]

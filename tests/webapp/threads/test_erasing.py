@@ -63,7 +63,7 @@ def test_every_address_of_an_erased_task_refuses_politely(client, owner, done):
     answers = {}
     for route in urls.urlpatterns:
         if str(route.pattern).startswith("tasks/<"):
-            given = {name: 1 for name in route.pattern.converters} | {"pk": done.pk}
+            given = dict.fromkeys(route.pattern.converters, 1) | {"pk": done.pk}
             address = reverse(route.name, kwargs=given)
             response = client.get(address)
             response = client.post(address, form) if response.status_code == 405 else response

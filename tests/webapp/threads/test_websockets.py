@@ -9,8 +9,8 @@ from asgiref.testing import ApplicationCommunicator
 from webapp.asgi import application
 from webapp.repos.actions import limit_repository
 from webapp.threads import actions
-from webapp.threads.erasing import erase_thread
 from webapp.threads.consumers import FORBIDDEN
+from webapp.threads.erasing import erase_thread
 
 
 @pytest.fixture
