@@ -43,7 +43,8 @@ def serve(host: str, port: int, *, workers: bool) -> None:
         timeout_graceful_shutdown=2,
     )
     config.load()
-    _greet(_url(host, listener.getsockname()[1]))
+    settings.SITE_URL = _url(host, listener.getsockname()[1])
+    _greet(settings.SITE_URL)
     release_connection()
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again once it has stopped; the turns still need handing over.

@@ -3,6 +3,8 @@ from dataclasses import replace
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import models
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 
 from agent_worker.mcp.config import ServerConfig
 from agent_worker.sandbox.egress import guard_proxy
@@ -10,7 +12,7 @@ from agent_worker.scripted import sample
 from agent_worker.workspace.remote import Remote
 from agent_worker.workspace.submodules import Routes
 from webapp.accounts.access import require
-from webapp.accounts.models import Role, Team, User, teams_of
+from webapp.accounts.models import Membership, Role, Team, User, teams_of
 from webapp.forges.models import Connection
 from webapp.forges.protocol import Forge, ForgeError
 from webapp.repos.address import Kind, kind_of
@@ -56,6 +58,7 @@ class Repository(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "url"], name="one_repository_url")]
+        verbose_name_plural = "repositories"
 
     @property
     def is_sample(self) -> bool:
@@ -136,6 +139,13 @@ class StoredBase(models.Model):
     shallow = models.TextField(blank=True)
 
 
+@receiver(post_delete, sender=Membership)
+def _unlist(instance: Membership, **_: object) -> None:
+    """Or someone who is invited again would get their limited repositories back."""
+    listed = Repository.members.through.objects.filter(user=instance.user_id)
+    listed.filter(repository__team=instance.team_id).delete()
+
+
 def attached_repositories(team: Team) -> models.QuerySet[Repository]:
     sample_last = models.Case(models.When(url="", then=1), default=0)
     return team.repositories.filter(detached=False).order_by(sample_last, "name")
@@ -147,7 +157,8 @@ def visible_repositories(user: User) -> models.QuerySet[Repository]:
     if user.is_bot:  # The forge has already said who may ask.
         return found
     listed = Repository.members.through.objects.filter(user=user).values("repository")
-    as_admin = models.Q(team__in=teams_of(user, Role.ADMIN))
+    # By role, so that an admin's read-only token sees what the admin sees.
+    as_admin = models.Q(team__in=user.memberships.filter(role=Role.ADMIN).values("team"))
     return found.filter(models.Q(limited=False) | models.Q(pk__in=listed) | as_admin)
 
 

@@ -22,7 +22,7 @@ def mail_warnings(warned: Sequence[tuple[Thread, datetime]]) -> None:
     for thread, due in warned:
         user = thread.created_by
         if not user.is_bot and visible_threads(user).filter(pk=thread.pk).exists():
-            link = settings.PUBLIC_URL + thread.get_absolute_url()
+            link = settings.SITE_URL + thread.get_absolute_url()
             lines[user].append(f"{thread.repository.name}, on {due:%Y-%m-%d %H:%M} UTC: {link}")
     for user, tasks in lines.items():
         what = f"{len(tasks)} idle tasks" if tasks[1:] else "an idle task"

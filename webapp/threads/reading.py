@@ -4,7 +4,6 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from webapp.accounts.access import has_role
 from webapp.accounts.audit import audit
 from webapp.accounts.models import AuditEntry, Role, User
 from webapp.threads.models import Thread
@@ -29,4 +28,5 @@ def note_reading(user: User, thread: Thread) -> None:
 
 def _is_review(user: User, thread: Thread) -> bool:
     others = thread.created_by_id != user.pk and not thread.erased_at
-    return others and has_role(user, thread.team, Role.ADMIN)
+    # By role, since a token that may only read does not count as an admin's.
+    return others and user.memberships.filter(team=thread.team_id, role=Role.ADMIN).exists()

@@ -72,3 +72,10 @@ def test_it_lends_its_credential_only_to_a_repository_as_narrow(team, owner, mem
     assert not lends()
     limit_repository(owner, app, limited=True, members=[member])
     assert lends()
+
+
+def test_leaving_the_team_takes_a_person_off_the_list(team, owner, member, repository):
+    limit_repository(owner, repository, limited=True, members=[member])
+    member.memberships.all().delete()
+    team.memberships.create(user=member, role=Role.MEMBER)
+    assert not usable_repositories(member, team)

@@ -104,7 +104,7 @@ def test_erasing_during_a_command_ends_the_turn_and_leaves_nothing(owner, model,
     worker.join()
     thread = Thread.objects.get()
     assert (thread.status, thread.wrapped_key, thread.turns.count()) == ("cancelled", b"", 1)
-    assert not (thread.events.exists() or thread.items.exists() or thread.inbox.exists())
+    assert not any(rows.exists() for rows in (thread.events, thread.items, thread.inbox))
     assert stored(settings) == workspaces(settings) == []
 
 

@@ -41,9 +41,9 @@ with ThreadPoolExecutor(len(threads)) as pool:
 """
 
 
-def test_workers_that_claim_together_stay_within_the_cap(either_install):
-    either_install.env["PYTHONPATH"] = str(ROOT)
-    done = either_install.run("-c", RACE, program="python")
+def test_workers_that_claim_together_stay_within_the_cap(team_install):
+    team_install.env["PYTHONPATH"] = str(ROOT)
+    done = team_install.run("-c", RACE, program="python")
     assert done.stdout.split() == ["2"] * 5, done.stderr
 
 

@@ -62,6 +62,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name_plural": "repositories",
+            },
         ),
         migrations.CreateModel(
             name="McpServer",
