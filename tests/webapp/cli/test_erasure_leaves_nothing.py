@@ -84,11 +84,11 @@ def start_worker_on_another_host(install):
 def test_a_marker_is_nowhere_after_erasing(either_install, model, origin):
     install, word = either_install, f"marker{uuid.uuid4().hex}"
     in_team, marker = "DATABASE_URL" in install.env, word.encode()
-    install.use_model(model)
-    install.env["TREADLE_PROVIDER_ZDR"] = "1"
     (install.folder / "tmp").mkdir()
     install.env["TMPDIR"] = str(install.folder / "tmp")
     start_worker_on_another_host(install) if in_team else install.up()
+    install.use_model(model)
+    install.env["TREADLE_PROVIDER_ZDR"] = "1"
     plant = f"echo {word} | tee {word}.txt ignored.log ~/note; git add -A; git commit -m {word}"
     model.will([shell(plant)], [say(f"Wrote {word}.")], Refusal(400, f"Cannot do {word}"))
     task = install.json("run", "--repo", str(origin), "--zdr", f"Write {word}")["thread"]

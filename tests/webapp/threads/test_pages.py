@@ -1,11 +1,11 @@
 import re
 
-import pytest
 from django.urls import reverse
 
 from agent_worker.events import CallFinished, CallStarted
 from agent_worker.scripted.replies import call, say, shell, think
 from webapp.threads import record, transcript
+from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread
 from webapp.threads.templatetags.text import markdown
 
@@ -84,12 +84,16 @@ def test_a_long_transcript_comes_in_pages_that_join_up(client, owner, start):
     assert keys == [*map(str, range(transcript.EVENTS_A_PAGE)), "last"]
 
 
-@pytest.mark.parametrize("count", [1, 40])
 def test_the_list_takes_a_fixed_number_of_queries(
-    client, owner, start, count, django_assert_num_queries
+    client, owner, start, django_assert_max_num_queries, django_assert_num_queries
 ):
-    for _ in range(count):
-        start()
+    start()
     client.force_login(owner)
-    with django_assert_num_queries(14):
+    with django_assert_max_num_queries(20) as queries:
+        client.get("/")
+    for_one = len(queries)
+    for _ in range(40):
+        start()
+    erase_thread(owner, start())
+    with django_assert_num_queries(for_one):
         client.get("/")
