@@ -7,6 +7,7 @@ from webapp.backoffice.site import Site, Table
 from webapp.environments.models import Environment
 from webapp.forges.models import Connection, Identity
 from webapp.providers.models import Model, Provider
+from webapp.pulls.models import Delivery, Publication, Workflow
 from webapp.repos.models import McpServer, Repository
 from webapp.threads.models import Step, Thread, Turn
 
@@ -58,3 +59,6 @@ _show(
 )
 _show(Turn, "thread started_by job outcome created_at ended_at crashes", filters="outcome")
 _show(Step, "turn model created_at seconds input_tokens cached_tokens output_tokens cost")
+_show(Workflow, "repository label publish_issues polled_at hooks_arrive")
+_show(Delivery, "repository event number received_at attempts due_at")
+_show(Publication, "thread number state is_draft pushed_at attempts due_at", filters="state")

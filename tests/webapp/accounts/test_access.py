@@ -76,6 +76,7 @@ def objects(owner, team, admin, member, repository, provider, thread, settings, 
         forge = Connection.objects.create(team=team, kind="gitea", url=idp.url, token="token")
         yield {
             "forge": forge.pk,
+            "hook": forge.hook_name,
             "note": thread.notes.create(author=admin, sealed_text=thread.key.seal("Seen")).pk,
             "team": team.pk,
             "user": member.pk,
@@ -104,7 +105,7 @@ def addresses(pattern, objects):
     """Pairs of a route and an address of it."""
     if not pattern.endswith("*"):
         address = pattern.format(**objects)
-        return [(ROUTES.resolve(address).route.removeprefix("^"), address)]
+        return [(ROUTES.resolve(address.partition("?")[0]).route.removeprefix("^"), address)]
     below = [route for route in all_routes() if f"/{route}".startswith(pattern[:-1])]
     filled = [re.sub(r"\(\?P<\w+>(\w+).*?\)", r"\1", route).rstrip("$") for route in below]
     return [(r, "/" + re.sub(r"<.*?>", "1", at)) for r, at in zip(below, filled, strict=True)]

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import dj_database_url
 import pytest
 from asgiref.sync import async_to_sync
+from django.core.management import call_command
 from django.db import IntegrityError, connection
 from django.db.utils import ConnectionHandler
 
@@ -27,6 +28,14 @@ def test_no_entry_can_be_changed_by_model_queryset_or_sql(owner, team):
     for statement in [*CHANGES, f"INSERT OR REPLACE INTO {TABLE} SELECT * FROM {TABLE}"]:
         with pytest.raises(IntegrityError, match="append-only"):
             connection.cursor().execute(statement)
+
+
+def test_a_dump_can_be_loaded_into_an_empty_database(owner, team, tmp_path):
+    audit(owner, team, "thing.done")
+    call_command("dumpdata", "accounts", output=(dump := str(tmp_path / "dump.json")))
+    call_command("flush", interactive=False)
+    call_command("loaddata", dump)
+    assert AuditEntry.objects.get().actor == owner
 
 
 def test_postgresql_refuses_too(postgres, django_db_blocker):
