@@ -26,6 +26,9 @@ def test_a_task_with_zero_data_retention_from_the_composer_to_its_receipt(
 
     onlooker = page.context.new_page()
     onlooker.goto(page.url)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    expect(page.get_by_role("button", name="Options")).to_be_in_viewport(ratio=1)
     page.get_by_role("button", name="Options").click()
     page.get_by_role("button", name="Erase", exact=True).click()
     for each in (page, onlooker):

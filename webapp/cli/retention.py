@@ -76,8 +76,9 @@ def _finish(thread: Thread) -> None:
         "Repository": thread.repository.name,
         "Model": thread.model.name,
         "Cost": f"{dollars(thread.cost)} for {thread.tokens:,} tokens",
-        "Flags": ", ".join(thread.flags) or "none",
+        "Flags": ", ".join(thread.flags).replace("_", " ") or "none",
         "Base commit": thread.base_commit or "none",
+        "Pushed": " ".join(each.sha for each in thread.commits.filter(offered=True)) or "nothing",
     }
     for name, value in receipt.items():
         put(f"{name:<12} {value}")

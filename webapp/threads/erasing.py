@@ -1,6 +1,9 @@
 """Erasing a thread. One transaction destroys its key and content; what lies outside follows."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
 
 from django.db import OperationalError, connection, transaction
 from django.utils import timezone
@@ -59,6 +62,16 @@ def erase(thread: Thread, user: User | None, cause: Cause) -> None:
     thread.turns.update(sealed_answer=b"", sealed_error=b"")
     audit(user, thread.team, "task.erased", thread.pk, cause=cause.value)
     announce.thread_changed(thread, in_list=True)
+
+
+@contextmanager
+def one_of_many(thread_id: UUID) -> Iterator[None]:
+    """A transaction whose failure is logged, so that one thread cannot hold up a whole policy."""
+    try:
+        with transaction.atomic():
+            yield
+    except Exception:
+        log.exception("The retention policy could not be applied to thread %s.", thread_id)
 
 
 def sweep_erased() -> None:

@@ -12,7 +12,7 @@ from webapp.accounts.audit import audit
 from webapp.accounts.models import Retention, Role, Team, User
 from webapp.threads import announce, record
 from webapp.threads.actions import locked_for
-from webapp.threads.erasing import erase, sweep_erased
+from webapp.threads.erasing import erase, one_of_many, sweep_erased
 from webapp.threads.mail import mail_warnings
 from webapp.threads.models import ACTIVE, CLOSED, Cause, Thread
 
@@ -104,7 +104,7 @@ def erase_closed() -> None:
     erasing = Q(zdr=True) | Q(team__in=Team.objects.filter(retention=Retention.CLOSE))
     closed = _at_rest().filter(CLOSED, erasing)
     for pk in list(closed.values_list("pk", flat=True)):
-        with transaction.atomic():
+        with one_of_many(pk):
             if thread := closed.select_for_update().filter(pk=pk).first():
                 erase(thread, None, Cause.CLOSED)
 
@@ -115,7 +115,7 @@ def erase_idle() -> None:
     for found in _nearly_idle(now):
         if (due := erasure_due(found)) and due > now:
             continue
-        with transaction.atomic():
+        with one_of_many(found.pk):
             thread = record.lock(found)
             if thread.erased_at or thread.active_at != found.active_at:
                 continue

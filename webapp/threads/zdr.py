@@ -11,6 +11,7 @@ from webapp.accounts.models import Role, Team, User
 from webapp.providers.models import Provider
 from webapp.repos.models import Repository, require_repository
 from webapp.threads import announce, record, signals
+from webapp.threads.erasing import one_of_many
 from webapp.threads.models import Step, Thread
 
 NOT_BY_THREAD = (
@@ -74,7 +75,7 @@ def spread_zdr() -> None:
     covered = Repository.objects.filter(Q(zdr=True) | Q(team__in=teams))
     lacking = Thread.objects.filter(repository__in=covered, zdr=False, erased_at=None)
     for pk in list(lacking.values_list("pk", flat=True)):
-        with transaction.atomic():
+        with one_of_many(pk):
             if thread := lacking.select_for_update().filter(pk=pk).first():
                 scope = "team" if thread.team.zdr else "repository"
                 _mark(thread, f"Zero data retention is now on for this {scope}.")
@@ -106,6 +107,8 @@ def already_left(thread: Thread) -> str:
         places += [f"any calls to the MCP server {each.name}" for each in servers if each.is_remote]
     if thread.pull_state:
         places.append("its pull request")
+    elif thread.checkpoint_id:
+        places.append("any branch that it has pushed")
     backups = "Backups made before now may hold the task."
     if not places:
         return f"Nothing had gone to a provider yet. {backups}"

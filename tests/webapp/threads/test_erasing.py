@@ -50,7 +50,7 @@ def test_a_receipt_is_all_that_is_left(client, owner, done, settings):
 
     Thread.objects.update(flags=["removed_tests"])
     receipt, listed = client.get(thread.get_absolute_url()).text, client.get("/").text
-    for fact in ("by owner", "shop", "test-model", "removed_tests", done.base_commit):
+    for fact in ("by owner", "shop", "test-model", "Tests removed", done.base_commit):
         assert fact in receipt
     assert "erased just now by owner" in listed
     assert "private matter" not in receipt + listed

@@ -105,3 +105,12 @@ def test_the_policy_page_checks_its_input_and_asks_before_erasing(client, member
     assert AuditEntry.objects.get(action="team.retention_changed").details == {"zdr": True}
     client.force_login(member)
     assert client.post(address, POLICY).status_code == 403
+
+
+def test_one_damaged_task_does_not_hold_up_the_policy(resting, caplog):
+    damaged, _ = resting(), resting()
+    Thread.objects.filter(pk=damaged.pk).update(wrapped_key=b"x" * 61)
+    Team.objects.update(zdr=True)
+    Thread.objects.update(pull_state="merged")
+    assert after(0)[1] == "closed"
+    assert f"could not be applied to thread {damaged.pk}" in caplog.text
