@@ -7,3 +7,4 @@ import dj_database_url
 from tests.settings import *  # noqa: F403
 
 DATABASES = {"default": dj_database_url.parse(os.environ["TEST_DATABASE_URL"])}
+DATABASES["default"]["ENGINE"] = "tests.support.flushable_postgres"

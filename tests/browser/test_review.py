@@ -3,22 +3,24 @@
 from playwright.sync_api import expect
 
 from agent_worker.scripted.replies import say, shell
+from tests.support import eventually
 
 
 def test_the_queue_is_worked_from_the_keyboard(install, page, become_admin, model, origin):
     install.use_model(model)
-    server = install.up()
-    become_admin(server)
+    become_admin(install.up())
+    page.get_by_label("Address").fill(str(origin))
+    page.get_by_role("button", name="Attach").click()
     for title in ("First", "Second", "Third"):
         model.will([shell("rm -rf src")], [say("Done.")])
-        assert install.json("run", "--repo", str(origin), title)["status"] == "completed"
+        page.get_by_label("Task", exact=True).fill(title)
+        page.get_by_role("button", name="Start task").click()
+        expect(page.locator("#head .status")).to_have_text("Done")
+        page.get_by_role("link", name="Tasks", exact=True).click()
     rows, selected = page.locator(".review-rows .title"), page.locator("[data-stop]:focus")
-    page.get_by_role("link", name="Review").click()
+    page.get_by_role("link", name="Review", exact=True).click()
     page.get_by_role("link", name="Queue").click()
-    for _ in range(100):
-        if rows.count() < 3:
-            page.wait_for_timeout(300)
-            page.reload()
+    eventually(lambda: page.reload() and rows.count() == 3, 60)
     expect(rows).to_have_text(["First", "Second", "Third"])
 
     def press(*keys):

@@ -2,10 +2,17 @@ import pytest
 from django.db import transaction
 
 from agent_worker.rules import Rules
+from webapp.accounts.models import User
 from webapp.oversight.scanning import scan_due
 from webapp.providers.models import Provider
 from webapp.threads import record
 from webapp.threads.models import Status, Thread
+
+
+@pytest.fixture
+def owner(db):
+    """Rolled back, which is quicker. A test that must commit asks for `transactional_db`."""
+    return User.objects.create_superuser("owner@example.test")
 
 
 @pytest.fixture

@@ -67,6 +67,7 @@ def test_what_is_typed_into_a_terminal_counts_too():
     assert [each.rule for each in rules.in_event(typed)] == ["destructive_command"]
 
 
+@pytest.mark.usefixtures("transactional_db")
 def test_a_real_turn_raises_flags_that_point_at_their_events(origin, model, start, work, owner):
     commit(origin, {"tests/test_a.py": TWO_TESTS, "tests/test_b.py": TWO_TESTS, "old/x": "x"})
     model.will(
@@ -94,6 +95,7 @@ def test_a_real_turn_raises_flags_that_point_at_their_events(origin, model, star
     assert set(Thread.objects.get().flags) == {rule for rule, _, _ in raised}
 
 
+@pytest.mark.usefixtures("transactional_db")
 def test_only_what_a_turn_changes_counts(origin, model, start, work, follow_up, admin):
     commit(origin, {"tests/test_a.py": TWO_TESTS})
     model.will([shell("echo a > Jenkinsfile; sed -i s/test_b/test_c/ tests/test_a.py")], [say("1")])

@@ -25,6 +25,7 @@ def received(model):
     return bodies
 
 
+@pytest.mark.usefixtures("transactional_db")
 def test_each_request_is_rebuilt_byte_for_byte(
     received, model, provider, start, work, follow_up, admin
 ):
@@ -59,6 +60,7 @@ def test_each_request_is_rebuilt_byte_for_byte(
     assert [encode(from_export(each)) for each in records if each["record"] == "step"] == received
 
 
+@pytest.mark.usefixtures("transactional_db")
 def test_a_request_is_readable_until_it_is_erased(model, start, work, admin, owner):
     model.will([shell("echo '<b>out</b>'")], [say("Done.")])
     thread = work(start("Do <it>"))

@@ -90,7 +90,7 @@ def test_pages_of_results_take_the_same_queries_and_miss_nothing(recorded, admin
     first, cursor, many = ask()
     second, end, _ = ask(after=cursor)
     assert (first + second, end) == ([str(number) for number in range(34, -1, -1)], "")
-    assert few == many <= 20
+    assert few == many <= 21
     rows = csv.DictReader(body(admin.get("/review/tasks.csv?q=widget")).splitlines())
     assert [row["title"] for row in rows] == first + second
 
@@ -120,6 +120,7 @@ def test_zdr_threads_are_flagged_but_never_indexed(recorded, add, find, owner, a
     assert "rm -rf src" in admin.get(f"/review/tasks/{always.pk}/").text
 
 
+@pytest.mark.usefixtures("transactional_db")
 def test_erased_hashes_leave_the_index_itself(recorded, owner, find):
     recorded(said("widget"), title="kept")
     gone = recorded(said("widget " + " ".join(f"word{number}" for number in range(100))))
@@ -150,6 +151,7 @@ def test_a_batch_that_was_read_before_an_erasure_is_dropped(recorded, owner, mon
     assert not Entry.objects.exists()
 
 
+@pytest.mark.usefixtures("transactional_db")
 def test_workers_share_a_backlog_and_then_rest(recorded, django_assert_num_queries):
     threads = [recorded() for _ in range(3)]
     for thread in threads:

@@ -1,0 +1,1 @@
+"""As `flushable`, on PostgreSQL."""
