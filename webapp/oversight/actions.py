@@ -16,15 +16,13 @@ LONGEST_NOTE = 5000
 
 
 @transaction.atomic
-def give_verdict(user: User, thread: Thread, verdict: str, flags_seen: int, note: str = "") -> None:
+def give_verdict(user: User, thread: Thread, verdict: str, flags_seen: int) -> None:
     """`flags_seen` is the review's `flags_raised` as it was when the reviewer looked."""
     require(user, thread.team, Role.ADMIN)
     if verdict not in (State.APPROVED, State.ESCALATED):
         raise TreadleError("Choose to approve or to escalate.")
     thread = record.lock(thread)
     review, _ = Review.objects.get_or_create(thread=thread, team_id=thread.team_id)
-    if note.strip():
-        add_note(user, thread, note)
     if verdict == State.APPROVED:
         if review.flags_raised != flags_seen:
             raise TreadleError("This task has been flagged again since you opened it. Have a look.")

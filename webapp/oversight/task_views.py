@@ -83,7 +83,9 @@ def verdict(request: SignedInRequest, pk: UUID) -> HttpResponse:
     following = listing.following(thread.review) if queued else None
     seen, text = _number(request.POST, "seen") or 0, request.POST.get("note", "")
     try:
-        actions.give_verdict(request.user, thread, given, seen, text)
+        if text.strip():  # By itself, so that a refused verdict does not lose it.
+            actions.add_note(request.user, thread, text)
+        actions.give_verdict(request.user, thread, given, seen)
     except TreadleError as error:
         messages.error(request, str(error))
         return redirect("review_task", pk)

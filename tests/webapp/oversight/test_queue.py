@@ -46,7 +46,8 @@ def test_a_new_flag_brings_an_approved_thread_back(recorded, add, queue, post):
 
 def test_a_flag_that_was_not_seen_is_not_approved(recorded, add, queue, post):
     thread = add(recorded(RISKY), HostSeen(host="a.test", allowed=False))
-    assert "flagged again" in post(thread, "verdict", verdict="approved", seen=1).text
+    page = post(thread, "verdict", verdict="approved", seen=1, note="Looks fine").text
+    assert ("flagged again" in page, "Looks fine" in page) == (True, True)
     assert "Choose to approve" in post(thread, "verdict", verdict="open").text
     assert queue("open") == [thread]
 
