@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from django.db.models import Count, DateField, QuerySet, Sum
+from django.db.models import Count, DateField, F, QuerySet, Sum
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -69,7 +69,8 @@ class Month(NamedTuple):
 
 
 def usage(team: Team, chosen: Mapping[str, Any], names: Mapping[str, Mapping[int, str]]) -> Usage:
-    steps = Step.objects.filter(turn__thread__team=team)
+    # Adding 0 makes SQLite begin with the period's steps, not with every thread of the team.
+    steps = Step.objects.alias(team=F("turn__thread__team_id") + 0).filter(team=team.pk)
     threads = Thread.objects.filter(team=team, is_trial=False)
     pulls = {name: Sum(name) for name in ("opened_pulls", "merged_pulls")}
     cells = [
