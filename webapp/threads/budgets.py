@@ -4,7 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from django.db.models import Q, Sum
+from django.db.models import F, Q, Sum
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
@@ -51,7 +51,9 @@ def month_start() -> datetime:
 
 def spent_this_month(team: Team) -> dict[int, Decimal]:
     """By the id of each person."""
-    steps = Step.objects.filter(turn__thread__team=team, created_at__gte=month_start())
+    # The sum hides the team's index, through which SQLite would walk all its threads ever.
+    steps = Step.objects.alias(team=F("turn__thread__team_id") + 0)
+    steps = steps.filter(team=team.pk, created_at__gte=month_start())
     return dict(steps.values_list("turn__started_by").annotate(Sum("cost")))
 
 
