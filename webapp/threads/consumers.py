@@ -121,10 +121,7 @@ class TaskListConsumer(PageConsumer):
 
     def read(self, stale: bool) -> Update:
         team = current_team(self.user)
-        page, archived = self.query.get("page"), "archived" in self.query
-        return self.if_changed(
-            list=transcript.task_list(self.user, team.pk, page, archived=archived)
-        )
+        return self.if_changed(list=transcript.task_list(self.user, team.pk, self.query))
 
 
 class TaskConsumer(PageConsumer):

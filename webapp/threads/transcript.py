@@ -1,20 +1,19 @@
 """Turns a thread into HTML. The page and the websocket both get theirs here, so they agree."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 from zlib import crc32
 
-from django.core.paginator import Paginator
 from django.template.loader import render_to_string
 
 from agent_worker.events import Approval, CallFinished, CallStarted, Event, Live
 from webapp.accounts.models import User
-from webapp.threads.models import Thread, visible_threads
+from webapp.threads.listing import listing
+from webapp.threads.models import Thread
 from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
 
 EVENTS_A_PAGE = 400
-TASKS_A_PAGE = 30
 _TOOL_TEMPLATES = {"apply_patch": "patch", "update_plan": "plan"}
 
 
@@ -62,11 +61,9 @@ def live(parts: Sequence[Live]) -> str:
     return render_to_string("threads/_live.html", {"parts": parts}).strip()
 
 
-def task_list(user: User, team_id: int, number: str | None, *, archived: bool = False) -> str:
-    threads = visible_threads(user).filter(team=team_id, archived_at__isnull=not archived)
-    threads = threads.order_by("-active_at")
-    tasks = Paginator(threads, TASKS_A_PAGE).get_page(number)
-    return render_to_string("threads/_list.html", {"tasks": tasks, "archived": archived})
+def task_list(user: User, team_id: int, query: Mapping[str, str]) -> str:
+    context = {"list": listing(user, team_id, query), "user_id": user.pk}
+    return render_to_string("threads/_list.html", context)
 
 
 def _template(event: Event) -> str:

@@ -23,6 +23,7 @@ from webapp.threads.changes import shown_files
 from webapp.threads.chart import chart
 from webapp.threads.erasing import why_not_erase
 from webapp.threads.forms import MessageForm, RulesForm, TaskForm
+from webapp.threads.listing import STATUSES
 from webapp.threads.models import Thread, visible_threads
 from webapp.threads.reading import note_opening, note_reading
 from webapp.threads.record import masker_for
@@ -51,12 +52,13 @@ def home(request: SignedInRequest) -> HttpResponse:
     real = user.threads.filter(team=team).exclude(repository__url="")
     if last := real.order_by("-created_at").first():
         form.initial = {"repository": last.repository_id, "model": last.model_id}
-    archived = "archived" in request.GET
+    query = {name: request.GET.get(name, "") for name in request.GET}
     context = {
         "form": form,
         "rules": RulesForm(),
-        "list": transcript.task_list(user, team.pk, request.GET.get("page"), archived=archived),
-        "archived": archived,
+        "list": transcript.task_list(user, team.pk, query),
+        "query": query,
+        "statuses": {name: label for name, (label, _) in STATUSES.items()},
         "team": team,
         "no_turn": why_no_turn(team, user.pk),
         "can_write": has_role(user, team, Role.MEMBER),

@@ -1,0 +1,106 @@
+"""The list of tasks. Each query walks an index from a cursor, so every page costs the same."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+from urllib.parse import urlencode
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from webapp.accounts.models import User
+from webapp.threads import signals
+from webapp.threads.models import Status, Thread, visible_threads
+
+TASKS_A_PAGE = 30
+MOST_URGENT = 10
+FAILURE_IS_NEWS = timedelta(days=3)
+TITLES_SEARCHED = 500
+FILTERS = ("q", "status", "repository", "mine", "archived")
+STATUSES = {
+    "active": ("Under way", (Status.QUEUED, Status.PREPARING, Status.RUNNING)),
+    "waiting": ("Needs approval", (Status.WAITING,)),
+    "completed": ("Done", (Status.COMPLETED,)),
+    "failed": ("Failed", (Status.FAILED,)),
+    "cancelled": ("Stopped", (Status.CANCELLED,)),
+}
+
+
+@dataclass
+class Listing:
+    chosen: dict[str, str]
+    tasks: list[Thread] = field(default_factory=list)
+    urgent: list[Thread] = field(default_factory=list)
+    newest: str = ""
+    older: str = ""
+    """The addresses of other pages, where there are any."""
+
+
+def listing(user: User, team_id: int, query: Mapping[str, str]) -> Listing:
+    """What makes no sense in `query` is ignored."""
+    chosen = {name: value for name in FILTERS if (value := query.get(name, "").strip()[:200])}
+    found = Listing(chosen)
+    threads = _filtered(user, team_id, chosen)
+    if "q" in chosen:
+        threads = Thread.objects.filter(pk__in=_matches(threads, team_id, chosen["q"]))
+    if older := _older_than(query.get("before", "")):
+        threads, found.newest = threads.filter(older), f"?{urlencode(chosen)}"
+    urgent = [] if chosen or older else _urgent(user, threads)
+    # Ids first: sorting is cheap on an index alone, and dear with seven tables joined.
+    ids = _newest(threads.exclude(pk__in=urgent), TASKS_A_PAGE + 1)
+    rows = visible_threads(user).in_bulk([*urgent, *ids[:TASKS_A_PAGE]])
+    found.urgent, found.tasks = ([rows[pk] for pk in each if pk in rows] for each in (urgent, ids))
+    if len(ids) > TASKS_A_PAGE and found.tasks:
+        last = found.tasks[-1]
+        found.older = "?" + urlencode(
+            chosen | {"before": f"{last.active_at.isoformat()}_{last.pk}"}
+        )
+    return found
+
+
+def _filtered(user: User, team_id: int, chosen: Mapping[str, str]) -> QuerySet[Thread]:
+    threads = visible_threads(user).select_related(None).filter(team=team_id)
+    if "archived" in chosen or "q" not in chosen:  # A search reaches into the archive.
+        threads = threads.filter(archived_at__isnull="archived" not in chosen)
+    if chosen.get("status") in STATUSES:
+        threads = threads.filter(status__in=STATUSES[chosen["status"]][1])
+    with suppress(ValueError):
+        threads = threads.filter(repository=int(chosen.get("repository", "")))
+    return threads.filter(created_by=user) if "mine" in chosen else threads
+
+
+def _newest(threads: QuerySet[Thread], count: int) -> list[UUID]:
+    return list(threads.order_by("-active_at", "-id").values_list("pk", flat=True)[:count])
+
+
+def _older_than(cursor: str) -> Q | None:
+    try:
+        time, name = cursor.split("_")
+        moment, pk = datetime.fromisoformat(time), UUID(name)
+    except ValueError:
+        return None
+    if moment.utcoffset() != timedelta():
+        return None
+    return Q(active_at__lte=moment) & (Q(active_at__lt=moment) | Q(pk__lt=pk))
+
+
+def _urgent(user: User, threads: QuerySet[Thread]) -> list[UUID]:
+    """The user's that wait for an answer or have just failed. One from a forge is everyone's."""
+    own = Q(created_by=user) | Q(turn__started_by=user)
+    waiting = threads.filter(own | Q(created_by__is_bot=True), status=Status.WAITING)
+    since = timezone.now() - FAILURE_IS_NEWS
+    failed = threads.filter(own, status=Status.FAILED, active_at__gt=since, erased_at=None)
+    return _newest(waiting, MOST_URGENT) + _newest(failed, MOST_URGENT)
+
+
+def _matches(threads: QuerySet[Thread], team_id: int, text: str) -> set[UUID]:
+    """The index has whole words, and no ZDR thread. The newest titles are read for the rest."""
+    threads, words = threads.filter(erased_at=None), text.casefold().replace('"', " ").split()
+    recent = threads.order_by("-active_at", "-id").only("wrapped_key", "sealed_title", "erased_at")
+    titles = ((each.pk, each.title.casefold()) for each in recent[:TITLES_SEARCHED])
+    found = {pk for pk, title in titles if all(word in title for word in words)}
+    answers: list[Any] = signals.searched.send(Thread, team_id=team_id, text=text, among=threads)
+    return found.union(*(ids for _, ids in answers))
