@@ -51,6 +51,8 @@ CLAIMED = (Status.PREPARING, Status.RUNNING)
 ACTIVE = (Status.QUEUED, *CLAIMED)
 ENDED_PULLS = ("merged", "closed")
 CLOSED = models.Q(archived_at__isnull=False) | models.Q(pull_state__in=ENDED_PULLS)
+_OPEN, _ARCHIVED = models.Q(archived_at=None), models.Q(archived_at__isnull=False)
+_LATEST = ("-active_at", "-id")
 
 
 class Erased(TreadleError):
@@ -87,6 +89,8 @@ class Thread(models.Model):
     """Set with the first workspace, and moved by a merge. Empty if the repository was."""
     workspace = models.UUIDField(null=True)
     """Names the newest workspace. A folder by any other name, on any host, is out of date."""
+    workspace_abandoned = models.BooleanField(default=False)
+    """Its worker lost the lease, and may only be frozen, with a sandbox that still writes there."""
     snapshot = models.CharField(max_length=100, blank=True)
     """The set-up whose files that workspace has."""
     is_trial = models.BooleanField(default=False)
@@ -121,7 +125,12 @@ class Thread(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["team", "-active_at"], name="thread_list"),
+            models.Index(fields=["team", *_LATEST], condition=_OPEN, name="thread_list"),
+            models.Index(fields=["team", *_LATEST], condition=_ARCHIVED, name="thread_archive"),
+            *(
+                models.Index(fields=["team", by, *_LATEST], name=f"thread_list_{by}")
+                for by in ("status", "created_by", "repository")
+            ),
             models.Index(fields=["team", "-created_at", "-id"], name="thread_review"),
             models.Index(fields=["team", "claimed_at"], name="thread_claims"),
             *(
@@ -177,6 +186,7 @@ class Thread(models.Model):
         return round(100 * self.cached_tokens / (self.input_tokens or 1))
 
     def write_file(self, data: bytes, name: str = "") -> str:
+        """A file with a random name is swept unless `workers/orphans.py` finds it in use."""
         name = name or uuid.uuid4().hex
         default_storage.save(self._path(name), ContentFile(self.key.seal(data)))
         return name

@@ -73,6 +73,7 @@ class Migration(migrations.Migration):
                 ("branch", models.TextField(blank=True)),
                 ("base_commit", models.CharField(blank=True, max_length=64)),
                 ("workspace", models.UUIDField(null=True)),
+                ("workspace_abandoned", models.BooleanField(default=False)),
                 ("snapshot", models.CharField(blank=True, max_length=100)),
                 ("is_trial", models.BooleanField(default=False)),
                 ("unsaved_calls", models.PositiveIntegerField(default=0)),
@@ -412,7 +413,37 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="thread",
-            index=models.Index(fields=["team", "-active_at"], name="thread_list"),
+            index=models.Index(
+                condition=models.Q(("archived_at", None)),
+                fields=["team", "-active_at", "-id"],
+                name="thread_list",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                condition=models.Q(("archived_at__isnull", False)),
+                fields=["team", "-active_at", "-id"],
+                name="thread_archive",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                fields=["team", "status", "-active_at", "-id"], name="thread_list_status"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                fields=["team", "created_by", "-active_at", "-id"], name="thread_list_created_by"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                fields=["team", "repository", "-active_at", "-id"], name="thread_list_repository"
+            ),
         ),
         migrations.AddIndex(
             model_name="thread",
