@@ -12,6 +12,8 @@ LONGEST_IDLE_TRANSACTION = "15s"
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    pool: Any
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Waits for the server, and passes over the connections that it has closed.
 
