@@ -20,6 +20,7 @@ x-treadle: &treadle
     DATABASE_URL: postgres://treadle@postgres/treadle
     REDIS_URL: redis://redis:6379/0
     TREADLE_HOME: /data
+    TREADLE_LOG_LEVEL: ${TREADLE_LOG_LEVEL:-info}
     TREADLE_CA_FILE: ${TREADLE_CA_FILE:+/etc/treadle-ca.pem}
 
 services:
@@ -44,8 +45,8 @@ services:
         - |
           from http.client import HTTPConnection
           page = HTTPConnection("127.0.0.1", 8000)
-          page.request("GET", "/")
-          assert page.getresponse().status < 400
+          page.request("GET", "/readyz")
+          assert page.getresponse().status == 200
       interval: 5s
       start_period: 2m
 

@@ -46,6 +46,13 @@ class Masker:
     def split_unfinished(self, text: str) -> tuple[str, str]:
         """The masked text that is safe to show, and the end that was held back."""
         text = self.mask(text)
-        held = (n for value in self._names for n in range(len(value)) if text.endswith(value[:n]))
-        safe = len(text) - max(held, default=0)
+        safe = min((_beginning(value, text) for value in self._names), default=len(text))
         return text[:safe], text[safe:]
+
+
+def _beginning(value: str, text: str) -> int:
+    """Where the longest end of `text` starts with which `value` begins."""
+    start = text.find(value[0], max(0, len(text) - len(value) + 1))
+    while start >= 0 and not value.startswith(text[start:]):
+        start = text.find(value[0], start + 1)
+    return len(text) if start < 0 else start

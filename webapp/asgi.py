@@ -9,8 +9,9 @@ pages = get_asgi_application()
 from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 
+from webapp.bodies import limit_bodies  # noqa: E402
 from webapp.threads.urls import websockets  # noqa: E402
 
 application = ProtocolTypeRouter(
-    {"http": pages, "websocket": AuthMiddlewareStack(URLRouter(websockets))}
+    {"http": limit_bodies(pages), "websocket": AuthMiddlewareStack(URLRouter(websockets))}
 )

@@ -29,6 +29,10 @@ class Config(BaseSettings):
     allowed_hosts: str = ""
     concurrency: int = Field(16, ge=1)
     debug: bool = False
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["info", "warning", "error"] = "warning"
+    metrics_token: str = Field("", repr=False)
+    messages_per_minute: int = Field(300, ge=0)
     private_hosts: str = ""
     ca_file: Path | None = None
     smtp_url: str = Field(

@@ -1,5 +1,7 @@
 """Django's settings, derived from the variables in config.py."""
 
+import os
+import socket
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -7,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 import dj_database_url
 import django_stubs_ext
 
+from webapp.bodies import MAX_UPLOAD_BYTES
 from webapp.config import load_config
 
 django_stubs_ext.monkeypatch()
@@ -26,6 +29,7 @@ INSTALLED_APPS = [
     "webapp.threads",
     "webapp.pulls",
     "webapp.oversight",
+    "webapp.operations",
     "django.contrib.admin.apps.SimpleAdminConfig",  # Only webapp.backoffice registers models.
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -42,6 +46,7 @@ INSTALLED_APPS = [
     "django_htmx",
 ]
 MIDDLEWARE = [
+    "webapp.operations.probes.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -67,6 +72,9 @@ DATABASES: dict[str, Any]
 if CONFIG.database_url:
     DATABASES = {"default": dj_database_url.parse(CONFIG.database_url, conn_health_checks=True)}
     DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 10}
+    # By this name a restore or a change of key finds the processes that are still running.
+    _process = f"treadle {os.getpid()} {socket.gethostname()}"
+    DATABASES["default"]["OPTIONS"]["application_name"] = _process
 else:
     DATABASES = {
         "default": {
@@ -193,7 +201,13 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *CONFIG.allowed_hosts.replac
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+if PUBLIC_URL.startswith("https://"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_UPLOAD_BYTES  # bodies.py holds most requests to far less.
 # Cookies ignore ports, so the default names would clash with other projects on localhost.
 SESSION_COOKIE_NAME = "treadle_session"
 CSRF_COOKIE_NAME = "treadle_csrf"
@@ -201,6 +215,7 @@ CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'self'"],
         "img-src": ["'self'", "blob:"],
+        "object-src": ["'none'"],
         "base-uri": ["'none'"],
         "form-action": ["'self'"],
         "frame-ancestors": ["'none'"],
@@ -210,8 +225,12 @@ CONTENT_SECURITY_POLICY = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"ours": {"()": "webapp.log_format.formatter", "style": CONFIG.log_format}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "ours"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        # Only our own say more: libraries would log addresses, and with them what people search for.
+        "webapp": {"level": CONFIG.log_level.upper()},
+    },
 }

@@ -10,6 +10,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError,
 from agent_worker import items
 from agent_worker.events import Live, LiveKind
 from agent_worker.items import Call, Compaction, Item, Json, Message, Reasoning
+from agent_worker.nesting import TooDeep, load_json
 from agent_worker.responses.errors import CutShort, Transient, classify
 
 Show = Callable[[Sequence[Live]], None]
@@ -20,6 +21,9 @@ _DELTAS: dict[str, LiveKind] = {
     "response.reasoning_summary_text.delta": "thought",
     "response.reasoning_text.delta": "thought",
 }
+# Each delta shows all the text so far, so past these a reply is shown only once it is whole.
+MAX_LIVE_CHARACTERS = 200_000
+MAX_LIVE_PARTS = 200
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -74,8 +78,10 @@ class Reply:
 def parse(data: str | bytes) -> Json | None:
     """A JSON object, or None for anything else, such as `[DONE]`."""
     try:
-        value = json.loads(data)
-    except (ValueError, RecursionError):
+        value = load_json(data)
+    except TooDeep as error:
+        raise Transient(f"The provider sent {error}.") from None
+    except ValueError:
         return None
     if isinstance(data, bytes) or re.search(r"\\u[dD]", data):
         # Half of a surrogate pair is valid JSON, but can be neither shown nor sent back.
@@ -89,6 +95,7 @@ def read_stream(stream: Iterable[str], show: Show) -> Reply:
     """`stream` yields each event's data. Reading ends with the terminal event."""
     done: list[tuple[int, Json]] = []
     live: dict[tuple[str, int, LiveKind], str] = {}
+    room = MAX_LIVE_CHARACTERS
     for fields in filter(None, map(parse, stream)):
         kind = fields.get("type")
         if kind == "error" or (kind is None and "error" in fields):
@@ -100,10 +107,11 @@ def read_stream(stream: Iterable[str], show: Show) -> Reply:
             event = StreamEvent.model_validate(fields)
             index = len(done) if event.output_index is None else event.output_index
             done += [(index, event.item)] if event.item else []
-        elif isinstance(kind, str) and kind in _DELTAS:
+        elif isinstance(kind, str) and kind in _DELTAS and room > 0:
             event = StreamEvent.model_validate(fields)
             part = (event.item_id, event.summary_index, _DELTAS[kind])
             live[part] = live.get(part, "") + event.delta
+            room = room - len(event.delta) if len(live) < MAX_LIVE_PARTS else 0
             show([Live(key[2], text) for key, text in live.items()])
     raise Transient("The provider's reply broke off before its end.")
 

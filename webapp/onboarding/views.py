@@ -6,7 +6,6 @@ from webapp.accounts.access import (
     SignedInRequest,
     current_team,
     has_role,
-    require_instance_admin,
     team_in_use,
 )
 from webapp.accounts.models import Role
@@ -15,7 +14,6 @@ from webapp.providers.forms import ProviderForm
 from webapp.providers.models import Provider, connected_providers, offered_models
 from webapp.repos.forms import AttachForm
 from webapp.repos.models import attached_repositories
-from webapp.sandbox_reports import reports
 
 
 @require_safe
@@ -49,12 +47,6 @@ def team_settings(request: SignedInRequest) -> HttpResponse:
         "repositories": attached_repositories(team),
     }
     return render(request, "onboarding/settings.html", context)
-
-
-@require_safe
-def sandboxes(request: SignedInRequest) -> HttpResponse:
-    require_instance_admin(request.user)
-    return render(request, "onboarding/sandboxes.html", {"reports": reports()})
 
 
 @require_POST

@@ -22,6 +22,7 @@ from webapp.repos.models import Repository, require_repository
 from webapp.threads import announce, record
 from webapp.threads.budgets import require_funds
 from webapp.threads.models import Job, Status, Thread
+from webapp.threads.rate import count_message
 from webapp.threads.wording import describe_change, switch_warning
 from webapp.threads.zdr import starts_with_zdr, unapproved
 
@@ -236,6 +237,7 @@ def _post(thread: Thread, user: User, text: str, images: Sequence[bytes], quoted
             raise TreadleError(f"Attachment {number} {problem}.")
     if not thread.under_way:
         _check_funds(thread, user)
+    count_message(user)
     names = [thread.write_file(image) for image in images]
     thread.inbox.create(sealed_text=thread.key.seal(text + quoted), images=names)
     thread.message_pending = thread.under_way

@@ -1,0 +1,1 @@
+"""What whoever runs Treadle needs: health, metrics, the workers page, backups and keys."""

@@ -1,0 +1,34 @@
+from datetime import timedelta
+
+from django.db import models
+from django.db.models.functions import Now
+
+REPORT_SECONDS = 10
+SILENCE = timedelta(seconds=3 * REPORT_SECONDS)
+
+
+class Worker(models.Model):
+    """What a process that runs turns last said of itself. Its times are the database's."""
+
+    id = models.UUIDField(primary_key=True)
+    host = models.CharField(max_length=255)
+    pid = models.PositiveIntegerField()
+    version = models.CharField(max_length=50)
+    started_at = models.DateTimeField(db_default=Now())
+    seen_at = models.DateTimeField(db_default=Now())
+    slots = models.PositiveIntegerField()
+    turns = models.PositiveIntegerField()
+    free_bytes = models.BigIntegerField()
+    backend = models.TextField(blank=True)
+    limits = models.TextField()
+    weak_limits = models.JSONField(default=list)
+    failure = models.TextField(blank=True)
+    """Why it can start no sandbox."""
+
+
+def live_workers() -> models.QuerySet[Worker]:
+    return Worker.objects.filter(seen_at__gt=Now() - SILENCE)
+
+
+def silent_workers() -> models.QuerySet[Worker]:
+    return Worker.objects.filter(seen_at__lte=Now() - SILENCE)

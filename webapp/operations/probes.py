@@ -1,0 +1,88 @@
+"""/healthz, /readyz and /metrics.
+
+A middleware, and the first, since probes come by address and without TLS: they must meet neither
+the check of the host's name, nor the redirect to HTTPS, nor the sign-in.
+"""
+
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+
+import redis
+from asgiref.sync import sync_to_async
+from django.conf import settings
+from django.db import connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.crypto import constant_time_compare
+from django.utils.decorators import async_only_middleware
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from webapp.operations import metrics
+
+PATIENCE_SECONDS = 2
+
+View = Callable[[HttpRequest], Awaitable[HttpResponse]]
+
+
+@async_only_middleware
+def answer_probes(view: View) -> View:
+    async def middleware(request: HttpRequest) -> HttpResponse:
+        match request.path:
+            case "/healthz":
+                return HttpResponse("ok\n", "text/plain")
+            case "/readyz":
+                return await sync_to_async(_readiness)()
+            case "/metrics":
+                return await sync_to_async(_metrics)(request)
+        return await view(request)
+
+    return middleware
+
+
+def _readiness() -> HttpResponse:
+    """Anyone may ask, so it names what fails and not why. `treadle doctor` says that."""
+    found = {"database": _state(_database), "disk": _state(_disk)}
+    ready = "failing" not in found.values()
+    # Without Redis tasks wait but pages work, so that is no reason to turn people away.
+    if settings.CONFIG.redis_url:
+        found["redis"] = _state(_redis)
+    return JsonResponse(found, status=200 if ready else 503)
+
+
+def _state(check: Callable[[], None]) -> str:
+    try:
+        check()
+    except Exception:
+        return "failing"
+    return "ok"
+
+
+def _database() -> None:
+    # Not through the pool, which would wait half a minute for a server that is down.
+    patience = {"connect_timeout": PATIENCE_SECONDS} if connection.vendor == "postgresql" else {}
+    driver = connection.Database  # type: ignore[attr-defined]
+    with closing(driver.connect(**connection.get_connection_params() | patience)) as direct:
+        direct.execute("SELECT 1 FROM django_migrations LIMIT 1")
+
+
+def _disk() -> None:
+    with tempfile.TemporaryFile(dir=settings.CONFIG.home, buffering=0) as file:
+        file.write(b"ready")
+
+
+def _redis() -> None:
+    with redis.Redis.from_url(
+        settings.CONFIG.redis_url,
+        socket_timeout=PATIENCE_SECONDS,
+        socket_connect_timeout=PATIENCE_SECONDS,
+    ) as client:
+        client.ping()
+
+
+def _metrics(request: HttpRequest) -> HttpResponse:
+    if not (token := settings.CONFIG.metrics_token):
+        return HttpResponse("Set TREADLE_METRICS_TOKEN to get metrics.\n", "text/plain", 404)
+    if not constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {token}"):
+        challenge = {"WWW-Authenticate": "Bearer"}
+        return HttpResponse("Send the metrics token.\n", "text/plain", 401, headers=challenge)
+    return HttpResponse(metrics.render(), CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,5 @@
+from django.urls import path
+
+from webapp.operations import views
+
+urlpatterns = [path("settings/workers/", views.workers, name="workers")]
