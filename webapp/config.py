@@ -28,6 +28,8 @@ class Config(BaseSettings):
     public_url: str = Field("", pattern=r"^(https?://[^/\s]+/?)?$")
     allowed_hosts: str = ""
     concurrency: int = Field(16, ge=1)
+    grace_seconds: float = Field(20, ge=0)
+    storage_url: str = Field("", pattern=r"^(s3://[^/\s]+(/\S*)?)?$")
     debug: bool = False
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["info", "warning", "error"] = "warning"

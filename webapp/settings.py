@@ -29,6 +29,7 @@ INSTALLED_APPS = [
     "webapp.threads",
     "webapp.pulls",
     "webapp.oversight",
+    "webapp.api",
     "webapp.operations",
     "django.contrib.admin.apps.SimpleAdminConfig",  # Only webapp.backoffice registers models.
     "django.contrib.auth",
@@ -44,6 +45,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount.providers.github",
     "allauth.socialaccount.providers.openid_connect",
     "django_htmx",
+    "ninja",
 ]
 MIDDLEWARE = [
     "webapp.operations.probes.answer_probes",
@@ -230,7 +232,7 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
-        # Only our own say more: libraries would log addresses, and with them what people search for.
+        # Only ours say more: libraries would log addresses, and so what people search for.
         "webapp": {"level": CONFIG.log_level.upper()},
     },
 }

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from posixpath import normpath
 
 from django.db import transaction
@@ -40,7 +40,9 @@ def start_thread(
     rules: Rules | None = None,
     images: Sequence[bytes] = (),
     zdr: bool = False,
+    along: Callable[[Thread], object] | None = None,
 ) -> Thread:
+    """`along` writes what must be stored with the thread or not at all."""
     require_repository(user, repository, Role.MEMBER)
     thread = Thread(team=repository.team, repository=repository, model=model, created_by=user)
     thread.zdr = starts_with_zdr(repository, zdr)
@@ -51,6 +53,8 @@ def start_thread(
     thread.sealed_title = thread.key.seal(_title(text))
     with transaction.atomic():
         thread.save()
+        if along:
+            along(thread)
         _post(thread, user, text, images)
         if zdr:
             audit(user, thread.team, "task.zdr_on", thread.pk)
