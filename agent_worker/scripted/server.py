@@ -27,6 +27,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.compactor: Callable[[Json], Json | Refusal] | None = None
         """Answers /responses/compact, which is not found without one."""
         self.context_window = math.inf
+        self.strict = True
         self.api_key = api_key
         self.pace = pace
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
@@ -51,7 +52,8 @@ class ScriptedServer(ThreadingHTTPServer):
         request = json.loads(raw)
         if len(raw) // BYTES_PER_TOKEN > self.context_window:
             return Refusal(400, "Your input exceeds the context window.", "context_length_exceeded")
-        if fault := first_fault(request, self._thoughts, compacting=bool(compactor)):
+        fault = self.strict and first_fault(request, self._thoughts, compacting=bool(compactor))
+        if fault:
             self.faults.append(fault.message)
             return fault
         if compactor:

@@ -1,6 +1,7 @@
 """Wake-ups for pages and workers. Any may be lost, since both also look at the database."""
 
 import asyncio
+import json
 import logging
 import threading
 from collections.abc import Sequence
@@ -18,13 +19,9 @@ from webapp.threads.models import Thread
 
 log = logging.getLogger(__name__)
 
-PAUSE_SECONDS = 0.04
+PAUSE_SECONDS = 0.02
 WAKE_UP_LIFE_SECONDS = 10
 MAX_LIVE_CHARACTERS = 100_000
-
-
-def thread_group(thread_id: UUID) -> str:
-    return f"thread.{thread_id.hex}"
 
 
 def team_group(team_id: int) -> str:
@@ -32,18 +29,14 @@ def team_group(team_id: int) -> str:
 
 
 def thread_changed(thread: Thread, *, in_list: bool = False) -> None:
-    def publish() -> None:
-        publisher.publish(thread_group(thread.pk), {"type": "changed"})
-        if in_list:
-            publisher.publish(team_group(thread.team_id), {"type": "changed"})
-
-    transaction.on_commit(publish)
+    news = {f"changed {thread.pk}": True} | ({"list": True} if in_list else {})
+    transaction.on_commit(lambda: publisher.publish(thread.team_id, news))
 
 
-def show_live(thread_id: UUID, after: int, live: Sequence[Live]) -> None:
+def show_live(thread: Thread, after: int, live: Sequence[Live]) -> None:
     """`after` is the number of the event that this text follows."""
-    parts = [[part.kind, part.text[:MAX_LIVE_CHARACTERS]] for part in live]
-    publisher.publish(thread_group(thread_id), {"type": "live", "after": after, "parts": parts})
+    parts = [(part.kind, part.text[:MAX_LIVE_CHARACTERS]) for part in live]
+    publisher.publish(thread.team_id, {f"live {thread.pk}": (after, parts)})
 
 
 def wake_worker(thread_id: UUID) -> None:
@@ -56,28 +49,30 @@ def wake_worker(thread_id: UUID) -> None:
 class Publisher:
     """Sends from one event loop, so that a worker never waits for the channel layer.
 
-    A newer message replaces an unsent one of its kind, which bounds both rate and memory.
+    A team's news go as one message, in which newer replace unsent ones of their kind. That
+    bounds both rate and memory, however many threads are running.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._unsent: dict[tuple[str, str], dict[str, Any]] = {}
+        self._unsent: dict[int, dict[str, Any]] = {}
         self._sending = False
 
     def listen_here(self) -> None:
         """The in-memory layer works only on the loop that its consumers run on."""
-        if not settings.CONFIG.redis_url:
-            self._loop = asyncio.get_running_loop()
+        with self._lock:
+            if not settings.CONFIG.redis_url and self._loop is not asyncio.get_running_loop():
+                self._loop, self._sending = asyncio.get_running_loop(), False
 
-    def publish(self, group: str, message: dict[str, Any]) -> None:
+    def publish(self, team_id: int, news: dict[str, Any]) -> None:
         with self._lock:
             if self._loop is None and settings.CONFIG.redis_url:
                 self._loop = asyncio.new_event_loop()
                 threading.Thread(target=self._loop.run_forever, daemon=True).start()
             if self._loop is None or self._loop.is_closed():
                 return
-            self._unsent[group, message["type"]] = message
+            self._unsent.setdefault(team_id, {}).update(news)
             if not self._sending:
                 self._sending = True
                 asyncio.run_coroutine_threadsafe(self._send_all(), self._loop)
@@ -92,8 +87,10 @@ class Publisher:
             if not batch:
                 return
             try:
-                for (group, _), message in batch.items():
-                    await layer.group_send(group, message)
+                for team_id, news in batch.items():
+                    # As one text, which the in-memory layer need not copy part by part.
+                    message = {"type": "news", "news": json.dumps(news)}
+                    await layer.group_send(team_group(team_id), message)
             except Exception as error:
                 log.warning("The channel layer took no message: %s", error)
                 await asyncio.sleep(1)

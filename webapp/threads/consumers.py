@@ -1,9 +1,12 @@
-"""Websockets that keep a page current. A wake-up only makes them read the database sooner."""
+"""Websockets that keep a page current. A wake-up only makes them read the database sooner.
+
+A socket holds a cursor and no queue, so a slow browser costs neither memory nor a worker's time.
+"""
 
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -12,17 +15,21 @@ from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 
-from agent_worker.events import HostSeen, Live, Notice, UserMessage
+from agent_worker.events import Live
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
-from webapp.threads import announce, transcript
-from webapp.threads.models import Thread, visible_threads
+from webapp.threads import transcript, watching
+from webapp.threads.live import LiveText
+from webapp.threads.models import visible_threads
 from webapp.threads.reading import note_reading
-from webapp.threads.record import read_events
+from webapp.threads.wakeups import Listener, listening
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2
+LIST_PAUSE_SECONDS = 0.5
+MAX_MESSAGES_A_MINUTE = 60
+TOO_MANY = 4429
 FORBIDDEN = 4403
 SERVER_ERROR = 4500
 
@@ -32,37 +39,41 @@ Update = dict[str, Any]
 class PageConsumer(AsyncJsonWebsocketConsumer):
     """Sends what has changed, and an empty update when nothing has, as a sign of life."""
 
+    channel_layer_alias = ""  # It listens through wakeups.py.
     user: User
     _pump: asyncio.Task[None] | None = None
+    _heard = (0, 0)
+    """A minute, and how many messages have come in it."""
 
-    def group(self) -> str:
-        """Raises PermissionDenied, as `read` does once access has been lost."""
+    def admit(self) -> int:
+        """Returns the team's id. Raises PermissionDenied, as `read` does once access is lost."""
         raise NotImplementedError
 
-    def read(self, stale: bool) -> Update:
+    def topics(self) -> Mapping[str, Listener]:
+        raise NotImplementedError
+
+    async def read(self, stale: bool) -> Update:
         """`stale` says that the database may have changed."""
         raise NotImplementedError
 
     async def connect(self) -> None:
         self.query = dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
         self._woken = asyncio.Event()
-        self._read_at = 0.0
+        self._stale = True
         self._sent: Update = {}
         user = self.scope["user"]
         try:
             if not (isinstance(user, User) and self._same_origin()):
                 raise PermissionDenied
             self.user = user
-            self.groups = [await database_sync_to_async(self.group)()]
+            team_id = await database_sync_to_async(self.admit)()
         except PermissionDenied:
             # Accepted first, since a browser cannot tell a refused handshake from a dead server.
             await self.accept()
             await self.close(FORBIDDEN)
             return
-        announce.publisher.listen_here()
-        await self.channel_layer.group_add(self.groups[0], self.channel_name)
         await self.accept()
-        self._pump = asyncio.create_task(self._keep_current())
+        self._pump = asyncio.create_task(self._keep_current(team_id))
 
     async def disconnect(self, code: int) -> None:
         if self._pump:
@@ -70,9 +81,14 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
 
     async def receive(self, *_: Any, **__: Any) -> None:
         """Pages only listen here. They act through forms."""
+        minute = int(time.monotonic() // 60)
+        self._heard = (minute, self._heard[1] + 1 if minute == self._heard[0] else 1)
+        if self._heard[1] == MAX_MESSAGES_A_MINUTE + 1:
+            await self.disconnect(TOO_MANY)
+            await self.close(TOO_MANY, f"At most {MAX_MESSAGES_A_MINUTE} messages a minute.")
 
-    async def changed(self, _: Update) -> None:
-        self._read_at = 0
+    def changed(self, *_: object) -> None:
+        self._stale = True
         self._woken.set()
 
     def if_changed(self, **parts: str) -> Update:
@@ -80,18 +96,10 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
         self._sent |= news
         return news
 
-    async def _keep_current(self) -> None:
+    async def _keep_current(self, team_id: int) -> None:
         try:
-            while True:
-                self._woken.clear()
-                stale = time.monotonic() - self._read_at >= POLL_SECONDS
-                self._read_at = time.monotonic() if stale else self._read_at
-                update = await database_sync_to_async(self._read, thread_sensitive=False)(stale)
-                await self.send_json(update)
-                if update.get("more"):
-                    await self.changed({})
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._woken.wait(), POLL_SECONDS)
+            async with listening(team_id, self.topics()):
+                await self._send_updates()
         except PermissionDenied:
             await self.close(FORBIDDEN)
         except OSError:
@@ -100,11 +108,18 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
             log.exception("A websocket failed; its page will reconnect.")
             await self.close(SERVER_ERROR)
 
-    def _read(self, stale: bool) -> Update:
-        session = self.scope["session"]
-        if stale and not session.exists(session.session_key or ""):  # Signed out since.
-            raise PermissionDenied
-        return self.read(stale)
+    async def _send_updates(self) -> None:
+        poll = None
+        while True:
+            self._woken.clear()
+            stale, self._stale = self._stale, False
+            if (update := await self.read(stale)) or stale:
+                await self.send_json(update)
+            if stale:
+                if poll:
+                    poll.cancel()
+                poll = asyncio.get_running_loop().call_later(POLL_SECONDS, self.changed)
+            await self._woken.wait()
 
     def _same_origin(self) -> bool:
         """Browsers send cookies with a websocket that any site opens."""
@@ -116,12 +131,26 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
 
 
 class TaskListConsumer(PageConsumer):
-    def group(self) -> str:
-        return announce.team_group(current_team(self.user).pk)
+    _read_at = 0.0
 
-    def read(self, stale: bool) -> Update:
+    def admit(self) -> int:
+        return current_team(self.user).pk
+
+    def topics(self) -> Mapping[str, Listener]:
+        return {"list": self.changed}
+
+    async def read(self, stale: bool) -> Update:
+        await asyncio.sleep(self._read_at + LIST_PAUSE_SECONDS - time.monotonic())
+        self._read_at = time.monotonic()
+        html = await database_sync_to_async(self._render, thread_sensitive=False)()
+        return self.if_changed(list=html)
+
+    def _render(self) -> str:
+        session = self.scope["session"]
+        if not session.exists(session.session_key or ""):  # Signed out since.
+            raise PermissionDenied
         team = current_team(self.user)
-        return self.if_changed(list=transcript.task_list(self.user, team.pk, self.query))
+        return transcript.task_list(self.user, team.pk, self.query)
 
 
 class TaskConsumer(PageConsumer):
@@ -130,43 +159,43 @@ class TaskConsumer(PageConsumer):
     _settled = 0
     """The last event sent that ends the live text before it."""
 
-    def group(self) -> str:
-        after = self.query.get("after", "")
-        self._cursor = int(after) if after.isascii() and after.isdigit() and len(after) < 10 else 0
-        thread = self._thread()
-        note_reading(self.user, thread)
-        return announce.thread_group(thread.pk)
-
-    async def live(self, message: Update) -> None:
-        self._live = (message["after"], [Live(*part) for part in message["parts"]])
-        self._woken.set()
-
-    def read(self, stale: bool) -> Update:
-        after, parts = self._live
-        update = self._catch_up() if stale or after > self._cursor else {}
-        if self._erased:
-            return {"erased": True}
-        current = self._settled <= after <= self._cursor
-        return update | self.if_changed(live=transcript.live(parts if current else []))
-
-    def _catch_up(self) -> Update:
-        thread = self._thread()
-        if thread.erased_at:
-            self._erased = True
-            return {}
-        events = read_events(thread, self._cursor, transcript.EVENTS_A_PAGE)
-        for number, event in events:
-            self._cursor = number
-            self._settled = (
-                self._settled if isinstance(event, UserMessage | Notice | HostSeen) else number
-            )
-        update = self.if_changed(head=transcript.head(thread))
-        if events:
-            update |= {"entries": transcript.entries(events), "after": self._cursor}
-        return update | ({"more": True} if self._cursor < thread.last_event else {})
-
-    def _thread(self) -> Thread:
+    def admit(self) -> int:
         thread = visible_threads(self.user).filter(**self.scope["url_route"]["kwargs"]).first()
         if thread is None:
             raise PermissionDenied
-        return thread
+        note_reading(self.user, thread)
+        after = self.query.get("after", "")
+        cursor = int(after) if after.isascii() and after.isdigit() and len(after) < 10 else 0
+        session = self.scope["session"].session_key or ""
+        self._watcher = watching.Watcher(self.user, session, thread.pk, cursor)
+        self._text = LiveText()
+        return thread.team_id
+
+    def topics(self) -> Mapping[str, Listener]:
+        thread = self._watcher.thread
+        return {f"changed {thread}": self.changed, f"live {thread}": self._hear_live}
+
+    def _hear_live(self, news: tuple[int, list[Any]]) -> None:
+        self._live = (news[0], [Live(*part) for part in news[1]])
+        self._woken.set()
+
+    async def read(self, stale: bool) -> Update:
+        behind = self._live[0] > self._watcher.cursor
+        update = await self._catch_up() if stale or behind else {}
+        if self._erased:
+            return {"erased": True}
+        after, parts = self._live
+        current = self._settled <= after <= self._watcher.cursor
+        return update | self._text.update(parts if current else [])
+
+    async def _catch_up(self) -> Update:
+        reading = await watching.read(self._watcher)
+        self._erased, self._settled = reading.erased, reading.settled or self._settled
+        update = self.if_changed(head=reading.head)
+        if reading.cursor > self._watcher.cursor:
+            self._watcher.cursor = reading.cursor
+            update |= {"entries": reading.entries, "after": reading.cursor}
+        if reading.more:
+            self.changed()
+            update["more"] = True
+        return update

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from django.db import connection
 
@@ -16,6 +17,7 @@ from agent_worker.rules import Rules
 from webapp.database import release_connection
 from webapp.threads import announce, models, record
 from webapp.workers.lease import Lease, LeaseLost
+from webapp.workers.writes import Growth, Writes
 
 REPEAT_SECONDS = 0.5
 RECENT_EVENTS = 300
@@ -32,6 +34,8 @@ class DatabaseJournal:
         self._showing = threading.RLock()
         self._cause = ""
         """Why the next request will not extend the last."""
+        self._rules: tuple[object, Rules] = (None, Rules())
+        """With what they were made from."""
         self.calls_started = 0
         self.given_hosts: tuple[str, ...] = ()
 
@@ -39,10 +43,11 @@ class DatabaseJournal:
         row = self._thread.windows.order_by("number").last()
         if row is None:
             return None
-        stored = list(self._thread.items.filter(window=row.number).order_by("position"))
-        history = [items.load(self._key.open(item.sealed_json), item.tag) for item in stored]
+        rows = self._thread.items.filter(window=row.number).order_by("position")
+        stored = list(rows.values_list("sealed_json", "tag", "started"))
+        history = [items.load(self._key.open(sealed), tag) for sealed, tag, _ in stored]
         window = Window(row.number, Setup.load(self._key.open(row.sealed_setup)), history)
-        window.started = {item.position for item in stored if item.started}
+        window.started = {position for position, (*_, started) in enumerate(stored) if started}
         steps = models.Step.objects.filter(turn__thread=self._thread, window=row.number)
         if last := steps.filter(request_file="").order_by("pk").last():
             window.measured(last.length, last.input_tokens)
@@ -51,6 +56,8 @@ class DatabaseJournal:
         return window
 
     def unread(self) -> list[Incoming]:
+        if not self._lease.sight.has_mail:
+            return []
         rows = list(self._thread.inbox.order_by("pk"))
         release_connection()
         read_file = self._thread.read_file
@@ -60,7 +67,11 @@ class DatabaseJournal:
         ]
 
     def rules(self) -> Rules:
-        return self._lease.latest.rules.model_copy(update={"given_hosts": self.given_hosts})
+        source = (bytes(self._lease.sight.sealed_rules), self.given_hosts)
+        if self._rules[0] != source:
+            rules = Rules.model_validate_json(self._key.open(source[0]))
+            self._rules = (source, rules.model_copy(update={"given_hosts": self.given_hosts}))
+        return self._rules[1]
 
     def decided(self, key: str) -> Approval | None:
         row = self._thread.questions.filter(key=key, answered=True).order_by("pk").last()
@@ -79,31 +90,32 @@ class DatabaseJournal:
         return self._thread.read_file(name)
 
     def open_window(self, window: Window, cause: str, events: Sequence[Event] = ()) -> None:
-        with self._lease.writing() as thread:
-            setup = self._key.seal(window.setup.dump())
-            thread.windows.create(number=window.number, cause=cause, sealed_setup=setup)
-            self._store(window, window.items, start=0)
-            thread.context_tokens = window.tokens if window.items else 0
-            self._add_events(thread, events, "context_tokens")
+        setup, sealed = self._key.seal(window.setup.dump()), self._sealed(window.items)
+        tokens = window.tokens if window.items else 0
+        with self._appending(events, Growth(context_tokens=tokens)) as writes:
+            self._thread.windows.create(number=window.number, cause=cause, sealed_setup=setup)
+            writes.add_items(window.number, 0, sealed)
         self._cause = cause
 
     def add_input(self, window: Window, items: Sequence[Item], read: Sequence[Incoming]) -> None:
-        with self._lease.writing() as thread:
-            self._store(window, items)
-            thread.inbox.filter(pk__in=[message.id for message in read]).delete()
+        with self._appending([], Growth()) as writes:
+            writes.add_items(window.number, len(window.items), self._sealed(items))
+            if read:
+                self._thread.inbox.filter(pk__in=[message.id for message in read]).delete()
 
     def add_step(
         self, window: Window, step: Step, items: Sequence[Item], events: Sequence[Event]
     ) -> None:
-        model = self._thread.model
-        spent = {name: count or 0 for name, count in step.usage.model_dump().items()}
-        spent["cost"] = model.cost(**spent)
+        model, usage = self._thread.model, step.usage
+        spent: dict[str, Any] = {name: count or 0 for name, count in usage.model_dump().items()}
+        spent["cost"] = round(model.cost(**spent), 8)
+        context = None if step.purpose else usage.input_tokens + usage.output_tokens
         request_file = self._thread.write_file(step.request) if step.purpose else ""
-        with self._lease.writing() as thread:
-            self._store(window, items)
-            models.Step.objects.create(
-                turn=self._lease.turn,
-                model=model,
+        with self._appending(events, Growth(context_tokens=context, **spent)) as writes:
+            writes.add_items(window.number, len(window.items), self._sealed(items))
+            writes.add_step(
+                turn_id=self._lease.turn.pk,
+                model_id=model.pk,
                 window=window.number,
                 length=step.length,
                 request_file=request_file,
@@ -111,28 +123,20 @@ class DatabaseJournal:
                 seconds=step.seconds,
                 **spent,
             )
-            for name, amount in spent.items():
-                setattr(thread, name, getattr(thread, name) + amount)
-            if not step.purpose:
-                thread.context_tokens = step.usage.input_tokens + step.usage.output_tokens
-            self._add_events(thread, events, "context_tokens", *spent)
         self._cause = self._cause if step.purpose else ""
 
     def start_calls(self, window: Window, started: dict[int, CallStarted]) -> None:
-        with self._lease.writing() as thread:
-            thread.items.filter(window=window.number, position__in=started).update(started=True)
-            thread.unsaved_calls += len(started)
-            self._add_events(thread, list(started.values()), "unsaved_calls")
+        with self._appending(list(started.values()), Growth(calls=len(started))) as writes:
+            writes.mark_started(window.number, list(started))
         self.calls_started += len(started)
 
     def finish_call(self, window: Window, output: Item, event: Event) -> None:
-        with self._lease.writing() as thread:
-            self._store(window, [output])
-            self._add_events(thread, [event])
+        with self._appending([event], Growth()) as writes:
+            writes.add_items(window.number, len(window.items), self._sealed([output]))
 
     def add_events(self, events: Sequence[Event]) -> None:
-        with self._lease.writing() as thread:
-            self._add_events(thread, events)
+        with self._appending(events, Growth()):
+            pass
 
     def add_aside(self, event: Event) -> None:
         """From a short-lived thread, and leaving the live text as it is."""
@@ -145,7 +149,7 @@ class DatabaseJournal:
     def show(self, live: Sequence[Live]) -> None:
         with self._showing:
             self._live, self._shown_at = live, time.monotonic()
-            announce.show_live(self._thread.pk, self._last_event, live)
+            announce.show_live(self._thread, self._last_event, live)
 
     def repeat_live(self) -> None:
         """For a page that was opened since the text last changed."""
@@ -153,20 +157,17 @@ class DatabaseJournal:
             if self._live and time.monotonic() - self._shown_at > REPEAT_SECONDS:
                 self.show(self._live)
 
-    def _add_events(self, thread: models.Thread, events: Sequence[Event], *changed: str) -> None:
-        record.add_events(thread, events, *changed)
+    @contextmanager
+    def _appending(self, events: Sequence[Event], growth: Growth) -> Iterator[Writes]:
+        sealed = [self._key.seal(event.model_dump_json()) for event in events]
+        with self._lease.appending(growth._replace(events=len(events))) as writes:
+            last = self._lease.sight.last_event
+            writes.add_events(last, sealed)
+            yield writes
+        announce.thread_changed(self._thread)
         if events:
             with self._showing:
-                self._live, self._last_event = (), thread.last_event
+                self._live, self._last_event = (), last
 
-    def _store(self, window: Window, new: Sequence[Item], start: int | None = None) -> None:
-        models.Item.objects.bulk_create(
-            models.Item(
-                thread=self._thread,
-                window=window.number,
-                position=position,
-                tag=item.tag,
-                sealed_json=self._key.seal(item.raw),
-            )
-            for position, item in enumerate(new, len(window.items) if start is None else start)
-        )
+    def _sealed(self, new: Sequence[Item]) -> list[tuple[str, bytes]]:
+        return [(item.tag, self._key.seal(item.raw)) for item in new]

@@ -5,11 +5,12 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from functools import cache
 from typing import Self
 
-from django.db import Error, connection, transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
@@ -17,15 +18,15 @@ from agent_worker.stop import Reason, Stop
 from webapp.accounts.models import Team
 from webapp.database import release_connection
 from webapp.threads import announce
-from webapp.threads.budgets import Budgets, budgets_for
+from webapp.threads.budgets import budgets_for
 from webapp.threads.models import CLAIMED, Status, Thread
+from webapp.workers.writes import Growth, Sight, Writes
 
 log = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=20)
-RENEW_SECONDS = 4
+RENEW_SECONDS = 3
 WATCH_SECONDS = 0.25
-_LOST = (None, False)
 
 
 class LeaseLost(Exception):
@@ -36,18 +37,15 @@ class Lease:
     def __init__(self, thread: Thread) -> None:
         self.thread = thread
         """As it was when claimed."""
-        self.latest = thread
-        """As it was at the last write."""
         assert thread.turn is not None
+        assert thread.lease is not None
         self.turn = thread.turn
-        self._token = thread.lease
-        self._seen_zdr = False
-        self.budgets = self._read_budgets()
+        self.token = thread.lease
+        self.zdr = thread.zdr
+        self.sight = Sight(thread.last_event, thread.sealed_rules, thread.zdr, True, True)
+        """From the last write. What it did not look at counts as true."""
+        self.budgets = budgets_for(thread.team_id, self.turn.started_by_id)
         """As they were when the lease was last renewed."""
-
-    @property
-    def zdr(self) -> bool:
-        return self.latest.zdr or self._seen_zdr
 
     @classmethod
     def claim(cls, thread_id: str) -> Self | None:
@@ -64,7 +62,8 @@ class Lease:
             times = {"claimed_at": Now(), "lease_expires": Now() + LEASE}
             if not queued.update(status=Status.PREPARING, lease=token, **times):
                 return None
-        thread = Thread.objects.filter(pk=thread_id, lease=token).first()
+        related = ("turn", "team", "repository__connection", "model__provider", "checkpoint")
+        thread = Thread.objects.select_related(*related).filter(pk=thread_id, lease=token).first()
         if thread is None:
             return None
         announce.thread_changed(thread, in_list=True)
@@ -73,51 +72,125 @@ class Lease:
     @contextmanager
     def writing(self) -> Iterator[Thread]:
         """A transaction on the locked thread. The connection is let go after it."""
-        try:
-            with transaction.atomic():
-                thread = self._held().select_for_update().first()
-                if thread is None:
-                    raise LeaseLost
-                thread.key = self.thread.key
-                yield thread
-            self.latest = thread
-        finally:
-            release_connection()
+        with _transaction():
+            held = Thread.objects.filter(
+                pk=self.thread.pk, lease=self.token, lease_expires__gt=Now()
+            )
+            thread = held.select_for_update().first()
+            if thread is None:
+                raise LeaseLost
+            thread.key = self.thread.key
+            yield thread
+            self._see(Sight(thread.last_event, thread.sealed_rules, thread.zdr, True, True))
+
+    @contextmanager
+    def appending(self, growth: Growth) -> Iterator[Writes]:
+        """As `writing`, for what every step does."""
+        with _transaction(), connection.cursor() as cursor:
+            writes = Writes(cursor, self.thread.pk)
+            sight = writes.advance(self.token, self.thread.model.provider_id, growth)
+            if sight is None:
+                raise LeaseLost
+            self._see(sight)
+            yield writes
 
     @contextmanager
     def kept_alive(self, stop: Stop, on_beat: Callable[[], None]) -> Iterator[None]:
-        """Renew the lease, and pass on a person's stop, from a thread of its own."""
-        over = threading.Event()
-        threading.Thread(target=self._watch, args=(over, stop, on_beat), daemon=True).start()
+        """Renew the lease, and pass on a person's stop."""
+        _keeper.keep(self, stop, on_beat)
         try:
             yield
         finally:
-            over.set()
+            _keeper.drop(self)
 
-    def _read_budgets(self) -> Budgets:
-        return budgets_for(self.thread.team_id, self.turn.started_by_id)
+    def _see(self, sight: Sight) -> None:
+        self.sight = sight
+        self.zdr |= bool(sight.zdr)
 
-    def _held(self) -> QuerySet[Thread]:
-        return Thread.objects.filter(pk=self.thread.pk, lease=self._token, lease_expires__gt=Now())
 
-    def _watch(self, over: threading.Event, stop: Stop, on_beat: Callable[[], None]) -> None:
+# SQLite has one writer, and those who wait for it sleep longer and longer. A lock lines them up.
+_sqlite_writer = threading.RLock()
+
+
+@contextmanager
+def _transaction() -> Iterator[None]:
+    try:
+        with (
+            _sqlite_writer if connection.vendor == "sqlite" else nullcontext(),
+            transaction.atomic(),
+        ):
+            yield
+    finally:
+        release_connection()
+
+
+class _Keeper:
+    """One thread and one query for all the leases of this process, while it has any."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Lease, tuple[Stop, Callable[[], None]]] = {}
+        self._lock = threading.Lock()
+        self._running = False
+
+    def keep(self, lease: Lease, stop: Stop, on_beat: Callable[[], None]) -> None:
+        with self._lock:
+            self._kept[lease] = (stop, on_beat)
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._run, name="leases", daemon=True).start()
+
+    def drop(self, lease: Lease) -> None:
+        with self._lock:
+            del self._kept[lease]
+
+    def _run(self) -> None:
         renewed = time.monotonic()
-        while not over.wait(WATCH_SECONDS):
+        while kept := self._next_round():
             try:
                 if time.monotonic() - renewed > RENEW_SECONDS:
-                    self._held().update(lease_expires=Now() + LEASE)
+                    self._renew(list(kept))
                     renewed = time.monotonic()
-                    self.budgets = self._read_budgets()
-                cancelled, zdr = self._held().values_list("stop_requested", "zdr").first() or _LOST
-                self._seen_zdr |= zdr
-            except Error as error:
-                log.warning("The lease on thread %s was not renewed: %s", self.thread.pk, error)
-                cancelled = False
+                self._look(kept)
+            except Exception as error:
+                log.warning("The leases were not renewed: %s", type(error).__name__)
+                connection.close()
             release_connection()
-            if cancelled is None:
+        connection.close()
+
+    def _next_round(self) -> dict[Lease, tuple[Stop, Callable[[], None]]]:
+        time.sleep(WATCH_SECONDS)
+        with self._lock:
+            self._running = bool(self._kept)
+            return dict(self._kept)
+
+    def _renew(self, leases: list[Lease]) -> None:
+        with _transaction():
+            # Not those that are locked, or one frozen process could cost every turn its lease.
+            free = list(
+                _held(leases).select_for_update(skip_locked=True).values_list("pk", flat=True)
+            )
+            Thread.objects.filter(pk__in=free).update(lease_expires=Now() + LEASE)
+        read = cache(budgets_for)
+        for lease in leases:
+            lease.budgets = read(lease.thread.team_id, lease.turn.started_by_id)
+
+    def _look(self, kept: dict[Lease, tuple[Stop, Callable[[], None]]]) -> None:
+        rows = _held(list(kept)).values_list("lease", "stop_requested", "zdr")
+        found = {token: (cancelled, zdr) for token, cancelled, zdr in rows}
+        for lease, (stop, on_beat) in kept.items():
+            if lease.token not in found:
                 stop.request(Reason.HANDOVER)
-                break
+                continue
+            cancelled, zdr = found[lease.token]
+            lease.zdr |= zdr
             if cancelled:
                 stop.request(Reason.CANCELLED)
             on_beat()
-        connection.close()
+
+
+def _held(leases: list[Lease]) -> QuerySet[Thread]:
+    tokens = [lease.token for lease in leases]
+    return Thread.objects.filter(status__in=CLAIMED, lease__in=tokens, lease_expires__gt=Now())
+
+
+_keeper = _Keeper()

@@ -28,7 +28,7 @@ class ZdrGate(SharedGate):
 
     def __init__(self, lease: Lease, servers: Sequence[McpServer] = ()) -> None:
         super().__init__(lease.thread.model.provider)
-        self._lease = lease
+        self._lease, self._last_sight = lease, lease.sight
         self._remote = tuple(f"mcp__{each.name}__" for each in servers if each.is_remote)
         self.tools_in_use: Callable[[], list[Json]] = list
 
@@ -38,7 +38,10 @@ class ZdrGate(SharedGate):
             if any(map(self._reaches_out, self.tools_in_use())):
                 # The next claim connects no remote server, and opens a window without them.
                 raise Stopped(Reason.HANDOVER)
-        return super().closed_for()
+        # The write just before a step's request has looked. A retry looks for itself.
+        sight = self._lease.sight
+        is_fresh, self._last_sight = sight is not self._last_sight, sight
+        return 0 if is_fresh and not sight.provider_is_busy else super().closed_for()
 
     def allowed(self, tools: list[Json]) -> list[Json]:
         return [tool for tool in tools if not (self._lease.zdr and self._reaches_out(tool))]

@@ -22,6 +22,7 @@ class Watchdog:
     def __init__(self, memory: int, processes: int, disk: int, folders: list[str]) -> None:
         self._memory, self._processes, self._disk, self._folders = memory, processes, disk, folders
         self._reached: Counter[bytes] = Counter()
+        self._kernel_counts = [path for path in _KERNEL_COUNTS if Path(path).exists()]
         self._most_free = 0
         self._tolerated = disk
 
@@ -43,14 +44,14 @@ class Watchdog:
         if look:
             with suppress(OSError):
                 self._check_processes()
-        return self._reached + Counter({b"memory": _killed_by_kernel()})
+        killed = sum(_numbers(path).get("oom_kill", 0) for path in self._kernel_counts)
+        return self._reached + Counter({b"memory": killed})
 
     def _check_processes(self) -> None:
-        found = {
-            int(pid): _numbers(f"/proc/{pid}/status")
-            for pid in os.listdir("/proc")  # noqa: PTH208
-            if pid.isdigit()
-        }
+        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]  # noqa: PTH208
+        if pids == [1]:  # As it is while the model thinks.
+            return
+        found = {pid: _numbers(f"/proc/{pid}/status") for pid in pids}
         # Short of the limit, since a process that could not fork has often ended by now.
         if sum(each.get("Threads", 0) for each in found.values()) >= 0.9 * self._processes:
             self._reached[b"processes"] += 1
@@ -99,10 +100,6 @@ def _numbers(path: str) -> dict[str, int]:
     except OSError:
         return {}
     return {row[0].rstrip(":"): int(row[1]) for row in rows if row[1:] and row[1].isdecimal()}
-
-
-def _killed_by_kernel() -> int:
-    return sum(_numbers(path).get("oom_kill", 0) for path in _KERNEL_COUNTS)
 
 
 def _sizes(folders: list[str]) -> Iterator[int]:

@@ -8,9 +8,11 @@ from asgiref.testing import ApplicationCommunicator
 
 from webapp.asgi import application
 from webapp.repos.actions import limit_repository
-from webapp.threads import actions
+from webapp.threads import actions, consumers
 from webapp.threads.consumers import FORBIDDEN
 from webapp.threads.erasing import erase_thread
+from webapp.threads.models import Thread
+from webapp.threads.watching import Watcher, read_all
 
 
 @pytest.fixture
@@ -32,6 +34,7 @@ def connect(client):
                 pass
             return message.get("code") or json.loads(message["text"])
 
+        receive.socket = socket
         yield receive
         await socket.send_input({"type": "websocket.disconnect", "code": 1000})
         await socket.wait(30)
@@ -96,3 +99,26 @@ def test_an_open_page_hears_of_an_erasure_and_of_a_limit(connect, start, owner, 
     limit = partial(limit_repository, owner, repository, limited=True, members=[])
     assert message_after(member, limit) == FORBIDDEN
     assert message_after(owner, partial(erase_thread, owner, thread)) == {"erased": True}
+
+
+def test_a_socket_that_keeps_talking_is_closed(connect, start, owner, monkeypatch):
+    monkeypatch.setattr(consumers, "MAX_MESSAGES_A_MINUTE", 2)
+    path = f"/ws/tasks/{start().pk}/"
+
+    @async_to_sync
+    async def talk():
+        async with connect(owner, path) as receive:
+            await receive()
+            for _ in range(6):  # Enough, even if a minute ends among them.
+                await receive.socket.send_input({"type": "websocket.receive", "text": "{}"})
+            return await receive()
+
+    assert talk() == consumers.TOO_MANY
+
+
+def test_many_pages_share_their_queries(start, owner, django_assert_num_queries):
+    threads = [start(), start()]
+    watchers = [Watcher(owner, "", thread.pk, 0, checked_at=1e12) for thread in threads * 20]
+    Thread.objects.update(status="running")
+    with django_assert_num_queries(1 + len(threads)):
+        assert all(reading.cursor == 1 for reading in read_all(watchers))

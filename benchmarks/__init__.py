@@ -1,0 +1,1 @@
+"""Measurements. See docs/performance.md."""

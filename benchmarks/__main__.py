@@ -1,0 +1,40 @@
+"""Measures Treadle beside the floor and its peers, in one run: python -m benchmarks [PART ...]"""
+
+import argparse
+import os
+import platform
+import sys
+
+from benchmarks import crowd, pages, peers, starts, steps
+from benchmarks.service import MODES
+
+PARTS = {"steps": steps, "starts": starts, "crowd": crowd, "pages": pages}
+INSIDE = "TREADLE_BENCHMARK_OFFLINE"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; or all")
+    parser.add_argument("--mode", choices=MODES, help="only this one")
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--scale", type=float, default=1, help="0.1 makes each size a tenth")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    options.modes = [options.mode] if options.mode else list(MODES)
+    if INSIDE not in os.environ:
+        if not options.no_peers:
+            peers.install()
+        # All the rest has loopback alone, so that no peer can call home.
+        argv = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+        argv += [sys.executable, "-m", "benchmarks", *sys.argv[1:]]
+        os.execvpe("bwrap", argv, os.environ | {INSIDE: "1"})
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    for name in options.parts or PARTS:
+        head, *rows = PARTS[name].measure(options)
+        print()
+        for row in (head, ["---"] * len(head), *rows):
+            print("|", " | ".join(row), "|", flush=True)
+
+
+main()

@@ -1,0 +1,97 @@
+"""Many tasks at once on a model that streams, each watched by two websockets."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.model import TimedModel
+from benchmarks.service import MODES, Service, project, service
+from tests.support import eventually
+
+DELTAS, SECONDS = 40, 2
+
+
+def measure(options: Namespace) -> Iterator[list[str]]:
+    tasks, steps = max(2, round(100 * options.scale)), max(2, round(30 * options.scale))
+    yield [
+        f"{tasks} tasks of {steps} steps",
+        "One alone",
+        "All",
+        "Ratio",
+        "Delta to socket, median",
+        "p95",
+        "PSS for each further task",
+        "CPU seconds: Treadle, whole machine",
+    ]
+    for mode in options.modes:
+        with (
+            project() as folder,
+            TimedModel(1, DELTAS, SECONDS) as model,
+            service(mode, model, folder) as treadle,
+        ):
+            _run(treadle, model, 1)  # Fills the mirror, and loads the code.
+            model.steps = steps
+            alone, least, _ = _run(treadle, model, 1)
+            before = _cpu_seconds(treadle)
+            together, most, delays = _run(treadle, model, tasks)
+            spent = [new - old for old, new in zip(before, _cpu_seconds(treadle), strict=True)]
+        assert len(delays) == 2 * tasks * steps * DELTAS, "some deltas never reached a socket"
+        yield [
+            MODES[mode],
+            f"{alone:.1f} s",
+            f"{together:.1f} s",
+            f"{together / alone:.2f}",
+            f"{statistics.median(delays):.0f} ms",
+            f"{statistics.quantiles(delays, n=20)[-1]:.0f} ms",
+            f"{(most - least) / (tasks - 1) / 1024:.1f} MB",
+            "{:.0f}, {:.0f}".format(*spent),
+        ]
+
+
+def _run(treadle: Service, model: TimedModel, count: int) -> tuple[float, int, list[float]]:
+    """Seconds from the first submission to the last answer, kB halfway, and each delta's delay."""
+    model.talks.clear()
+    argv = [sys.executable, Path(__file__).with_name("watchers.py"), treadle.url]
+    with subprocess.Popen(
+        argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as watchers:
+        assert watchers.stdin
+        began, tasks = time.time(), []
+        for number in range(count):
+            tasks.append(treadle.start())
+            for seat in (2 * number, 2 * number + 1):
+                session = treadle.sessions[seat % len(treadle.sessions)]
+                print(tasks[-1], session, file=watchers.stdin, flush=True)
+        time.sleep(model.steps * SECONDS / 2)
+        eventually(lambda: len(model.talks) == count, 300)
+        memory = _pss_kb(treadle)
+        model.wait_for_ends(count)
+        delays = json.loads(watchers.communicate(timeout=120)[0])
+    for task in tasks:
+        treadle.wait(task)
+    return max(talk.ended for talk in model.talks.values()) - began, memory, delays
+
+
+def _pss_kb(treadle: Service) -> int:
+    """Of Treadle's processes and all below them, so of the sandboxes too."""
+    roots = [psutil.Process(process.pid) for process in treadle.processes]
+    total = 0
+    for each in [*roots, *(child for root in roots for child in root.children(recursive=True))]:
+        with suppress(psutil.NoSuchProcess):
+            total += each.memory_full_info().pss
+    return total // 1024
+
+
+def _cpu_seconds(treadle: Service) -> tuple[float, float]:
+    """Of Treadle's own processes, and of everything."""
+    own = sum(sum(psutil.Process(each.pid).cpu_times()[:2]) for each in treadle.processes)
+    machine = psutil.cpu_times()
+    return own, machine.user + machine.nice + machine.system + machine.softirq

@@ -1,0 +1,105 @@
+"""Treadle as its users run it, driven as a browser drives it."""
+
+import io
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from subprocess import Popen
+
+import httpx
+
+from benchmarks.model import MODEL, WINDOW, TimedModel
+from tests.support import eventually, servers
+from tests.support.git import make_repository
+from tests.support.install import Install
+
+MODES = {"embedded": "Treadle, embedded", "team": "Treadle, PostgreSQL and Redis"}
+PEOPLE = 20
+_PREPARE = """
+from django.test import Client
+from webapp.accounts.models import Membership, Role, Team, User
+from webapp.repos.actions import attach_repository
+team, owner = Team.objects.get(), User.objects.get()
+for path in {paths!r}:
+    attach_repository(owner, team, path)
+for number in range({people}):
+    person = User.objects.create_user(f"person{{number}}@example.test")
+    Membership.objects.create(team=team, user=person, role=Role.MEMBER)
+    (client := Client()).force_login(person)
+    print(client.session.session_key)
+"""
+
+
+@contextmanager
+def project(files: int = 20) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        contents = {f"p{n // 100}/f{n}.py": f"value = {n}\n" * 100 for n in range(files)}
+        yield make_repository(Path(folder, "project"), contents)
+
+
+class Service:
+    def __init__(
+        self, model: TimedModel, sessions: list[str], processes: list[Popen[bytes]]
+    ) -> None:
+        self._model, self.sessions, self.processes = model, sessions, processes
+        self.url = url = processes[0].url
+        self._http = httpx.Client(base_url=url, timeout=300, trust_env=False)
+        self._posts = 0
+
+    def start(self, repository: int = 1) -> str:
+        """Returns the address of the task's page."""
+        fields = {"repository": repository, "model": 1, "mode": "workspace-write"}
+        return self._post("/tasks/", policy="never", **fields).headers["HX-Redirect"]
+
+    def follow_up(self, task: str) -> None:
+        self._post(f"{task}message/")
+
+    def wait(self, task: str) -> None:
+        """Asks only once the model has answered, so as to add no load before."""
+        self._model.wait_for_ends(1)
+
+        def status() -> str:
+            page = self._http.get(task, headers=self._as_someone()).text
+            found = page.partition('data-status="')[2].partition('"')[0]
+            return "" if found in ("queued", "preparing", "running") else found
+
+        assert eventually(status, 600) == "completed"
+
+    def _post(self, path: str, **fields: str | int) -> httpx.Response:
+        self._posts += 1
+        reply = self._http.post(path, data=fields | {"prompt": "Go"}, headers=self._as_someone())
+        assert reply.is_success, reply.text
+        return reply
+
+    def _as_someone(self) -> dict[str, str]:
+        session, token = self.sessions[self._posts % len(self.sessions)], "a" * 32
+        return {"Cookie": f"treadle_session={session}; treadle_csrf={token}", "X-CSRFToken": token}
+
+
+@contextmanager
+def service(mode: str, model: TimedModel, *projects: Path) -> Iterator[Service]:
+    """The projects are attached as repository 1, 2 and so on."""
+    logs = io.StringIO()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        redirect_stdout(logs),
+        Install(Path(folder)) as install,
+    ):
+        install.env |= {"OPENAI_BASE_URL": model.url, "TREADLE_MODEL": MODEL}
+        install.env |= {"TREADLE_CONTEXT_WINDOW": str(WINDOW), "TREADLE_CONCURRENCY": "100"}
+        install.env |= {"DATABASE_URL": "", "REDIS_URL": "", "TREADLE_SANDBOX": "bubblewrap"}
+        if mode == "team":
+            install.env["DATABASE_URL"] = f"{install.enter_context(servers.postgres())}/postgres"
+            install.env["REDIS_URL"] = install.enter_context(servers.redis())
+            processes = [install.up("--no-workers"), install.worker()]
+        else:
+            processes = [install.up()]
+        script = _PREPARE.format(paths=list(map(str, projects)), people=PEOPLE)
+        done = install.manage("shell", "-v0", "-c", script)
+        assert done.returncode == 0, done.stderr
+        try:
+            yield Service(model, done.stdout.split(), processes)
+        except Exception as error:
+            error.add_note("".join(process.log.read_text() for process in processes)[-4000:])
+            raise

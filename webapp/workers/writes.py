@@ -1,0 +1,106 @@
+"""The writes of a step, in plain SQL: the ORM takes longer to build them than a command runs."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cache
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db import connection
+from django.db.backends.utils import CursorWrapper
+from django.utils import timezone
+
+_ADVANCE = """
+    UPDATE threads_thread SET
+        last_event = last_event + %s,
+        unsaved_calls = unsaved_calls + %s,
+        input_tokens = input_tokens + %s,
+        cached_tokens = cached_tokens + %s,
+        output_tokens = output_tokens + %s,
+        cost = cost + %s,
+        context_tokens = COALESCE(%s, context_tokens)
+    WHERE id = %s AND lease = %s AND lease_expires > {now}
+    RETURNING last_event, sealed_rules, zdr,
+        EXISTS (SELECT 1 FROM threads_inboxmessage WHERE thread_id = threads_thread.id),
+        EXISTS (SELECT 1 FROM providers_provider WHERE id = %s AND busy_until > {now})
+"""
+_NOW = {
+    "sqlite": "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f', 'NOW')",
+    "postgresql": "STATEMENT_TIMESTAMP()",
+}
+
+
+class Growth(NamedTuple):
+    """What a write adds to its thread's row."""
+
+    events: int = 0
+    calls: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: Decimal = Decimal()
+    context_tokens: int | None = None
+    """Takes the place of the old count."""
+
+
+class Sight(NamedTuple):
+    """What a write sees on its way, so that the step need not ask."""
+
+    last_event: int
+    sealed_rules: bytes | memoryview
+    zdr: bool
+    has_mail: bool
+    provider_is_busy: bool
+
+
+class Writes:
+    """Inside one transaction, which must begin with `advance`."""
+
+    def __init__(self, cursor: CursorWrapper, thread: UUID) -> None:
+        self._cursor, self._vendor = cursor, connection.vendor
+        self._thread = self._uuid(thread)
+        self._now = connection.ops.adapt_datetimefield_value(timezone.now())
+
+    def advance(self, lease: UUID, provider: int, growth: Growth) -> Sight | None:
+        """Locks the thread's row. None if the lease has passed."""
+        parameters = [*growth, self._thread, self._uuid(lease), provider]
+        self._cursor.execute(_ADVANCE.format(now=_NOW[self._vendor]), parameters)
+        rows = self._cursor.fetchall()
+        return Sight(*rows[0]) if rows else None
+
+    def add_items(self, window: int, start: int, items: Sequence[tuple[str, bytes]]) -> None:
+        """Each is its tag and its sealed JSON."""
+        rows = [(self._thread, window, n, False, *item) for n, item in enumerate(items, start)]
+        self._insert("item", "thread_id window position started tag sealed_json", rows)
+
+    def add_events(self, last: int, sealed: Sequence[bytes]) -> None:
+        numbered = enumerate(sealed, last - len(sealed) + 1)
+        rows = [(self._thread, self._now, number, body) for number, body in numbered]
+        self._insert("event", "thread_id created_at number sealed_body", rows)
+
+    def add_step(self, **columns: object) -> None:
+        self._insert("step", " ".join(["created_at", *columns]), [(self._now, *columns.values())])
+
+    def mark_started(self, window: int, positions: Sequence[int]) -> None:
+        where = 'thread_id = %s AND "window" = %s AND position = %s'
+        for position in positions:
+            parameters = [self._thread, window, position]
+            self._cursor.execute(
+                f"UPDATE threads_item SET started = TRUE WHERE {where}", parameters
+            )
+
+    def _insert(self, table: str, columns: str, rows: Sequence[Sequence[Any]]) -> None:
+        for start in range(0, len(rows), 100):
+            batch = rows[start : start + 100]
+            values = [value for row in batch for value in row]
+            self._cursor.execute(_insert(table, columns, len(batch)), values)
+
+    def _uuid(self, value: UUID) -> Any:
+        return value.hex if self._vendor == "sqlite" else value
+
+
+@cache
+def _insert(table: str, columns: str, rows: int) -> str:
+    names = [f'"{name}"' for name in columns.split()]
+    row = f"({', '.join(['%s'] * len(names))})"
+    return f"INSERT INTO threads_{table} ({', '.join(names)}) VALUES {', '.join([row] * rows)}"
