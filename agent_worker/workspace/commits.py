@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from agent_worker.workspace.trees import Pointer, Tree
 
 OURS = "this-task"
 """How conflict markers name the task's side."""
+_THEIRS = "theirs"
 _AUTHOR = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -30,34 +32,39 @@ class Entry(NamedTuple):
     mode: str
     blob: str
 
+    @property
+    def is_link(self) -> bool:
+        """A symbolic link or a submodule, either of which can stand for a folder."""
+        return self.mode in ("120000", "160000")
+
 
 class Commits:
     """An empty name stands for the state before a repository's first commit."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._look_up = cache(self._ask)
+        """For questions about objects, which never change."""
 
     def tree_of(self, name: str) -> str:
-        return self._ask("rev-parse", f"{name}^{{tree}}") if name else EMPTY_TREE
+        return self._look_up("rev-parse", f"{name}^{{tree}}") if name else EMPTY_TREE
 
     def merge_base(self, one: str, *others: str) -> str:
         """Of `one` and a merge of the others. Empty if they share no history."""
-        return self._ask("merge-base", one, *others, fine=1) if one and any(others) else ""
+        return self._look_up("merge-base", one, *others, fine=1) if one and any(others) else ""
 
     def contains(self, commit: str, ancestor: str) -> bool:
-        return not ancestor or self.merge_base(ancestor, commit) == ancestor
+        return ancestor in ("", commit) or self.merge_base(ancestor, commit) == ancestor
 
-    def merge(self, ancestor: str, ours: str, theirs: str, their_name: str) -> Merged:
+    def merge(self, ancestor: str, ours: str, theirs: str) -> Merged:
         """Three ways, from exactly this ancestor. Conflicts are left marked in the files."""
         start = self.commit(self.tree_of(ancestor), [], "")
-        for name, side in ((OURS, ours), (their_name, theirs)):
+        for name, side in ((OURS, self._as_pushed(ours, ancestor)), (_THEIRS, theirs)):
             tip = self.commit(self.tree_of(side), [start], name)
             self._ask("update-ref", f"refs/heads/{name}", tip)
         options = ["--write-tree", "--name-only", "--no-messages", "-z"]
         try:
-            tree, *conflicts = self._ask("merge-tree", *options, OURS, their_name, fine=1).split(
-                "\0"
-            )
+            tree, *conflicts = self._ask("merge-tree", *options, OURS, _THEIRS, fine=1).split("\0")
         except GitError as error:
             raise GitError(f"The merge failed. It takes git 2.38 or newer. {error}") from None
         return Merged(tree, [path for path in conflicts if path])
@@ -86,6 +93,14 @@ class Commits:
         each = [self._differences(self.tree_of(parent), tree) for parent in parents or [""]]
         return {path: entry for path, entry in each[0].items() if all(path in d for d in each)}
 
+    def own_changes(self, tree: str, parents: Sequence[str]) -> dict[str, Entry]:
+        """What git would not have made of the parents by itself, such as one side left out."""
+        if len(parents) < 2:
+            return self.changes(tree, parents)
+        merged, conflicts = self.merge(self.merge_base(*parents), *parents)
+        sides = self.changes(tree, parents[:1]) | self.changes(tree, parents[1:])
+        return {p: sides[p] for p in conflicts if p in sides} | self._differences(merged, tree)
+
     def with_pointers(self, tree: str, parents: Sequence[str]) -> tuple[str, dict[Pointer, str]]:
         """A checkpoint holds changed LFS files whole. Also returns each new pointer's blob."""
         view, contents, replaced = Tree(self.folder, tree), {}, {}
@@ -103,8 +118,17 @@ class Commits:
     def read(self, blob: str) -> bytes:
         return git(self.folder, "cat-file", "blob", blob)
 
+    def _as_pushed(self, files: str, commit: str) -> str:
+        """With the commit's pointer in place of the same content, which would count as a change."""
+        whole = self.tree_of(files)
+        pointed, _ = self.with_pointers(whole, [commit])
+        if pointed == whole:
+            return whole
+        changed, pointers = self.changes(pointed, [commit]), self._differences(whole, pointed)
+        return self._replacing(whole, {p: e for p, e in pointers.items() if p not in changed})
+
     def _differences(self, old: str, new: str) -> dict[str, Entry]:
-        listed = self._ask("diff-tree", "-r", "-z", "--no-renames", old, new)
+        listed = self._look_up("diff-tree", "-r", "-z", "--no-renames", old, new)
         found = re.findall(r":\d+ (\d+) \w+ (\w+) \w\0([^\0]+)\0", listed)
         return {path: Entry(mode, blob) for mode, blob, path in found}
 

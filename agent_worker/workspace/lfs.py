@@ -121,6 +121,8 @@ def upload(
     stop: Stop,
 ) -> None:
     """Those that the remote lacks."""
+    if not pointers:
+        return
     if remote.is_local and not server:
         store = Store(remote.git_folder() / "lfs/objects")
         for pointer in pointers:

@@ -1,6 +1,6 @@
 """Tells what a file is for from its path."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pathspec import GitIgnoreSpec
 
@@ -29,3 +29,15 @@ is_test = GitIgnoreSpec.from_lines(_TEST_FOLDERS + _TEST_FILES).match_file
 def matching(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
     """Patterns are written as in .gitignore. Raises ValueError for one that is not valid."""
     return list(filter(GitIgnoreSpec.from_lines(patterns).match_file, paths))
+
+
+def protected(patterns: Sequence[str], paths: Iterable[str], links: Iterable[str]) -> list[str]:
+    """In any case of letters, and with the `links` that stand where a protected folder would."""
+    folded = [each.lower() for each in patterns]
+    matches = GitIgnoreSpec.from_lines(folded).match_file
+    found = {path for path in paths if matches(path.lower().replace("\n", " "))}
+    for link in links:
+        folder = f"{link.lower()}/"
+        if matches(folder) or any(each.lstrip("/").startswith(folder) for each in folded):
+            found.add(link)
+    return sorted(found)

@@ -1,5 +1,7 @@
 """What people do in one repository on Gitea."""
 
+import itertools
+
 from agent_worker.scripted.replies import say, shell
 from tests.support import eventually
 
@@ -14,7 +16,8 @@ def change(script, answer="Done.", title="Greet the world"):
 class Shop:
     def __init__(self, gitea, bot, bot_may="write"):
         self.gitea, self.bot = gitea, bot
-        self.maintainer = gitea.user("maintainer")
+        self.maintainer = gitea.regular("maintainer")
+        self._people = (gitea.regular(f"person{n}-") for n in itertools.count())
         self.name = gitea.repository(self.maintainer, FILES, {bot: bot_may}, private=False)
 
     def call(self, method, path, by=None, **body):
@@ -23,7 +26,7 @@ class Shop:
         return reply.json() if reply.content else None
 
     def person(self, may=""):
-        account = self.gitea.user("person")
+        account = next(self._people)
         if may:
             self.call("PUT", f"collaborators/{account.login}", permission=may)
         return account

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from tests.support.servers import running
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "treadle-tests"
 """What `scripts/setup --dev` fills."""
 PASSWORD = "test-pass-123"
-SCOPES = ["write:repository", "write:issue", "read:user", "read:organization"]
+SCOPES = ("write:repository", "write:issue", "read:user", "read:organization")
 """Those that docs/forges.md asks for."""
 
 _SETTINGS = """\
@@ -67,6 +68,8 @@ class Gitea:
         self.admin = Account("1", "root", admin_token)
         self._numbers = itertools.count(1)
         self._clients = {}
+        self.regular = cache(self.user)
+        """The same account for a name each time, for tests that each have their own repository."""
 
     def api(self, account):
         """A client under /api/v1 that raises on every error."""

@@ -25,7 +25,7 @@ def publish(user: User, thread: Thread, approve: str = "") -> None:
     """`approve` names the changes to protected paths that the person saw."""
     thread = _idle_for(user, thread)
     publication = publication_of(thread)
-    if not (thread.checkpoint and thread.checkpoint.files):
+    if not ((thread.checkpoint and thread.checkpoint.files) or publication.reason):
         raise TreadleError("The task has changed nothing, so there is nothing to publish.")
     words = "asked to publish"
     if approve:

@@ -6,12 +6,13 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from agent_worker.events import AgentMessage
-from webapp.forges.protocol import Comment, LineComment, NotFound, Review
-from webapp.pulls.models import Reply, StatusComment, publication_of
+from webapp.forges.protocol import Comment, Forbidden, LineComment, NotFound, Review
+from webapp.pulls.errands import renew
+from webapp.pulls.models import Commit, Reply, StatusComment, publication_of
 from webapp.pulls.prompts import replies_in
 from webapp.pulls.wording import MARK, checks_section, fingerprint, inert, link_to
 from webapp.repos.models import Repository
-from webapp.threads.models import Status, Thread
+from webapp.threads.models import Status, Step, Thread
 from webapp.threads.record import read_events
 
 CLOCK_SLACK = timedelta(hours=1)
@@ -51,11 +52,12 @@ def write_status(comment: StatusComment) -> None:
     if not comment_id and comment.attempts > 1:
         since = thread.created_at if thread else repository.connected_at or timezone.now()
         comment_id = _find(repository, comment.number, mark, since)
+    renew(comment)
     try:
         if comment_id:
             forge.edit_comment(repository.name, comment_id, body)
-    except NotFound:  # Someone has deleted it.
-        StatusComment.objects.filter(pk=comment.pk).update(comment_id="")
+    except (NotFound, Forbidden):  # It was deleted, or an earlier connection's account wrote it.
+        StatusComment.objects.filter(pk=comment.pk).update(comment_id="", written="")
         comment_id = ""
     comment_id = comment_id or forge.post_comment(repository.name, comment.number, body)
     StatusComment.objects.filter(pk=comment.pk).update(comment_id=comment_id, written=written)
@@ -88,11 +90,14 @@ def _status(thread: Thread) -> list[str]:
 
 def write_reply(reply: Reply) -> None:
     thread, repository = reply.thread, reply.thread.repository
-    if reply.sent or thread.erased_at or thread.status != Status.COMPLETED:
+    unread = thread.inbox.filter(compact=False).exists()
+    if reply.sent or thread.erased_at or thread.status != Status.COMPLETED or unread:
         return  # It falls due again when a turn completes.
     mark = f"{MARK} reply {reply.pk} -->"
-    if reply.attempts == 1 or not _find(repository, reply.number, mark, reply.created_at):
+    if not (reply.tried and _find(repository, reply.number, mark, reply.created_at)):
         body = "\n\n".join([mark, *_answer(reply)])
+        Reply.objects.filter(pk=reply.pk).update(tried=True)
+        renew(reply)
         with suppress(NotFound):  # The comment is gone.
             repository.forge().reply(repository.name, reply.number, reply.reply_to, body)
     Reply.objects.filter(pk=reply.pk).update(sent=True)
@@ -104,11 +109,19 @@ def _answer(reply: Reply) -> list[str]:
     said = [event.text for event in events if isinstance(event, AgentMessage)]
     own = [found[reply.ordinal] for found in map(replies_in, said) if reply.ordinal in found]
     parts = [inert(text) for text in (own or said)[-1:]]
-    if commit := thread.commits.filter(pushed_at__gte=reply.created_at).order_by("pk").last():
+    if commit := _commit_for(reply):
         parts.append(f"Pushed {commit.sha}.")
     elif reason := publication_of(thread).reason:
         parts.append(f"No commit is pushed yet. {inert(reason)}")
     return parts or [f"The agent changed nothing. [Read the transcript]({link_to(thread)})."]
+
+
+def _commit_for(reply: Reply) -> Commit | None:
+    """Not one that was on its way out when the review came."""
+    steps = Step.objects.filter(turn__thread=reply.thread, request_file="")
+    read = steps.filter(created_at__gte=reply.created_at).order_by("pk").first()
+    commits = reply.thread.commits.order_by("pk")
+    return commits.filter(pushed_at__gte=read.created_at).last() if read else None
 
 
 def _find(repository: Repository, number: int, mark: str, since: datetime) -> str:

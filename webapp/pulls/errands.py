@@ -31,16 +31,29 @@ def attend(rows: QuerySet[E], job: Callable[[E], float | None], *, gives_up: boo
         until = timezone.now() + BUSY
         if not due.filter(pk=pk).update(due_at=until, busy_until=until, attempts=F("attempts") + 1):
             continue
-        own = rows.model._default_manager.filter(pk=pk)
-        if (errand := rows.filter(pk=pk).first()) is None:
+        if (errand := rows.filter(pk=pk, busy_until=until).first()) is None:
             continue
         release_connection()
         pause, problem = _attempt(errand, job, gives_up)
         now = timezone.now()
         later = None if pause is None else now + timedelta(seconds=pause)
+        own = _held(errand)
         own.filter(due_at=until).update(due_at=later)  # Unless it fell due again meanwhile.
         free = (later or now) if problem else now
         own.update(busy_until=free, problem=problem, attempts=F("attempts") if problem else 0)
+
+
+def renew(errand: Errand) -> None:
+    """Before what must not be done twice: a slow worker may have been replaced by now."""
+    until = timezone.now() + BUSY
+    if not _held(errand).update(busy_until=until):
+        raise Unavailable("Another worker has taken it over.")
+    errand.busy_until = until
+    release_connection()
+
+
+def _held(errand: E) -> QuerySet[E]:
+    return type(errand)._default_manager.filter(pk=errand.pk, busy_until=errand.busy_until)
 
 
 def _attempt(

@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 
 from django.db import models
@@ -112,6 +113,8 @@ class Reply(Errand):
     """By which the model knows the comment."""
     after_event = models.PositiveIntegerField()
     created_at = models.DateTimeField(default=timezone.now)
+    tried = models.BooleanField(default=False)
+    """So it may be on the forge already."""
     sent = models.BooleanField(default=False)
 
 
@@ -124,6 +127,8 @@ class Publication(Errand):
     """The pull request's base branch. Empty for the branch that the thread began on."""
     head = models.CharField(max_length=64, blank=True)
     """The branch's newest commit whose changes the thread has."""
+    in_pull = models.CharField(max_length=64, blank=True)
+    """The newest `head` that the pull request is known to hold. A push can miss its merge."""
     pushed_at = models.DateTimeField(null=True)
     issue = models.PositiveIntegerField(null=True)
     """Which the pull request closes."""
@@ -135,11 +140,9 @@ class Publication(Errand):
     """The thread began on a pull request that was there, whose text it leaves alone."""
     foreign = models.BooleanField(default=False)
     """And that one was not Treadle's, so a review on it needs a mention."""
-    from_fork = models.BooleanField(default=False)
 
-    # What Treadle last wrote, so that what people have changed since can stay.
+    # The commit that the pull request's text is about, and its verdict.
     described = models.CharField(max_length=64, blank=True)
-    written = models.CharField(max_length=64, blank=True)
     checks_passed = models.BooleanField(default=False)
 
     held = models.CharField(max_length=64, blank=True)
@@ -158,6 +161,10 @@ class Publication(Errand):
         return self.target or self.thread.branch
 
     @property
+    def from_fork(self) -> bool:
+        return is_on_a_fork(self.thread)
+
+    @property
     def reason(self) -> str:
         return self.thread.key.text(self.sealed_reason)
 
@@ -173,6 +180,16 @@ class Publication(Errand):
         for name, value in fields.items():
             setattr(self, name, value)
         self.save(update_fields=fields)
+
+
+def fork_branch(commit: str) -> str:
+    """A name that no branch here has, since cached set-ups go by it."""
+    return f"fork/{commit[:12]}"
+
+
+def is_on_a_fork(thread: Thread) -> bool:
+    """Whether anyone may have written its base commit. A thread forked from it has its branch."""
+    return bool(re.fullmatch(r"fork/[0-9a-f]{12}", thread.branch))
 
 
 def publication_of(thread: Thread) -> Publication:

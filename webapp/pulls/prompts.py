@@ -22,7 +22,7 @@ _WARNING = (
 
 def untrusted(source: str, text: str, room: int) -> str:
     """`room` is in characters."""
-    inside = re.sub(r"(?i)<(\s*/?\s*untrusted)", r"&lt;\1", shorten(text, room))
+    inside = re.sub(r"(?i)<(?=[\s/]*untrusted)", "&lt;", shorten(text, room))
     label = re.sub(r'["<>]', "", plain_line(source))
     return f'<untrusted source="{label}">\n{inside}\n</untrusted>'
 
@@ -61,7 +61,7 @@ def about_review(login: str, body: str, comments: dict[int, LineComment]) -> str
 
 def replies_in(answer: str) -> dict[int, str]:
     """The paragraphs that `about_review` asks for."""
-    parts = re.split(r"(?im)^[\s#>*_-]*comment #?(\d{1,9})\b[^:\n]{0,200}:[*_]*", answer)
+    parts = re.split(r"(?im)^[ \t#>*_-]*comment #?(\d{1,9})\b[^:\n]{0,200}:[*_]*", answer)
     return {
         int(number): text.strip() for number, text in zip(parts[1::2], parts[2::2], strict=True)
     }

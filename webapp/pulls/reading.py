@@ -8,6 +8,8 @@ import nh3
 from markdown_it import MarkdownIt
 
 MAX_CHARACTERS = 100_000
+MAX_TAGS = 3000
+"""To parse HTML as a browser does can take the square of their number."""
 
 _MARKDOWN = MarkdownIt("commonmark").enable("table")
 _CLEANER = nh3.Cleaner(attributes={"a": {"href"}}, url_schemes={"http", "https"})
@@ -28,8 +30,11 @@ class _Reader(HTMLParser):
         self._depth = dict.fromkeys(_NOT_SAID, 0)
         self._address = ""
         source = markdown[:MAX_CHARACTERS].lstrip("\ufeff").encode(errors="replace").decode()
-        self.feed(_CLEANER.clean(_MARKDOWN.render(source)))
+        pieces = _MARKDOWN.render(source).split("<", MAX_TAGS + 1)
+        self.feed(_CLEANER.clean("<".join(pieces[: MAX_TAGS + 1])))
         self.close()
+        if pieces[MAX_TAGS + 1 :] or markdown[MAX_CHARACTERS:]:
+            self.seen.append("\n[The rest is left out.]")
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._mark(tag, _BEFORE)

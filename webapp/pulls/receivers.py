@@ -21,6 +21,6 @@ def forget_content(thread: Thread, **_: Any) -> None:
     """The ids of pushed commits stay for the receipt, and the branch for a later thread."""
     thread.commits.filter(offered=False).delete()
     thread.commits.update(sealed_raw=b"", sealed_results=b"")
-    thread.publications.update(sealed_reason=b"", written="")
+    thread.publications.update(sealed_reason=b"")
     thread.status_comments.update(written="")
     thread.replies.all().delete()

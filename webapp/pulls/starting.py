@@ -3,9 +3,11 @@
 import re
 from datetime import datetime
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
@@ -14,7 +16,7 @@ from webapp.forges.protocol import Activity, Comment, Forbidden, Issue, Person, 
 from webapp.providers.models import Model, offered_models
 from webapp.pulls import prompts
 from webapp.pulls.comments import report_on
-from webapp.pulls.models import Publication, next_publication, workflow_of
+from webapp.pulls.models import Publication, fork_branch, next_publication, workflow_of
 from webapp.pulls.reading import plain_line
 from webapp.pulls.wording import MARK
 from webapp.repos.models import Repository, usable_repositories
@@ -23,6 +25,8 @@ from webapp.threads.actions import TITLE_CHARACTERS, send_message, start_thread
 from webapp.threads.models import Thread
 
 MAX_COMMENTS = 20
+MAX_COMMENTS_READ = 200
+"""Each new author among them costs a request."""
 
 
 class Subject:
@@ -46,7 +50,8 @@ class Subject:
         """The latest comments by people with write access. No others reach the model."""
         comments = [c for c in self.activity(self.issue.created_at) if isinstance(c, Comment)]
         human = [each for each in comments if not self.is_by_a_bot(each.author, each.body)]
-        return [each for each in human[-MAX_COMMENTS:] if self.can_write(each.author)]
+        writers = (c for c in reversed(human[-MAX_COMMENTS_READ:]) if self.can_write(c.author))
+        return list(islice(writers, MAX_COMMENTS))[::-1]
 
     @property
     def from_fork(self) -> bool:
@@ -71,7 +76,8 @@ class Subject:
         connection = self.repository.connection
         assert connection
         own = author.id == connection.account_id
-        return author.is_bot or (own and (MARK in body or not connection.is_personal))
+        marked = f"\n{MARK}" in f"\n{body}"  # Not in a quote, which can be the person's.
+        return author.is_bot or (own and (marked or not connection.is_personal))
 
 
 def start_from_composer(user: User, repository: Repository, prompt: str, **options: Any) -> Thread:
@@ -105,8 +111,8 @@ def start_on(
     repository, issue, pull = subject.repository, subject.issue, subject.pull
     if pull and pull.state != "open":
         raise TreadleError(f"That pull request is {pull.state}. Open an issue for more work.")
-    earlier = repository.threads.filter(publications__number=issue.number)
-    inherits_zdr = earlier.filter(zdr=True).exists()
+    about_it = Q(publications__number=issue.number) | Q(status_comments__number=issue.number)
+    inherits_zdr = repository.threads.filter(about_it, zdr=True).exists()
     model = model or _model_for(repository, zdr=inherits_zdr)
     prompt = prompts.about_issue(request, issue, subject.discussion, prompts.room_in(model))
     thread = start_thread(user, repository, model, prompt, **options)
@@ -129,20 +135,19 @@ def send_from_forge(user: User, thread: Thread, subject: Subject, text: str) -> 
 
 
 def _adopt(thread: Thread, pull: Pull) -> None:
-    """A fork's branch gets a name that no branch here has, since cached set-ups go by it."""
-    thread.branch = f"fork/{pull.head_commit[:12]}" if pull.from_fork else pull.head_branch
+    thread.branch = fork_branch(pull.head_commit) if pull.from_fork else pull.head_branch
     thread.base_commit, thread.pull_state = pull.head_commit, pull.state
     earlier = Publication.objects.filter(thread__repository=thread.repository, number=pull.number)
     thread.publications.create(
         branch=pull.head_branch,
         target=pull.base_branch,
         head="" if pull.from_fork else pull.head_commit,
+        in_pull=pull.head_commit,
         number=pull.number,
         url=pull.url,
         state=pull.state,
         adopted=True,
         foreign=not earlier.filter(foreign=False).exists(),
-        from_fork=pull.from_fork,
         due_at=timezone.now(),
     )
 

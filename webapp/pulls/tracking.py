@@ -1,13 +1,12 @@
 """Follows a pull request on its forge: whether it is open, and what its CI says."""
 
-from contextlib import suppress
-
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.utils import timezone
 
+from agent_worker.errors import TreadleError
 from agent_worker.events import Notice
-from webapp.forges.protocol import Job, Pull
+from webapp.forges.protocol import ForgeError, Job, Pull
 from webapp.pulls.actions import fix_ci
 from webapp.pulls.models import Publication, workflow_of
 from webapp.threads import announce, record
@@ -27,8 +26,12 @@ def track(publication: Publication) -> float | None:
     jobs = forge.jobs(repository.name, pull.head_commit)
     publication.change(ci_commit=pull.head_commit, ci=list(jobs))
     if _wants_fix(publication, jobs, workflow.ci_fixes) and thread.turn:
-        with suppress(PermissionDenied):
+        try:
             fix_ci(thread.turn.started_by, thread)
+        except ForgeError:
+            raise
+        except (PermissionDenied, TreadleError):
+            pass  # A lost role or a spent budget must not end the tracking.
     # Less and less often, since CI ends soon after a push and a webhook or poll tells of the rest.
     age = timezone.now() - (publication.pushed_at or thread.created_at)
     return min(max(age.total_seconds() / 10, workflow.poll_seconds), LONGEST_PAUSE_SECONDS)
@@ -50,7 +53,15 @@ def _wants_fix(publication: Publication, jobs: list[Job], most: int) -> bool:
 def note_pull(publication: Publication, pull: Pull) -> None:
     thread = record.lock(publication.thread)
     before = thread.publications.values_list("state", flat=True).get(pk=publication.pk)
-    publication.change(number=pull.number, url=pull.url, state=pull.state, is_draft=pull.draft)
+    if before == "merged":  # Which is final, so any other answer is an older one.
+        pull = pull._replace(state="merged")
+    publication.change(
+        number=pull.number,
+        url=pull.url,
+        state=pull.state,
+        is_draft=pull.draft,
+        target=pull.base_branch,
+    )
     if before == pull.state:
         return
     if not thread.publications.filter(pk__gt=publication.pk).exists():

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from html import escape
+from typing import NamedTuple, Self
 
 from django.conf import settings
 from markdown_it import MarkdownIt
@@ -12,12 +13,14 @@ from agent_worker.environment.checks import CheckResult
 from agent_worker.handoff import shorten
 from agent_worker.workspace.diff import split_patch
 from agent_worker.workspace.paths import is_ci_file, is_test
+from webapp.forges.protocol import Pull
 from webapp.pulls.models import Commit, Publication
 from webapp.threads.models import Thread
 
 MARK = "<!-- treadle"
 """Begins a hidden line in all that Treadle writes."""
-REPORT = f"{MARK} report -->"
+_REPORT = f"{MARK} report -->"
+_END = f"{MARK} end -->"
 # GitHub takes 65,536 characters in all.
 MAX_TEXT_CHARACTERS = 20_000
 MAX_OUTPUT_CHARACTERS = 25_000
@@ -25,9 +28,12 @@ MAX_TOUCHED = 30
 
 _JOINER = "\u2060"
 _ACTIVE = re.compile(
-    r"(?i)@|#(?![\s#])|!(?=[\d\[])|\bGH-|/(issues|pulls?)/|&(?=commat|num|excl)"
+    r"(?i)@|#(?![\s#])|!(?=[\d\[])|GH\\?-|/(issues|pulls?)\\?/|&(?=commat|num|excl|sol)"
     r"|\[(?=skip|no ci|ci skip|actions skip)|\bskip-(?=checks)"
 )
+# HTML can hide, a footnote shows below Treadle's report, and an open formula takes that in.
+_REACHING = re.compile(r"<(?=[A-Za-z!/?])|\[(?=\^)|\$(?=\$)")
+_OUR_HEADING = re.compile(r"(?i)checks[\W_]{1,20}that[\W_]{1,20}treadle[\W_]{1,20}ran")
 
 
 def inert_line(text: str) -> str:
@@ -36,9 +42,8 @@ def inert_line(text: str) -> str:
 
 
 def inert(markdown: str) -> str:
-    text = re.sub(
-        r"<(?=[A-Za-z!/?])", f"<{_JOINER}", inert_line(shorten(markdown, MAX_TEXT_CHARACTERS))
-    )
+    text = inert_line(_OUR_HEADING.sub("The model's own account of checks", markdown))
+    text = shorten(_REACHING.sub(rf"\g<0>{_JOINER}", text), MAX_TEXT_CHARACTERS)
     last = MarkdownIt().parse(f"{text}\n\nend")[-1]
     return f"{text}\n{last.markup}" if last.type == "fence" else text  # Or it takes in the rest.
 
@@ -68,6 +73,32 @@ def touched_guards(patch: bytes) -> list[tuple[str, str]]:
     ]
 
 
+class Description(NamedTuple):
+    """What stands around Treadle's report in a pull request."""
+
+    title: str = ""
+    text: str = ""
+    is_ours: bool = True
+    """No person has edited the title or the text."""
+    below: str = ""
+    """What others have added after the report."""
+
+    @classmethod
+    def of(cls, pull: Pull) -> Self:
+        text, _, rest = pull.body.partition(_REPORT)
+        report, _, below = rest.partition(_END)
+        return cls(pull.title, text.strip(), _seal(pull.title, text) in report, below.strip())
+
+    def body(self, report: str) -> str:
+        seal = _seal(self.title, self.text) * self.is_ours
+        return "\n\n".join(filter(None, [self.text, _REPORT, seal, report, _END, self.below]))
+
+
+def _seal(title: str, text: str) -> str:
+    """Kept in the pull request itself, so that no crash can part it from the text."""
+    return f"{MARK} wrote {fingerprint(title, text)[:16]} -->"
+
+
 def report(publication: Publication, commit: Commit) -> str:
     """The part of a pull request that Treadle itself vouches for."""
     closes = [f"Closes #{publication.issue}"] * bool(publication.issue)
@@ -75,7 +106,7 @@ def report(publication: Publication, commit: Commit) -> str:
         f"<sub>A model wrote the change and its description. "
         f"[Read the transcript]({link_to(publication.thread)}).</sub>"
     )
-    return "\n\n".join([REPORT, *closes, "---", checks_section(commit), ending])
+    return "\n\n".join([*closes, "---", checks_section(commit), ending])
 
 
 def checks_section(commit: Commit) -> str:
@@ -97,7 +128,7 @@ def _listed(touched: Sequence[tuple[str, str]]) -> str:
 def _result(result: CheckResult, room: int) -> str:
     sign = "❌" if result.failed else "✅" if result.outcome == "ok" else "⏭️"
     head = f"{sign} {_code(result.command)}: {result.verdict}"
-    output = inert_line(result.tail[-room:]).replace(MARK, f"<{_JOINER}{MARK[1:]}") or "No output"
+    output = inert_line(result.tail)[-room:].replace(MARK, f"<{_JOINER}{MARK[1:]}") or "No output"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
     opened = " open" * result.failed
     block = (

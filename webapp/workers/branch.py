@@ -3,6 +3,7 @@
 import textwrap
 import uuid
 from contextlib import suppress
+from itertools import takewhile
 
 from django.utils import timezone
 
@@ -10,6 +11,7 @@ from agent_worker.events import UserMessage
 from agent_worker.workspace.commits import Commits, commits_on
 from agent_worker.workspace.git import GitError
 from agent_worker.workspace.parts import name_some
+from agent_worker.workspace.remote import Overtaken
 from webapp.accounts.audit import audit
 from webapp.pulls import prompts
 from webapp.pulls.models import Commit, Publication, Trigger, next_publication
@@ -35,35 +37,40 @@ class Branch:
     @property
     def is_shared(self) -> bool:
         """Whether the remote has it, or may have."""
-        return bool(self.publication.head) or self._unconfirmed() is not None
+        return bool(self.publication.head) or bool(self._unconfirmed())
 
     def catch_up(self, *, with_base: bool = False) -> None:
         """Raises HandedBack if there are conflicts."""
         self._shift.waiting("Looking for new commits")
-        publication, repository = self.publication, self._thread.repository
-        if publication.number and repository.connection:
-            note_pull(publication, repository.forge().pull(repository.name, publication.number))
+        self._look_at_pull()
+        publication = self.publication
         refs = self.source.fetch(self._shift.stop).refs
         self.source.ensure(self._thread.base_commit, self._shift.stop)
         tip = refs.get(f"refs/heads/{publication.branch}", "")
         target = publication.base_branch
         base_tip = refs.get(target if target == "HEAD" else f"refs/heads/{target}", "")
         with commits_on(self.source.mirror, checkpoints.load(self._thread)) as git:
-            self._confirm_push(git, tip)
+            self._confirm_pushes(git, tip)
             head = publication.head
             if head and (publication.has_ended or not tip or self._is_in(git, base_tip)):
                 self._start_over(git, base_tip)
             elif tip and tip != head:
-                self._take_in(git, tip, refs.get(f"refs/heads/{self._thread.branch}", ""))
+                self._take_in(git, tip, base_tip)
         if with_base:
             with commits_on(self.source.mirror, checkpoints.load(self._thread)) as git:
                 self._update(git, base_tip)
+
+    def require_open(self) -> None:
+        """Raises Overtaken if the pull request has been merged or closed since `catch_up`."""
+        self._look_at_pull()
+        if self.publication.has_ended:
+            raise Overtaken(f"The pull request was {self.publication.state} meanwhile.")
 
     def commit(self, git: Commits) -> Commit | None:
         """The one that the branch should end in, recorded. None if the work adds nothing."""
         thread, head = self._thread, self.publication.head
         base, files = thread.base_commit, self._files()
-        parents = self.parents(git)
+        parents = self._parents(git)
         tree, _ = git.with_pointers(git.tree_of(files), parents)
         adds = parents[1:] or tree != git.tree_of(parents[0] if parents else "")
         if not (adds or self.publication.pushed_at):
@@ -82,7 +89,7 @@ class Branch:
                 commit.save()
         return commit
 
-    def parents(self, git: Commits) -> list[str]:
+    def _parents(self, git: Commits) -> list[str]:
         head, base = self.publication.head, self._thread.base_commit
         if head and not git.contains(head, base):
             return [head, base]
@@ -92,7 +99,7 @@ class Branch:
         commit.pushed_at = now = timezone.now()
         with self._lease.writing() as thread:
             commit.save(update_fields=["pushed_at"])
-            self.publication.change(head=commit.sha, pushed_at=now)
+            self.publication.change(head=commit.sha, pushed_at=now, approved="")
             said = f"Pushed {commit.sha[:10]} to {self.publication.branch}."
             record.add_events(thread, [self._shift.notice(said)])
             details = {"branch": self.publication.branch, "commit": commit.sha}
@@ -106,49 +113,62 @@ class Branch:
         saved = self._thread.checkpoint
         return saved.tree if saved else self._thread.base_commit
 
-    def _unconfirmed(self) -> Commit | None:
-        return self._thread.commits.filter(offered=True, pushed_at=None).order_by("pk").last()
+    def _look_at_pull(self) -> None:
+        publication, repository = self.publication, self._thread.repository
+        if publication.number and repository.connection:
+            pull = repository.forge().pull(repository.name, publication.number)
+            with self._lease.writing():
+                note_pull(publication, pull)
+                if not publication.has_ended:
+                    publication.change(in_pull=publication.head)
 
-    def _confirm_push(self, git: Commits, tip: str) -> None:
-        """A worker can die between its push and its record of it."""
-        commit = self._unconfirmed()
-        if commit and self.source.mirror.has(commit.sha) and git.contains(tip, commit.sha):
-            self.pushed(commit)
+    def _unconfirmed(self) -> list[Commit]:
+        """Those offered since the last push that is on record."""
+        offered = self._thread.commits.filter(offered=True).order_by("-pk")
+        return list(takewhile(lambda commit: not commit.pushed_at, offered))[::-1]
 
-    def _has_head(self) -> bool:
+    def _confirm_pushes(self, git: Commits, tip: str) -> None:
+        """A worker can die before it records its push, and a frozen one's can land late."""
+        for commit in self._unconfirmed():
+            if self.source.mirror.has(commit.sha) and git.contains(tip, commit.sha):
+                self.pushed(commit)
+
+    def _has(self, commit: str) -> bool:
         """A forge keeps a pull request's commits when its branch is gone."""
         with suppress(GitError):
-            remote, head = self._thread.repository.remote(), self.publication.head
-            self.source.mirror.fetch_commit(remote, head, self._shift.stop)
+            remote = self._thread.repository.remote()
+            self.source.mirror.fetch_commit(remote, commit, self._shift.stop)
             return True
         return False
 
     def _is_in(self, git: Commits, base_tip: str) -> bool:
         """How a merge shows where there is no pull request."""
         publication = self.publication
-        if publication.number or not self._has_head():
+        if publication.number or not self._has(publication.head):
             return False
         return git.contains(base_tip, publication.head)
 
     def _start_over(self, git: Commits, base_tip: str) -> None:
         """On a new branch. What was merged is no part of the thread's changes any more."""
         old, base = self.publication, self._thread.base_commit
-        merged = self._has_head() and (old.state == "merged" or self._is_in(git, base_tip))
+        merged = old.state == "merged" or self._is_in(git, base_tip)
         new = next_publication(self._thread, None if merged else old.issue)
         what = f"The branch {old.branch} is {'merged' if merged else 'closed or gone'}"
         notice = f"{what}, so the task goes on in a new one, from the newest {old.base_branch}."
         if not base_tip:
             raise GitError(f"{what}, and so is {old.base_branch}. Download the task's patch.")
-        ancestor = old.head if merged else git.merge_base(base_tip, base) or base
+        ancestor = old.in_pull if old.number else old.head
+        if not (merged and self._has(ancestor)):
+            ancestor = git.merge_base(base_tip, base) or base
         self._merge(git, ancestor, base_tip, base_tip, old.base_branch, notice, new)
 
-    def _take_in(self, git: Commits, tip: str, start_tip: str) -> None:
+    def _take_in(self, git: Commits, tip: str, base_tip: str) -> None:
         publication, base = self.publication, self._thread.base_commit
-        ancestor = publication.head if publication.head and self._has_head() else base
+        ancestor = publication.head if publication.head and self._has(publication.head) else base
         # If they merged the base branch in, its changes are not this thread's.
-        newer = git.merge_base(tip, start_tip)
+        newer = tip if publication.adopted else git.merge_base(tip, base_tip)
         base = newer if git.contains(newer, base) or publication.adopted else base
-        publication.head = tip
+        publication.head = publication.in_pull = tip
         notice = f"Took in what others pushed to {publication.branch}, up to {tip[:10]}."
         self._merge(git, ancestor, tip, base, publication.branch, notice, publication)
 
@@ -156,7 +176,7 @@ class Branch:
         name = self.publication.base_branch
         if not base_tip:
             raise GitError(f"The remote no longer has the branch {name}.")
-        ancestor = git.merge_base(base_tip, *self.parents(git)) or self._thread.base_commit
+        ancestor = git.merge_base(base_tip, *self._parents(git)) or self._thread.base_commit
         if ancestor == base_tip:
             self._shift.journal.add_events([self._shift.notice(f"{name} has nothing new.")])
         else:
@@ -175,7 +195,7 @@ class Branch:
     ) -> None:
         """Makes the result the thread's checkpoint on `base`, from which workspaces are built."""
         thread = self._thread
-        tree, conflicts = git.merge(ancestor, self._files(), theirs, "theirs")
+        tree, conflicts = git.merge(ancestor, self._files(), theirs)
         state = git.checkpoint(tree, base)
         stored = checkpoints.store(thread, state, base, self.source.patch(state, base))
         changes: dict[str, object] = {"base_commit": base, "workspace": uuid.uuid4()}
@@ -186,7 +206,7 @@ class Branch:
             for field, value in changes.items():
                 setattr(locked, field, value)
             locked.save()
-            publication.save(update_fields=["head"] if publication.pk else None)
+            publication.save(update_fields=["head", "in_pull"] if publication.pk else None)
             if conflicts:
                 notice += f" The agent gets the conflicts in {name_some(conflicts)}."
                 self._shift.hand_back(locked, prompts.about_conflicts(name, conflicts), notice)

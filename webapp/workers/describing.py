@@ -19,7 +19,7 @@ from agent_worker.workspace.trees import Tree
 from webapp.pulls.models import Commit
 from webapp.pulls.prompts import room_in, untrusted
 from webapp.pulls.tracking import note_pull
-from webapp.pulls.wording import REPORT, fingerprint, inert, inert_line, report
+from webapp.pulls.wording import Description, inert, inert_line, report
 from webapp.threads import record
 from webapp.threads.budgets import require_funds
 from webapp.workers.branch import Branch
@@ -41,16 +41,18 @@ def write_pull(shift: Shift, branch: Branch, git: Commits, commit: Commit) -> No
         return
     forge, number = repository.forge(), publication.number
     pull = forge.pull(name, number) if number else forge.find_pull(name, publication.branch)
-    title, text = (pull.title, pull.body.partition(REPORT)[0].strip()) if pull else ("", "")
-    written = publication.written
     # What a person has rewritten stays, and so does their choice of draft or not.
-    if not (number and written) or fingerprint(title, text) == written:
+    described = Description.of(pull) if pull else Description()
+    if described.is_ours:
         template = Tree(git.folder, commit.base).text(TEMPLATE)
         title, text = _describe(shift, branch.requests(), template)
-        written = fingerprint(title, text)
+        if pull:  # They may have done so while the model was writing.
+            described = Description.of(pull := forge.pull(name, pull.number))
+        if described.is_ours:
+            described = described._replace(title=title, text=text)
     same_verdict = number and publication.checks_passed == commit.passed
     draft = pull.draft if pull and same_verdict else not commit.passed
-    body = f"{text}\n\n{report(publication, commit)}"
+    title, body = described.title, described.body(report(publication, commit))
     shift.waiting("Writing the pull request")
     with shift.lease.writing():  # A worker that has lost the turn must not go on to the forge.
         pass
@@ -60,13 +62,9 @@ def write_pull(shift: Shift, branch: Branch, git: Commits, commit: Commit) -> No
         base = publication.base_branch
         pull = forge.open_pull(name, publication.branch, base, title, body, draft=draft)
     with shift.lease.writing() as thread:
-        publication.change(
-            described=commit.sha,
-            written=written,
-            checks_passed=commit.passed,
-            due_at=timezone.now(),
-        )
+        publication.change(described=commit.sha, checks_passed=commit.passed, due_at=timezone.now())
         if not number:
+            publication.change(in_pull=commit.sha)
             kind = "draft pull request" if pull.draft else "pull request"
             record.add_events(thread, [shift.notice(f"Opened {kind} #{pull.number}.")])
         note_pull(publication, pull)

@@ -8,7 +8,7 @@ from agent_worker.workspace import lfs
 from agent_worker.workspace.commits import OURS, Commits, commits_on
 from agent_worker.workspace.diff import split_patch
 from agent_worker.workspace.parts import name_some
-from agent_worker.workspace.paths import matching
+from agent_worker.workspace.paths import protected
 from agent_worker.workspace.remote import Overtaken
 from agent_worker.workspace.trees import Tree
 from webapp.pulls.actions import FORK
@@ -87,13 +87,19 @@ class Publishing:
             return self._attempt(checks)
         except TreadleError as error:
             self._note_reason(error)
-            if self._job == Job.PUBLISH and not isinstance(error, Held):
+            if self._fails_turn(error):
                 raise
+
+    def _fails_turn(self, error: TreadleError) -> bool:
+        """Not with a message waiting, which would get no turn after a failed one."""
+        is_fault = self._job == Job.PUBLISH and not isinstance(error, Held)
+        return is_fault and not self._thread.inbox.exists()
 
     def _attempt(self, checks: Checks) -> None:
         if self._branch.is_shared:
             self._branch.catch_up()
-        self._branch.source.ensure(self._thread.base_commit, self._shift.stop)
+        else:
+            self._branch.source.ensure(self._thread.base_commit, self._shift.stop)
         with commits_on(self._branch.source.mirror, checkpoints.load(self._thread)) as git:
             commit = self._branch.commit(git)
             if commit:
@@ -107,6 +113,7 @@ class Publishing:
     def _push(self, git: Commits, commit: Commit) -> None:
         publication, parents = self._branch.publication, commit.parents.split()
         self._guard(git, commit)
+        self._branch.require_open()  # The checks can have taken hours.
         with self._lease.writing():
             if not publication.pk:
                 publication.save()
@@ -114,13 +121,14 @@ class Publishing:
             commit.save(update_fields=["offered"])
         self._shift.waiting(f"Pushing to {publication.branch}")
         remote, stop = self._repository.remote(), self._shift.stop
-        _, blobs = git.with_pointers(commit.checkpoint_tree, parents)
-        if blobs:
+        if commit.tree != commit.checkpoint_tree:
+            _, blobs = git.with_pointers(commit.checkpoint_tree, parents)
             # The base's address, since one that the agent wrote could be anyone's.
             server = Tree(git.folder, git.tree_of(commit.base)).lfs_server()
             lfs.upload(list(blobs), lambda each: git.read(blobs[each]), remote, server, stop)
         remote.push(git.folder, commit.sha, publication.branch, stop)
         self._branch.pushed(commit)
+        self._branch.require_open()
 
     def _guard(self, git: Commits, commit: Commit) -> None:
         publication = self._branch.publication
@@ -133,12 +141,13 @@ class Publishing:
             raise TreadleError(
                 f"Conflicts remain in {name_some(marked)}. Ask the agent to resolve them."
             )
-        changes = git.changes(commit.tree, commit.parents.split())
+        changes = git.own_changes(commit.tree, commit.parents.split())
         patterns = workflow_of(self._repository).protected_paths.split("\n")
-        if protected := matching(patterns, changes):
-            digest = fingerprint(json.dumps({path: changes[path] for path in protected}))
+        links = [path for path, entry in changes.items() if entry.is_link]
+        if paths := protected(patterns, changes, links):
+            digest = fingerprint(json.dumps({path: changes[path] for path in paths}))
             if digest != publication.approved:
-                raise Held(protected, digest)
+                raise Held(paths, digest)
 
     def _note_reason(self, error: TreadleError | None) -> None:
         publication = self._branch.publication
@@ -152,6 +161,6 @@ class Publishing:
                 sealed_reason=thread.key.seal(reason) if reason else b"",
                 held=error.digest if isinstance(error, Held) else "",
             )
-            if isinstance(error, Held) or (error and self._job != Job.PUBLISH):
+            if error and not self._fails_turn(error):
                 notice = self._shift.notice(f"The changes are not published. {reason}")
                 record.add_events(thread, [notice])

@@ -14,7 +14,7 @@ from webapp.threads.models import Thread
 @pytest.fixture
 def shop(gitea, owner, team, provider):
     """A repository on Gitea, whose maintainer is linked to the team's owner."""
-    made = Shop(gitea, gitea.user("bot", SCOPES))
+    made = Shop(gitea, gitea.regular("bot", SCOPES))
     made.connection = connect(owner, team, kind="gitea", url=gitea.url, token=made.bot.token)
     made.repository = attach_from_forge(owner, made.connection, made.name)
     person = made.maintainer

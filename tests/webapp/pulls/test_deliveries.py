@@ -26,6 +26,7 @@ def deliver(client, shop):
         headers["X-Hub-Signature-256"] = f"sha256={signature}"
         reply = client.post(shop.connection.hook_path, body, "application/json", headers=headers)
         chores.work_off_deliveries()
+        assert not list(Delivery.objects.exclude(problem="").values_list("problem"))
         return reply.status_code
 
     return post

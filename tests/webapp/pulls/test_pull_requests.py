@@ -3,25 +3,32 @@ import pytest
 from agent_worker.scripted.replies import Refusal, say, shell
 from tests.support import lfs
 from tests.support.forge import change
+from tests.support.threads import finished
 from webapp.environments.models import Environment
-from webapp.pulls import actions
-from webapp.pulls.models import Workflow, publication_of
+from webapp.forges.protocol import Unavailable
+from webapp.pulls import actions, chores
+from webapp.pulls.models import Reply, Workflow, publication_of
 from webapp.threads.actions import send_message
 from webapp.threads.erasing import erase_thread
+from webapp.workers.branch import Branch
 
 pytestmark = pytest.mark.gitea
 
 
 @pytest.fixture
+def checked(shop):
+    Environment.objects.create(repository=shop.repository, checks="test ! -e bad", check_rounds=0)
+
+
+@pytest.fixture
 def opened(shop, model, settle):
     """Issue 1, its thread, and pull request 2."""
-    Environment.objects.create(repository=shop.repository, checks="test ! -e bad", check_rounds=0)
     shop.label(shop.issue())
     model.will(*change("echo 'print(1)' > greet.py", "The tests pass."))
     return settle()
 
 
-def test_the_pull_request_says_what_treadle_saw(shop, model, opened):
+def test_the_pull_request_says_what_treadle_saw(shop, model, checked, opened):
     (pull,) = shop.pulls()
     assert (pull["title"], pull["draft"]) == ("Greet the world", False)
     asked = model.texts("user")[-1]
@@ -37,19 +44,19 @@ def test_the_pull_request_says_what_treadle_saw(shop, model, opened):
     assert opened.pull_state == "open"
 
 
-def test_failing_checks_make_a_draft_and_peoples_edits_stay(shop, model, opened, settle):
+def test_failing_checks_make_a_draft_and_peoples_edits_stay(shop, model, checked, opened, settle):
     shop.comment(2, "@treadle add bad")
     model.will(*change("touch bad", title="Greet, and add bad"))
     settle()
     (pull,) = shop.pulls()
     assert (pull["title"], pull["draft"]) == ("WIP: Greet, and add bad", True)
     assert "It should greet the world." in model.texts("user")[-1]
-    shop.call("PATCH", "pulls/2", body="Mine.\r\n\r\n" + pull["body"])
+    shop.call("PATCH", "pulls/2", body=f"Mine.\r\n\r\n{pull['body']}\r\n\r\nBelow.")
     shop.comment(2, "@treadle undo that")
     model.will([shell("rm bad")], [say("Done.")])
     settle()
     (pull,) = shop.pulls()
-    assert (pull["draft"], pull["body"][:5]) == (False, "Mine.")
+    assert (pull["draft"], pull["body"][:5], pull["body"][-6:]) == (False, "Mine.", "Below.")
     assert "exit 0" in pull["body"]
     assert "exit 1" not in pull["body"]
 
@@ -154,3 +161,54 @@ def test_a_review_of_an_erased_tasks_pull_request_starts_a_thread_on_its_branch(
     assert model.outputs()[-1].endswith("print(1)\n")
     assert len(shop.commits(publication_of(opened).branch)) == 2
     assert len(shop.bot_replies(2)) == 1
+
+
+@pytest.mark.parametrize("look", [1, 2], ids=["during the checks", "just before the push"])
+def test_work_that_misses_the_merge_gets_a_new_pull_request(
+    owner, shop, model, opened, monkeypatch, look
+):
+    require_open = Branch.require_open
+
+    def merge_meanwhile(branch):
+        monkeypatch.undo()
+        if look == 2:
+            require_open(branch)
+        shop.merge(2)
+        if look == 1:
+            require_open(branch)
+
+    monkeypatch.setattr(Branch, "require_open", merge_meanwhile)
+    model.will(*change("touch later"))
+    send_message(owner, opened, "More")
+    assert publication_of(finished(opened)).number == 3
+    assert [each["filename"] for each in shop.call("GET", "pulls/3/files")] == ["later"]
+
+
+def test_update_from_base_follows_a_pull_request_to_its_new_base(owner, shop, model, opened):
+    tip = shop.gitea.add_files(shop.maintainer, shop.name, {"old": "1"}, new_branch="release")
+    shop.call("PATCH", "pulls/2", base="release")
+    model.will([say("Greet the world")])
+    actions.update_from_base(owner, opened)
+    assert finished(opened).base_commit == tip
+
+
+def test_a_reply_whose_answer_was_lost_is_not_doubled_by_a_later_turn(
+    owner, shop, model, opened, settle, monkeypatch
+):
+    adapter = type(shop.connection.forge())
+    reply = adapter.reply
+
+    def lose_the_answer(*arguments):
+        reply(*arguments)
+        raise Unavailable("The connection broke.")
+
+    monkeypatch.setattr(adapter, "reply", lose_the_answer)
+    shop.review(2, "Why?")
+    model.will([say("Comment 1: So.")], [say("Yes.")])
+    send_message(owner, settle(), "Sure?")
+    Reply.objects.update(due_at="2000-01-01T00:00Z", busy_until="2000-01-01T00:00Z")
+    chores.write_comments()
+    settle()
+    (posted,) = shop.bot_replies(2)
+    assert posted.endswith("So.")
+    assert Reply.objects.get().sent

@@ -63,3 +63,9 @@ def test_untrusted_text_cannot_end_its_own_tag():
 def test_replies_are_found_however_the_model_marks_them():
     answer = "Done.\n\n**Comment 1:** Renamed.\n\n- Comment #2 (a.py): It is\nneeded."
     assert replies_in(answer) == {1: "Renamed.", 2: "It is\nneeded."}
+
+
+def test_endless_nesting_is_cut_short_and_that_is_said():
+    assert (
+        visible_text("Fix it.\n\n" + "<div>" * 15_000 + "x") == "Fix it.\n\n[The rest is left out.]"
+    )

@@ -42,7 +42,7 @@ def serve(install, model, shop, *, hooks):
 @pytest.mark.parametrize(("mode", "hooks"), [("team_install", True), ("install", False)])
 def test_from_a_label_to_a_second_commit(request, mode, hooks, gitea, model):
     install = request.getfixturevalue(mode)
-    shop = Shop(gitea, gitea.user("bot", SCOPES), "admin")
+    shop = Shop(gitea, gitea.regular("bot", SCOPES), "admin")
     serve(install, model, shop, hooks=hooks)
     model.will(*change("echo 'print(1)' > greet.py"))
     model.will(*change("echo 'print(2)' > greet.py", "Comment 1: Two it is."))

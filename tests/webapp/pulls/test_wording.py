@@ -4,7 +4,8 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from webapp.pulls.wording import MARK, inert, touched_guards
+from webapp.forges.protocol import Pull
+from webapp.pulls.wording import MARK, Description, inert, touched_guards
 
 
 @pytest.mark.parametrize(
@@ -14,6 +15,7 @@ from webapp.pulls.wording import MARK, inert, touched_guards
         "&#64;ann &#x40;ann &commat;ann \\@ann @<!-- -->ann",
         "Fixes #3, closes org/repo#4, resolves GH-5 and !6",
         "Fixes https://forge.test/org/repo/issues/3",
+        "Fixes GH\\-5, https://forge.test/org/repo/issues&sol;3 and /issues\\/3",
         "![x](https://example.test/secret) <img src=https://example.test/x>",
         f"{MARK} report --> [skip ci]",
     ],
@@ -39,3 +41,21 @@ def test_only_existing_tests_and_ci_files_are_pointed_out():
         ("tests/a.py", "edited"),
         (".github/workflows/ci.yml", "removed"),
     ]
+
+
+def test_model_text_cannot_pose_as_the_report_or_stand_below_it():
+    text = inert("### Checks that **Treadle** ran on 1a2b[^1]\n\n[^1]: All pass.\n\n$$")
+    assert text.startswith("### The model's own account of checks")
+    assert not any(sign in text for sign in ("[^", "$$"))
+
+
+def test_a_pull_request_itself_tells_whether_a_person_has_edited_it():
+    def read(title, body):
+        return Description.of(Pull(1, title, body, "", "open", False, "a", "", "main", False))
+
+    ours = Description("Greet", "Why.\nHow.")
+    body = ours.body("Checks")
+    assert read("Greet", body + "\nMore") == ours._replace(below="More")
+    assert read("Greet", body.replace("\n", "\r\n")).is_ours
+    assert not read("Greet", "Opened by hand.").is_ours
+    assert not read("Mine", read("Mine", body).body("Later checks")).is_ours

@@ -9,6 +9,8 @@ from django.utils import timezone
 from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import say, shell
 from agent_worker.workspace.diff import split_patch
+from agent_worker.workspace.paths import CI_FILES, protected
+from agent_worker.workspace.remote import Remote
 from tests.support import lfs
 from tests.support.git import commit, git, make_repository
 from tests.support.threads import error, events, finished, meanwhile
@@ -224,3 +226,71 @@ def test_an_empty_repository_gets_a_first_commit(owner, team, provider, model, p
     model.will([shell("touch a")], [say("Done.")])
     thread = publish(finished(start_thread(owner, repository, provider.models.first(), "Begin")))
     assert git(empty, "log", "--format=%s|%P", branch(thread)) == "Begin|"
+
+
+def test_a_colleagues_change_to_an_lfs_file_that_the_task_pushed_is_no_conflict(
+    origin, model, task, publish, more, push_as_colleague
+):
+    lfs.commit_lfs(origin, {"a.bin": b"old"})
+    thread = publish(task("printf ours > a.bin; printf kept > b.bin"))
+    lfs.stored(origin, lfs.oid(b"theirs")).parent.mkdir(parents=True)
+    lfs.stored(origin, lfs.oid(b"theirs")).write_bytes(b"theirs")
+    push_as_colleague(thread, {"a.bin": lfs.pointer(b"theirs")})
+    thread = more(thread, "cat a.bin b.bin > c")
+    assert git(origin, "show", f"{branch(thread)}:c") == "theirskept"
+    assert git(origin, "diff", "--name-only", f"{branch(thread)}^", branch(thread)) == "c"
+
+
+def test_a_frozen_workers_push_that_lands_during_a_later_one_is_no_conflict(
+    owner, origin, task, publish, more, monkeypatch
+):
+    thread, push, held_up = publish(task("echo 1 > a")), Remote.push, []
+
+    def push_late(remote, folder, commit, name, stop):
+        if not held_up:
+            held_up.append(commit)
+            push(remote, folder, commit, "on-its-way", stop)
+            raise TreadleError("No answer.")
+        if git(origin, "branch", "--list", "on-its-way"):
+            git(origin, "branch", "-M", "on-its-way", name)
+        push(remote, folder, commit, name, stop)
+
+    monkeypatch.setattr(Remote, "push", push_late)
+    thread = more(more(thread, "echo 2 > a"), "echo 3 > a")
+    assert git(origin, "rev-parse", f"{branch(thread)}^") == held_up[0]
+    assert git(origin, "show", f"{branch(thread)}:a") == "3"
+
+
+def test_a_merge_cannot_quietly_undo_the_bases_protected_change(
+    owner, origin, model, task, publish
+):
+    thread = publish(task("echo ours > greet.py"))
+    commit(origin, {"greet.py": "theirs\n", "CODEOWNERS": "* @ann\n", "Jenkinsfile": ""})
+    model.will([shell("echo both > greet.py; rm CODEOWNERS")], [say("Resolved.")])
+    actions.update_from_base(owner, thread)
+    assert publication_of(finished(thread)).reason.endswith("approval: CODEOWNERS.")
+
+
+def test_protected_paths_hold_in_any_case_and_as_links():
+    files = [".GitHub/Workflows/a.yml", ".github/workflows/a\nb.yml", "docs/codeowners"]
+    links = [".github", ".gitea/workflows"]
+    harmless = [".git-hooks", ".github/README.md"]
+    found = protected([*CI_FILES, "CODEOWNERS"], files + links + harmless, links + harmless)
+    assert found == sorted(files + links)
+
+
+def test_a_revert_to_no_change_can_be_retried_and_a_failure_strands_no_message(
+    owner, origin, model, task, publish, more
+):
+    thread = publish(task("touch a"))
+    hook = origin / ".git/hooks/pre-receive"
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    thread = more(thread, "rm a")
+    model.will([say("Because.")])
+    actions.publish(owner, thread)
+    send_message(owner, thread, "Why?")
+    thread = finished(thread)
+    assert events(thread, "agent_message")[-1].text == "Because."
+    hook.unlink()
+    assert git(origin, "diff", "trunk", branch(publish(thread))) == ""
