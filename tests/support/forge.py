@@ -63,5 +63,6 @@ class Shop:
 
     def merge(self, number, style="squash"):
         api, path = self.gitea.api(self.maintainer), f"/repos/{self.name}/pulls/{number}"
+        api.patch(path, json={"title": "Ready"})  # Gitea merges no draft.
         eventually(lambda: api.get(path).json()["mergeable"])
         api.post(f"{path}/merge", json={"Do": style, "delete_branch_after_merge": True})

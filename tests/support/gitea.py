@@ -34,6 +34,7 @@ HTTP_PORT = {port}
 ROOT_URL = http://127.0.0.1:{port}/
 DISABLE_SSH = true
 OFFLINE_MODE = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
@@ -134,7 +135,7 @@ def _raise_on_error(reply):
 
 @contextmanager
 def gitea():
-    binary, port = program("gitea", str(CACHE / "gitea/bin/gitea")), free_port()
+    binary = program("gitea", str(CACHE / "gitea/bin/gitea"))
     with tempfile.TemporaryDirectory() as folder:
         user, options = getpass.getuser(), {}
         if os.geteuid() == 0:  # Gitea refuses root, and nobody else can enter root's home.
@@ -144,7 +145,7 @@ def gitea():
         env = {"PATH": os.defpath + ":/usr/local/bin:" + os.environ["PATH"], "HOME": folder}
         options |= {"cwd": folder, "env": env | {"USER": user}}
         settings = Path(folder, "app.ini")
-        settings.write_text(_SETTINGS.format(user=user, folder=folder, port=port))
+        settings.write_text(_SETTINGS.format(user=user, folder=folder, port=3000))
         shutil.chown(settings, user)
 
         def run(command):
@@ -159,6 +160,8 @@ def gitea():
             "--email root@example.test --must-change-password=false"
         )
         token = next(word for word in said.split() if len(word) == 40)
+        port = free_port()  # Only now, or another program could take it during the slow steps.
+        settings.write_text(_SETTINGS.format(user=user, folder=folder, port=port))
         argv = [binary, "-c", settings, "web"]
         with running(argv, lambda: listening(port), signal.SIGKILL, **options):
             server = Gitea(f"http://127.0.0.1:{port}", token)

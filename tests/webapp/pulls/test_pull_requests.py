@@ -120,7 +120,7 @@ def test_with_the_switch_off_it_takes_a_click_and_no_description_is_no_obstacle(
     thread = settle()
     assert not shop.pulls()
     actions.publish(owner, thread)
-    settle()
+    assert publication_of(settle()).reason == ""
     (pull,) = shop.pulls()
     assert pull["title"] == "WIP: Wrong greeting"
     assert all(part in pull["body"] for part in ("a.bin (added)", "## Risk", "names no checks"))

@@ -174,5 +174,5 @@ def test_with_a_personal_token_its_owner_counts_and_treadles_own_text_does_not(s
     own = f"{MARK} status 1 -->"
     shop.comment(number := shop.issue(), f"{own}\n\n@treadle not this", by=shop.bot)
     shop.comment(number, f"> {own}\n\n@treadle this", by=shop.bot)
-    assert events(settle(turns=False), "user_message")[0].text.startswith("this")
+    assert "not this" not in events(settle(turns=False), "user_message")[0].text
     assert outcomes() == ["Started a task."]
