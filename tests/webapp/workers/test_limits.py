@@ -50,7 +50,8 @@ def test_one_turns_rate_limit_holds_back_another_workers_turn(
 ):
     shown = {}
     monkeypatch.setattr(
-        "webapp.threads.announce.show_live", lambda thread, _, live: shown.update({thread.pk: str(live)})
+        "webapp.threads.announce.show_live",
+        lambda thread, _, live: shown.update({thread.pk: str(live)}),
     )
     model.will(Refusal(429, "Slow down.", headers={"retry-after": "200"}), [say("Done.")])
     first, second = start(), start()
