@@ -7,17 +7,17 @@ import ssl
 import threading
 import time
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from typing import Any, Protocol, Self
+from urllib.request import getproxies, proxy_bypass
 from weakref import WeakSet
 
 import httpx
-from httpx_sse import EventSource
 from pydantic import ValidationError
 
 from agent_worker.events import Live
-from agent_worker.responses import errors
+from agent_worker.responses import bounded, errors
 from agent_worker.responses.endpoint import Endpoint
 from agent_worker.responses.errors import Busy, ProviderError, Transient, Unreachable
 from agent_worker.responses.stream import Reply, Response, Show, finish, parse, read_stream
@@ -27,6 +27,11 @@ CONNECT_SECONDS = 10
 IDLE_SECONDS = 300
 LONGEST_WAIT_SECONDS = 300
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Accept": "text/event-stream",
+    "User-Agent": "treadle",
+}
 
 
 class ModelClient(Protocol):
@@ -53,6 +58,15 @@ def tls_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
+def _company_proxy(url: httpx.URL) -> str | None:
+    """From the environment. It cannot reach this machine."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or url.host in LOOPBACK or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 class ResponsesClient:
     def __init__(
         self,
@@ -72,14 +86,14 @@ class ResponsesClient:
         self._first_delay = first_delay
         self._sockets: WeakSet[socket.socket] = WeakSet()
         self._closed = False
-        self._http = httpx.Client(
-            headers={"Content-Type": "application/json", "Accept": "text/event-stream"},
-            timeout=httpx.Timeout(idle_seconds, connect=CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=None),
-            proxy=endpoint.proxy,
+        self._idle_seconds = idle_seconds
+        timeout = httpx.Timeout(idle_seconds, connect=CONNECT_SECONDS)
+        self._extensions = {"trace": self._track, "timeout": timeout.as_dict()}
+        # Not a Client, whose cookies and redirects are of no use here and cost a step a tenth.
+        self._http = httpx.HTTPTransport(
             verify=tls_context(),
-            trust_env=self._url.host
-            not in LOOPBACK,  # A company's proxy cannot reach this machine.
+            limits=httpx.Limits(max_connections=None),
+            proxy=endpoint.proxy or _company_proxy(self._url),
         )
 
     def __enter__(self) -> Self:
@@ -146,13 +160,13 @@ class ResponsesClient:
     def _settle(self, url: httpx.URL, request: bytes, show: Show, reply: Future[Reply]) -> None:
         began = time.monotonic()
         try:
-            headers = self._endpoint.request_headers()
-            with self._http.stream(
-                "POST", url, content=request, headers=headers, extensions={"trace": self._track}
-            ) as response:
+            headers = httpx.Headers(_HEADERS)
+            headers.update(self._endpoint.request_headers())
+            asked = httpx.Request("POST", url, content=request, headers=headers, extensions=self._extensions)
+            with closing(self._http.handle_request(asked)) as response:
                 kind = response.headers.setdefault("content-type", "text/event-stream")
                 streams = response.is_success and "text/event-stream" in kind
-                events = (e.data for e in EventSource(response).iter_sse()) if streams else None
+                events = bounded.events(response) if streams else None
                 result = read_stream(events, show) if events else _read_whole(response)
                 result.seconds = time.monotonic() - began
                 reply.set_result(result)
@@ -181,7 +195,7 @@ class ResponsesClient:
                 "Check the base URL and that the server is running, then retry.",
             )
         if isinstance(error, httpx.TimeoutException):
-            return Transient(f"The provider sent nothing for {self._http.timeout.read:g} s.")
+            return Transient(f"The provider sent nothing for {self._idle_seconds:g} s.")
         if isinstance(error, httpx.RequestError):
             return Transient(f"The connection to the provider broke ({error}).")
         if isinstance(error, ValidationError):
@@ -191,13 +205,14 @@ class ResponsesClient:
 
 def _read_whole(response: httpx.Response) -> Reply:
     """An error, or the reply of a server that does not stream."""
-    body = parse(response.read())
+    data = bounded.body(response)
+    body, text = parse(data), data.decode(errors="replace")
     if response.is_success:
         if body is None or not (body.get("error") or "output" in body):
             raise errors.not_an_endpoint(f"it answered with {response.headers['content-type']}")
         return finish(Response.model_validate(body), "completed")
     if body is None:
-        error: object = "" if response.text.lstrip().startswith("<") else response.text
+        error: object = "" if text.lstrip().startswith("<") else text
     else:
         error = body.get("error") or body.get("detail") or body
     raise errors.classify(response.status_code, error, response.headers)

@@ -1,11 +1,12 @@
 """The host's end of the one connection into a sandbox. Whatever comes out of it is untrusted."""
 
 import itertools
-import json
+import marshal
 import socket
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from agent_worker.sandbox.guest import supervisor as wire
 from agent_worker.sandbox.limits import Limits
@@ -46,16 +47,14 @@ class Channel:
     def start(self, command: Command) -> Job:
         job = Job(self, next(self._numbers), command)
         self._streams[job.number] = job
-        request = {name: getattr(command, name) for name in ("argv", "cwd", "keep", "terminal")}
-        request["env"] = dict(command.env)
-        self.send(wire.RUN, job.number, json.dumps(request).encode() + b"\n" + command.stdin)
+        request = {name: getattr(command, name) for name in ("cwd", "keep", "terminal", "stdin")}
+        self._ask(wire.RUN, job.number, argv=list(command.argv), env=dict(command.env), **request)
         return job
 
     def serve(self, argv: Sequence[str], env: Mapping[str, str]) -> Tunnel:
         tunnel = Tunnel(self, next(self._numbers))
         self._streams[tunnel.number] = tunnel
-        request = {"argv": argv, "cwd": WORKSPACE, "env": dict(env)}
-        self.send(wire.SERVE, tunnel.number, json.dumps(request).encode())
+        self._ask(wire.SERVE, tunnel.number, argv=list(argv), cwd=WORKSPACE, env=dict(env))
         return tunnel
 
     def send(self, kind: bytes, number: int, payload: bytes = b"") -> None:
@@ -77,6 +76,10 @@ class Channel:
         self._settled.set()
         for stream in list(self._streams.values()):
             stream.wake()
+
+    def _ask(self, kind: bytes, number: int, **arguments: Any) -> None:
+        """Only ever to the guest, and in a version that every Python 3 reads."""
+        self.send(kind, number, marshal.dumps(arguments, 2))
 
     def _read(self) -> None:
         buffer = bytearray()

@@ -140,6 +140,7 @@ def _isolation(bwrap: str) -> list[str]:
     ]
 
 
+@cache
 def _system() -> list[str]:
     argv = []
     for folder in map(Path, _SYSTEM_FOLDERS):

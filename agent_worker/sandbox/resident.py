@@ -4,6 +4,7 @@ import socket
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
 from importlib.resources import files
 from typing import Self
 
@@ -45,6 +46,7 @@ _VARIABLES = {
 }
 
 
+@cache
 def guest_source(name: str) -> str:
     return (files(guest) / f"{name}.py").read_text("utf-8")
 

@@ -16,9 +16,11 @@ export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_1=filter.lfs.process
 export GIT_CONFIG_VALUE_1="python3 -ISc \"\$LFS_FILTER\" $lfs/objects $objects"
 empty_blob=e69de29bb2d1d6434b8b29ae775ad8c2e48c5391
 
-# A repository that borrows the mirror's objects.
+# A repository that borrows the mirror's objects. Written out, since `git init` takes longer.
 borrow() {
-    (unset GIT_DIR GIT_WORK_TREE && git init -q --bare --template= "$1")
+    mkdir -p "$1"/{objects/{info,pack},refs/{heads,tags},info,hooks}
+    echo 'ref: refs/heads/main' >"$1/HEAD"
+    printf '[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n' >"$1/config"
     echo "$objects" >"$1/objects/info/alternates"
 }
 
@@ -33,7 +35,8 @@ receive() {
 
 # So that the agent's git, too, takes an LFS file's content for its pointer.
 use_lfs_filter() {
-    git config filter.lfs.process "$(command -v python3) -IS $lfs/filter.py $lfs/objects"
+    hash python3
+    printf '[filter "lfs"]\n\tprocess = %s\n' "${BASH_CMDS[python3]} -IS $lfs/filter.py $lfs/objects" >>.git/config
 }
 
 # create TREE BASE BRANCH SHALLOW; on standard input, the refs, an empty line and a pack.
@@ -43,12 +46,11 @@ create() {
     borrow .git
     sed '/^$/Q' >.git/packed-refs # On a file, sed leaves the rest to the next reader.
     if [ "$tree" != "$base" ]; then git index-pack --stdin >/dev/null; fi
-    if [ -n "$tree" ]; then git read-tree --reset -u "$tree"; fi
+    if [ -n "$tree" ]; then git -c checkout.workers=0 read-tree --reset -u "$tree"; fi
     if [ "$tree" != "$base" ]; then git read-tree --reset "${base:---empty}"; fi
 
     GIT_DIR=.git
-    git config core.bare false
-    mkdir -p .git/info .git/hooks "$lfs"
+    mkdir -p "$lfs"
     printf %s "$LFS_FILTER" >"$lfs/filter.py"
     use_lfs_filter
     if [ -n "$shallow" ]; then printf %s "$shallow" >.git/shallow; fi

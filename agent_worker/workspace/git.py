@@ -51,7 +51,8 @@ def git(
     """
     env = {**_ISOLATED, **(env or {})}
     inherited = (n for n in os.environ if n.startswith("GIT_") and not n.startswith("GIT_SSL_"))
-    command = ["env", *(f"-u{name}" for name in inherited if name not in env), "git", *arguments]
+    unset = [f"-u{name}" for name in inherited if name not in env]
+    command = [*(["env", *unset] if unset else []), "git", *arguments]
     with tempfile.TemporaryFile() as source:
         shutil.copyfileobj(BytesIO(stdin) if isinstance(stdin, bytes) else stdin, source)
         source.seek(0)

@@ -10,6 +10,7 @@ from typing import IO
 from agent_worker.stop import POLL_SECONDS, Stop
 from agent_worker.workspace.git import GitError, git
 from agent_worker.workspace.remote import Listing, Remote
+from agent_worker.workspace.size import within_size
 
 _REMOTE_HEAD = "refs/remote-head"
 _CONFIG = {
@@ -24,21 +25,25 @@ class Mirror:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.objects = path / "objects"
+        self._fetched: dict[str, str] = {}
+        """The refs after this object's last update."""
 
     def update(self, remote: Remote, stop: Stop) -> Listing:
         """Catch up with the remote. Every commit in the listing is then here."""
         listing = remote.listing(stop)
         with self._locked(stop):
-            if self._refs() != listing.refs:
+            if (refs := self._refs()) != listing.refs:
                 # We hold the mirror's lock, so git's own were left by a crash.
                 for stale in [*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")]:
                     stale.unlink()
                 specs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
                 specs += [f"+HEAD:{_REMOTE_HEAD}"] if "HEAD" in listing.refs else []
-                remote.run(self.path, ["fetch", "-q", "--prune", "--update-shallow"], specs, stop)
+                self._fetch(remote, ["--prune"], specs, stop)
                 if "HEAD" not in listing.refs:
                     git(self.path, "update-ref", "-d", _REMOTE_HEAD)
-            return Listing(self._refs(), listing.head)
+                refs = self._refs()
+            self._fetched = refs
+            return Listing(refs, listing.head)
 
     def fetch_commit(self, remote: Remote, commit: str, stop: Stop) -> None:
         """Asks the remote only if the commit is not here yet."""
@@ -47,7 +52,7 @@ class Mirror:
         if not self.has(f"{commit}^{{commit}}"):
             # On no branch, as a pull request's commit can be.
             with self._locked(stop), suppress(GitError):
-                remote.run(self.path, ["fetch", "-q", "--update-shallow"], [commit], stop)
+                self._fetch(remote, [], [commit], stop)
             if not self.has(f"{commit}^{{commit}}"):
                 raise GitError(f"{remote.url} lacks the commit {commit}. Was it pushed?")
 
@@ -60,6 +65,8 @@ class Mirror:
     def has(self, commit: str) -> bool:
         if not self._exists():
             return False
+        if commit in self._fetched.values():
+            return True
         found = git(self.path, "cat-file", "--batch-check", stdin=f"{commit}\n".encode())
         return not found.endswith(b"missing\n")
 
@@ -70,7 +77,7 @@ class Mirror:
 
     def checkout_refs(self) -> dict[str, str]:
         """The refs that a clone would have."""
-        refs = self._refs()
+        refs = dict(self._fetched) or self._refs()
         refs.pop("HEAD", None)
         return {ref.replace("refs/heads/", "refs/remotes/origin/", 1): v for ref, v in refs.items()}
 
@@ -100,6 +107,10 @@ class Mirror:
             if cuts := self.shallow():
                 (folder / "shallow").write_text(cuts)
             yield folder
+
+    def _fetch(self, remote: Remote, options: list[str], specs: list[str], stop: Stop) -> None:
+        with within_size(self.objects, stop) as watched:
+            remote.run(self.path, ["fetch", "-q", "--update-shallow", *options], specs, watched)
 
     def _exists(self) -> bool:
         return (self.path / "ready").exists()

@@ -104,9 +104,9 @@ def parse_chunks(lines: list[str]) -> list[Chunk]:
 def find(lines: list[str], wanted: list[str], start: int, at_end: bool = False) -> int | None:
     last = len(lines) - len(wanted)
     for compare in COMPARISONS:
-        have, want = [compare(line) for line in lines], [compare(line) for line in wanted]
+        want = [compare(line) for line in wanted]
         for index in range(max(start, last) if at_end else start, last + 1):
-            if have[index] == want[0] and have[index : index + len(want)] == want:
+            if all(compare(lines[index + n]) == line for n, line in enumerate(want)):
                 return index
     return None
 

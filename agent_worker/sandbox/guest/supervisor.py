@@ -3,13 +3,15 @@
 As process 1 it cannot be killed or stopped from inside, and when it ends, everything ends.
 A frame in either direction is HEADER (kind, stream number, length) and then the payload.
 A stream is a job, whose output may lose its middle, or a tunnel, which loses nothing.
+Every turn waits for its start and pays for its memory, so it does without json, pathlib and typing.
 """
 
+# ruff: noqa: PTH
 from __future__ import annotations
 
 import fcntl
 import itertools
-import json
+import marshal
 import os
 import resource
 import selectors
@@ -21,8 +23,10 @@ import sys
 import termios
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, Callable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
 
 HEADER = struct.Struct(">cII")
 NUMBER = struct.Struct(">q")
@@ -32,8 +36,8 @@ FIRST_GUEST_NUMBER = 2**31
 MAX_TUNNELS = 128
 
 # From the host.
-RUN = b"R"  # A line of JSON (argv, cwd, keep, terminal, env), then the job's standard input.
-SERVE = b"V"  # JSON (argv, cwd, env): a program whose standard input and output are a tunnel.
+RUN = b"R"  # The arguments of `run`, marshalled.
+SERVE = b"V"  # Those of `serve`: a program whose standard input and output are a tunnel.
 KILL = b"K"
 FLUSH = b"F"  # Send the tail, answer with FLUSH, and begin a new head.
 PEEK = b"P"  # Answer with PEEK: the newest of the tail, only to be shown.
@@ -66,7 +70,7 @@ def receive(size: int) -> bytes:
     while len(data) < size:
         chunk = os.read(0, min(size - len(data), 16 * CHUNK))
         if not chunk:
-            sys.exit(0)
+            os._exit(0)
         data += chunk
     return bytes(data)
 
@@ -228,11 +232,11 @@ def kill_family(leader: int) -> None:
         os.killpg(leader, signal.SIGSTOP)  # No more forks while the family is counted.
     offspring: dict[int, list[int]] = {}
     doomed = [leader]
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError, ValueError):
-            _, parent, _, session = stat.read_bytes().rpartition(b")")[2].split()[:4]
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
+            _, parent, _, session = stat.read().rpartition(b")")[2].split()[:4]
             family = leader if int(session) == leader else int(parent)
-            offspring.setdefault(family, []).append(int(stat.parent.name))
+            offspring.setdefault(family, []).append(int(name))
     for pid in doomed:
         doomed += offspring.pop(pid, [])
     for pid in [-leader, *doomed]:
@@ -296,10 +300,9 @@ def obey_host() -> None:
     kind, number, size = HEADER.unpack(receive(HEADER.size))
     payload = receive(size)
     if kind == RUN:
-        line, _, stdin = payload.partition(b"\n")
-        run(number, stdin, **json.loads(line))
+        run(number, **marshal.loads(payload))
     elif kind == SERVE:
-        serve(number, **json.loads(payload))
+        serve(number, **marshal.loads(payload))
     elif number in streams:
         streams[number].obey(kind, payload)
 
@@ -350,8 +353,9 @@ def harden() -> None:
     # Process 1 gets only the signals that it handles, and Python handles this one by default.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(OSError):  # When memory runs out, the sandbox's largest process goes first.
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    # When memory runs out, the sandbox's largest process goes first.
+    with suppress(OSError), open("/proc/self/oom_score_adj", "wb") as score:
+        score.write(b"1000")
     with suppress(ImportError):
         import ctypes
 

@@ -1,18 +1,20 @@
 """Part of the guest: keeps to the limits that the kernel does not, and counts each one reached."""
 
+# ruff: noqa: PTH
 from __future__ import annotations
 
 import math
 import os
-import random
 import resource
 import signal
 import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
-from typing import Callable, Iterator
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable, Iterator
 
 SAMPLE_SECONDS = 0.25
 _KERNEL_COUNTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
@@ -22,7 +24,7 @@ class Watchdog:
     def __init__(self, memory: int, processes: int, disk: int, folders: list[str]) -> None:
         self._memory, self._processes, self._disk, self._folders = memory, processes, disk, folders
         self._reached: Counter[bytes] = Counter()
-        self._kernel_counts = [path for path in _KERNEL_COUNTS if Path(path).exists()]
+        self._kernel_counts = [path for path in _KERNEL_COUNTS if os.path.exists(path)]
         self._most_free = 0
         self._tolerated = disk
 
@@ -30,8 +32,8 @@ class Watchdog:
         """Where the sandbox has no cgroup. Processes are counted within its user namespace."""
         with suppress(ValueError):  # The host's own limit is lower.
             resource.setrlimit(resource.RLIMIT_NPROC, (self._processes, self._processes))
-        cores = sorted(os.sched_getaffinity(0))
-        os.sched_setaffinity(0, random.sample(cores, min(math.ceil(cpus), len(cores))))
+        shuffled = sorted(os.sched_getaffinity(0), key=lambda _: os.urandom(4))
+        os.sched_setaffinity(0, shuffled[: math.ceil(cpus)])
 
     def start(self) -> None:
         self._check_disk()
@@ -48,7 +50,7 @@ class Watchdog:
         return self._reached + Counter({b"memory": killed})
 
     def _check_processes(self) -> None:
-        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]  # noqa: PTH208
+        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
         if pids == [1]:  # As it is while the model thinks.
             return
         found = {pid: _numbers(f"/proc/{pid}/status") for pid in pids}
@@ -96,7 +98,8 @@ def _repeat(check: Callable[[], None]) -> None:
 def _numbers(path: str) -> dict[str, int]:
     """A file of the kernel's whose lines are a name and a number."""
     try:
-        rows = [line.split() for line in Path(path).read_text("latin-1").split("\n")]
+        with open(path, "rb") as file:
+            rows = [line.split() for line in file.read().decode("latin-1").split("\n")]
     except OSError:
         return {}
     return {row[0].rstrip(":"): int(row[1]) for row in rows if row[1:] and row[1].isdecimal()}
