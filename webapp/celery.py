@@ -11,4 +11,12 @@ RUN_TURN = "treadle.run_turn"
 
 app = Celery("treadle")
 app.config_from_object("django.conf:settings", namespace="CELERY")
+app.add_defaults(
+    lambda: {
+        # Wake-ups are acknowledged at once, so there is nothing to hold back after a reconnect.
+        "worker_enable_prefetch_count_reduction": False,
+        # Redis answers with an error while it loads its data, or after a failover.
+        "broker_channel_error_retry": True,
+    }
+)
 app.set_default()  # Or a worker on another thread would take tasks and never run them.

@@ -1,9 +1,48 @@
 """Database connections for code that runs outside a request."""
 
-from django.db import connection
+import logging
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from django.db import Error, InterfaceError, OperationalError, connection
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 60
+# SQLSTATEs: no connection, a shutdown, a deadlock, a transaction ended for lying idle, a former
+# primary, and too many connections.
+_PASSING = ("08", "57P", "40", "25P03", "25006", "53300")
 
 
 def release_connection() -> None:
     """Give a pooled connection back before a long wait. SQLite's costs nothing to keep."""
     if connection.vendor != "sqlite" and not connection.in_atomic_block:
         connection.close()
+
+
+def is_outage(error: object) -> bool:
+    """Whether the database was away or busy, so that the same request can succeed later."""
+    if not isinstance(error, Error):
+        return False
+    if connection.vendor == "sqlite":
+        return "database is locked" in str(error)
+    if state := getattr(error.__cause__, "sqlstate", None):
+        return bool(state.startswith(_PASSING))
+    return isinstance(error, OperationalError | InterfaceError)
+
+
+def patiently(job: Callable[[], T]) -> T:
+    """Repeat it through an outage. It must be safe to repeat after a commit that got no answer."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return job()
+        except Error as error:
+            if not is_outage(error) or time.monotonic() > deadline:
+                raise
+            log.warning("Waiting for the database (%s).", type(error).__name__)
+        release_connection()
+        time.sleep(0.2)

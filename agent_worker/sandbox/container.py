@@ -2,6 +2,8 @@
 
 import secrets
 import threading
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from typing import Any
@@ -11,7 +13,7 @@ from docker.errors import APIError
 from agent_worker.sandbox.backend import Spec
 from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.egress import Egress
-from agent_worker.sandbox.engine import Engine, reporting
+from agent_worker.sandbox.engine import PATIENCE_SECONDS, Engine, reporting
 from agent_worker.sandbox.images import PYTHON, Images
 from agent_worker.sandbox.kit import KIT, stock
 from agent_worker.sandbox.limits import MB, SAMPLED_DISK, SAMPLED_MEMORY, Limits
@@ -234,6 +236,27 @@ class ContainerBackend:
             for volume in engine.volumes(name):
                 with suppress(APIError):  # It is being measured, and goes the next time.
                     engine.api.remove_volume(volume["Name"])
+
+    def copy(self, old: str, new: str, parts: Sequence[str]) -> None:
+        """A workspace's volumes. Its containers end first."""
+        engine = self._engine
+        with reporting("The workspace could not be copied"):
+            engine.discard_containers(old)
+            image = self._images.ready("")
+            mounts = [f"{engine.volume(old, part, image)}:/from/{part}:ro" for part in parts]
+            mounts += [f"{engine.volume(new, part, image)}:/to/{part}:rw" for part in parts]
+            script = "\n".join(f"cp -a /from/{part}/. /to/{part}" for part in parts)
+            with engine.temporary(image, ["sh", "-ec", script], owner=new, mounts=mounts) as copier:
+                engine.output(copier)
+
+    def remove_containers(self, is_unused: Callable[[str], bool]) -> None:
+        """Those of unused workspaces, and old ones that belong to none. Files stay."""
+        engine = self._engine
+        with reporting(_ENGINE_FAILED):
+            for each in engine.api.containers(all=True, filters={"label": engine.label}):
+                owner, age = each["Labels"][engine.label], time.time() - each["Created"]
+                if is_unused(owner) if owner else age > 2 * PATIENCE_SECONDS:
+                    engine.discard(each["Id"])
 
     def _snapshot(self, name: str) -> str:
         return f"{_snapshots(self._engine)}:{name}"

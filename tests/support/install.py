@@ -21,6 +21,7 @@ class Install(ExitStack):
         self.home = folder / "home"
         self.env = {k: v for k, v in os.environ.items() if k != "DJANGO_SETTINGS_MODULE"}
         self.env["TREADLE_HOME"] = str(self.home)
+        self.env["TREADLE_GRACE_SECONDS"] = "1"
         self.prefix = []
         self.timeout = 120
         self._logs = 0

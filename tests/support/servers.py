@@ -9,7 +9,8 @@ import ssl
 import subprocess
 import tempfile
 import threading
-from contextlib import contextmanager, suppress
+import time
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -28,9 +29,28 @@ def running(argv, ready, end=signal.SIGTERM, **options):
             process.send_signal(end)
 
 
+class Restartable(ExitStack):
+    def __init__(self, url, *arguments, **options):
+        super().__init__()
+        self.url = url
+        self.start = lambda: self.enter_context(running(*arguments, **options))
+        self.start()
+
+    def restart(self, pause=0):
+        self.close()
+        time.sleep(pause)
+        self.start()
+
+
 @contextmanager
 def postgres():
     """Yields the URL, less a database's name."""
+    with postgres_server() as server:
+        yield server.url
+
+
+@contextmanager
+def postgres_server():
     tools = Path(program("/usr/lib/postgresql/*/bin/initdb", "initdb")).parent
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
@@ -42,16 +62,23 @@ def postgres():
         subprocess.run(init, check=True, capture_output=True, **options)
         check = [tools / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "test"]
         argv = [tools / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", folder]
-        with running(argv, lambda: subprocess.call(check) == 0, signal.SIGINT, **options):
-            yield f"postgres://test@127.0.0.1:{port}"
+        argv += ["-c", "log_min_messages=panic"]
+        url, ready = f"postgres://test@127.0.0.1:{port}", lambda: subprocess.call(check) == 0
+        with Restartable(url, argv, ready, signal.SIGINT, **options) as server:
+            yield server
 
 
 @contextmanager
 def redis():
+    with redis_server() as server:
+        yield server.url
+
+
+def redis_server():
     port = free_port()
     argv = [program("redis-server", "valkey-server"), "--bind", "127.0.0.1", "--port", str(port)]
-    with running([*argv, "--save", ""], lambda: listening(port)):
-        yield f"redis://127.0.0.1:{port}/0"
+    url = f"redis://127.0.0.1:{port}/0"
+    return Restartable(url, [*argv, "--save", ""], lambda: listening(port))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import django
@@ -42,6 +42,11 @@ def load_django() -> None:
     # Not a default: in another Django project's shell, the variable names that project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
     django.setup()
+    from webapp import disk, scratch
+
+    disk.spend_reserve_if_full()
+    with suppress(OSError):  # On a full disk, commands that need no temporary file still work.
+        scratch.use_own_temp_folder()
 
 
 def open_home() -> "User":
@@ -97,7 +102,8 @@ class WorkerLock:
         except BlockingIOError:
             return False
         os.ftruncate(self._file, 0)
-        os.pwrite(self._file, holder.encode(), 0)
+        with suppress(OSError):  # A full disk. The lock holds without its label.
+            os.pwrite(self._file, holder.encode(), 0)
         return True
 
     def holder(self) -> str:

@@ -40,6 +40,7 @@ def serve(host: str, port: int, *, workers: bool) -> None:
         lifespan="off",
         log_config=None,
         ws_max_size=4096,
+        ws_per_message_deflate=False,  # It costs each socket CPU and memory.
         timeout_graceful_shutdown=2,
     )
     config.load()
@@ -48,12 +49,20 @@ def serve(host: str, port: int, *, workers: bool) -> None:
     release_connection()
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again once it has stopped; the turns still need handing over.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _terminated)
     with workers_here() if workers else nullcontext():
         try:
             uvicorn.Server(config).run([listener])
         except KeyboardInterrupt:
             claims.hand_over(at_once=True)
+
+
+def _terminated(*_: object) -> None:
+    """A second signal ends the grace period."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: claims.hand_over(at_once=True))
+    claims.drain()
+    raise SystemExit(0)
 
 
 def _take_lock() -> None:

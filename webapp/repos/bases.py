@@ -1,5 +1,9 @@
 """Keeps the commits that threads start from, so that a rewritten remote cannot strand one."""
 
+import secrets
+from contextlib import suppress
+from datetime import datetime
+
 from django.core.files import File
 from django.core.files.storage import default_storage
 
@@ -7,7 +11,7 @@ from agent_worker.stop import Stop
 from agent_worker.workspace.git import GitError
 from agent_worker.workspace.mirror import Mirror
 from webapp.database import release_connection
-from webapp.repos.models import Repository
+from webapp.repos.models import Repository, StoredBase
 
 
 def store_base(repository: Repository, mirror: Mirror, commit: str) -> None:
@@ -16,9 +20,24 @@ def store_base(repository: Repository, mirror: Mirror, commit: str) -> None:
     # The latest few reach nearly all that the older ones do.
     earlier = [base.commit for base in repository.stored_bases.order_by("-pk")[:5]]
     release_connection()
+    # Named by chance, since a bucket would overwrite the pack that another worker has recorded.
+    path = f"bases/{repository.pk}/{commit}-{secrets.token_hex(4)}.pack"
     with mirror.pack(commit, earlier) as pack:
-        name = default_storage.save(f"bases/{repository.pk}/{commit}.pack", File(pack))
+        name = default_storage.save(path, File(pack))
     repository.stored_bases.create(commit=commit, file=name, shallow=mirror.shallow())
+
+
+def remove_unrecorded_packs(before: datetime) -> None:
+    """Those that a worker stored before it died, once another has stored their commit."""
+    for repository in set(StoredBase.objects.values_list("repository", flat=True)):
+        rows = list(StoredBase.objects.filter(repository=repository).values_list("commit", "file"))
+        commits, recorded = {commit for commit, _ in rows}, {file for _, file in rows}
+        with suppress(FileNotFoundError):
+            for name in default_storage.listdir(f"bases/{repository}")[1]:
+                path = f"bases/{repository}/{name}"
+                spare = name.partition("-")[0] in commits and path not in recorded
+                if spare and default_storage.get_modified_time(path) < before:
+                    default_storage.delete(path)
 
 
 def recover_base(repository: Repository, mirror: Mirror, commit: str, stop: Stop) -> None:

@@ -188,24 +188,24 @@ class Thread(models.Model):
     def write_file(self, data: bytes, name: str = "") -> str:
         """A file with a random name is swept unless `workers/orphans.py` finds it in use."""
         name = name or uuid.uuid4().hex
-        default_storage.save(self._path(name), ContentFile(self.key.seal(data)))
+        default_storage.save(self.stored_path(name), ContentFile(self.key.seal(data)))
         return name
 
     def read_file(self, name: str) -> bytes:
-        with default_storage.open(self._path(name)) as file:
+        with default_storage.open(self.stored_path(name)) as file:
             return self.key.open(file.read())
 
     def delete_file(self, name: str) -> None:
-        default_storage.delete(self._path(name))
+        default_storage.delete(self.stored_path(name))
 
     def delete_files(self) -> None:
-        folder = self._path("")
+        folder = self.stored_path("")
         with suppress(FileNotFoundError):
             for name in default_storage.listdir(folder)[1]:
                 self.delete_file(name)
             default_storage.delete(folder)
 
-    def _path(self, name: str) -> str:
+    def stored_path(self, name: str) -> str:
         return f"threads/{self.pk}/{name}"
 
     def patch(self) -> bytes:

@@ -1,5 +1,6 @@
 """Stores a turn's checkpoint: its files first, and then its row under the lease."""
 
+from contextlib import suppress
 from functools import partial
 
 from django.db import transaction
@@ -29,10 +30,15 @@ def make_current(lease: Lease, locked: models.Thread, stored: Stored) -> None:
     """The caller saves `locked`."""
     rows = models.Checkpoint.objects
     for name in rows.filter(turn=lease.turn).values_list("pack_file", "patch_file").first() or ():
-        transaction.on_commit(partial(locked.delete_file, name))
+        transaction.on_commit(partial(_discard, locked, name))
     row, _ = rows.update_or_create(turn=lease.turn, defaults=stored)
     locked.checkpoint = lease.thread.checkpoint = row
     announce.thread_changed(locked, in_list=True)
+
+
+def _discard(thread: models.Thread, name: str) -> None:
+    with suppress(OSError):  # It is then swept as an orphan.
+        thread.delete_file(name)
 
 
 def load(thread: models.Thread) -> Checkpoint | None:

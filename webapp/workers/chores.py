@@ -7,8 +7,9 @@ from collections.abc import Callable
 from django.db import connection
 from django.utils.module_loading import autodiscover_modules
 
+from webapp import disk
 from webapp.chores import CHORES
-from webapp.database import release_connection
+from webapp.database import is_outage, release_connection
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +24,13 @@ def repeat(job: Callable[[], None], seconds: float, until: threading.Event) -> N
     while not until.is_set():
         try:
             job()
-        except Exception:
-            log.exception("%s failed.", job.__qualname__)
+        except Exception as error:
+            if is_outage(error):
+                log.warning("%s waits for the database.", job.__qualname__)
+            else:
+                log.exception("%s failed.", job.__qualname__)
+            if disk.as_full_disk(error):
+                disk.spend_reserve_if_full()
         release_connection()
         until.wait(seconds)
     connection.close()

@@ -4,7 +4,6 @@ import logging
 import time
 from contextlib import ExitStack, closing, suppress
 
-from django.db import Error
 from django.db.models import F
 
 from agent_worker.calls import Waiting
@@ -12,10 +11,12 @@ from agent_worker.errors import TreadleError
 from agent_worker.limits import LimitReached
 from agent_worker.masking import Masker
 from agent_worker.stop import Reason, Stop, Stopped
+from webapp import disk
+from webapp.database import is_outage, patiently, release_connection
 from webapp.threads import record
 from webapp.threads.models import Job, Status, Thread
 from webapp.workers.assembly import assemble
-from webapp.workers.journal import DatabaseJournal
+from webapp.workers.careful import CarefulJournal
 from webapp.workers.lease import Lease, LeaseLost
 from webapp.workers.publishing import Publishing
 from webapp.workers.shift import HandedBack, Shift
@@ -25,23 +26,30 @@ log = logging.getLogger(__name__)
 
 
 def run_claim(lease: Lease, stop: Stop) -> None:
-    """If the lease or the database is lost, this writes no more, and the sweeper takes over."""
-    journal, masker, began = DatabaseJournal(lease), Masker(), time.monotonic()
+    """If the lease is lost, this writes no more, and the sweeper takes over."""
+    journal, masker, began = CarefulJournal(lease, stop), Masker(), time.monotonic()
     if lease.thread.stop_requested:
         stop.request(Reason.CANCELLED)
     with suppress(LeaseLost), lease.kept_alive(stop, journal.repeat_live):
         ending: str | Exception
         try:
+            disk.require_room()
             masker = record.masker_for(lease.thread)
             ending = _work(Shift(lease, journal, masker, stop))
-        except (LeaseLost, Error):
+        except LeaseLost:
             raise
         except Exception as error:
             ending = error
-        with lease.writing() as thread:
-            worked = F("worked_seconds") + time.monotonic() - began
-            thread.turns.filter(pk=lease.turn.pk).update(worked_seconds=worked)
-            _settle(thread, ending, masker)
+        disk.spend_reserve_if_full()
+        release_connection()  # It may be the broken one.
+        patiently(lambda: _close(lease, ending, masker, time.monotonic() - began))
+
+
+def _close(lease: Lease, ending: str | Exception, masker: Masker, seconds: float) -> None:
+    """It ends the lease, so it cannot take effect twice."""
+    with lease.writing() as thread:
+        thread.turns.filter(pk=lease.turn.pk).update(worked_seconds=F("worked_seconds") + seconds)
+        _settle(thread, HandedBack() if is_outage(ending) else ending, masker)
 
 
 def _work(shift: Shift) -> str:
@@ -70,13 +78,15 @@ def _run_agent(shift: Shift, news: list[str]) -> str:
                 agent = assemble(lease, journal, workspace, masker, stop, cleanup)
                 _mark_running(shift)
                 answer = agent.only_compact() if lease.turn.job == Job.COMPACT else agent.run_turn()
-        except (LeaseLost, Error):
+        except LeaseLost:
             raise
         except Exception:
             try:
                 workspace.save_at_end()
-            except TreadleError as second:
-                journal.add_events([shift.notice(str(second))])
+            except (TreadleError, OSError) as second:
+                if disk.as_full_disk(second):
+                    raise
+                journal.add_events([shift.notice(_explain(lease.thread, second))])
             raise
         workspace.save_at_end()
         return answer
@@ -106,6 +116,8 @@ def _settle(thread: Thread, ending: str | Exception, masker: Masker) -> None:
 
 
 def _explain(thread: Thread, failure: Exception) -> str:
+    if full := disk.as_full_disk(failure):
+        return str(full)
     if isinstance(failure, TreadleError):
         return str(failure)
     log.error("A turn of thread %s failed.", thread.pk, exc_info=failure)

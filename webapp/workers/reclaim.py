@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 10
 EVERY_SECONDS = 600
+LONGEST_PACKING_SECONDS = 2 * 3600
 LONGEST_IDLE = timedelta(days=14)
 OUTDATED = datetime.min.replace(tzinfo=UTC)
 
@@ -37,18 +39,24 @@ class Kept(NamedTuple):
     """Says whether it could: what is in use stays."""
 
 
-def keep_reclaiming(until: threading.Event) -> None:
+def keep_reclaiming(until: threading.Event, *jobs: Callable[[], None]) -> None:
     """By a stamp on disk, so that processes which each run for a short time do it too."""
     stamp = settings.CONFIG.home / "reclaimed"
     while not until.wait(LOOK_SECONDS):
         if stamp.exists() and time.time() - stamp.stat().st_mtime < EVERY_SECONDS:
             continue
-        stamp.touch()
-        try:
-            reclaim(get_backend(), int(settings.CONFIG.disk_budget_gb * 1024**3))
-        except Exception:
-            log.exception("Disk space could not be reclaimed.")
-        connection.close()
+        with suppress(OSError):  # On a full disk there is all the more to do.
+            stamp.touch()
+        for job in (_reclaim_to_budget, *jobs):
+            try:
+                job()
+            except Exception:
+                log.exception("Disk space could not be reclaimed.")
+            connection.close()
+
+
+def _reclaim_to_budget() -> None:
+    reclaim(get_backend(), int(settings.CONFIG.disk_budget_gb * 1024**3))
 
 
 def reclaim(backend: Backend, budget: int) -> None:
@@ -77,6 +85,10 @@ def _in_backend(backend: Backend) -> Iterator[Kept]:
 def _mirrors(backend: Backend) -> Iterator[Kept]:
     for folder in (settings.CONFIG.home / "mirrors").iterdir():
         if (number := folder.name.partition(".")[0]).isdigit():
+            for packing in folder.glob("tmp*"):  # Left by a worker that died in `Mirror.pack`.
+                with suppress(FileNotFoundError):
+                    if time.time() - packing.stat().st_mtime > LONGEST_PACKING_SECONDS:
+                        shutil.rmtree(packing)
             made = datetime.fromtimestamp(folder.stat().st_mtime, UTC)
             used = max(made, _last_use(Thread.objects.filter(repository=int(number))) or made)
             size = sum(path.lstat().st_size for path in folder.rglob("*"))

@@ -1,35 +1,66 @@
 """Finds the turns that a dead worker or a lost wake-up would leave stuck."""
 
 import time
+from datetime import timedelta
+from itertools import islice
+from typing import Any
 from uuid import UUID
+from weakref import WeakSet
 
-from django.db import transaction
-from django.db.models import QuerySet
+from django.db import connection, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import DateTimeField, Func, QuerySet
 from django.db.models.functions import Now
 
-from agent_worker.events import Notice
+from agent_worker.events import CallFinished, CallStarted, Event, Notice
 from webapp.threads import announce, record
 from webapp.threads.models import CLAIMED, Status, Thread
 from webapp.threads.queue import startable
+from webapp.workers.lease import LEASE
+from webapp.workers.lost_calls import SCRIPTS, newest_first
 
 SWEEP_SECONDS = 0.5
+# With the lease, well within the 30 seconds in which a dead worker's turn goes on.
+WAKE_AGAIN_SECONDS = 4
 MAX_CRASHES = 4
+# A claim that got this far shows that the turn was not what killed the workers before it.
+FORGIVING_STEPS = 20
+AFTER_RESTART = timedelta(seconds=8)
+_DATABASE_STARTED = Func(function="pg_postmaster_start_time", output_field=DateTimeField())
+_known_connections: WeakSet[Any] = WeakSet()
 
 
-def release_abandoned(threads: QuerySet[Thread]) -> None:
+def excuse_outage(connection: BaseDatabaseWrapper, **_: Any) -> None:
+    """Give leases that nobody could renew a little time after PostgreSQL has restarted.
+
+    On each new connection, so that it comes before any worker's or sweeper's look at a lease.
+    """
+    if connection.vendor == "postgresql" and connection.connection not in _known_connections:
+        _known_connections.add(connection.connection)
+        until = _DATABASE_STARTED + AFTER_RESTART
+        ending = Thread.objects.filter(status__in=CLAIMED, lease_expires__lt=until)
+        ending.alias(until=until).filter(until__gt=Now()).update(lease_expires=until)
+
+
+def release_abandoned(threads: QuerySet[Thread], *, may_be_frozen: bool = True) -> None:
     """Requeue those of `threads` that are claimed, for their workers are gone."""
     abandoned = threads.filter(status__in=CLAIMED)
-    for pk in abandoned.values_list("pk", flat=True):
+    for pk in list(abandoned.values_list("pk", flat=True)):
         with transaction.atomic():
-            if thread := abandoned.select_for_update().filter(pk=pk).first():
+            # A frozen worker can hold one row for a while, which must not hold up the others.
+            if thread := abandoned.select_for_update(skip_locked=True).filter(pk=pk).first():
+                thread.workspace_abandoned |= may_be_frozen
                 _release(thread)
 
 
 def _release(thread: Thread) -> None:
     turn = thread.turn
     assert turn is not None
-    turn.crashes += 1
+    if turn.steps.filter(created_at__gte=thread.claimed_at).count() >= FORGIVING_STEPS:
+        turn.crashes = 0
+    turn.crashes += not _database_restarted(thread)
     turn.save()
+    record.add_events(thread, _cut_script(thread), "workspace_abandoned")
     # With calls unrecorded, a stop too goes through a worker, which makes the checkpoint.
     if thread.stop_requested and not thread.unsaved_calls:
         record.end_turn(thread, Status.CANCELLED)
@@ -39,6 +70,22 @@ def _release(thread: Thread) -> None:
     else:
         record.add_events(thread, [Notice(text="The worker was lost, and another takes over.")])
         record.set_status(thread, Status.QUEUED)
+
+
+def _database_restarted(thread: Thread) -> bool:
+    """Since the lease was last renewed, in which case the turn is not to blame."""
+    if connection.vendor != "postgresql":
+        return False
+    return Thread.objects.filter(pk=thread.pk, lease_expires__lt=_DATABASE_STARTED + LEASE).exists()
+
+
+def _cut_script(thread: Thread) -> list[Event]:
+    """Ends a set-up or check that was running. The agent's own calls are the next claim's."""
+    recent = islice(newest_first(thread), 200)
+    last = next((each for each in recent if isinstance(each, CallStarted | CallFinished)), None)
+    if not (isinstance(last, CallStarted) and last.tool in SCRIPTS):
+        return []
+    return [CallFinished(**last.model_dump(exclude={"type"}), outcome="interrupted", output="")]
 
 
 class Sweeper:
@@ -57,7 +104,7 @@ class Sweeper:
             if pk not in ready:  # Forgotten, so that it is woken as soon as its team has room.
                 continue
             woken = recent.get((pk, turn), -float("inf"))
-            if now - woken > announce.WAKE_UP_LIFE_SECONDS:
+            if now - woken > WAKE_AGAIN_SECONDS:
                 announce.wake_worker(pk)
                 woken = now
             self._woken[pk, turn] = woken

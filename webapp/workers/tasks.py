@@ -8,24 +8,30 @@ from typing import Any
 from uuid import UUID
 
 from celery import bootsteps
-from celery.signals import worker_ready, worker_shutting_down
+from celery.signals import worker_init, worker_ready, worker_shutting_down
 from django.conf import settings
 from django.db import connection
+from django.db.backends.signals import connection_created
 
 from agent_worker.stop import Reason, Stop
+from webapp import disk, scratch
 from webapp.celery import RUN_TURN, app
 from webapp.chores import every
 from webapp.threads import announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest, startable
+from webapp.workers.backend import get_backend
 from webapp.workers.chores import start_chores
 from webapp.workers.claim import run_claim
 from webapp.workers.lease import Lease
+from webapp.workers.orphans import remove_orphaned_files, remove_orphaned_sandboxes
 from webapp.workers.reclaim import keep_reclaiming
 from webapp.workers.retention import WATCH_SECONDS, ErasureWatch, remove_erased_workspaces
-from webapp.workers.sweeper import SWEEP_SECONDS, Sweeper, release_abandoned
+from webapp.workers.sweeper import SWEEP_SECONDS, Sweeper, excuse_outage, release_abandoned
 
 log = logging.getLogger(__name__)
+
+ORPHAN_SECONDS = 60
 
 
 class Claims:
@@ -57,6 +63,15 @@ class Claims:
                     stop.request(Reason.HANDOVER)
                 else:
                     stop.hand_over_after_step()
+
+    def drain(self) -> None:
+        """Hand over, but give the commands that are running the grace period to finish."""
+        self.hand_over(at_once=False)
+        limit = threading.Timer(
+            settings.CONFIG.grace_seconds, self.hand_over, (), {"at_once": True}
+        )
+        limit.daemon = True
+        limit.start()
 
     @property
     def count(self) -> int:
@@ -110,17 +125,35 @@ def _clear_up(thread: Thread) -> None:
             announce.wake_worker(pk)
 
 
+@worker_init.connect
+def prepare(**_: Any) -> None:
+    scratch.use_own_temp_folder()
+    connection_created.connect(excuse_outage)
+
+
+def tidy_host() -> None:
+    scratch.clear_temp_folders()
+    disk.keep_reserve()
+
+
+def remove_orphans() -> None:
+    remove_orphaned_sandboxes(get_backend())
+
+
 @worker_ready.connect
 def start_sweeper(**_: Any) -> None:
+    every(WATCH_SECONDS)(tidy_host)
+    every(ORPHAN_SECONDS)(remove_orphans)
     every(SWEEP_SECONDS)(Sweeper().sweep)
     every(WATCH_SECONDS)(ErasureWatch().look)
     start_chores(claims.closing)
-    threading.Thread(target=keep_reclaiming, args=(claims.closing,), daemon=True).start()
+    reclaiming = (claims.closing, remove_orphaned_files)
+    threading.Thread(target=keep_reclaiming, args=reclaiming, daemon=True).start()
 
 
 @worker_shutting_down.connect
 def hand_over(**_: Any) -> None:
-    claims.hand_over(at_once=True)
+    claims.drain()
 
 
 @contextmanager
@@ -131,7 +164,7 @@ def workers_here() -> Iterator[None]:
     """
     if not (settings.CONFIG.redis_url or settings.CONFIG.database_url):
         # Nobody else can be working on this database, so no lease need run out first.
-        release_abandoned(Thread.objects.all())
+        release_abandoned(Thread.objects.all(), may_be_frozen=False)
     worker = app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
     consumer = threading.Thread(target=worker.start, daemon=True)
     consumer.start()

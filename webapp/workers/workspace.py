@@ -7,21 +7,26 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection
+from django.db import Error, connection
 
 from agent_worker.environment.leaks import refuse_secrets
 from agent_worker.environment.snapshot import act, unpack
 from agent_worker.errors import TreadleError
 from agent_worker.events import Live, Notice
 from agent_worker.masking import Masker
+from agent_worker.sandbox.copying import copy_workspace
+from agent_worker.sandbox.protocol import SandboxError
 from agent_worker.stop import Stop
 from agent_worker.tools import Surroundings
+from webapp import disk
+from webapp.database import patiently, release_connection
 from webapp.repos.source import Source
 from webapp.threads import models, record
 from webapp.workers import checkpoints
 from webapp.workers.backend import get_backend
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
+from webapp.workers.lost_calls import describe_lost_calls
 from webapp.workers.setup import SetUp, workspace_name
 
 log = logging.getLogger(__name__)
@@ -46,6 +51,11 @@ class Workspace:
         self._source = Source(thread.repository)
         self._setup = SetUp(thread, self._backend, self._source, journal, masker, stop)
         self._cached = self._backend.has(workspace_name(thread.pk, thread.workspace))
+        if self._cached and thread.workspace_abandoned:
+            self._cached = self._move_out()
+        self.lacks_calls = bool(thread.unsaved_calls) and not self._cached
+        """Their changes are on another host, or gone."""
+        self._saved_tree = thread.checkpoint.tree if thread.checkpoint else ""
         self._id = thread.workspace if self._cached else uuid.uuid4()
         self._name = workspace_name(thread.pk, self._id)
         kept = thread.snapshot and self._backend.has(thread.snapshot)
@@ -57,6 +67,27 @@ class Workspace:
 
     def close(self) -> None:
         self.sandbox.close()
+
+    def _move_out(self) -> bool:
+        """Go on in a copy, out of reach of the earlier worker's sandbox. False if none is made."""
+        thread, new = self._thread, uuid.uuid4()
+        old_name, new_name = (workspace_name(thread.pk, each) for each in (thread.workspace, new))
+        self._journal.show([Live("waiting", "Taking the workspace over")])
+        release_connection()
+        try:
+            copy_workspace(self._backend, old_name, new_name, self._stop)
+        except SandboxError as error:
+            full = disk.as_full_disk(error)
+            self._backend.remove(new_name)
+            if full:
+                raise full from None
+            return False
+        with self._lease.writing() as locked:
+            locked.workspace, locked.workspace_abandoned = new, False
+            locked.save(update_fields=["workspace", "workspace_abandoned"])
+        thread.workspace = new
+        self._backend.remove(old_name)
+        return True
 
     def open(self) -> list[str]:
         """Get the files and `sandbox` ready. Returns what the model must be told about them."""
@@ -78,6 +109,11 @@ class Workspace:
             if snapshot:
                 unpack(self.sandbox, self._stop)
             with self._lease.writing() as locked:
+                # As a message, which outlasts a crash and is read even if the model had answered.
+                if lost := self._masker.mask(describe_lost_calls(locked)):
+                    locked.inbox.create(sealed_text=locked.key.seal(lost))
+                    record.add_events(locked, [Notice(text=lost)])
+                locked.workspace_abandoned = False
                 locked.workspace, locked.snapshot, locked.unsaved_calls = self._id, snapshot, 0
                 locked.branch, locked.base_commit = thread.branch, thread.base_commit
                 locked.save()
@@ -103,9 +139,7 @@ class Workspace:
         notes = self._source.check_out(
             self.sandbox, thread.branch, thread.base_commit, saved, self._stop
         )
-        if thread.unsaved_calls:
-            notes.append(f"What the last {thread.unsaved_calls} tool calls did to files is lost.")
-        if notes and (thread.unsaved_calls or not thread.workspace):
+        if notes and not thread.workspace:
             self._journal.add_events([Notice(text=" ".join(notes))])
         return notes + [REBUILT] * bool(thread.workspace)
 
@@ -127,7 +161,7 @@ class Workspace:
     def _save_aside(self) -> None:
         try:
             self._save()
-        except (TreadleError, LeaseLost, OSError) as error:
+        except (TreadleError, LeaseLost, OSError, Error) as error:
             # The checkpoint at the turn's end reports what is still wrong by then.
             log.warning("No checkpoint for thread %s: %s", self._thread.pk, type(error).__name__)
         finally:
@@ -136,24 +170,32 @@ class Workspace:
     def save_at_end(self) -> None:
         if self._journal.calls_started or (self._cached and self._thread.unsaved_calls):
             self.sandbox.close()  # So that nothing in the background writes during or after it.
-            self._save()
+            patiently(self._check_lease)
+            patiently(self._save)
             if notes := self._source.unrecorded(self.sandbox, self._thread.base_commit):
                 self._journal.add_events([Notice(text=self._masker.mask(" ".join(notes)))])
 
+    def _check_lease(self) -> None:
+        """A worker that wakes up late starts no sandbox and stores no file."""
+        with self._lease.writing():
+            pass
+
     def _save(self) -> None:
+        disk.require_room()
         thread, base = self._thread, self._thread.base_commit
         self._saved_at, self._saved_calls = time.monotonic(), self._journal.calls_started
         if thread.snapshot or self._setup.has_scripts:
             act(self.sandbox, "hide")
         state = self._source.snapshot(self.sandbox, base)
-        unchanged = thread.checkpoint and thread.checkpoint.tree == state.tree
         stored = None
-        if not unchanged:
+        if state.tree != self._saved_tree:
             patch = self._source.patch(state, base)
             refuse_secrets(patch, self._masker)
             stored = checkpoints.store(thread, state, base, patch)
+        self._saved_tree = ""  # Unknown, should the commit get no answer.
         with self._lease.writing() as locked:
             if stored:
                 checkpoints.make_current(self._lease, locked, stored)
-            locked.unsaved_calls = thread.unsaved_calls = 0
+            locked.unsaved_calls = 0
             locked.save(update_fields=["checkpoint", "unsaved_calls"])
+        self._saved_tree, thread.unsaved_calls = state.tree, 0

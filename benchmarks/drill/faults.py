@@ -1,0 +1,73 @@
+"""Injects the faults that strike processes."""
+
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import redis
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from tests.support import eventually
+from tests.support.hosts import Host
+from webapp.celery import app
+from webapp.workers.lease import LEASE
+
+SIGNALS = ("SIGKILL", "SIGSTOP", "SIGTERM")
+
+
+class Faults:
+    def __init__(self, cluster, stack, takeovers):
+        self._cluster, self._takeovers = cluster, takeovers
+        self.hosts = [Host(cluster.install, name) for name in ("one", "two")]
+        self._pool = stack.enter_context(ThreadPoolExecutor(2))
+        self._recovering = {}
+        self.wait_for_workers()
+
+    def wait_for_workers(self):
+        """Until both answer through Redis, which shows that their consumers have come back."""
+        for host in self.hosts:
+            if host in self._recovering:
+                self._recovering.pop(host).result()
+            eventually(lambda host=host: _answers(host), 120)
+
+    def strike_worker(self, name):
+        """The one that has the most sandboxes. It comes back while the drill goes on."""
+        host = max(self.hosts, key=lambda each: len(_children(each.process.pid)))
+        self._takeovers.signals += [timezone.now()] * (name != "SIGTERM")
+        host.process.send_signal(getattr(signal, name))
+        self._recovering[host] = self._pool.submit(_bring_back, host, name)
+
+    def strike_server(self, name):
+        if name == "Redis flush":
+            with redis.Redis.from_url(self._cluster.redis.url) as store:
+                store.flushall()
+        else:
+            server = self._cluster.redis if name == "Redis restart" else self._cluster.postgres
+            server.restart(pause=1)
+
+
+def _bring_back(host, name):
+    if name == "SIGSTOP":
+        time.sleep(LEASE.total_seconds() + 2)
+        host.process.send_signal(signal.SIGCONT)
+    else:
+        host.process.wait(90)
+        host.start()
+
+
+def _answers(host):
+    assert host.process.poll() is None, f"worker {host.name} has exited"
+    with suppress(OperationalError, redis.RedisError):
+        return host.answers(app)
+    return False
+
+
+def _children(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            found += listing.read_text().split()
+    return found

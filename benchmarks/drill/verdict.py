@@ -1,0 +1,111 @@
+"""The promises, checked against what was seen."""
+
+import statistics
+from collections import Counter
+from dataclasses import dataclass
+
+from benchmarks.drill.agent import MARK, STEPS
+
+TAKEOVER_SECONDS = 30
+
+
+@dataclass
+class Seen:
+    name: str
+    status: str
+    error: str
+    events: list
+    """With their numbers."""
+    patch: str
+    watched: list
+    """The entries that a websocket got, an update at a time."""
+    recorded: list
+    """Those of the stored events."""
+
+    def of(self, kind):
+        return [event for _, event in self.events if event.type == kind]
+
+
+class Verdict:
+    def __init__(self):
+        self.figures = {}
+        self.broken = []
+
+    def require(self, holds, otherwise):
+        self.broken += [] if holds else [otherwise]
+
+    def count_faults(self, injected):
+        self.figures["faults"] = injected.total()
+        self.figures |= {f"  {name}": count for name, count in sorted(injected.items())}
+
+    def check_tasks(self, tasks, asked, runs):
+        self.require(len(tasks) == asked, f"{asked} tasks were asked for, and {len(tasks)} exist")
+        started = set().union(*(_marks(e.title for e in t.of("call_started")) for t in tasks))
+        twice = [mark for mark, count in Counter(runs).items() if count > 1]
+        self.require(not twice, f"commands ran twice: {twice}")
+        self.require(set(runs) <= started, f"commands ran unrecorded: {set(runs) - started}")
+        for task in tasks:
+            self._check_record(task)
+            self._check_work(task, set(runs))
+        outcomes = Counter(event.outcome for task in tasks for event in task.of("call_finished"))
+        self.figures["tasks"] = len(tasks)
+        self.figures |= {f"  {k}": v for k, v in Counter(task.status for task in tasks).items()}
+        self.figures |= {
+            "events": sum(len(task.events) for task in tasks),
+            "commands run": len(runs),
+            "  twice": len(twice),
+            "calls reported as interrupted": outcomes["interrupted"],
+            "calls named as lacking from a checkpoint": sum(len(_lost(task)) for task in tasks),
+        }
+
+    def _check_record(self, task):
+        name, numbers = task.name, [number for number, _ in task.events]
+        gave_up = task.status == "failed" and "workers died" in task.error
+        self.require(task.status == "completed" or gave_up, f"{name}: {task.status} {task.error}")
+        self.require(numbers == list(range(1, len(numbers) + 1)), f"{name}: events have a gap")
+        self.require(task.watched == task.recorded, f"{name}: its page differs from the record")
+        for kind in ("user_message", "turn_ended"):
+            self.require(len(task.of(kind)) == 1, f"{name}: {len(task.of(kind))} of {kind}")
+        begun, ended = ([e.key for e in task.of(k)] for k in ("call_started", "call_finished"))
+        for keys in (begun, ended):
+            self.require(len(keys) == len(set(keys)), f"{name}: a call's event is doubled")
+        self.require(gave_up or set(begun) <= set(ended), f"{name}: a call never ended")
+
+    def _check_work(self, task, runs):
+        """The diff has all that succeeded, less exactly what was named as lost."""
+        if task.status != "completed":
+            return
+        well = _marks(event.title for event in task.of("call_finished") if event.outcome == "ok")
+        kept, lost = _marks([task.patch]), _lost(task)
+        self.require(well <= runs, f"{task.name}: a command's run was not counted")
+        self.require(well - lost <= kept, f"{task.name}: work was lost without a word")
+        self.require(not kept & lost, f"{task.name}: work was named as lost, and is there")
+        steps = {mark.partition("-")[0] for mark in kept}
+        self.require(len(steps) == STEPS, f"{task.name}: it has {len(steps)} of {STEPS} steps")
+
+    def check_takeovers(self, seconds):
+        self.require(seconds, "no turn was taken over, so the drill shows nothing about that")
+        self.figures["takeovers"] = len(seconds)
+        if seconds:
+            self.figures["  median seconds"] = round(statistics.median(seconds), 1)
+            self.figures["  most seconds"] = most = round(max(seconds), 1)
+            self.require(most <= TAKEOVER_SECONDS, f"slow takeover: {most} s")
+
+    def check_requests(self, rejected):
+        self.require(not rejected, f"the provider rejected a history: {rejected}")
+
+    def check_forge(self, comments, commits):
+        """For each issue, how many comments Treadle wrote; for each pull request, its commits."""
+        once = [1] * len(comments)
+        self.require(comments == once, f"comments on each issue: {comments}")
+        self.require(commits == once, f"commits of {len(once)} issues' pull requests: {commits}")
+        self.figures |= {"issues": len(once), "  comments": sum(comments)}
+        self.figures |= {"  pull requests": len(commits), "  commits": sum(commits)}
+
+
+def _marks(texts):
+    return {found[0] for text in texts for found in MARK.finditer(text)}
+
+
+def _lost(task):
+    return _marks(notice.text for notice in task.of("notice"))

@@ -1,0 +1,63 @@
+"""A full disk: noticed before it does harm, and with room kept for recording that."""
+
+import errno
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+from django.db import Error
+
+from agent_worker.errors import TreadleError
+
+LEAST_FREE_BYTES = 16 * 1024**2
+RESERVE_BYTES = 4 * 1024**2
+_WORDS = ("No space left on device", "Disk quota exceeded", "database or disk is full")
+
+
+class DiskFull(TreadleError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"The disk is full: no space is left for {what}. Free some, then retry.")
+
+
+def require_room() -> None:
+    if folder := _full_folder():
+        raise DiskFull(str(folder))
+
+
+def as_full_disk(error: Exception) -> DiskFull | None:
+    """The cause behind an error, since git and SQLite often report only what followed from it."""
+    if isinstance(error, DiskFull):
+        return error
+    if folder := _full_folder():
+        return DiskFull(str(folder))
+    numbered = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if numbered or any(words in str(error) for words in _WORDS):
+        return DiskFull("the database" if isinstance(error, Error) else "the task's files")
+    return None
+
+
+def keep_reserve() -> None:
+    """A file whose removal lets SQLite record the failure, and lets people erase old tasks."""
+    reserve = settings.CONFIG.home / "reserve"
+    if not reserve.exists() and _free(reserve.parent) > LEAST_FREE_BYTES + 2 * RESERVE_BYTES:
+        with suppress(OSError):
+            reserve.write_bytes(bytes(RESERVE_BYTES))
+
+
+def spend_reserve_if_full() -> None:
+    if _free(settings.CONFIG.home) < LEAST_FREE_BYTES:
+        (settings.CONFIG.home / "reserve").unlink(missing_ok=True)
+
+
+def _full_folder() -> Path | None:
+    """Each can be a disk of its own."""
+    folders = (settings.CONFIG.home / name for name in ("", "workspaces", "tmp", "storage"))
+    return next((each for each in folders if _free(each) < LEAST_FREE_BYTES), None)
+
+
+def _free(folder: Path) -> float:
+    with suppress(FileNotFoundError):
+        if (usage := shutil.disk_usage(folder)).total:  # Some network file systems count nothing.
+            return usage.free
+    return float("inf")

@@ -1,0 +1,43 @@
+"""Names the calls whose changes a workspace lacks when it is rebuilt from an older checkpoint."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from agent_worker.events import CallStarted, Event
+from webapp.threads import record
+from webapp.threads.models import Thread
+
+MAX_NAMED = 100
+TITLE_CHARACTERS = 160
+SCRIPTS = ("script", "check")
+"""The tools under which Treadle shows what it runs itself."""
+_CHANGE_NOTHING = ("update_plan", "view_image")
+_PAGE = 200
+
+
+def describe_lost_calls(thread: Thread) -> str:
+    """For the model and the page alike. Empty if nothing is lacking."""
+    started = (each for each in newest_first(thread) if isinstance(each, CallStarted))
+    unsaved = islice((each for each in started if each.tool not in SCRIPTS), thread.unsaved_calls)
+    lost = [each for each in unsaved if each.tool not in _CHANGE_NOTHING][::-1]
+    if not lost:
+        return ""
+    lines = [f"- {each.tool}: {_one_line(each.title)}" for each in lost[:MAX_NAMED]]
+    if later := len(lost[MAX_NAMED:]):
+        lines.append(f"- and all {later} later calls")
+    lead = (
+        "Treadle rebuilt the workspace from an older checkpoint, so it lacks what these calls did "
+        "to files. They are not run again by themselves, and what they did elsewhere stands:"
+    )
+    return "\n".join([lead, *lines])
+
+
+def newest_first(thread: Thread) -> Iterator[Event]:
+    for end in range(thread.last_event, 0, -_PAGE):
+        page = record.read_events(thread, max(0, end - _PAGE), min(end, _PAGE))
+        yield from (event for _, event in reversed(page))
+
+
+def _one_line(title: str) -> str:
+    line = " ".join(title.split())
+    return line if len(line) <= TITLE_CHARACTERS else f"{line[:TITLE_CHARACTERS]}…"

@@ -1,0 +1,64 @@
+"""Removes what a worker that died has left: containers, workspaces and stored files.
+
+Each is listed before the database is asked, so nothing that a new claim makes is among them.
+"""
+
+import re
+from contextlib import suppress
+from datetime import timedelta
+
+from django.core.files.storage import default_storage
+from django.utils import timezone
+
+from agent_worker.events import CallFinished, UserMessage
+from agent_worker.sandbox.backend import Backend
+from agent_worker.sandbox.container import ContainerBackend
+from webapp.repos.bases import remove_unrecorded_packs
+from webapp.threads.models import ACTIVE, CLAIMED, Checkpoint, Erased, Step, Thread
+from webapp.workers.lost_calls import newest_first
+from webapp.workers.reclaim import thread_of
+from webapp.workers.setup import workspace_name
+
+# A file is written before the row that names it.
+LONGEST_UNNAMED = timedelta(hours=1)
+RECENT = timedelta(days=3)
+
+
+def remove_orphaned_sandboxes(backend: Backend) -> None:
+    if isinstance(backend, ContainerBackend):
+        backend.remove_containers(lambda name: _unclaimed(name) is not None)
+    for name in backend.names():
+        if (thread := _unclaimed(name)) and name != workspace_name(thread.pk, thread.workspace):
+            backend.remove(name)
+
+
+def _unclaimed(name: str) -> Thread | None:
+    thread = thread_of(name)
+    return thread if thread and thread.status not in CLAIMED else None
+
+
+def remove_orphaned_files() -> None:
+    """Only of threads that the database knows, so that the wrong database destroys nothing."""
+    recent = Thread.objects.filter(active_at__gt=timezone.now() - RECENT, erased_at=None)
+    for pk in list(recent.exclude(status__in=ACTIVE).values_list("pk", flat=True)):
+        with suppress(FileNotFoundError, Erased):
+            _remove_unnamed(Thread.objects.get(pk=pk))
+    remove_unrecorded_packs(timezone.now() - LONGEST_UNNAMED)
+
+
+def _remove_unnamed(thread: Thread) -> None:
+    stored = default_storage.listdir(thread.stored_path(""))[1]
+    names = {name for name in stored if re.fullmatch("[0-9a-f]{32}", name)}
+    for pair in Checkpoint.objects.filter(turn__thread=thread).values_list(
+        "pack_file", "patch_file"
+    ):
+        names -= set(pair)
+    names -= set(Step.objects.filter(turn__thread=thread).values_list("request_file", flat=True))
+    thread.refresh_from_db()
+    for event in newest_first(thread) if names else ():
+        if isinstance(event, UserMessage | CallFinished):
+            names -= set(event.images if isinstance(event, UserMessage) else [event.image])
+    oldest = timezone.now() - LONGEST_UNNAMED
+    for name in names:
+        if default_storage.get_modified_time(thread.stored_path(name)) < oldest:
+            thread.delete_file(name)
