@@ -6,13 +6,12 @@ from agent_worker.sandbox.backend import Backend, Spec
 from agent_worker.sandbox.container import ContainerBackend
 from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.protocol import CACHE, HOME, STATE, WORKSPACE, Command, SandboxError
-from agent_worker.stop import Stop
 
 TIMEOUT_SECONDS = 600
 _PARTS = {"work": WORKSPACE, "home": HOME, "state": STATE}
 
 
-def copy_workspace(backend: Backend, old: str, new: str, stop: Stop) -> None:
+def copy_workspace(backend: Backend, old: str, new: str) -> None:
     """Inside a sandbox, since on the host a link that appeared meanwhile could lead anywhere."""
     if isinstance(backend, ContainerBackend):
         backend.copy(old, new, list(_PARTS))
@@ -20,7 +19,6 @@ def copy_workspace(backend: Backend, old: str, new: str, stop: Stop) -> None:
     # Mounted as a snapshot is, the old folder lies read-only in CACHE.
     script = "\n".join(f"cp -a {CACHE}/{part}/. {path}" for part, path in _PARTS.items())
     with closing(backend.sandbox(Spec(new, snapshot=old), Egress())) as sandbox:
-        finished = sandbox.run(Command(["sh", "-ec", script], TIMEOUT_SECONDS), stop)
-    stop.check()
+        finished = sandbox.run(Command(["sh", "-ec", script], TIMEOUT_SECONDS))
     if not finished.ok:
         raise SandboxError(finished.head[-500:].decode(errors="replace"))

@@ -75,7 +75,7 @@ class Workspace:
         self._journal.show([Live("waiting", "Taking the workspace over")])
         release_connection()
         try:
-            copy_workspace(self._backend, old_name, new_name, self._stop)
+            copy_workspace(self._backend, old_name, new_name)  # Even to stop, as it holds work.
         except SandboxError as error:
             full = disk.as_full_disk(error)
             self._backend.remove(new_name)
