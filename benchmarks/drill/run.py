@@ -17,8 +17,8 @@ from benchmarks.drill.verdict import Seen, Verdict
 from benchmarks.drill.watching import Page, Takeovers
 from tests.support import eventually
 from tests.support.forge import Shop
-from tests.support.gitea import SCOPES
 from tests.support.git import make_repository
+from tests.support.gitea import SCOPES
 from webapp.accounts.access import current_team
 from webapp.accounts.actions import ensure_owner
 from webapp.environments.models import Environment, Network
@@ -53,7 +53,9 @@ class Drill:
     def run(self, steps):
         began = time.monotonic()
         for number, step in enumerate(steps, 1):
-            print(f"{time.monotonic() - began:4.0f} s {number}/{len(steps)} {step}", file=sys.stderr)
+            print(
+                f"{time.monotonic() - began:4.0f} s {number}/{len(steps)} {step}", file=sys.stderr
+            )
             self._take(step)
             connection.close()
         self._faults.wait_for_workers()
@@ -157,7 +159,7 @@ class Drill:
 
     def _seen(self, thread):
         events, updates = read_events(thread, 0), self._pages[thread.pk].updates
-        ends = [0, *(after for after, _ in updates)][:-1] + [thread.last_event]
+        ends = [0, *(after for after, _ in updates[:-1]), thread.last_event]
         recorded = [
             transcript.entries([each for each in events if start < each[0] <= end])
             for start, end in pairwise(ends)

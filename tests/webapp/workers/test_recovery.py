@@ -1,18 +1,25 @@
+import os
 import shutil
+import uuid
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
-from agent_worker.events import Notice
+from agent_worker.events import CallStarted, Notice
 from agent_worker.scripted.replies import say, shell
 from tests.support import eventually
 from tests.support.git import commit, git
+from tests.support.model import PNG
 from tests.support.threads import events, in_background
 from webapp.threads import actions
 from webapp.threads.models import Thread
+from webapp.workers import checkpoints
+from webapp.workers.backend import get_backend
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
+from webapp.workers.orphans import remove_orphaned_files, remove_orphaned_sandboxes
+from webapp.workers.setup import workspace_name
 from webapp.workers.sweeper import MAX_CRASHES, Sweeper
 
 
@@ -104,3 +111,60 @@ def test_a_stop_after_a_crash_still_records_the_work(owner, model, start, work, 
     assert thread.status == "cancelled"
     assert thread.patch().endswith(b"+kept\n")
     assert events(thread, "call_finished")[0].outcome == "interrupted"
+
+
+def test_a_model_that_had_answered_is_told_which_calls_another_host_lacks(
+    model, start, work, follow_up, settings, monkeypatch
+):
+    def die(*_):
+        raise LeaseLost
+
+    model.will([shell("touch saved")], [say("One.")])
+    thread = work(start())
+    model.will([shell("touch first")], [shell("touch second")], [say("Too early.")])
+    with monkeypatch.context() as patched:
+        patched.setattr(checkpoints, "store", die)
+        follow_up(thread)
+    shutil.rmtree(settings.CONFIG.home / "workspaces")
+    expire()
+    Sweeper().sweep()
+
+    model.will([shell("ls")], [say("Two.")])
+    thread = work(thread)
+    told = model.texts("user")[-1]
+    assert told.split("\n")[1:] == ["- shell: touch first", "- shell: touch second"]
+    assert [notice.text for notice in events(thread, "notice")].count(told) == 1
+    assert model.outputs()[-1].endswith("greet.py\nsaved\n")
+
+
+def test_a_script_that_died_with_its_worker_is_shown_as_interrupted(start):
+    thread = start()
+    journal = DatabaseJournal(Lease.claim(thread.pk))
+    journal.add_events([CallStarted(key="k", tool="script", title="Set-up")])
+    expire()
+    Sweeper().sweep()
+    assert [(e.key, e.outcome) for e in events(thread, "call_finished")] == [("k", "interrupted")]
+
+
+def test_orphans_are_removed_and_what_is_in_use_stays(model, start, work, settings):
+    model.will([shell("touch work")], [say("Done.")])
+    thread, claimed = work(start(images=[PNG])), start()
+    Lease.claim(claimed.pk)
+    home = settings.CONFIG.home
+
+    def on_disk():
+        return {*home.glob("workspaces/*"), *(p for p in home.glob("storage/**/*") if p.is_file())}
+
+    (home / "workspaces" / workspace_name(claimed.pk, uuid.uuid4())).mkdir()
+    in_use = on_disk()
+    (home / "workspaces" / workspace_name(thread.pk, uuid.uuid4())).mkdir()
+    thread.write_file(b"a checkpoint whose row was never written")
+    [pack] = home.glob("storage/bases/*/*")
+    shutil.copy(pack, pack.with_name(f"{thread.base_commit}-0.pack"))
+    for path in on_disk():
+        os.utime(path, (0, 0))
+    young = home / "storage" / thread.stored_path(thread.write_file(b"its row is on the way"))
+
+    remove_orphaned_sandboxes(get_backend())
+    remove_orphaned_files()
+    assert on_disk() == in_use | {young}
