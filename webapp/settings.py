@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import dj_database_url
 import django_stubs_ext
 
 from webapp.bodies import MAX_UPLOAD_BYTES
 from webapp.config import load_config
+from webapp.postgres import database_settings
+from webapp.storage import storage_settings
 
 django_stubs_ext.monkeypatch()
 
@@ -72,8 +73,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 DATABASES: dict[str, Any]
 if CONFIG.database_url:
-    DATABASES = {"default": dj_database_url.parse(CONFIG.database_url, conn_health_checks=True)}
-    DATABASES["default"].setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 10}
+    DATABASES = {"default": database_settings(CONFIG.database_url)}
     # By this name a restore or a change of key finds the processes that are still running.
     _process = f"treadle {os.getpid()} {socket.gethostname()}"
     DATABASES["default"]["OPTIONS"]["application_name"] = _process
@@ -90,6 +90,7 @@ else:
         }
     }
 MEDIA_ROOT = CONFIG.home / "storage"
+STORAGES = storage_settings(CONFIG.storage_url)
 
 # Wake-ups
 

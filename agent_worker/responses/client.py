@@ -162,7 +162,9 @@ class ResponsesClient:
         try:
             headers = httpx.Headers(_HEADERS)
             headers.update(self._endpoint.request_headers())
-            asked = httpx.Request("POST", url, content=request, headers=headers, extensions=self._extensions)
+            asked = httpx.Request(
+                "POST", url, content=request, headers=headers, extensions=self._extensions
+            )
             with closing(self._http.handle_request(asked)) as response:
                 kind = response.headers.setdefault("content-type", "text/event-stream")
                 streams = response.is_success and "text/event-stream" in kind

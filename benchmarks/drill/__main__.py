@@ -7,6 +7,7 @@ It starts PostgreSQL, Redis, Gitea, a web server and two workers on loopback, an
 
 import argparse
 import os
+import signal
 import sys
 import tempfile
 from contextlib import ExitStack, redirect_stdout
@@ -24,6 +25,7 @@ def main():
     parser.add_argument("--short", action="store_true", help="a few tasks, and each fault once")
     parser.add_argument("--logs", type=argparse.FileType("w"), default=os.devnull)
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its servers end too.
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(options.logs))  # Each process's, as it is ended.
         cluster = Cluster(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)

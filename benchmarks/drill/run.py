@@ -129,13 +129,17 @@ class Drill:
 
     def _settle(self):
         """What has not settled in time is for the verdict to name."""
-        with suppress(AssertionError):
-            while self._agent.faults:
-                self._wait(self._is_busy)
-            self._wait(lambda: Thread.objects.count() >= self._asked and not self._active())
-            self._wait(lambda: all(page.closed for page in self._pages.values()))
-            self._wait(lambda: all(map(self._shop.bot_comments, self._issues)))
-            self._wait(lambda: not StatusComment.objects.filter(due_at__lte=timezone.now()))
+        while self._agent.faults:
+            self._wait(self._is_busy)
+        for what, condition in {
+            "tasks": lambda: Thread.objects.count() >= self._asked and not self._active(),
+            "pages": lambda: all(page.closed for page in self._pages.values()),
+            "comments": lambda: all(map(self._shop.bot_comments, self._issues)),
+            "edits": lambda: not StatusComment.objects.filter(due_at__lte=timezone.now()),
+        }.items():
+            print(f"Waiting for {what}", file=sys.stderr)
+            with suppress(AssertionError):
+                self._wait(condition)
 
     def _stop_watching(self):
         self._takeovers.closed = True

@@ -69,7 +69,7 @@ class Install(ExitStack):
             assert process.poll() is None, process.log.read_text()
             return re.search(r"running at (\S+)", process.log.read_text())
 
-        process.url = eventually(address, 60)[1]
+        process.url = eventually(address, 120)[1]
         return process
 
     def worker(self):

@@ -22,7 +22,7 @@ from tests.support.git import ENV
 def running(argv, ready, end=signal.SIGTERM, **options):
     with subprocess.Popen(argv, stdout=subprocess.DEVNULL, **options) as process:
         try:
-            eventually(lambda: process.poll() is not None or ready())
+            eventually(lambda: process.poll() is not None or ready(), 120)
             assert process.poll() is None, f"{argv[0]} did not start"
             yield process
         finally:

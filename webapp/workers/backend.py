@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import threading
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -15,10 +16,17 @@ from agent_worker.sandbox.container import ContainerBackend
 from agent_worker.sandbox.engine import Engine
 from agent_worker.sandbox.images import Images
 from agent_worker.sandbox.protocol import SandboxError
-from webapp.sandbox_reports import Report
 
 log = logging.getLogger(__name__)
 _choosing = threading.Lock()
+
+
+@dataclass
+class Report:
+    limits: str
+    backend: str = ""
+    weak_limits: list[str] = field(default_factory=list)
+    failure: str = ""
 
 
 def get_backend() -> Backend:
@@ -34,7 +42,6 @@ def get_backend() -> Backend:
 
 
 def check_backend() -> Report:
-    """Also leaves the result for the admin's page, whose process may have no sandbox."""
     backend, limits = get_backend(), str(settings.CONFIG.limits())
     try:
         report = Report(limits=limits, backend=backend.check(), weak_limits=backend.weak_limits())
@@ -45,7 +52,6 @@ def check_backend() -> Report:
                 _container().check()
             except SandboxError as also:
                 report.failure += f"\nContainers would do instead. {also}"
-    report.save()
     return report
 
 

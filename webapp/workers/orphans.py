@@ -25,11 +25,15 @@ RECENT = timedelta(days=3)
 
 
 def remove_orphaned_sandboxes(backend: Backend) -> None:
+    # An engine can also serve a copy of this install, whose threads this database does not know.
+    in_home = not isinstance(backend, ContainerBackend)
     if isinstance(backend, ContainerBackend):
         backend.remove_containers(lambda name: _unclaimed(name) is not None)
     for name in backend.names():
         if (thread := _unclaimed(name)) and name != workspace_name(thread.pk, thread.workspace):
             backend.remove(name)
+        elif in_home and name.startswith("task-") and not thread_of(name):
+            backend.remove(name)  # The database was restored to a time before its thread.
 
 
 def _unclaimed(name: str) -> Thread | None:

@@ -12,6 +12,7 @@ from celery.signals import worker_init, worker_ready, worker_shutting_down
 from django.conf import settings
 from django.db import connection
 from django.db.backends.signals import connection_created
+from structlog.contextvars import bound_contextvars
 
 from agent_worker.stop import Reason, Stop
 from webapp import disk, scratch
@@ -91,7 +92,8 @@ def run_turn(thread_id: str) -> None:
         with claims.tracking() as stop:
             if not claims.closing.is_set() and (lease := _claim_fairly(UUID(thread_id))):
                 try:
-                    run_claim(lease, stop)
+                    with bound_contextvars(thread_id=str(lease.thread.pk), turn_id=lease.turn.pk):
+                        run_claim(lease, stop)
                 finally:
                     _clear_up(lease.thread)
     finally:
