@@ -13,7 +13,7 @@ WORKDIR /app
 COPY pyproject.toml constraints.txt ./
 RUN python -m venv .venv && mkdir agent_worker webapp \
     && touch README.md agent_worker/__init__.py webapp/__init__.py \
-    && .venv/bin/pip install --no-cache-dir -c constraints.txt -e '.[azure]'
+    && .venv/bin/pip install --no-cache-dir -c constraints.txt -e '.[azure,s3]'
 COPY . .
 RUN chmod -R a+rX agent_worker webapp \
     && ln -s /app/scripts/in-container /usr/local/bin/treadle \

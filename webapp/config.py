@@ -127,7 +127,7 @@ def load_config() -> Config:
         if not config.database_url:
             with suppress(FileExistsError):
                 (config.home / "treadle.sqlite3").touch(0o600, exist_ok=False)
-        config.secret_key = config.secret_key or _stored_key(config.home / "secret_key")
+        config.secret_key = config.secret_key or stored_key(config.home / "secret_key")
     except OSError as error:
         raise ImproperlyConfigured(
             f"Treadle cannot keep its data in {config.home}: {error.strerror}. "
@@ -157,7 +157,8 @@ def _domains(text: str) -> list[str]:
     return [domain.lstrip("@") for domain in text.lower().replace(",", " ").split()]
 
 
-def _stored_key(path: Path) -> str:
+def stored_key(path: Path) -> str:
+    """A new one is made if the file is missing."""
     if not path.exists():
         # Linked into place, so that processes that start together all read one whole key.
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):

@@ -43,15 +43,26 @@ class Key:
                 "TREADLE_SECRET_KEY, or the secret_key file, that the data was written with."
             ) from None
 
+    def opens(self, sealed: bytes) -> bool:
+        try:
+            self.open(sealed)
+        except WrongKey:
+            return False
+        return True
+
     def text(self, sealed: bytes | memoryview) -> str:
         """Nothing stored reads as no text."""
         return self.open(sealed).decode() if sealed else ""
 
 
+def derive(secret_key: str) -> Key:
+    derivation = HKDF(SHA256(), length=32, salt=None, info=b"treadle sealing")
+    return Key(derivation.derive(secret_key.encode()))
+
+
 @cache
 def instance_key() -> Key:
-    derivation = HKDF(SHA256(), length=32, salt=None, info=b"treadle sealing")
-    return Key(derivation.derive(settings.SECRET_KEY.encode()))
+    return derive(settings.SECRET_KEY)
 
 
 def new_wrapped_key() -> bytes:

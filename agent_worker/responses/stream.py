@@ -60,9 +60,6 @@ class Response(Lenient):
 
 class StreamEvent(Lenient):
     type: str = "error"
-    delta: str = ""
-    item_id: str = ""
-    summary_index: int = 0
     output_index: int | None = None
     item: Json | None = None
     response: Response = Response()
@@ -94,7 +91,7 @@ def parse(data: str | bytes) -> Json | None:
 def read_stream(stream: Iterable[str], show: Show) -> Reply:
     """`stream` yields each event's data. Reading ends with the terminal event."""
     done: list[tuple[int, Json]] = []
-    live: dict[tuple[str, int, LiveKind], str] = {}
+    live: dict[tuple[str, LiveKind], str] = {}
     room = MAX_LIVE_CHARACTERS
     for fields in filter(None, map(parse, stream)):
         kind = fields.get("type")
@@ -108,11 +105,12 @@ def read_stream(stream: Iterable[str], show: Show) -> Reply:
             index = len(done) if event.output_index is None else event.output_index
             done += [(index, event.item)] if event.item else []
         elif isinstance(kind, str) and kind in _DELTAS and room > 0:
-            event = StreamEvent.model_validate(fields)
-            part = (event.item_id, event.summary_index, _DELTAS[kind])
-            live[part] = live.get(part, "") + event.delta
-            room = room - len(event.delta) if len(live) < MAX_LIVE_PARTS else 0
-            show([Live(key[2], text) for key, text in live.items()])
+            # Not validated, since these come by the thousand and are only shown.
+            delta = str(fields.get("delta") or "")
+            part = (f"{fields.get('item_id')} {fields.get('summary_index') or 0}", _DELTAS[kind])
+            live[part] = live.get(part, "") + delta
+            room = room - len(delta) if len(live) < MAX_LIVE_PARTS else 0
+            show([Live(key[1], text) for key, text in live.items()])
     raise Transient("The provider's reply broke off before its end.")
 
 

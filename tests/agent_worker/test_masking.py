@@ -33,3 +33,17 @@ def test_a_secret_is_known_in_base64_wherever_it_begins(before, after):
 
 def test_a_secret_is_known_in_a_url():
     assert Masker([("t", "abc/def+ghi")]).mask("abc%2fdef%2bghi") == "[secret: t]"
+
+
+@given(st.lists(st.sampled_from([SECRET, SECRET[:7], "sk-", " ", "s"])), st.integers(1, 30))
+def test_text_is_masked_the_same_however_it_is_cut(parts, size):
+    one, text, shown, held = Masker([("key", SECRET)]), "".join(parts), "", ""
+    for start in range(0, len(text), size):
+        safe, held = one.split_unfinished(held + text[start : start + size])
+        shown += safe
+    assert shown + held == text.replace(SECRET, "[secret: key]")
+
+
+@given(st.text(min_size=8), st.text())
+def test_any_secret_is_taken_literally(secret, around):
+    assert "[secret: key]" in Masker([("key", secret)]).mask(around + secret + around)

@@ -1,6 +1,7 @@
 """`treadle doctor`: tries each part that a task needs."""
 
 import shutil
+import sqlite3
 import uuid
 from collections.abc import Callable
 from contextlib import closing
@@ -20,12 +21,15 @@ from webapp.accounts.actions import ensure_owner
 from webapp.cli.follow import team_has_workers
 from webapp.cli.home import open_home, setting_up
 from webapp.cli.terminal import put
+from webapp.operations.keys import require_right_key
 from webapp.providers.actions import import_from_environment, try_connection
 from webapp.providers.models import Provider, connected_providers
 from webapp.workers.backend import check_backend, get_backend
 
 LOW_DISK_BYTES = 1024**3
 OLDEST_GIT = (2, 32)
+OLDEST_GIT_TO_MERGE = (2, 38)
+OLDEST_SQLITE = (3, 35)
 
 
 def examine() -> bool:
@@ -55,10 +59,11 @@ def _home() -> str:
 
 def _git() -> str:
     version = git(Path("/"), "--version").decode().split()[2]
-    if tuple(map(int, version.split(".")[:2])) < OLDEST_GIT:
+    if (numbers := tuple(map(int, version.split(".")[:2]))) < OLDEST_GIT:
         raise TreadleError(f"git is {version}. Install {'.'.join(map(str, OLDEST_GIT))} or newer.")
     ssh = "" if shutil.which("ssh") else "; install the OpenSSH client to use SSH addresses"
-    return version + ssh
+    merges = "; install 2.38 or newer to update branches" * (numbers < OLDEST_GIT_TO_MERGE)
+    return version + merges + ssh
 
 
 def _sandbox() -> str:
@@ -93,7 +98,10 @@ def _queue() -> str:
 
 
 def _database() -> str:
+    if connection.vendor == "sqlite" and sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise TreadleError(f"SQLite is {sqlite3.sqlite_version}. Use a Python with 3.35 or newer.")
     open_home()
+    require_right_key()
     return f"{connection.display_name}, migrated"
 
 

@@ -92,6 +92,17 @@ def unindex(thread: Thread) -> None:
         Review.objects.filter(pk=thread.pk).update(untidy=True)
 
 
+def reindex() -> None:
+    """Under a new secret key, with nothing else running. It raises no flag a second time."""
+    for review in Review.objects.filter(thread__zdr=False, thread__erased_at=None).iterator():
+        thread, scanned, review.read_to = review.thread, review.read_to, 0
+        unindex(thread)
+        while review.read_to < scanned:
+            batch = read_batch(thread, review, indexing=True)
+            Entry.objects.bulk_create(each for each in batch.entries if each.event <= scanned)
+            review.read_to = batch.last
+
+
 def tidy_index() -> None:
     if untidy := list(Review.objects.filter(untidy=True).values_list("pk", flat=True)[:10_000]):
         index.tidy()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
 from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # Rewriting a larger file would keep every other writer waiting for too long.
 MAX_VACUUM_BYTES = 64 * 1024**2
+_LEDGER = "erased"
 
 
 def why_not_erase(user: User, thread: Thread) -> str:
@@ -80,16 +83,31 @@ def sweep_erased() -> None:
     for thread in Thread.objects.filter(erased_at__isnull=False, swept=False):
         try:
             thread.delete_files()
+            remember(thread.pk)
         except OSError as error:
             log.warning("Files of the erased thread %s remain: %s", thread.pk, error.strerror)
         else:
             done.append(thread.pk)
-    if done and not connection.in_atomic_block and _scrub_database():
+    if done and not connection.in_atomic_block and scrub_database():
         for pk in done:
             Thread.objects.filter(pk=pk).update(swept=True)
 
 
-def _scrub_database() -> bool:
+def remember(thread_id: UUID) -> None:
+    """In storage, which outlives the database, so that no restore brings the thread back."""
+    if not default_storage.exists(name := f"{_LEDGER}/{thread_id}"):
+        default_storage.save(name, ContentFile(b""))
+
+
+def ever_erased() -> set[UUID]:
+    try:
+        # Two processes that save one name at once leave a second file, with a suffix.
+        return {UUID(name[:36]) for name in default_storage.listdir(_LEDGER)[1]}
+    except FileNotFoundError:
+        return set()
+
+
+def scrub_database() -> bool:
     """Rid SQLite's files of old copies of rows. False if others kept it too busy for now.
 
     `secure_delete` zeroes what is deleted, but not the earlier pages in the write-ahead log, nor

@@ -45,6 +45,7 @@ class Cause(models.TextChoices):
     REQUEST = "request", "on request"
     CLOSED = "closed", "when it was closed"
     IDLE = "idle", "after lying idle"
+    RESTORE = "restore", "at a restore from backup"
 
 
 CLAIMED = (Status.PREPARING, Status.RUNNING)

@@ -93,6 +93,7 @@ class Migration(migrations.Migration):
                             ("request", "on request"),
                             ("closed", "when it was closed"),
                             ("idle", "after lying idle"),
+                            ("restore", "at a restore from backup"),
                         ],
                         max_length=10,
                     ),

@@ -1,0 +1,59 @@
+"""For the jobs that need Treadle stopped."""
+
+import logging
+import shutil
+from contextlib import suppress
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+
+from agent_worker.errors import TreadleError
+from agent_worker.sandbox.backend import Backend
+from agent_worker.sandbox.bubblewrap import BubblewrapBackend
+from agent_worker.sandbox.protocol import SandboxError
+from webapp.operations.models import live_workers
+from webapp.workers.backend import get_backend
+
+log = logging.getLogger(__name__)
+
+_OTHERS = """
+    SELECT DISTINCT application_name FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name LIKE 'treadle %'
+    AND application_name <> current_setting('application_name')"""
+
+
+def require_alone() -> None:
+    """Of other hosts and of Celery's workers, which take no lock on the home."""
+    others = []
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(_OTHERS)
+            others = [name for (name,) in cursor.fetchall()]
+    elif settings.CONFIG.redis_url:
+        with suppress(DatabaseError):
+            others = [f"treadle {each.pid} {each.host}" for each in live_workers()]
+    if others:
+        raise TreadleError(f"The database is in use ({', '.join(others)}). Stop Treadle first.")
+
+
+def clear_caches() -> None:
+    """This host's. Mirrors go by a repository's number, which a restore can give to another."""
+    config = settings.CONFIG
+    remove_engine_workspaces()
+    _empty(BubblewrapBackend(config.home / "workspaces", [], config.limits()))
+    shutil.rmtree(config.home / "mirrors")
+    (config.home / "mirrors").mkdir(0o700)
+
+
+def remove_engine_workspaces() -> None:
+    """Their label comes from the secret key, so under another key nothing would find them."""
+    if not isinstance(backend := get_backend(), BubblewrapBackend):
+        try:
+            _empty(backend)
+        except SandboxError as error:
+            log.warning("The container engine keeps its workspaces: %s", error)
+
+
+def _empty(backend: Backend) -> None:
+    for name in backend.names():
+        backend.remove(name)
