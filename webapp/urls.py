@@ -1,6 +1,9 @@
 from django.urls import include, path
 
+handler400 = "webapp.api.urls.bad_request"
+
 urlpatterns = [
+    path("api/", include("webapp.api.urls")),
     path("", include("webapp.threads.urls")),
     path("", include("webapp.pulls.urls")),
     path("", include("webapp.oversight.urls")),

@@ -1,25 +1,75 @@
-"""The commands and their flags. Django is loaded only once one runs, so that --help is quick."""
+"""The commands and their flags. Each imports what it needs when it runs, so --help is quick."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from webapp.cli.home import load_django, open_home, refusals
+from agent_worker.errors import TreadleError
+from webapp.cli.terminal import put, refusals
+
+if TYPE_CHECKING:
+    from webapp.api.schemas import Task
+    from webapp.cli.backend import Backend
 
 app = typer.Typer(
-    help="Treadle, a self-hosted coding agent service.",
+    help="Treadle, a self-hosted coding agent service.\n\n"
+    "With TREADLE_URL and TREADLE_TOKEN, the commands about tasks are clients of that server. "
+    "Without them they work on the data in TREADLE_HOME.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+TASKS = "Tasks"
 
-TaskId = Annotated[str, typer.Argument(metavar="ID", help="A task's id, or how it begins.")]
+
+def _complete_id(incomplete: str) -> list[tuple[str, str]]:
+    from webapp.cli.backend import connect
+
+    try:
+        found = connect(apply_policy=False).tasks(archived=False, prefix=incomplete.lower())
+    except TreadleError:
+        return []
+    # Not the title: some shells would evaluate what others wrote.
+    return [(str(task.id)[: max(8, len(incomplete))], task.status) for task in found]
+
+
+TaskId = Annotated[
+    str,
+    typer.Argument(metavar="ID", help="A task's id, or how it begins.", autocompletion=_complete_id),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, even on a terminal.")]
 PatchFile = Annotated[
     Path | None,
     typer.Option("--patch", metavar="FILE", help="Write the task's whole diff, for `git apply`."),
 ]
+
+
+def _find(task_id: str) -> tuple["Backend", "Task"]:
+    from webapp.cli.backend import connect
+    from webapp.cli.tasks import find
+
+    backend = connect()
+    return backend, find(backend, task_id)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        put(f"treadle {version('treadle')}")
+        raise typer.Exit
+
+
+@app.callback()
+def treadle(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -29,6 +79,8 @@ def up(
     workers: Annotated[bool, typer.Option(help="Also run tasks in this process.")] = True,
 ) -> None:
     """Migrate, then serve the pages and run tasks."""
+    from webapp.cli.home import open_home
+
     with refusals():
         open_home()
         from webapp.cli.server import serve
@@ -37,15 +89,39 @@ def up(
 
 
 @app.command()
+def doctor() -> None:
+    """Check the install, and name the remedy for each fault."""
+    from webapp.cli.home import load_django
+
+    with refusals():
+        load_django()
+        from webapp.cli.doctor import examine
+
+        raise typer.Exit(0 if examine() else 1)
+
+
+@app.command(rich_help_panel=TASKS)
 def run(
     prompt: Annotated[
-        str, typer.Argument(help="What to do. Put -- before one that begins with a dash.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="[PROMPT]",
+            help="What to do, or an issue's address. Read from stdin if it is - or left out. "
+            "Put -- before one that begins with a dash.",
+        ),
+    ] = None,
     repo: Annotated[
-        str | None, typer.Option(metavar="URL_OR_PATH", help="Attached if it is new.")
+        str | None,
+        typer.Option(metavar="URL_OR_PATH", help="Attached if it is new. By default, this checkout."),
     ] = None,
     branch: Annotated[str, typer.Option(help="By default, the remote's default.")] = "",
-    thread: Annotated[str | None, typer.Option(metavar="ID", help="Follow up on a task.")] = None,
+    thread: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Follow up on a task.", autocompletion=_complete_id),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One of the team's models.")
+    ] = None,
     mode: Annotated[
         Literal["workspace-write", "read-only", "plan"] | None,
         typer.Option(help="What the agent may do. A new task: workspace-write."),
@@ -62,34 +138,35 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a task, or a follow-up, and print the answer. Ctrl-C stops it."""
-    if (repo is None) == (thread is None) or (thread is not None and branch):
-        raise typer.BadParameter("Give --repo (and --branch) for a new task, or --thread alone.")
+    from webapp.cli import tasks
+    from webapp.cli.backend import connect
+    from webapp.cli.prompt import read_prompt
+
+    if thread is not None and (repo is not None or branch):
+        raise typer.BadParameter("--repo and --branch are for a new task, so not with --thread.")
     with refusals(as_json):
-        owner = open_home()
-        from webapp.cli import tasks
-
         tasks.check_writable(patch)
-        given = {"mode": mode, "policy": approvals, "folder": cwd}
-        rules = {name: value for name, value in given.items() if value is not None}
-        if repo is not None:
-            task = tasks.start(owner, repo, branch, prompt, rules, zdr=zdr)
+        rules = {"mode": mode, "policy": approvals, "folder": cwd}
+        given = {"prompt": read_prompt(prompt), "model": model, "rules": rules, "zdr": zdr}
+        backend = connect()
+        if thread is None:
+            task = tasks.start(backend, repo, branch=branch, **given)
         else:
-            task = tasks.follow_up(owner, thread or "", prompt, rules, zdr=zdr)
-        tasks.see_through(owner, task, patch, as_json, started_here=True)
+            task = tasks.follow_up(backend, tasks.find(backend, thread), **given)
+        tasks.see_through(backend, task, patch, as_json, started_here=True)
 
 
-@app.command()
+@app.command(rich_help_panel=TASKS)
 def wait(task_id: TaskId, patch: PatchFile = None, as_json: AsJson = False) -> None:
     """Follow a task until its turn ends, and print the answer."""
+    from webapp.cli import tasks
+
     with refusals(as_json):
-        owner = open_home()
-        from webapp.cli import tasks
-
         tasks.check_writable(patch)
-        tasks.see_through(owner, tasks.find(owner, task_id), patch, as_json, started_here=False)
+        tasks.see_through(*_find(task_id), patch, as_json, started_here=False)
 
 
-@app.command()
+@app.command(rich_help_panel=TASKS)
 def approve(
     task_id: TaskId,
     always: Annotated[bool, typer.Option("--always", help="For the rest of the task.")] = False,
@@ -100,7 +177,7 @@ def approve(
     _decide(task_id, "thread" if always else "once", "", patch, as_json)
 
 
-@app.command()
+@app.command(rich_help_panel=TASKS)
 def deny(
     task_id: TaskId,
     message: Annotated[str, typer.Argument(help="What to do instead.")] = "",
@@ -118,73 +195,82 @@ def _decide(
     patch: Path | None,
     as_json: bool,
 ) -> None:
+    from webapp.cli import tasks
+
     with refusals(as_json):
-        owner = open_home()
-        from webapp.cli import tasks
-
         tasks.check_writable(patch)
-        task = tasks.decide(owner, task_id, decision, message)
-        tasks.see_through(owner, task, patch, as_json, started_here=True)
+        backend, task = _find(task_id)
+        task = tasks.decide(backend, task, decision, message)
+        tasks.see_through(backend, task, patch, as_json, started_here=True)
 
 
-@app.command("list")
+@app.command(rich_help_panel=TASKS)
+def apply(task_id: TaskId) -> None:
+    """Bring a task's changes into this checkout, merged with yours."""
+    from webapp.cli import changes
+
+    with refusals():
+        changes.apply(*_find(task_id))
+
+
+@app.command(rich_help_panel=TASKS)
+def pr(
+    task_id: TaskId,
+    approve: Annotated[
+        str, typer.Option(metavar="HASH", help="Approve changes to protected paths, as told.")
+    ] = "",
+) -> None:
+    """Check and push a task's changes, and print its pull request's address."""
+    from webapp.cli import changes
+
+    with refusals():
+        changes.open_pull_request(*_find(task_id), approve)
+
+
+@app.command("list", rich_help_panel=TASKS)
 def list_tasks(
     as_json: AsJson = False,
     archived: Annotated[bool, typer.Option("--archived", help="The archived ones.")] = False,
 ) -> None:
     """List the tasks, the most recently active first."""
+    from webapp.cli import tasks
+    from webapp.cli.backend import connect
+
     with refusals():
-        owner = open_home()
-        from webapp.cli import tasks
-
-        tasks.print_list(owner, as_json, archived=archived)
+        tasks.print_list(connect(), as_json, archived=archived)
 
 
-@app.command()
+@app.command(rich_help_panel=TASKS)
 def cancel(task_id: TaskId) -> None:
     """Stop a task's turn. Its work so far is kept."""
+    from webapp.cli import tasks
+
     with refusals():
-        owner = open_home()
-        from webapp.cli import tasks
-
-        tasks.cancel(owner, task_id)
+        tasks.cancel(*_find(task_id))
 
 
-@app.command()
+@app.command(rich_help_panel=TASKS)
 def archive(task_id: TaskId, yes: Yes = False) -> None:
     """Close a task, and take it off the list. Some retention policies then erase it."""
+    from webapp.cli import retention
+
     with refusals():
-        owner = open_home()
-        from webapp.cli import retention, tasks
-
-        retention.archive(owner, tasks.find(owner, task_id), ask=not yes)
+        retention.archive(*_find(task_id), ask=not yes)
 
 
-@app.command()
+@app.command(rich_help_panel=TASKS)
 def unarchive(task_id: TaskId) -> None:
     """Put an archived task back on the list."""
+    from webapp.cli import retention
+
     with refusals():
-        owner = open_home()
-        from webapp.cli import retention, tasks
-
-        retention.unarchive(owner, tasks.find(owner, task_id))
+        retention.unarchive(*_find(task_id))
 
 
-@app.command()
+@app.command(rich_help_panel=TASKS)
 def erase(task_id: TaskId, yes: Yes = False) -> None:
     """Erase a task's messages, files, workspaces and key for good, and print its receipt."""
+    from webapp.cli import retention
+
     with refusals():
-        owner = open_home()
-        from webapp.cli import retention, tasks
-
-        retention.erase(owner, tasks.find(owner, task_id), ask=not yes)
-
-
-@app.command()
-def doctor() -> None:
-    """Check the install, and name the remedy for each fault."""
-    with refusals():
-        load_django()
-        from webapp.cli.doctor import examine
-
-        raise typer.Exit(0 if examine() else 1)
+        retention.erase(*_find(task_id), ask=not yes)

@@ -1,11 +1,19 @@
 """Writes to the terminal. What others wrote stays text: no markup and no escape gets through."""
 
+import json
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
+import typer
 from rich.console import Console
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from agent_worker.errors import TreadleError
+
+NO_USAGE = {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def inert(text: str) -> str:
@@ -25,3 +33,31 @@ def tell(text: str, style: str = "") -> None:
 def put(text: str, style: str = "") -> None:
     """Results, on stdout."""
     console(stderr=False).print(inert(text), style=style)
+
+
+def confirm(question: str) -> None:
+    """Only on a terminal, so that a script is never left waiting."""
+    if sys.stdin and sys.stdin.isatty():
+        typer.confirm(inert(question), abort=True, err=True)
+
+
+@contextmanager
+def refusals(as_json: bool = False) -> Iterator[None]:
+    """Report what a person can mend in a sentence, without a traceback."""
+    try:
+        yield
+    except Exception as error:
+        if not _is_refusal(error):
+            raise
+        if as_json:
+            result = {"thread": None, "status": "failed", "answer": None, "error": str(error)}
+            print(json.dumps(result | {"usage": NO_USAGE}))
+        tell(str(error), "red")
+        raise typer.Exit(1) from None
+
+
+def _is_refusal(error: Exception) -> bool:
+    """A client loads no Django, and then none of its exceptions can have been raised."""
+    django = sys.modules.get("django.core.exceptions")
+    theirs = (django.ImproperlyConfigured, django.PermissionDenied) if django else ()
+    return isinstance(error, (TreadleError, *theirs))

@@ -1,0 +1,68 @@
+"""Who is calling, how often, and what they can reach."""
+
+import time
+from uuid import UUID
+
+from django.core.cache.backends.locmem import LocMemCache
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest
+from ninja.security import HttpBearer
+from ninja.throttling import BaseThrottle
+
+from webapp.accounts.access import SignedInRequest, require
+from webapp.accounts.actions.tokens import authenticate_token
+from webapp.accounts.models import Role, Token, User
+from webapp.api import present, schemas
+from webapp.threads.models import Thread, visible_threads
+from webapp.threads.reading import note_reading
+
+REQUESTS_A_MINUTE = 600
+
+
+class PersonalToken(HttpBearer):
+    """The only way in. A browser's session counts for nothing, so no other site can use it."""
+
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        if (user := authenticate_token(token)) is None:
+            return None
+        if token_of(user).scope == Token.Scope.READ and request.method != "GET":
+            raise PermissionDenied("This token can only read. Make one that can also write.")
+        request.user = user
+        return user
+
+
+def token_of(user: User) -> Token:
+    assert user.by_token is not None
+    return user.by_token
+
+
+class Allowance(BaseThrottle):
+    """Counted in each process, since a shared count would make a write of every read."""
+
+    counts = LocMemCache("api-requests", {"OPTIONS": {"MAX_ENTRIES": 20_000}})
+
+    def allow_request(self, request: HttpRequest) -> bool:
+        assert isinstance(request.user, User)
+        key = f"{token_of(request.user).digest}:{time.time() // 60:.0f}"
+        self.counts.add(key, 0, timeout=120)
+        return self.counts.incr(key) <= REQUESTS_A_MINUTE
+
+    def wait(self) -> float:
+        return 60 - time.time() % 60
+
+
+def readable(request: SignedInRequest, task_id: UUID) -> Thread:
+    """For what shows a part of the transcript."""
+    thread = visible_threads(request.user).get(pk=task_id)
+    note_reading(request.user, thread)
+    return thread
+
+
+def writable(request: SignedInRequest, task_id: UUID) -> Thread:
+    thread = visible_threads(request.user).get(pk=task_id)
+    require(request.user, thread.team, Role.MEMBER)
+    return thread
+
+
+def as_it_is_now(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    return present.task(readable(request, task_id))

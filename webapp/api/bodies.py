@@ -1,0 +1,120 @@
+"""What the API takes. The command line builds the same classes, so this imports no Django."""
+
+import base64
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from agent_worker.rules import Mode, Policy
+
+MAX_NUMBER = 2**31 - 1
+
+
+def _storable(text: str) -> str:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise ValueError("it holds a NUL or half a surrogate pair")
+    return text
+
+
+def decode_image(text: str) -> bytes:
+    """Also with line breaks, as `base64` writes them, and as a data: URL."""
+    try:
+        bare = re.sub(r"^data:[^,]*,|\s", "", text)
+        return base64.b64decode(bare, validate=True)
+    except ValueError:
+        raise ValueError("it is not base64") from None
+
+
+def _decodable(text: str) -> str:
+    decode_image(text)
+    return text
+
+
+Text = Annotated[str, AfterValidator(_storable)]
+Number = Annotated[int, Field(ge=1, le=MAX_NUMBER)]
+Image = Annotated[str, AfterValidator(_decodable)]
+
+
+class Body(BaseModel):
+    # A misspelt `zdr` must not pass in silence.
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class NewRepository(Body):
+    address: Text
+    """An HTTPS or SSH URL; for an instance admin also a path on the server."""
+    token: Text = ""
+    """For a private repository over HTTPS."""
+
+
+class RepositoryChange(Body):
+    """What is left out stays as it is."""
+
+    instructions: Annotated[Text, Field(max_length=32_000)] | None = None
+    token: Text | None = None
+    zdr: bool | None = None
+    limited: bool | None = None
+    members: Annotated[list[Text], Field(max_length=1000)] | None = None
+    """Email addresses."""
+
+
+class RulesChange(Body):
+    """What is left out stays as it is, or for a new task has its default."""
+
+    mode: Mode | None = None
+    policy: Policy | None = None
+    """When the agent asks for approval."""
+    folder: Text | None = None
+    """The working directory, below the repository's root."""
+    web_search: bool | None = None
+    auto_compact: bool | None = None
+
+
+class ModelChoice(Body):
+    model: Number | Text | None = None
+    """An id or a name. By default the task's own, or for a new task the first that fits."""
+
+
+class Message(ModelChoice):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"prompt": "Add a test for it"}]})
+
+    prompt: str
+    images: list[Image] = []
+    """PNG, JPEG, GIF or WebP, in base64."""
+    rules: RulesChange = RulesChange()
+    zdr: bool = False
+    """Turns on zero data retention, for good."""
+
+
+class NewTask(Message):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"repository": 1, "prompt": "Fix the failing test"}]}
+    )
+
+    repository: Number | None = None
+    """Not needed if the prompt's first line holds the address of an issue or a pull request."""
+    branch: Annotated[Text, Field(max_length=500)] = ""
+
+
+class Verdict(Body):
+    key: Annotated[Text, Field(max_length=30)]
+    """That of the task's `question`, so that no other question gets this answer."""
+    decision: Literal["once", "thread", "denied"]
+    """`thread` allows it for the rest of the task."""
+    message: str = ""
+    """With `denied`: what to do instead."""
+
+
+class Host(Body):
+    host: Text
+
+
+class Fork(Body):
+    event: Number | None = None
+    """The number of a `turn_ended` event. By default the latest."""
+
+
+class Publish(Body):
+    approve: Text = ""
+    """The publication's `held`, to approve those changes to protected paths."""

@@ -1,0 +1,70 @@
+"""The one shape of every error under /api/."""
+
+import logging
+from collections.abc import Sequence
+
+from django.core.exceptions import (
+    ObjectDoesNotExist,
+    PermissionDenied,
+    RequestDataTooBig,
+    SuspiciousOperation,
+)
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from ninja.errors import AuthenticationError, HttpError, Throttled, ValidationError
+
+from agent_worker.errors import TreadleError
+from webapp.api.idempotency import KeyReused
+from webapp.api.schemas import Error, Fault, Problem
+from webapp.threads.models import Erased
+
+log = logging.getLogger(__name__)
+
+BAD_TOKEN = "The token is missing, wrong, expired or revoked. Make one in Settings, Personal tokens."
+NOT_FOUND = "There is nothing at this address that the token may see."
+MAX_FAULTS = 20
+
+
+def refusal(status: int, code: str, message: str, fields: Sequence[Fault] = ()) -> HttpResponse:
+    error = Error(error=Problem(code=code, message=message, fields=list(fields)))
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return JsonResponse(error.model_dump(), status=status, headers=headers)
+
+
+_FIXED: dict[type[Exception], tuple[int, str, str]] = {
+    # Where the message is empty, the exception has the words.
+    AuthenticationError: (401, "unauthenticated", BAD_TOKEN),
+    PermissionDenied: (403, "forbidden", ""),
+    Http404: (404, "not_found", NOT_FOUND),
+    ObjectDoesNotExist: (404, "not_found", NOT_FOUND),
+    KeyReused: (409, "idempotency_key_reused", ""),
+    Erased: (410, "erased", ""),
+    RequestDataTooBig: (413, "too_large", "The request's body is too large."),
+    SuspiciousOperation: (400, "bad_request", "The request is malformed."),
+    TreadleError: (422, "refused", ""),
+    Throttled: (429, "rate_limited", "Too many requests. Wait for as long as Retry-After says."),
+}
+
+
+def answer(request: HttpRequest, error: Exception) -> HttpResponse:
+    """The most specific class of the exception decides."""
+    if isinstance(error, ValidationError):
+        return _invalid(error)
+    for kind in type(error).__mro__:
+        if kind in _FIXED:
+            status, code, message = _FIXED[kind]
+            return refusal(status, code, message or str(error))
+    if isinstance(error, HttpError):  # What ninja makes of a parser's failure.
+        return refusal(400, "bad_request", f"The body is not a JSON object: {error.__cause__}")
+    log.error("%s %r failed.", request.method, request.path, exc_info=error)
+    return refusal(500, "server_error", "Treadle failed. Its log has the cause.")
+
+
+def _invalid(error: ValidationError) -> HttpResponse:
+    faults = []
+    for each in error.errors[:MAX_FAULTS]:
+        source, *path = each["loc"]
+        # In a body, the path begins with the name of the view's parameter.
+        field = ".".join(map(str, path[source == "body" :])) or source
+        faults.append(Fault(field=field, message=each["msg"].removeprefix("Value error, ")))
+    message = "; ".join(f"{each.field}: {each.message}" for each in faults)
+    return refusal(422, "invalid", f"The request is not valid. {message}.", faults)

@@ -1,0 +1,128 @@
+"""Rows as the API and the command line show them."""
+
+from django.conf import settings
+from django.utils import timezone
+
+from agent_worker.events import Approval
+from webapp.api import schemas
+from webapp.pulls.models import Commit, Publication, publication_of
+from webapp.repos.models import Repository
+from webapp.threads.models import Status, Thread
+from webapp.threads.queue import why_waiting
+from webapp.threads.record import read_events
+from webapp.threads.retention import erased_on_close, idle_days
+
+
+def task(thread: Thread, *, results: bool = True) -> schemas.Task:
+    """`results` are parts of the transcript, whose reading the caller must note."""
+    busy = thread.model.provider.busy_until
+    shown = schemas.Task(
+        id=thread.pk,
+        url=settings.SITE_URL + thread.get_absolute_url(),
+        title=thread.title,
+        status=thread.status,
+        delay=why_waiting(thread) or None,
+        provider_busy_until=busy if busy and thread.active and busy > timezone.now() else None,
+        repository=thread.repository,
+        branch=thread.branch,
+        base_commit=thread.base_commit or None,
+        model=thread.model,
+        rules=thread.rules,
+        changes=thread.checkpoint or schemas.Changes(),
+        pull_state=thread.pull_state or None,
+        usage=thread,
+        cost=thread.cost,
+        last_event=thread.last_event,
+        created_by=thread.created_by.display_name,
+        created_at=thread.created_at,
+        active_at=thread.active_at,
+        archived=thread.archived_at is not None,
+        zdr=thread.zdr,
+        erased_on_close=erased_on_close(thread),
+        idle_days=idle_days(thread.team, thread.zdr),
+        receipt=_receipt(thread) if thread.erased_at else None,
+    )
+    if results and thread.turn and not thread.erased_at:
+        shown.answer = thread.key.text(thread.turn.sealed_answer) or None
+        shown.error = thread.key.text(thread.turn.sealed_error) or None
+        if thread.status == Status.WAITING:
+            shown.question = _question(thread)
+    return shown
+
+
+def _question(thread: Thread) -> Approval | None:
+    row = thread.questions.filter(answered=False).first()
+    return Approval.model_validate_json(thread.key.open(row.sealed_body)) if row else None
+
+
+def _receipt(thread: Thread) -> schemas.Receipt:
+    return schemas.Receipt(
+        erased_at=thread.erased_at,
+        erased_by=thread.erased_by.display_name if thread.erased_by else None,
+        cause=thread.erased_for,
+        flags=thread.flags,
+        pushed=[each.sha for each in thread.commits.filter(offered=True).order_by("pk")],
+    )
+
+
+def events(thread: Thread, after: int, limit: int) -> schemas.Events:
+    """None that is newer than `thread`, so that a status never lags behind the events."""
+    found = read_events(thread, after, limit) if after < thread.last_event else []
+    items = [schemas.NumberedEvent(number=n, event=e) for n, e in found if n <= thread.last_event]
+    after = items[-1].number if items else after
+    return schemas.Events(items=items, after=after, more=bool(items) and after < thread.last_event)
+
+
+def start_of_turn(thread: Thread) -> int:
+    """The number of the last event of the turn before the current one."""
+    before = thread.turns.filter(pk__lt=thread.turn_id or 0).order_by("pk").last()
+    return before.last_event if before else 0
+
+
+def repository(row: Repository, *, for_admin: bool) -> schemas.Repository:
+    findings = [schemas.Finding(subject=subject, text=text) for subject, text in row.preflight]
+    return schemas.Repository(
+        id=row.pk,
+        name=row.name,
+        url=row.url,
+        ready=row.ready,
+        on_forge=row.connection_id is not None,
+        default_branch=row.default_branch,
+        branches=row.branches,
+        zdr=row.zdr,
+        limited=row.limited,
+        deploy_key=(row.ssh_public_key or None) if for_admin else None,
+        members=sorted(each.email for each in row.members.all()) if for_admin else None,
+        instructions=row.instructions if for_admin else None,
+        findings=findings if for_admin else None,
+    )
+
+
+def publication(thread: Thread) -> schemas.Publication:
+    thread.refuse_if_erased()
+    row, commit = publication_of(thread), thread.commits.order_by("pk").last()
+    current = bool(
+        commit and thread.checkpoint and commit.checkpoint_tree == thread.checkpoint.tree
+    )
+    return schemas.Publication(
+        branch=row.branch,
+        base_branch=row.base_branch,
+        head=row.head or None,
+        up_to_date=bool(commit and current and commit.sha == row.head),
+        problem=row.reason or None,
+        held=row.held or None,
+        pull_request=_pull_request(row) if row.number else None,
+        checks=_checks(commit, current=current) if commit and commit.results else None,
+    )
+
+
+def _pull_request(row: Publication) -> schemas.PullRequest:
+    return schemas.PullRequest(
+        number=row.number, url=row.url, state=row.state, draft=row.is_draft, ci=row.jobs()
+    )
+
+
+def _checks(commit: Commit, *, current: bool) -> schemas.Checks:
+    return schemas.Checks(
+        commit=commit.sha, current=current, passed=commit.passed, results=commit.results
+    )

@@ -1,0 +1,97 @@
+from ninja import Query, Router, Status
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import SignedInRequest, current_team
+from webapp.accounts.models import Role, User, people
+from webapp.api import bodies, present, schemas
+from webapp.api.access import token_of
+from webapp.api.paging import Paging, page_of
+from webapp.repos import actions
+from webapp.repos.models import Repository, require_repository, usable_repositories
+from webapp.threads.zdr import set_repository_zdr
+
+router = Router(tags=["Repositories"])
+
+
+def _find(user: User, repository_id: int, role: Role) -> Repository:
+    repository = usable_repositories(user, current_team(user)).get(pk=repository_id)
+    require_repository(user, repository, role)
+    return repository
+
+
+def _shown(user: User, repository: Repository) -> schemas.Repository:
+    return present.repository(repository, for_admin=token_of(user).membership.role == Role.ADMIN)
+
+
+@router.get("/repositories", response=schemas.Page[schemas.Repository])
+def list_repositories(
+    request: SignedInRequest, paging: Query[Paging]
+) -> schemas.Page[schemas.Repository]:
+    """In the order in which they were attached."""
+    usable = usable_repositories(request.user, current_team(request.user))
+    rows, cursor = page_of(usable.prefetch_related("members"), paging, "id")
+    items = [_shown(request.user, each) for each in rows]
+    return schemas.Page[schemas.Repository](items=items, next=cursor)
+
+
+@router.post("/repositories", response=schemas.Repository)
+def attach_repository(request: SignedInRequest, body: bodies.NewRepository) -> schemas.Repository:
+    """For admins. One that is attached already is returned as it is.
+
+    Over SSH it is not `ready` until its `deploy_key` is added to the remote and it is checked.
+    """
+    user = request.user
+    team = current_team(user, Role.ADMIN)
+    return _shown(user, actions.attach_repository(user, team, body.address, body.token))
+
+
+@router.get("/repositories/{int:repository_id}", response=schemas.Repository)
+def get_repository(request: SignedInRequest, repository_id: int) -> schemas.Repository:
+    return _shown(request.user, _find(request.user, repository_id, Role.VIEWER))
+
+
+@router.patch("/repositories/{int:repository_id}", response=schemas.Repository)
+def configure_repository(
+    request: SignedInRequest, repository_id: int, body: bodies.RepositoryChange
+) -> schemas.Repository:
+    """For admins. Turning `zdr` on also reaches the tasks that exist."""
+    user = request.user
+    repository = _find(user, repository_id, Role.ADMIN)
+    members = _members(repository, body.members)
+    if body.token and (repository.kind != "https" or repository.connection_id):
+        raise TreadleError("Only a repository that is attached by its HTTPS address has a token.")
+    instructions = repository.instructions if body.instructions is None else body.instructions
+    actions.configure_repository(
+        user, repository, instructions=instructions, token=body.token or ""
+    )
+    if body.limited is not None or body.members is not None:
+        limited = repository.limited if body.limited is None else body.limited
+        actions.limit_repository(user, repository, limited=limited, members=members)
+    if body.zdr is not None:
+        set_repository_zdr(user, repository, body.zdr)
+    return _shown(user, repository)
+
+
+def _members(repository: Repository, emails: list[str] | None) -> list[User]:
+    if emails is None:
+        return list(repository.members.all())
+    wanted = {each.strip().lower() for each in emails}
+    found = list(people().filter(memberships__team=repository.team, email__in=wanted))
+    if unknown := wanted - {each.email for each in found}:
+        raise TreadleError(f"Nobody in the team has the address {min(unknown)!r}.")
+    return found
+
+
+@router.delete("/repositories/{int:repository_id}", response={204: None})
+def detach_repository(request: SignedInRequest, repository_id: int) -> Status[None]:
+    """For admins. Its credentials are forgotten, and its tasks stay readable."""
+    actions.detach_repository(request.user, _find(request.user, repository_id, Role.ADMIN))
+    return Status(204, None)
+
+
+@router.post("/repositories/{int:repository_id}/check", response=schemas.Repository)
+def check_repository(request: SignedInRequest, repository_id: int) -> schemas.Repository:
+    """For admins. Tries Treadle's access, and reads the branches anew."""
+    repository = _find(request.user, repository_id, Role.ADMIN)
+    actions.inspect_repository(request.user, repository)
+    return _shown(request.user, repository)

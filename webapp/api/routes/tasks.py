@@ -1,0 +1,123 @@
+"""Making, finding and closing tasks."""
+
+from typing import Annotated
+from uuid import UUID
+
+from django.core.exceptions import PermissionDenied
+from ninja import Header, P, Query, Router, Status
+from pydantic import Field
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import SignedInRequest, current_team
+from webapp.api import bodies, present, schemas
+from webapp.api.access import as_it_is_now, writable
+from webapp.api.actions import start_task
+from webapp.api.idempotency import start_once
+from webapp.api.paging import Paging, page_of
+from webapp.threads import erasing, retention, zdr
+from webapp.threads.forking import fork_thread
+from webapp.threads.models import visible_threads
+from webapp.threads.reading import note_reading
+
+router = Router(tags=["Tasks"])
+
+
+class TaskFilter(Paging):
+    repository: bodies.Number | None = None
+    status: schemas.Status | None = None
+    archived: bool | None = Field(None, description="By default both kinds.")
+    mine: bool = Field(False, description="Only those that you started.")
+    id_prefix: str = Field("", pattern=r"^[0-9a-f-]{0,36}$")
+    results: bool = Field(False, description="Fill in `answer`, `error` and `question`.")
+
+
+@router.get("/tasks", response=schemas.Page[schemas.Task])
+def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.Page[schemas.Task]:
+    """The newest first. With `results`, an admin's reading of others' tasks is audited."""
+    user = request.user
+    conditions = {
+        "team": current_team(user),
+        "repository": wanted.repository,
+        "status": wanted.status,
+        "archived_at__isnull": None if wanted.archived is None else not wanted.archived,
+        "created_by": user if wanted.mine else None,
+        "pk__startswith": wanted.id_prefix or None,
+    }
+    found = visible_threads(user).filter(**{k: v for k, v in conditions.items() if v is not None})
+    rows, cursor = page_of(found, wanted, "-created_at", "-id")
+    for thread in rows if wanted.results else []:
+        note_reading(user, thread)
+    items = [present.task(thread, results=wanted.results) for thread in rows]
+    return schemas.Page[schemas.Task](items=items, next=cursor)
+
+
+@router.post("/tasks", response={201: schemas.Task, 200: schemas.Task})
+def create_task(
+    request: SignedInRequest,
+    body: bodies.NewTask,
+    key: Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)] = None,
+) -> Status[schemas.Task]:
+    """If the prompt's first line holds the address of an issue or a pull request, works on that.
+
+    The same `Idempotency-Key` with the same body answers 200 and the task that it made.
+    With another body it answers 409.
+    """
+    user = request.user
+    thread, made = start_once(user, key, body) if key else (start_task(user, body), True)
+    return Status(201 if made else 200, as_it_is_now(request, thread.pk))
+
+
+@router.get("/tasks/{uuid:task_id}", response=schemas.Task)
+def get_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    """Of an erased task, what its receipt has."""
+    return as_it_is_now(request, task_id)
+
+
+@router.post("/tasks/{uuid:task_id}/fork", response={201: schemas.Task})
+def fork_task(
+    request: SignedInRequest, task_id: UUID, body: bodies.Fork = bodies.Fork()
+) -> Status[schemas.Task]:
+    """A new task that begins as this one stood at the end of a turn."""
+    thread = writable(request, task_id)
+    ended = thread.turns.exclude(ended_at=None).order_by("pk")
+    if (turn := (ended.filter(last_event=body.event) if body.event else ended).last()) is None:
+        raise TreadleError("No turn has ended there. Name the number of a turn_ended event.")
+    note_reading(request.user, thread)
+    return Status(201, as_it_is_now(request, fork_thread(request.user, thread, turn.last_event).pk))
+
+
+@router.post("/tasks/{uuid:task_id}/archive", response=schemas.Task)
+def archive_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    """This erases a task that has `erased_on_close`."""
+    retention.archive_thread(request.user, writable(request, task_id))
+    return as_it_is_now(request, task_id)
+
+
+@router.post("/tasks/{uuid:task_id}/unarchive", response=schemas.Task)
+def unarchive_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    retention.unarchive_thread(request.user, writable(request, task_id))
+    return as_it_is_now(request, task_id)
+
+
+@router.post("/tasks/{uuid:task_id}/keep", response=schemas.Task)
+def keep_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    """Starts its idle time anew."""
+    retention.keep_thread(request.user, writable(request, task_id))
+    return as_it_is_now(request, task_id)
+
+
+@router.post("/tasks/{uuid:task_id}/zdr", response=schemas.Task, summary="Turn on ZDR")
+def turn_on_zdr(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    """Zero data retention. It cannot be turned off."""
+    zdr.turn_on_zdr(request.user, writable(request, task_id))
+    return as_it_is_now(request, task_id)
+
+
+@router.post("/tasks/{uuid:task_id}/erase", response=schemas.Task)
+def erase_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    """Destroys its messages, files, workspaces and key for good, and leaves its `receipt`."""
+    thread = visible_threads(request.user).get(pk=task_id)
+    if reason := erasing.why_not_erase(request.user, thread):
+        raise PermissionDenied(reason)
+    erasing.erase_thread(request.user, thread)
+    return as_it_is_now(request, task_id)

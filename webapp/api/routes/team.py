@@ -1,0 +1,42 @@
+from ninja import Query, Router
+
+from webapp.accounts.access import SignedInRequest, current_team
+from webapp.accounts.models import Role
+from webapp.api import schemas
+from webapp.api.access import token_of
+from webapp.api.paging import Paging, page_of
+from webapp.providers.models import offered_models
+
+router = Router(tags=["Team"])
+
+
+@router.get("/me", response=schemas.Me)
+def get_me(request: SignedInRequest) -> schemas.Me:
+    """Whose token this is, and what it may do."""
+    user, token = request.user, token_of(request.user)
+    return schemas.Me(
+        name=user.display_name,
+        email=user.email,
+        team=token.membership.team,
+        role=Role(token.membership.role).name.lower(),
+        scope=token.scope,
+        expires_at=token.expires_at,
+    )
+
+
+@router.get("/models", response=schemas.Page[schemas.Model])
+def list_models(request: SignedInRequest, paging: Query[Paging]) -> schemas.Page[schemas.Model]:
+    """Those of the newest provider come first."""
+    offered = offered_models(current_team(request.user))
+    rows, cursor = page_of(offered, paging, "-provider_id", "id")
+    items = [
+        schemas.Model(
+            id=each.pk,
+            name=each.name,
+            provider=each.provider.name,
+            context_window=each.window,
+            zdr_approved=each.provider.zdr_approved,
+        )
+        for each in rows
+    ]
+    return schemas.Page[schemas.Model](items=items, next=cursor)

@@ -1,0 +1,83 @@
+"""What has happened in a task."""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from django.http import Http404, HttpResponse, StreamingHttpResponse
+from ninja import Header, Query, Router
+from pydantic import BaseModel, Field
+
+from agent_worker.images import media_type
+from webapp.accounts.access import SignedInRequest
+from webapp.api import present, schemas
+from webapp.api.access import readable
+from webapp.api.bodies import MAX_NUMBER
+from webapp.api.feed import Feed
+from webapp.api.streaming import event_stream
+from webapp.threads.models import Thread
+
+router = Router(tags=["Events"])
+
+
+def answers_with(kind: str) -> dict[str, Any]:
+    """For the OpenAPI document, where an operation does not answer with JSON."""
+    return {"responses": {200: {"content": {kind: {"schema": {"type": "string"}}}}}}
+
+
+class Start(BaseModel):
+    after: int = Field(0, ge=0, le=MAX_NUMBER, description="The last number that you have.")
+    turn: Literal["current"] | None = Field(None, description="Leave out the earlier turns.")
+
+    def cursor(self, thread: Thread) -> int:
+        return max(self.after, present.start_of_turn(thread) if self.turn else 0)
+
+
+class Stretch(Start):
+    limit: int = Field(200, ge=1, le=1000)
+
+
+class Stream(Start):
+    until: Literal["idle"] | None = Field(
+        None, description="End once the task's turn has ended or waits for approval."
+    )
+
+
+@router.get("/tasks/{uuid:task_id}/events", response=schemas.Events)
+def list_events(request: SignedInRequest, task_id: UUID, wanted: Query[Stretch]) -> schemas.Events:
+    """In order. They are numbered from 1, without gaps."""
+    thread = readable(request, task_id)
+    thread.refuse_if_erased()
+    return present.events(thread, wanted.cursor(thread), wanted.limit)
+
+
+@router.get("/tasks/{uuid:task_id}/stream", openapi_extra=answers_with("text/event-stream"))
+def stream_events(
+    request: SignedInRequest,
+    task_id: UUID,
+    wanted: Query[Stream],
+    last: Annotated[int | None, Header(alias="Last-Event-ID", ge=0, le=MAX_NUMBER)] = None,
+) -> StreamingHttpResponse:
+    """Server-sent events. `Last-Event-ID` takes the place of `after` and `turn`.
+
+    A `message` is a NumberedEvent. A `task` is the Task: it follows the events so far, and each
+    change. An `error` ends the stream when the token or the access to the task is gone.
+    """
+    thread = readable(request, task_id)
+    secret = request.headers["Authorization"].partition(" ")[2]
+    after = wanted.cursor(thread) if last is None else last
+    feed = Feed(secret, thread, after, until_idle=wanted.until == "idle")
+    return event_stream(request, feed.chunks())
+
+
+@router.get("/tasks/{uuid:task_id}/images/{slug:name}", openapi_extra=answers_with("image/*"))
+def get_image(request: SignedInRequest, task_id: UUID, name: str) -> HttpResponse:
+    """One that an event names."""
+    thread = readable(request, task_id)
+    thread.refuse_if_erased()
+    try:
+        data = thread.read_file(name)
+    except OSError:
+        raise Http404 from None
+    if not (kind := media_type(data)):
+        raise Http404
+    return HttpResponse(data, kind)

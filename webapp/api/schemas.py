@@ -1,0 +1,229 @@
+"""What the API answers. The command line reads the same classes, so this imports no Django."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Generic, Literal, TypeVar
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from agent_worker.events import Approval, Event
+from agent_worker.rules import Mode, Policy
+
+T = TypeVar("T")
+Status = Literal["queued", "preparing", "running", "waiting", "completed", "failed", "cancelled"]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, from_attributes=True)
+
+
+class Fault(Shape):
+    field: str
+    message: str
+
+
+class Problem(Shape):
+    code: str
+    """For programs. It does not change."""
+    message: str
+    """For people."""
+    fields: list[Fault]
+    """Empty unless the code is `invalid`."""
+
+
+class Error(Shape):
+    error: Problem
+
+
+class Page(Shape, Generic[T]):
+    items: list[T]
+    next: str | None
+    """The `cursor` of the next page. Null on the last."""
+
+
+class Named(Shape):
+    id: int
+    name: str
+
+
+class Me(Shape):
+    name: str
+    email: str
+    team: Named
+    role: Literal["viewer", "member", "admin"]
+    scope: Literal["read", "write"]
+    expires_at: datetime | None
+
+
+class Model(Named):
+    provider: str
+    context_window: int
+    zdr_approved: bool
+
+
+class Finding(Shape):
+    subject: str
+    text: str
+
+
+class Repository(Named):
+    url: str
+    ready: bool
+    """False until its deploy key has been added."""
+    deploy_key: str | None
+    """For admins."""
+    on_forge: bool
+    """It is attached through a forge's connection, so it has issues and pull requests."""
+    default_branch: str
+    branches: list[str]
+    zdr: bool
+    limited: bool
+    members: list[str] | None
+    """For admins: the email addresses of those who may use it while it is limited."""
+    instructions: str | None
+    """For admins."""
+    findings: list[Finding] | None
+    """For admins: what Treadle found when it last checked its access."""
+
+
+class TaskRepository(Named):
+    url: str
+
+
+class Rules(Shape):
+    mode: Mode
+    policy: Policy
+    folder: str
+    web_search: bool
+    auto_compact: bool
+    hosts: list[str]
+    """Allowed for this task alone."""
+    trusted: list[str]
+    """Commands that need no more approval."""
+
+
+class Usage(Shape):
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+
+
+class Changes(Shape):
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+
+
+class Receipt(Shape):
+    erased_at: datetime
+    erased_by: str | None
+    """Null if the team's policy did it."""
+    cause: str
+    flags: list[str]
+    pushed: list[str]
+    """The commits that may have reached the remote."""
+
+
+class Task(Shape):
+    id: UUID
+    url: str
+    """Of its page."""
+    title: str
+    status: Status
+    answer: str | None = None
+    """Of the latest turn."""
+    error: str | None = None
+    question: Approval | None = None
+    """What it needs approval for, while it is `waiting`."""
+    delay: str | None
+    """Why it stays `queued`, if the team's cap is the cause."""
+    provider_busy_until: datetime | None
+    repository: TaskRepository
+    branch: str
+    base_commit: str | None
+    model: Named
+    rules: Rules
+    changes: Changes
+    pull_state: str | None
+    """`open`, `merged` or `closed`, if it has a pull request."""
+    usage: Usage
+    cost: Decimal
+    """In dollars."""
+    last_event: int
+    created_by: str
+    created_at: datetime
+    active_at: datetime
+    archived: bool
+    zdr: bool
+    erased_on_close: bool
+    idle_days: int | None
+    """After how many idle days it is erased. Null is never."""
+    receipt: Receipt | None
+    """Set once it is erased."""
+
+    @property
+    def active(self) -> bool:
+        return self.status in ("queued", "preparing", "running")
+
+    @property
+    def under_way(self) -> bool:
+        return self.active or self.status == "waiting"
+
+
+class NumberedEvent(Shape):
+    number: int
+    event: Event = Field(discriminator="type")
+
+
+class Events(Shape):
+    items: list[NumberedEvent]
+    after: int
+    """Pass this as `after` to go on."""
+    more: bool
+
+
+class Check(Shape):
+    command: str
+    outcome: Literal["ok", "failed", "timed_out", "interrupted", "skipped"]
+    exit_code: int | None
+    tail: str
+    base_fails: bool
+    """The base commit fails it too."""
+
+
+class Checks(Shape):
+    commit: str
+    current: bool
+    """The commit has the task's latest changes."""
+    passed: bool
+    results: list[Check]
+
+
+class Job(Shape):
+    name: str
+    state: Literal["pending", "passed", "failed"]
+    url: str
+
+
+class PullRequest(Shape):
+    number: int
+    url: str
+    state: str
+    draft: bool
+    ci: list[Job]
+
+
+class Publication(Shape):
+    branch: str
+    base_branch: str
+    head: str | None
+    """Null until the branch exists on the remote."""
+    up_to_date: bool
+    """The branch has all the task's changes."""
+    problem: str | None
+    """Why the latest changes are not published."""
+    held: str | None
+    """Names changes to protected paths. Publish with this as `approve` to let them through."""
+    pull_request: PullRequest | None
+    checks: Checks | None

@@ -1,0 +1,71 @@
+"""Version 1 of the API, put together, and its OpenAPI document."""
+
+from typing import Any
+
+from django.http import Http404, HttpRequest
+from ninja import NinjaAPI
+from ninja.errors import HttpError, ValidationError
+from ninja.openapi.docs import Swagger
+from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
+from ninja.parser import Parser
+
+from agent_worker.nesting import load_json
+from webapp.api import errors
+from webapp.api.access import Allowance, PersonalToken
+from webapp.api.routes import changes, repositories, steering, tasks, team, transcript
+from webapp.api.schemas import Error
+
+DESCRIPTION = """\
+Send a personal token as `Authorization: Bearer treadle_…`. You make one on the page
+[Personal tokens](/accounts/tokens/). It acts as you, in one team.
+
+Lists are paged: pass a page's `next` as `cursor`. Every error has the shape `Error`.
+Version 1 can gain operations, fields and kinds of event, so skip those that you do not know.
+"""
+
+
+class ObjectParser(Parser):
+    def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        if not isinstance(body := load_json(request.body), dict):
+            raise ValueError("it does not begin with {")
+        return body
+
+
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """Generated clients name their methods after these, so they hold no module's path."""
+        return operation.view_func.__name__
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        schema = super().get_openapi_schema(**options)
+        error = Error.model_json_schema(ref_template="#/components/schemas/{model}")
+        schema["components"]["schemas"] |= error.pop("$defs") | {"Error": error}
+        content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+        for path in schema["paths"].values():
+            for operation in path.values():
+                operation["summary"] = _sentence(operation["summary"])
+                operation["responses"]["default"] = {"description": "Error", "content": content}
+        return schema
+
+
+def _sentence(title: str) -> str:
+    first, *rest = title.split()
+    return " ".join([first, *(word if word.isupper() else word.lower() for word in rest)])
+
+
+api = Api(
+    title="Treadle API",
+    version="1",
+    description=DESCRIPTION,
+    urls_namespace="api",
+    auth=PersonalToken(),
+    throttle=Allowance(),
+    parser=ObjectParser(),
+    # The badge of Swagger's validator would be fetched from its makers' site.
+    docs=Swagger(settings={"validatorUrl": None, "defaultModelsExpandDepth": 0}),
+)
+for module in (tasks, steering, transcript, changes, repositories, team):
+    api.add_router("", module.router)
+for kind in (Exception, Http404, HttpError, ValidationError):
+    api.add_exception_handler(kind, errors.answer)

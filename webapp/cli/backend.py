@@ -1,0 +1,71 @@
+"""Where the commands' tasks are: on a server, or in the home."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from agent_worker.errors import TreadleError
+from agent_worker.events import Event
+from webapp.api.bodies import Message, NewTask, Verdict
+from webapp.api.schemas import Publication, Task
+
+
+class Watch(Protocol):
+    """A task's current turn, from its start."""
+
+    def poll(self) -> tuple[Sequence[Event], Task | None]:
+        """What is new, after a moment at most. A task comes only after all its events so far."""
+
+    def hurry(self) -> None:
+        """Called from a signal handler: do not wait for work in this process to finish."""
+
+    def leave(self) -> Task | None:
+        """Stop watching early. Returns the task, if that has changed it."""
+
+
+class Backend(Protocol):
+    def tasks(self, *, archived: bool | None, prefix: str = "", results: bool = False) -> list[Task]:
+        """`results` asks for their answers, errors and questions."""
+
+    def reload(self, task: Task) -> Task:
+        """With its results."""
+
+    def repository(self, address: str | None) -> int:
+        """Attaches it if it is new. None stands for the checkout that the command runs in."""
+
+    def start(self, body: NewTask) -> Task: ...
+    def follow_up(self, task: Task, body: Message) -> Task: ...
+    def decide(self, task: Task, body: Verdict) -> Task: ...
+    def stop(self, task: Task) -> Task: ...
+    def archive(self, task: Task) -> Task: ...
+    def unarchive(self, task: Task) -> Task: ...
+    def erase(self, task: Task) -> Task: ...
+    def patch(self, task: Task) -> bytes: ...
+    def publish(self, task: Task, approve: str) -> Task: ...
+    def publication(self, task: Task) -> Publication: ...
+    def watch(self, task: Task) -> AbstractContextManager[Watch]: ...
+
+
+def connect(*, apply_policy: bool = True) -> Backend:
+    """Each kind is imported only when it is used, so that a client loads no Django."""
+    url, token = (os.environ.get(f"TREADLE_{name}", "").strip() for name in ("URL", "TOKEN"))
+    if url and token:
+        from webapp.cli.connection import Connection
+        from webapp.cli.remote import Remote
+
+        return Remote(Connection(url, token))
+    if url or token:
+        raise TreadleError(
+            f"TREADLE_{'TOKEN' if url else 'URL'} is not set. A server takes both TREADLE_URL and "
+            "TREADLE_TOKEN; its Settings page makes tokens. To work on the home, unset both."
+        )
+    from webapp.cli.home import open_home
+
+    owner = open_home()
+    from webapp.cli.local import Local
+
+    local = Local(owner)
+    if apply_policy:
+        local.apply_policy()
+    return local

@@ -1,0 +1,78 @@
+"""The commands that take a task's changes somewhere: into the checkout, or to a pull request."""
+
+import typer
+
+from agent_worker.errors import TreadleError
+from webapp.api.addresses import identity
+from webapp.api.schemas import Publication, Task
+from webapp.cli.applying import DoesNotApply, apply_patch
+from webapp.cli.backend import Backend
+from webapp.cli.checkout import current_checkout, git, remotes_of
+from webapp.cli.progress import follow
+from webapp.cli.tasks import refuse_if_erased, short
+from webapp.cli.terminal import put, tell
+
+
+def apply(backend: Backend, task: Task) -> None:
+    root = current_checkout("This folder is in no git checkout. Go to one of the task's repository.")
+    refuse_if_erased(task)
+    if task.active:
+        raise TreadleError(f"The task is still {task.status}. Run: treadle wait {short(task)}")
+    base = task.base_commit
+    lacks_base = bool(base and git(root, "cat-file", "-e", f"{base}^{{commit}}").returncode)
+    ours = {identity(each) for each in (str(root), *remotes_of(root))}
+    is_ours = task.repository.url and identity(task.repository.url) in ours
+    if lacks_base and not is_ours:
+        raise TreadleError(
+            f"{root} is not a checkout of {task.repository.name}: it has neither its address nor "
+            f"the task's base commit. `treadle wait {short(task)} --patch FILE` writes the diff."
+        )
+    if not (patch := backend.patch(task)):
+        return tell("The task has changed nothing.")
+    try:
+        applied = apply_patch(root, patch)
+    except DoesNotApply as error:
+        remedy = "Run `git fetch` for a three-way merge" if lacks_base else "Mend those files"
+        remedy += f", or apply it on its base: git switch -c task-{short(task)} {base}" * bool(base)
+        raise TreadleError(
+            f"The diff does not apply, and nothing was changed.\n{error}\n{remedy}"
+        ) from None
+    if not applied.changed:
+        return tell("This checkout has the task's changes already.")
+    for name in applied.changed:
+        put(f"{'conflict' if name in applied.conflicts else 'applied':<9} {name}")
+    if applied.before:
+        undo = f"git restore --source={applied.before[:12]} -- FILE"
+        tell(f"Merged with your version. To get a file of yours back: {undo}", "dim")
+    if applied.conflicts:
+        raise TreadleError("Resolve the conflicts: text has markers, and a binary file is yours.")
+    return tell("Nothing is staged or committed.", "dim")
+
+
+def open_pull_request(backend: Backend, task: Task, approve: str) -> None:
+    """Publishes what is not yet, and prints the pull request's address, or else the branch."""
+    refuse_if_erased(task)
+    state = backend.publication(task)
+    if task.under_way or not state.up_to_date or state.problem:
+        task = backend.publish(task, approve)
+        with backend.watch(task) as watch:
+            task = follow(backend, task, watch, started_here=True)
+        state = backend.publication(task)
+        if task.active:
+            tell(f"The task is not finished. Take it up with: treadle wait {short(task)}", "yellow")
+        elif state.held:
+            tell(f"To approve them: treadle pr {short(task)} --approve {state.held}", "yellow")
+        if task.status != "completed" or state.problem:
+            raise typer.Exit(1)
+    _print_publication(state)
+
+
+def _print_publication(state: Publication) -> None:
+    if (pull := state.pull_request) is None:
+        tell(f"The changes are on this branch, without a pull request into {state.base_branch}:")
+        return put(state.branch)
+    standing = "a draft" if pull.draft and pull.state == "open" else pull.state
+    tell(f"Pull request #{pull.number} is {standing}.", "dim")
+    for job in pull.ci:
+        tell(f"CI {job.state}: {job.name}", "red" if job.state == "failed" else "dim")
+    return put(pull.url)

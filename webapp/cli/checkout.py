@@ -1,0 +1,56 @@
+"""The checkout that the command runs in. Git runs there with its owner's own settings."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from agent_worker.errors import TreadleError
+from webapp.repos.address import parse_address
+
+NO_CHECKOUT = "This folder is in no git checkout. Go to one, or name a repository with --repo."
+
+
+def git(
+    folder: Path, *arguments: str, stdin: bytes = b"", **env: str
+) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            input=stdin,
+            env=os.environ | {"LC_ALL": "C"} | env,
+            capture_output=True,
+        )
+    except FileNotFoundError:
+        raise TreadleError(
+            "git is not installed. Install it with the system's package manager."
+        ) from None
+
+
+def current_checkout(otherwise: str = NO_CHECKOUT) -> Path:
+    done = git(Path(), "rev-parse", "--show-toplevel")
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()
+        raise TreadleError(otherwise if "not a git repository" in said else said)
+    return Path(os.fsdecode(done.stdout.removesuffix(b"\n"))).resolve()
+
+
+def remotes_of(folder: Path) -> list[str]:
+    """Their addresses, without credentials: the current branch's first, then origin's."""
+    branch = "".join(_lines(folder, "branch", "--show-current"))
+    tracked = _lines(folder, "config", f"branch.{branch}.remote")
+    names = sorted(_lines(folder, "remote"), key=lambda name: ([name] != tracked, name != "origin"))
+    found = []
+    for name in names:
+        # As git rewrites it by `insteadOf`, and as it is written.
+        rewritten = _lines(folder, "remote", "get-url", "--", name)
+        for text in rewritten + _lines(folder, "config", f"remote.{name}.url"):
+            with suppress(TreadleError):  # A transport that Treadle does not read.
+                is_path = ":" not in text and not text.startswith("~")
+                found.append(parse_address(str(folder / text) if is_path else text).url)
+    return list(dict.fromkeys(found))
+
+
+def _lines(folder: Path, *arguments: str) -> list[str]:
+    return os.fsdecode(git(folder, *arguments).stdout).splitlines()

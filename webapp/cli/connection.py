@@ -1,0 +1,110 @@
+"""HTTP to a Treadle server, with errors that say what to check."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from agent_worker.errors import TreadleError
+from webapp.api.schemas import Error
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+# Attaching a large repository, or publishing, can take the server a while.
+TIMEOUT = httpx.Timeout(180, connect=10)
+PAUSES = (0.5, 2)
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Unavailable(TreadleError):
+    """The same request may succeed later."""
+
+
+class Connection:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = _base_of(url)
+        token = token.strip("\"'").removeprefix("Bearer ")
+        if not re.fullmatch(r"[!-~]+", token):
+            raise TreadleError("TREADLE_TOKEN holds a space or an odd character. Copy it again.")
+        self.is_this_host = self.url.host in LOOPBACK
+        # It follows no redirect, so the token goes to this server alone.
+        self._client = httpx.Client(
+            base_url=self.url.join("api/v1/"),
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=TIMEOUT,
+            mounts={f"all://{self.url.netloc.decode()}": None} if self.is_this_host else None,
+        )
+
+    def get(self, shape: type[Shape], path: str, **query: Any) -> Shape:
+        given = {name: value for name, value in query.items() if value is not None}
+        return self.parse(shape, self.send("GET", path, params=given))
+
+    def post(
+        self, shape: type[Shape], path: str, body: BaseModel | None = None, key: str = ""
+    ) -> Shape:
+        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        # Without the defaults, which an older server may not know.
+        content = json.dumps(body.model_dump(exclude_defaults=True) if body else {})
+        return self.parse(shape, self.send("POST", path, content=content, headers=headers))
+
+    def send(self, method: str, path: str, **options: Any) -> bytes:
+        """Tries again only where that cannot do a thing twice."""
+        repeatable = method == "GET" or "Idempotency-Key" in options.get("headers", {})
+        for pause in PAUSES if repeatable else ():
+            try:
+                return self._read(method, path, **options)
+            except Unavailable:
+                time.sleep(pause)
+        return self._read(method, path, **options)
+
+    def _read(self, method: str, path: str, **options: Any) -> bytes:
+        with self.open(method, path, **options) as response:
+            return response.read()
+
+    @contextmanager
+    def open(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._client.stream(method, path, **options) as response:
+                if not response.is_success:
+                    raise self._refusal(response)
+                yield response
+        except httpx.RequestError as error:
+            cause = (str(error) or type(error).__name__).rstrip(".")
+            remedy = "SSL_CERT_FILE" if "CERTIFICATE_VERIFY" in cause else "TREADLE_URL"
+            raise Unavailable(f"{self.url} cannot be reached: {cause}. Check {remedy}.") from None
+
+    def parse(self, shape: type[Shape], data: bytes | str) -> Shape:
+        try:
+            return shape.model_validate_json(data)
+        except ValidationError:
+            raise TreadleError(
+                f"{self.url} does not answer as this version of Treadle does. Check TREADLE_URL."
+            ) from None
+
+    def _refusal(self, response: httpx.Response) -> TreadleError:
+        status = response.status_code
+        try:
+            message = Error.model_validate_json(response.read()).error.message
+            message += " Then set TREADLE_TOKEN." * (status == 401)
+        except ValidationError:
+            elsewhere = f" to {response.headers['Location']}" if response.next_request else ""
+            message = f"{self.url} answers {status} {response.reason_phrase}{elsewhere}. "
+            message += "Check TREADLE_URL."
+        return Unavailable(message) if status == 429 or status >= 500 else TreadleError(message)
+
+
+def _base_of(text: str) -> httpx.URL:
+    """Also from the address of the API, or of a task's page."""
+    try:
+        url = httpx.URL(text.strip("\"'"))
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
+        raise TreadleError("TREADLE_URL must be like https://treadle.example.com, with no password.")
+    path = re.sub(r"/(api|tasks)(/.*)?$", "", url.path).rstrip("/")
+    return url.copy_with(path=f"{path}/", query=None, fragment=None)

@@ -1,0 +1,143 @@
+"""The commands' back end that works on the home, as its owner."""
+
+from contextlib import AbstractContextManager
+
+from django.conf import settings
+from django.db.models import F
+
+from agent_worker.errors import TreadleError
+from agent_worker.sandbox.protocol import SandboxError
+from webapp.accounts.access import current_team
+from webapp.accounts.models import User
+from webapp.api import present
+from webapp.api.actions import follow_up, start_task, take_patch
+from webapp.api.bodies import Message, NewTask, Verdict
+from webapp.api.schemas import Publication, Task
+from webapp.cli.backend import Watch
+from webapp.cli.checkout import current_checkout
+from webapp.cli.follow import watching
+from webapp.cli.home import setting_up
+from webapp.cli.terminal import tell
+from webapp.providers.actions import import_from_environment
+from webapp.providers.models import Model, Provider, offered_models
+from webapp.pulls.actions import publish
+from webapp.repos.actions import attach_repository
+from webapp.threads import actions, retention
+from webapp.threads.chores import apply_retention
+from webapp.threads.erasing import erase_thread
+from webapp.threads.models import Thread, visible_threads
+from webapp.threads.reading import note_opening, note_reading
+from webapp.workers.retention import remove_erased_workspaces
+
+NO_MODEL = (
+    "No model is set up. Set TREADLE_MODEL, and OPENAI_API_KEY or OPENAI_BASE_URL; "
+    "or connect a provider on the page that `treadle up` serves."
+)
+
+
+class Local:
+    def __init__(self, owner: User) -> None:
+        self._owner = owner
+
+    def apply_policy(self) -> None:
+        """Do what a server would have done since the last command, and pass on its warnings."""
+        apply_retention()
+        # With Redis there are workers for this, and they may not share this host.
+        if not settings.CONFIG.redis_url and Thread.objects.exclude(erased_at=None).exists():
+            _remove_workspaces()
+        own = visible_threads(self._owner).filter(created_by=self._owner, erased_at=None)
+        for thread in own.filter(warned_at__gt=F("active_at")):
+            if due := retention.erasure_due(thread):
+                when, short = f"{due:%Y-%m-%d %H:%M} UTC", str(thread.pk)[:8]
+                tell(
+                    f"Task {short} is idle, and will be erased on {when}. A follow-up keeps it.",
+                    "yellow",
+                )
+
+    def tasks(self, *, archived: bool | None, prefix: str = "", results: bool = False) -> list[Task]:
+        threads = visible_threads(self._owner).filter(pk__startswith=prefix)
+        if archived is not None:
+            threads = threads.filter(archived_at__isnull=not archived)
+        for thread in threads if results else []:
+            note_reading(self._owner, thread)
+        return [present.task(thread, results=results) for thread in threads]
+
+    def reload(self, task: Task) -> Task:
+        return present.task(self._thread(task))
+
+    def repository(self, address: str | None) -> int:
+        address = str(current_checkout()) if address is None else address
+        return attach_repository(self._owner, current_team(self._owner), address).pk
+
+    def start(self, body: NewTask) -> Task:
+        team = current_team(self._owner)
+        with setting_up():
+            model = import_from_environment(team, Provider.Source.COMMAND)
+        if model is None and not offered_models(team).exists():
+            raise TreadleError(NO_MODEL)
+        if model and body.model == model.name:  # Which the pages do not offer.
+            body = body.model_copy(update={"model": None})
+        return present.task(start_task(self._owner, body, model))
+
+    def follow_up(self, task: Task, body: Message) -> Task:
+        thread = self._thread(task)
+        follow_up(self._owner, thread, body, _followed_model(thread))
+        return self.reload(task)
+
+    def decide(self, task: Task, body: Verdict) -> Task:
+        actions.decide(self._owner, self._thread(task), body.key, body.decision, body.message)
+        return self.reload(task)
+
+    def stop(self, task: Task) -> Task:
+        actions.stop_turn(self._owner, self._thread(task))
+        return self.reload(task)
+
+    def archive(self, task: Task) -> Task:
+        retention.archive_thread(self._owner, self._thread(task))
+        if (task := self.reload(task)).receipt:
+            _remove_workspaces()
+        return task
+
+    def unarchive(self, task: Task) -> Task:
+        retention.unarchive_thread(self._owner, self._thread(task))
+        return self.reload(task)
+
+    def erase(self, task: Task) -> Task:
+        erase_thread(self._owner, self._thread(task))
+        _remove_workspaces()
+        return self.reload(task)
+
+    def patch(self, task: Task) -> bytes:
+        return take_patch(self._owner, self._thread(task))
+
+    def publish(self, task: Task, approve: str) -> Task:
+        publish(self._owner, self._thread(task), approve)
+        return self.reload(task)
+
+    def publication(self, task: Task) -> Publication:
+        return present.publication(self._thread(task))
+
+    def watch(self, task: Task) -> AbstractContextManager[Watch]:
+        thread = self._thread(task)
+        note_opening(self._owner, thread)
+        return watching(self._owner, thread)
+
+    def _thread(self, task: Task) -> Thread:
+        return visible_threads(self._owner).get(pk=task.id)
+
+
+def _followed_model(thread: Thread) -> Model | None:
+    """A task whose model came from the environment follows the environment."""
+    sources = (Provider.Source.ENVIRONMENT, Provider.Source.COMMAND)
+    if thread.model.provider.source not in sources or thread.under_way:
+        return None
+    with setting_up():
+        return import_from_environment(thread.team, Provider.Source.COMMAND)
+
+
+def _remove_workspaces() -> None:
+    try:
+        if not remove_erased_workspaces():
+            tell("An erased task's workspace is still in use. Its worker removes it.", "yellow")
+    except SandboxError as error:
+        tell(f"Erased tasks may keep their workspaces until the engine answers. {error}", "yellow")

@@ -1,0 +1,113 @@
+"""Shows a task's turn on the terminal as it goes, and answers Ctrl-C."""
+
+import signal
+from collections.abc import Callable
+from datetime import UTC, datetime
+from types import FrameType
+
+from agent_worker import events
+from agent_worker.errors import TreadleError
+from webapp.api.schemas import Task
+from webapp.cli.backend import Backend, Watch
+from webapp.cli.terminal import tell
+
+_MARKS = {"completed": "[x]", "in_progress": "[>]", "pending": "[ ]"}
+
+
+def follow(backend: Backend, task: Task, watch: Watch, *, started_here: bool) -> Task:
+    """The task once its turn has ended or waits, or a signal or a failure ends the watching."""
+    signals, progress, stopping = _catch_signals(watch.hurry), Progress(), False
+    try:
+        while True:
+            news, now = watch.poll()
+            for event in news:
+                progress.show(event)
+            if now:
+                progress.show_delays(task := now)
+                if not task.active:
+                    return task
+            if signals == [signal.SIGINT] and started_here:
+                if not stopping:
+                    tell("Stopping. The work so far is kept.", "yellow")
+                    backend.stop(task)
+                    stopping = True
+            elif signals:
+                return watch.leave() or task
+    except TreadleError as error:  # The task goes on, so a script still needs its id.
+        tell(str(error), "red")
+        return task.model_copy(update={"error": str(error)})
+
+
+def _catch_signals(hurry: Callable[[], None]) -> list[int]:
+    """A list that grows with each signal. The second one hurries."""
+    signals: list[int] = []
+
+    def note(number: int, _: FrameType | None) -> None:
+        signals.append(number)
+        if signals[1:]:
+            hurry()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, note)
+    return signals
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._held = ""
+        self._delay: str | None = None
+        self._busy_until: datetime | None = None
+
+    def show(self, event: events.Event) -> None:
+        # The last message is the answer, which goes to stdout, so each waits for what follows.
+        if self._held and not (isinstance(event, events.TurnEnded) and event.status == "completed"):
+            tell(self._held)
+        self._held = event.text if isinstance(event, events.AgentMessage) else ""
+        _print(event)
+
+    def show_delays(self, task: Task) -> None:
+        if task.delay and task.delay != self._delay:
+            tell(task.delay, "yellow")
+        if (busy := task.provider_busy_until) and busy != self._busy_until:
+            left = max(1, (busy - datetime.now(UTC)).total_seconds())
+            tell(f"The provider is busy or is limiting the rate. Waiting {left:.0f} s.", "yellow")
+        self._delay, self._busy_until = task.delay, busy
+
+
+def _print(event: events.Event) -> None:
+    match event:
+        case events.CallStarted(tool="check"):
+            tell(f"Check: {event.title}", "cyan")
+        case events.CallStarted(tool=tool) if tool not in ("apply_patch", "update_plan"):
+            tell(f"$ {event.title}", "cyan")
+        case events.CallFinished():
+            _print_result(event)
+        case events.Approval(decision=None):
+            rights = ["write to the workspace"] * event.write + [f"reach {h}" for h in event.hosts]
+            tell(f"Needs approval{' to ' * bool(rights)}{', '.join(rights)}:", "yellow")
+            tell("\n".join(filter(None, [event.patch or event.title, event.reason])))
+        case events.HostSeen(allowed=False):
+            tell(f"Blocked {event.host}. {event.reason}", "yellow")
+        case events.Compacted():
+            tell(f"Compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens", "dim")
+        case events.Notice():
+            tell(event.text, "yellow")
+        case events.TurnEnded(status="failed"):
+            tell(event.error, "red")
+        case events.TurnEnded(status="cancelled"):
+            tell(event.error or "Stopped.", "yellow")
+
+
+def _print_result(event: events.CallFinished) -> None:
+    if event.outcome != "ok":
+        ending = f"exit {event.exit_code}" if event.exit_code else event.outcome
+        shown = 30 if event.tool in ("script", "check") else 1
+        lines = event.output.strip().split("\n")[-shown:]
+        tell(f"  {ending}: " + "\n".join(line[:200] for line in lines), "red")
+    elif event.tool == "check":
+        tell("  passed", "green")
+    elif event.tool == "apply_patch":
+        tell(f"Edited {event.title}", "green")
+    for step in event.plan:
+        tell(f"{_MARKS[step.status]} {step.step}", "dim")

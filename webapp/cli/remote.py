@@ -1,0 +1,98 @@
+"""The commands' back end that is a client of a server's API."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
+from typing import Any
+
+from agent_worker.errors import TreadleError
+from webapp.api.addresses import identity
+from webapp.api.bodies import Message, NewRepository, NewTask, Publish, Verdict
+from webapp.api.schemas import Page, Publication, Repository, Task
+from webapp.cli.backend import Watch
+from webapp.cli.checkout import current_checkout, remotes_of
+from webapp.cli.connection import Connection, Shape
+from webapp.cli.stream import ServerWatch
+from webapp.repos.address import kind_of, parse_address
+
+
+class Remote:
+    def __init__(self, connection: Connection) -> None:
+        self._server = connection
+
+    def tasks(self, *, archived: bool | None, prefix: str = "", results: bool = False) -> list[Task]:
+        query = {"archived": archived, "id_prefix": prefix, "results": results}
+        return list(self._all(Page[Task], "tasks", **query))
+
+    def reload(self, task: Task) -> Task:
+        return self._server.get(Task, f"tasks/{task.id}")
+
+    def repository(self, address: str | None) -> int:
+        spellings = self._spellings(address)
+        attached = [each for each in self._all(Page[Repository], "repositories") if each.url]
+        for spelling in spellings:
+            same = [each for each in attached if identity(each.url) == identity(spelling)]
+            if same:  # Of twins, one that works, then one with pull requests.
+                return max(same, key=lambda r: (r.ready, r.on_forge, r.url == spelling)).id
+        try:
+            body = NewRepository(address=spellings[0])
+            return self._server.post(Repository, "repositories", body).id
+        except TreadleError as error:
+            url = parse_address(spellings[0]).url
+            raise TreadleError(f"{url} is not attached, and attaching it failed. {error}") from None
+
+    def _spellings(self, address: str | None) -> list[str]:
+        """By which the server may know the repository. The first is the one to attach."""
+        if address is None:
+            folder = current_checkout()
+        elif kind_of(url := parse_address(address).url) == "local":
+            folder = Path(url)
+        else:
+            return [address]
+        if not (folder / ".git").exists():  # It may be a path on the server.
+            return [str(folder)]
+        here, remotes = [str(folder)] * self._server.is_this_host, remotes_of(folder)
+        if not (here or remotes):
+            raise TreadleError(f"{folder} has no remote that a server could read. Push it first.")
+        return remotes + here if address is None else here + remotes
+
+    def start(self, body: NewTask) -> Task:
+        return self._server.post(Task, "tasks", body, key=str(uuid.uuid4()))
+
+    def follow_up(self, task: Task, body: Message) -> Task:
+        return self._server.post(Task, f"tasks/{task.id}/messages", body)
+
+    def decide(self, task: Task, body: Verdict) -> Task:
+        return self._server.post(Task, f"tasks/{task.id}/approvals", body)
+
+    def stop(self, task: Task) -> Task:
+        return self._server.post(Task, f"tasks/{task.id}/stop")
+
+    def archive(self, task: Task) -> Task:
+        return self._server.post(Task, f"tasks/{task.id}/archive")
+
+    def unarchive(self, task: Task) -> Task:
+        return self._server.post(Task, f"tasks/{task.id}/unarchive")
+
+    def erase(self, task: Task) -> Task:
+        return self._server.post(Task, f"tasks/{task.id}/erase")
+
+    def patch(self, task: Task) -> bytes:
+        return self._server.send("GET", f"tasks/{task.id}/diff")
+
+    def publish(self, task: Task, approve: str) -> Task:
+        return self._server.post(Task, f"tasks/{task.id}/publish", Publish(approve=approve))
+
+    def publication(self, task: Task) -> Publication:
+        return self._server.get(Publication, f"tasks/{task.id}/publication")
+
+    def watch(self, task: Task) -> AbstractContextManager[Watch]:
+        return closing(ServerWatch(self._server, task))
+
+    def _all(self, shape: type[Page[Shape]], path: str, **query: Any) -> Iterator[Shape]:
+        cursor: str | None = ""
+        while cursor is not None:
+            page = self._server.get(shape, path, cursor=cursor, limit=200, **query)
+            yield from page.items
+            cursor = page.next
