@@ -30,12 +30,13 @@ class Install(ExitStack):
         self.env |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": API_KEY}
         self.env["TREADLE_MODEL"] = "test-model"
 
-    def run(self, *arguments, program="treadle"):
+    def run(self, *arguments, program="treadle", cwd=None, stdin=""):
         argv = [*self.prefix, BIN / program, *arguments]
         return subprocess.run(
             argv,
             env=self.env,
-            cwd=self.folder,
+            cwd=cwd or self.folder,
+            input=stdin,
             capture_output=True,
             text=True,
             timeout=self.timeout,
@@ -44,8 +45,8 @@ class Install(ExitStack):
     def manage(self, *arguments):
         return self.run(ROOT / "manage.py", *arguments, program="python")
 
-    def json(self, *arguments):
-        done = self.run(*arguments, "--json")
+    def json(self, *arguments, **options):
+        done = self.run(*arguments, "--json", **options)
         assert done.stdout, done.stderr
         return json.loads(done.stdout)
 

@@ -16,18 +16,20 @@ from agent_worker.errors import TreadleError
 from webapp.api.idempotency import KeyReused
 from webapp.api.schemas import Error, Fault, Problem
 from webapp.threads.models import Erased
+from webapp.threads.rate import TooFast
 
 log = logging.getLogger(__name__)
 
 BAD_TOKEN = "The token is missing, wrong, expired or revoked. Make one in Settings, Personal tokens."
 NOT_FOUND = "There is nothing at this address that the token may see."
 MAX_FAULTS = 20
+# Every allowance is by the minute. Where ninja knows of a shorter wait, it says so instead.
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}}
 
 
 def refusal(status: int, code: str, message: str, fields: Sequence[Fault] = ()) -> HttpResponse:
     error = Error(error=Problem(code=code, message=message, fields=list(fields)))
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    return JsonResponse(error.model_dump(), status=status, headers=headers)
+    return JsonResponse(error.model_dump(), status=status, headers=_HEADERS.get(status))
 
 
 _FIXED: dict[type[Exception], tuple[int, str, str]] = {
@@ -41,6 +43,7 @@ _FIXED: dict[type[Exception], tuple[int, str, str]] = {
     RequestDataTooBig: (413, "too_large", "The request's body is too large."),
     SuspiciousOperation: (400, "bad_request", "The request is malformed."),
     TreadleError: (422, "refused", ""),
+    TooFast: (429, "rate_limited", ""),
     Throttled: (429, "rate_limited", "Too many requests. Wait for as long as Retry-After says."),
 }
 

@@ -15,12 +15,14 @@ from django.urls import URLResolver, get_resolver
 from django.urls.resolvers import RegexPattern
 
 from agent_worker.scripted.replies import say
+from tests.support.api import Api
 from tests.support.sso import IdentityProvider
 from webapp.accounts.actions.invitations import invite
 from webapp.accounts.actions.owner import UNCLAIMED_EMAIL, first_admin_path
 from webapp.accounts.actions.tokens import create_token
 from webapp.accounts.links import sign_in_path
 from webapp.accounts.models import Membership, Role, Team, Token, User
+from webapp.api.v1 import api as v1
 from webapp.asgi import application
 from webapp.config import Config
 from webapp.forges.models import Connection
@@ -28,7 +30,9 @@ from webapp.threads.consumers import FORBIDDEN
 from webapp.threads.urls import websockets
 
 LINES = Path(__file__).with_name("routes.txt").read_text().splitlines()
-TABLE = [tuple(line.split()) for line in LINES if line and not line.startswith("#")]
+ROWS = [line.split(maxsplit=3) for line in LINES if line and not line.startswith("#")]
+TABLE = [row for row in ROWS if len(row) == 2]
+OPERATIONS = [(*row, "")[:4] for row in ROWS if len(row) > 2]
 ROUTES = URLResolver(RegexPattern("^/"), [*get_resolver().url_patterns, *websockets])
 CONTENT = "Only for this team"
 
@@ -158,7 +162,9 @@ def may(name, level, pattern):
 
 def test_every_route_lets_in_only_those_it_is_for(people, objects, settings, tmp_path):
     walk = [(*line, *found) for line in TABLE for found in addresses(line[1], objects)]
-    unknown = set(all_routes()) - {route for _, _, route, _ in walk}
+    known = [found for row in ROWS for found in addresses(row[1], objects)]
+    unknown = set(all_routes()) - {route for route, _ in known}
+    unknown -= {"api/", "api/v1/"}  # These answer 404 to everyone.
     assert not unknown, "Give each a line in routes.txt."
     # It would move every request to another thread and back.
     settings.MIDDLEWARE = [each for each in settings.MIDDLEWARE if "servestatic" not in each]
@@ -179,5 +185,37 @@ def test_every_route_lets_in_only_those_it_is_for(people, objects, settings, tmp
             if name not in MAY["viewer"] and CONTENT in said:
                 wrong.append(f"{name} sees the team's task at {address}")
             if let_in and level == "author":  # Erasing deletes files, which no rollback restores.
+                shutil.copytree(files, settings.MEDIA_ROOT, dirs_exist_ok=True)
+    assert not wrong, "\n".join(wrong)
+
+
+def test_every_operation_lets_in_only_the_tokens_it_is_for(
+    people, objects, origin, settings, tmp_path
+):
+    paths = v1.get_openapi_schema()["paths"]
+    documented = {(re.sub(r"{\w+}", "{}", p), m.upper()) for p in paths for m in paths[p]}
+    assert documented == {(re.sub(r"{\w+}", "{}", p), m) for _, p, m, _ in OPERATIONS}
+    settings.MIDDLEWARE = [each for each in settings.MIDDLEWARE if "servestatic" not in each]
+    files = shutil.copytree(settings.MEDIA_ROOT, tmp_path / "storage")
+    callers = [(name, "write", Api(person).client) for name, person in people.items() if person]
+    callers += [(name, "read", Api(people[name], "read").client) for name in ("member", "admin")]
+    callers.append(("anonymous", "session", browser := Client()))
+    browser.force_login(people["admin"])
+    # A token stays with its own team, even if its holder is an admin of this one too.
+    Membership.objects.create(team_id=objects["team"], user=people["outsider"], role=Role.ADMIN)
+    wrong = []
+    for name, scope, client in callers:
+        for level, pattern, method, body in OPERATIONS:
+            allowed = may(name, level, pattern) and (scope == "write" or method == "GET")
+            address, data = pattern.format(**objects), body.replace("ORIGIN", str(origin))
+            with transaction.atomic():
+                response = client.generic(method, address, data, "application/json")
+                transaction.set_rollback(True)
+            assert response.status_code < 500, address
+            if (response.status_code not in (401, 403, 404, 405)) != allowed:
+                wrong.append(f"{name} ({scope}) gets {response.status_code}: {method} {address}")
+            if name not in MAY["viewer"] and CONTENT in response.text:
+                wrong.append(f"{name} sees the team's task at {address}")
+            if level == "author":
                 shutil.copytree(files, settings.MEDIA_ROOT, dirs_exist_ok=True)
     assert not wrong, "\n".join(wrong)

@@ -1,0 +1,144 @@
+"""The command as a client of a real server."""
+
+import json
+import signal
+
+import pytest
+
+from agent_worker.errors import TreadleError
+from agent_worker.scripted.replies import say, shell
+from tests.support import eventually, free_port
+from tests.support.git import git
+from tests.support.install import Install
+from webapp.api.addresses import identity
+from webapp.cli import connection
+from webapp.cli.backend import connect
+from webapp.cli.remote import Remote
+
+SET_UP = """
+import sys
+from webapp.cli.home import open_home
+owner = open_home()
+from webapp.accounts.access import current_team
+from webapp.accounts.actions.tokens import create_token
+from webapp.environments.models import Environment
+from webapp.repos.actions import attach_repository
+team = current_team(owner)
+Environment.objects.create(repository=attach_repository(owner, team, sys.argv[1]), checks="true")
+print(create_token(owner, team, "Laptop", "write"))
+"""
+WAIT = "touch begun; until [ -e go.log ]; do sleep 0.05; done"
+
+
+@pytest.fixture
+def server(install, model, origin):
+    install.use_model(model)
+    made = install.run("-c", SET_UP, str(origin), program="python")
+    assert made.returncode == 0, made.stderr
+    process = install.up()
+    process.token = made.stdout.strip()
+    return process
+
+
+@pytest.fixture
+def laptop(server, origin, tmp_path):
+    """In a clone, with a home that must never come to exist."""
+    git(origin, "clone", "-q", ".", str(tmp_path / "clone"))
+    with Install(tmp_path / "clone") as client:
+        client.env |= {"TREADLE_URL": server.url, "TREADLE_TOKEN": server.token}
+        yield client
+    assert not client.home.exists()
+
+
+def test_a_task_is_run_approved_applied_published_and_erased(laptop, model, origin):
+    model.will([shell("echo 1 > a")], [say("First \x1b[2Janswer")])
+    asked = laptop.run("run", "--approvals", "untrusted", "--json", stdin="\ufeffGo\r\non")
+    task = json.loads(asked.stdout)["thread"]
+    assert (asked.returncode, model.texts("user")[-1]) == (1, "Go\non")
+    assert "Needs approval:\necho 1 > a" in asked.stderr
+    assert f"committed in {origin}." in asked.stderr
+
+    done = laptop.run("approve", task[:6])
+    assert (done.returncode, done.stdout) == (0, "First \\x1b[2Janswer\n")
+    assert "Check: true\n  passed" in done.stderr
+    assert laptop.json("list") == [laptop.json("wait", task)]
+
+    assert laptop.run("apply", task).stdout == "applied   a\n"
+    assert (laptop.folder / "a").read_text() == "1\n"
+    published = laptop.run("pr", task)
+    assert "Pushed" in published.stderr
+    assert git(origin, "show", f"{published.stdout.strip()}:a") == "1"
+    assert git(origin, "rev-parse", published.stdout.strip()) in laptop.run("erase", task).stdout
+
+
+def test_progress_survives_a_restart_and_ctrl_c_stops_the_turn(laptop, install, server, model):
+    model.will([shell("sleep 600")], [shell(WAIT)])
+    run = laptop.start("run", "Go", "--json")
+    eventually(lambda: "$ sleep 600" in run.log.read_text())
+    server.kill()
+    server.wait()
+    eventually(lambda: "connection to the server is lost" in run.log.read_text())
+    install.serving(install.start("up", "--port", server.url.rpartition(":")[2]))
+    eventually(lambda: "$ touch begun" in run.log.read_text(), 90)
+    run.send_signal(signal.SIGINT)
+    assert run.wait(60) == 1
+    assert run.log.read_text().count("$ sleep 600") == 1
+    assert '"status": "cancelled"' in run.log.read_text()
+
+
+def test_neither_help_nor_a_client_imports_django(install):
+    install.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    helped = install.run("--help")
+    assert "apply" in helped.stdout
+    assert not any(name in helped.stderr for name in ("django", "pydantic", "httpx"))
+    assert install.run("--version").stdout.startswith("treadle 0.")
+    install.env |= {"TREADLE_URL": f"http://127.0.0.1:{free_port()}", "TREADLE_TOKEN": "x"}
+    client = install.run("run", "--thread", "no id", "Go")
+    assert "There is no task" in client.stderr
+    assert "django" not in client.stderr
+    assert not install.home.exists()
+
+
+def test_the_shell_completes_commands(install):
+    words = {"COMP_WORDS": "treadle ap", "COMP_CWORD": "1"}
+    install.env |= words | {"_TREADLE_COMPLETE": "complete_bash"}
+    assert sorted(install.run().stdout.split()) == ["apply", "approve"]
+
+
+def test_a_wrong_server_is_named(monkeypatch):
+    monkeypatch.setattr(connection, "PAUSES", ())
+    for url, token, words in [
+        ("http://127.0.0.1:1", "", "TREADLE_TOKEN is not set"),
+        ("", "x", "TREADLE_URL is not set"),
+        ("treadle.example.test", "x", "must be like"),
+        (f"http://127.0.0.1:{free_port()}", "a\nb", "Copy it again"),
+        (f"http://127.0.0.1:{free_port()}", "x", "cannot be reached.*Check TREADLE_URL"),
+    ]:
+        monkeypatch.setenv("TREADLE_URL", url)
+        monkeypatch.setenv("TREADLE_TOKEN", token)
+        with pytest.raises(TreadleError, match=words):
+            connect().tasks(archived=False)
+
+
+def test_a_repository_is_known_however_its_address_is_spelled():
+    spellings = [
+        "https://git.example.test/Org/shop",
+        "https://me:secret@GIT.example.test:8443/org/shop.git/",
+        "git@git.example.test:org/shop.git",
+        "git.example.test:/org/shop",
+        "ssh://git@ssh.git.example.test:443/org/shop.git",
+        "https://git.example.test/org/shop/tree/main",
+    ]
+    assert {identity(each) for each in spellings} == {"git.example.test/org/shop"}
+    assert identity("https://git.example.test/org/shop2") != identity(spellings[0])
+
+
+def test_a_checkout_tells_a_server_neither_its_password_nor_its_path(origin, monkeypatch):
+    git(origin, "remote", "add", "a-fork", "git@git.example.test:me/shop.git")
+    git(origin, "remote", "add", "origin", "https://me:secret@git.example.test/org/shop.git")
+    monkeypatch.chdir(origin)
+    server = Remote(connection.Connection("https://treadle.example.test", "x"))
+    assert server._spellings(None) == [
+        "https://git.example.test/org/shop.git",
+        "git@git.example.test:me/shop.git",
+    ]
