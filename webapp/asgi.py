@@ -9,9 +9,13 @@ pages = get_asgi_application()
 from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 
+from webapp.api.streaming import with_streams  # noqa: E402
 from webapp.bodies import limit_bodies  # noqa: E402
 from webapp.threads.urls import websockets  # noqa: E402
 
 application = ProtocolTypeRouter(
-    {"http": limit_bodies(pages), "websocket": AuthMiddlewareStack(URLRouter(websockets))}
+    {
+        "http": limit_bodies(with_streams(pages)),
+        "websocket": AuthMiddlewareStack(URLRouter(websockets)),
+    }
 )

@@ -47,7 +47,8 @@ def _limit(path: str, content_type: bytes) -> int:
 async def _refuse(path: str, limit: int, send: Send) -> None:
     text, kind = f"The request is larger than {limit // MB} MB.", b"text/plain"
     if path.startswith("/api/"):
-        text, kind = json.dumps({"detail": text}), b"application/json"
+        error = {"code": "too_large", "message": text, "fields": []}
+        text, kind = json.dumps({"error": error}), b"application/json"
     # The connection stays open: a client that is still sending would miss the answer otherwise.
     headers = [(b"content-type", kind), (b"content-length", b"%d" % len(text))]
     await send({"type": "http.response.start", "status": 413, "headers": headers})

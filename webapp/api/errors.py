@@ -20,7 +20,9 @@ from webapp.threads.rate import TooFast
 
 log = logging.getLogger(__name__)
 
-BAD_TOKEN = "The token is missing, wrong, expired or revoked. Make one in Settings, Personal tokens."
+BAD_TOKEN = (
+    "The token is missing, wrong, expired or revoked. Make one in Settings, Personal tokens."
+)
 NOT_FOUND = "There is nothing at this address that the token may see."
 MAX_FAULTS = 20
 # Every allowance is by the minute. Where ninja knows of a shorter wait, it says so instead.

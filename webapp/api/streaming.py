@@ -5,15 +5,14 @@ So a view hands its endless body over, and it is sent from here.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
 from django.http import HttpRequest, StreamingHttpResponse
 
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
-Send = Callable[[Mapping[str, Any]], Awaitable[None]]
-Application = Callable[[dict[str, Any], Receive, Send], Awaitable[None]]
+from webapp.bodies import Application, Message, Receive, Send
+
 Chunks = AsyncGenerator[str, None]
 
 _HANDED_OVER = "treadle.streams"
@@ -39,7 +38,7 @@ def with_streams(django: Application) -> Application:
         streams: list[Chunks] = []
         begun = False
 
-        async def send_head(message: Mapping[str, Any]) -> None:
+        async def send_head(message: Message) -> None:
             nonlocal begun
             if not begun:
                 await send(message)

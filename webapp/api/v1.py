@@ -68,4 +68,4 @@ api = Api(
 for module in (tasks, steering, transcript, changes, repositories, team):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):
-    api.add_exception_handler(kind, errors.answer)
+    api.add_exception_handler(kind, errors.answer)  # type: ignore[arg-type]

@@ -53,12 +53,14 @@ def _merge(root: Path, patch: bytes) -> Applied:
     names = {name for each in split_patch(patch) for name in (each.old_path, each.path)}
     present = [name for name in names if (root / name).is_file() or (root / name).is_symlink()]
     with tempfile.TemporaryDirectory() as folder:
-        index = {"GIT_INDEX_FILE": f"{folder}/index"}
+        index = f"{folder}/index"
         listed = b"".join(os.fsencode(name) + b"\0" for name in present)
-        _must(root, "update-index", "--add", "-z", "--stdin", stdin=listed, **index)
-        before = _must(root, "write-tree", **index).decode().strip()
-        done = git(root, *APPLY, "--3way", stdin=patch, **index)
-        unmerged = _must(root, "ls-files", "--unmerged", "-z", **index).split(b"\0")[:-1]
+        _must(root, "update-index", "--add", "-z", "--stdin", stdin=listed, GIT_INDEX_FILE=index)
+        before = _must(root, "write-tree", GIT_INDEX_FILE=index).decode().strip()
+        done = git(root, *APPLY, "--3way", stdin=patch, GIT_INDEX_FILE=index)
+        unmerged = _must(root, "ls-files", "--unmerged", "-z", GIT_INDEX_FILE=index).split(b"\0")[
+            :-1
+        ]
     conflicts = sorted({os.fsdecode(line.partition(b"\t")[2]) for line in unmerged})
     if done.returncode and not conflicts:
         raise DoesNotApply(_complaints(done.stderr))

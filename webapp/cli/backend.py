@@ -25,7 +25,9 @@ class Watch(Protocol):
 
 
 class Backend(Protocol):
-    def tasks(self, *, archived: bool | None, prefix: str = "", results: bool = False) -> list[Task]:
+    def tasks(
+        self, *, archived: bool | None, prefix: str = "", results: bool = False
+    ) -> list[Task]:
         """`results` asks for their answers, errors and questions."""
 
     def reload(self, task: Task) -> Task:

@@ -14,7 +14,9 @@ from webapp.cli.terminal import put, tell
 
 
 def apply(backend: Backend, task: Task) -> None:
-    root = current_checkout("This folder is in no git checkout. Go to one of the task's repository.")
+    root = current_checkout(
+        "This folder is in no git checkout. Go to one of the task's repository."
+    )
     refuse_if_erased(task)
     if task.active:
         raise TreadleError(f"The task is still {task.status}. Run: treadle wait {short(task)}")

@@ -105,6 +105,8 @@ def _base_of(text: str) -> httpx.URL:
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo:
-        raise TreadleError("TREADLE_URL must be like https://treadle.example.com, with no password.")
+        raise TreadleError(
+            "TREADLE_URL must be like https://treadle.example.com, with no password."
+        )
     path = re.sub(r"/(api|tasks)(/.*)?$", "", url.path).rstrip("/")
     return url.copy_with(path=f"{path}/", query=None, fragment=None)

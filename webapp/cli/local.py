@@ -54,7 +54,9 @@ class Local:
                     "yellow",
                 )
 
-    def tasks(self, *, archived: bool | None, prefix: str = "", results: bool = False) -> list[Task]:
+    def tasks(
+        self, *, archived: bool | None, prefix: str = "", results: bool = False
+    ) -> list[Task]:
         threads = visible_threads(self._owner).filter(pk__startswith=prefix)
         if archived is not None:
             threads = threads.filter(archived_at__isnull=not archived)

@@ -36,7 +36,9 @@ def _complete_id(incomplete: str) -> list[tuple[str, str]]:
 
 TaskId = Annotated[
     str,
-    typer.Argument(metavar="ID", help="A task's id, or how it begins.", autocompletion=_complete_id),
+    typer.Argument(
+        metavar="ID", help="A task's id, or how it begins.", autocompletion=_complete_id
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first, even on a terminal.")]
@@ -112,7 +114,9 @@ def run(
     ] = None,
     repo: Annotated[
         str | None,
-        typer.Option(metavar="URL_OR_PATH", help="Attached if it is new. By default, this checkout."),
+        typer.Option(
+            metavar="URL_OR_PATH", help="Attached if it is new. By default, this checkout."
+        ),
     ] = None,
     branch: Annotated[str, typer.Option(help="By default, the remote's default.")] = "",
     thread: Annotated[

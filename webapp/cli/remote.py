@@ -21,7 +21,9 @@ class Remote:
     def __init__(self, connection: Connection) -> None:
         self._server = connection
 
-    def tasks(self, *, archived: bool | None, prefix: str = "", results: bool = False) -> list[Task]:
+    def tasks(
+        self, *, archived: bool | None, prefix: str = "", results: bool = False
+    ) -> list[Task]:
         query = {"archived": archived, "id_prefix": prefix, "results": results}
         return list(self._all(Page[Task], "tasks", **query))
 

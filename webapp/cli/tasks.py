@@ -55,10 +55,15 @@ def start(backend: Backend, address: str | None, **given: Any) -> Task:
     if (url := task.repository.url).startswith("/"):
         tell(f"The task sees what is committed in {url}.", "dim")
     else:
-        tell(f"The task sees what is pushed to {task.branch or 'the default branch'} of {url}.", "dim")
+        tell(
+            f"The task sees what is pushed to {task.branch or 'the default branch'} of {url}.",
+            "dim",
+        )
     if task.zdr:
         days = task.idle_days
-        tell(f"Zero data retention: the task is erased once closed, or idle for {days} days.", "dim")
+        tell(
+            f"Zero data retention: the task is erased once closed, or idle for {days} days.", "dim"
+        )
     return task
 
 
@@ -129,7 +134,9 @@ def _report(task: Task, as_json: bool) -> None:
     elif task.active:
         tell(f"The task is not finished. Take it up with: treadle wait {name}", "yellow")
     elif (changes := task.changes).files:
-        size = f"{changes.files} file{'s' * (changes.files > 1)}, +{changes.added} -{changes.removed}"
+        size = (
+            f"{changes.files} file{'s' * (changes.files > 1)}, +{changes.added} -{changes.removed}"
+        )
         tell(f"Changed {size}. Next: `treadle apply {name}` or `treadle pr {name}`.", "dim")
 
 

@@ -23,7 +23,9 @@ def test_no_request_makes_a_server_error(
     ours = {"task_id": str(work(start()).pk), "repository_id": repository.pk}
     headers = Api(owner).headers
     schema = schemathesis.openapi.from_wsgi("/api/v1/openapi.json", get_wsgi_application())
-    operations = {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
+    operations = {
+        each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()
+    }
     succeeded = set()
 
     def send(name, case):

@@ -31,10 +31,10 @@ def get_publication(request: SignedInRequest, task_id: UUID) -> schemas.Publicat
 
 @router.post("/tasks/{uuid:task_id}/publish", response=schemas.Task)
 def publish_task(
-    request: SignedInRequest, task_id: UUID, body: bodies.Publish = bodies.Publish()
+    request: SignedInRequest, task_id: UUID, body: bodies.Publish | None = None
 ) -> schemas.Task:
     """Queues a turn that runs the checks, pushes, and on a forge opens a pull request."""
-    actions.publish(request.user, writable(request, task_id), body.approve)
+    actions.publish(request.user, writable(request, task_id), body.approve if body else "")
     return as_it_is_now(request, task_id)
 
 

@@ -29,11 +29,12 @@ def stop_turn(request: SignedInRequest, task_id: UUID) -> schemas.Task:
 
 @router.post("/tasks/{uuid:task_id}/retry", response=schemas.Task)
 def retry_turn(
-    request: SignedInRequest, task_id: UUID, body: bodies.ModelChoice = bodies.ModelChoice()
+    request: SignedInRequest, task_id: UUID, body: bodies.ModelChoice | None = None
 ) -> schemas.Task:
     """Goes on from where a failed or stopped turn ended. Any other task stays as it is."""
     thread = writable(request, task_id)
-    actions.retry_turn(request.user, thread, named_model(thread.team, body.model, thread))
+    model = named_model(thread.team, body.model, thread) if body else None
+    actions.retry_turn(request.user, thread, model)
     return as_it_is_now(request, task_id)
 
 

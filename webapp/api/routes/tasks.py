@@ -4,7 +4,7 @@ from typing import Annotated
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
-from ninja import Header, P, Query, Router, Status
+from ninja import Header, Query, Router, Status
 from pydantic import Field
 
 from agent_worker.errors import TreadleError
@@ -55,7 +55,9 @@ def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.P
 def create_task(
     request: SignedInRequest,
     body: bodies.NewTask,
-    key: Annotated[str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)] = None,
+    key: Annotated[
+        str | None, Header(alias="Idempotency-Key", min_length=1, max_length=255)
+    ] = None,
 ) -> Status[schemas.Task]:
     """If the prompt's first line holds the address of an issue or a pull request, works on that.
 
@@ -75,12 +77,14 @@ def get_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
 
 @router.post("/tasks/{uuid:task_id}/fork", response={201: schemas.Task})
 def fork_task(
-    request: SignedInRequest, task_id: UUID, body: bodies.Fork = bodies.Fork()
+    request: SignedInRequest, task_id: UUID, body: bodies.Fork | None = None
 ) -> Status[schemas.Task]:
     """A new task that begins as this one stood at the end of a turn."""
     thread = writable(request, task_id)
     ended = thread.turns.exclude(ended_at=None).order_by("pk")
-    if (turn := (ended.filter(last_event=body.event) if body.event else ended).last()) is None:
+    if body and body.event:
+        ended = ended.filter(last_event=body.event)
+    if (turn := ended.last()) is None:
         raise TreadleError("No turn has ended there. Name the number of a turn_ended event.")
     note_reading(request.user, thread)
     return Status(201, as_it_is_now(request, fork_thread(request.user, thread, turn.last_event).pk))

@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management.commands import runserver
 
 from webapp.cli.home import open_home
-from webapp.cli.terminal import refusals
 from webapp.cli.server import serve
+from webapp.cli.terminal import refusals
 
 
 class Command(runserver.Command):
