@@ -14,7 +14,15 @@ MARKS = [f"step{step}-{'a' * 32}" for step in range(STEPS)]
 
 @pytest.mark.gitea
 def test_the_short_drill_finds_no_broken_promise(tmp_path):
-    argv = [sys.executable, "-m", "benchmarks.drill", "--short", "--seed=2", "--logs", tmp_path / "log"]
+    argv = [
+        sys.executable,
+        "-m",
+        "benchmarks.drill",
+        "--short",
+        "--seed=2",
+        "--logs",
+        tmp_path / "log",
+    ]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
     print(done.stdout, done.stderr, (tmp_path / "log").read_text())
     assert "takeovers: " in done.stdout

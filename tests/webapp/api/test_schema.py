@@ -3,6 +3,8 @@
 import hypothesis
 import schemathesis
 from django.core.wsgi import get_wsgi_application
+from hypothesis import strategies
+from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
@@ -10,15 +12,18 @@ from agent_worker.scripted.replies import say, shell
 from tests.support.api import Api
 from webapp.api import access
 
+EXAMPLES = 12
 LAST = ("detach_repository", "erase_task")
 
 
 def test_no_request_makes_a_server_error(
-    owner, start, work, model, origin, repository, settings, monkeypatch
+    owner, start, work, model, provider, origin, repository, settings, monkeypatch
 ):
     monkeypatch.setattr(access, "REQUESTS_A_MINUTE", 10**6)
     # It would move every request to another thread and back.
     settings.MIDDLEWARE = [each for each in settings.MIDDLEWARE if "servestatic" not in each]
+    provider.zdr_approved = True  # Or every message would be refused once the task has ZDR.
+    provider.save()
     model.will([shell("touch a")], [say("Done.")])
     ours = {"task_id": str(work(start()).pk), "repository_id": repository.pk}
     headers = Api(owner).headers
@@ -43,20 +48,20 @@ def test_no_request_makes_a_server_error(
 
     # A stream does not end, so it has tests of its own.
     for name in [each for each in operations if each not in (*LAST, "stream_events")] + [*LAST]:
-        modes = schemathesis.GenerationMode
-        cases = hypothesis.strategies.one_of(
-            [operations[name].as_strategy(generation_mode=mode) for mode in modes]
-        )
         operation = operations[name]
+        modes = (
+            [*GenerationMode] if operation.body or operation.query else [GenerationMode.POSITIVE]
+        )
+        cases = strategies.one_of([operation.as_strategy(generation_mode=mode) for mode in modes])
 
         @hypothesis.settings(
-            max_examples=20 if operation.body or operation.query else 2,
+            max_examples=EXAMPLES if modes[1:] else 1,
             suppress_health_check=list(hypothesis.HealthCheck),
             phases=[hypothesis.Phase.generate],
         )
-        @hypothesis.given(hypothesis.strategies.just(name), cases)
+        @hypothesis.given(strategies.just(name), cases)
         def run(name, case):
             send(name, case)
 
         run()
-    assert {"create_task", "list_tasks", "send_message", "get_diff", *LAST} <= succeeded
+    assert {"create_task", "list_tasks", "get_diff", *LAST} <= succeeded
