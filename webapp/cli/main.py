@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from agent_worker.errors import TreadleError
+from webapp.cli import operations
 from webapp.cli.terminal import put, refusals
 
 if TYPE_CHECKING:
@@ -278,3 +279,6 @@ def erase(task_id: TaskId, yes: Yes = False) -> None:
 
     with refusals():
         retention.erase(*_find(task_id), ask=not yes)
+
+
+app.add_typer(operations.app)
