@@ -18,11 +18,14 @@ from django.core.exceptions import PermissionDenied
 from agent_worker.events import HostSeen, Notice, UserMessage
 from webapp.accounts.models import User
 from webapp.threads import transcript
-from webapp.threads.models import Thread, visible_threads
+from webapp.threads.models import Thread
+from webapp.repos.models import visible_repositories
+from django.db.models import Exists
+from functools import cache
 from webapp.threads.record import read_events
 
 ACCESS_SECONDS = 2
-"""How long a socket can outlive its person's session or membership."""
+"""For how long after its person's session or membership has ended a socket can get events."""
 MAX_BATCH = 50
 PAUSE_SECONDS = 0.02
 
@@ -33,7 +36,24 @@ class Watcher:
     session: str
     thread: UUID
     cursor: int
-    checked_at: float = field(default_factory=time.monotonic)
+
+
+class Access:
+    """Who sees which repositories, asked once in a while for each person and not for each page."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[float, set[int]]] = {}
+
+    def allows(self, watcher: Watcher, thread: Thread) -> bool:
+        now = time.monotonic()
+        until, visible = self._known.get(watcher.session, (0, set()))
+        if until < now or thread.repository_id not in visible:
+            signed_in = Session.objects.filter(pk=watcher.session)
+            found = visible_repositories(watcher.user).filter(Exists(signed_in))
+            visible = set(found.values_list("pk", flat=True))
+            self._known = {key: each for key, each in self._known.items() if each[0] >= now}
+            self._known[watcher.session] = (now + ACCESS_SECONDS, visible)
+        return thread.repository_id in visible
 
 
 @dataclass
@@ -51,6 +71,7 @@ class _Reader:
     def __init__(self) -> None:
         self._asked: list[tuple[Watcher, asyncio.Future[Reading | None]]] = []
         self._task: asyncio.Task[None] | None = None
+        self._access = Access()
 
     def ask(self, watcher: Watcher) -> asyncio.Future[Reading | None]:
         answer: asyncio.Future[Reading | None] = asyncio.Future()
@@ -62,12 +83,15 @@ class _Reader:
         read = database_sync_to_async(read_all, thread_sensitive=False)
         while self._asked:
             batch, self._asked = self._asked[:MAX_BATCH], self._asked[MAX_BATCH:]
-            outcome = await asyncio.gather(read([w for w, _ in batch]), return_exceptions=True)
-            for number, (_, answer) in enumerate(batch):
-                if not answer.done() and isinstance(outcome[0], BaseException):
-                    answer.set_exception(outcome[0])
-                elif not answer.done() and isinstance(outcome[0], list):
-                    answer.set_result(outcome[0][number])
+            try:
+                readings = await read([watcher for watcher, _ in batch], self._access)
+                for (_, answer), reading in zip(batch, readings, strict=True):
+                    if not answer.done():  # As it is once its socket has closed.
+                        answer.set_result(reading)
+            except Exception as error:
+                for _, answer in batch:
+                    if not answer.done():
+                        answer.set_exception(error)
             await asyncio.sleep(PAUSE_SECONDS)
         self._task = None
 
@@ -83,36 +107,22 @@ async def read(watcher: Watcher) -> Reading:
     return reading
 
 
-def read_all(watchers: Sequence[Watcher]) -> list[Reading | None]:
-    allowed = [_place(each) for each in _still_allowed(watchers)]
+def read_all(watchers: Sequence[Watcher], access: Access) -> list[Reading | None]:
     related = ("repository", "model__provider", "checkpoint", "created_by", "turn", "team")
-    threads = Thread.objects.select_related(*related).in_bulk({pk for pk, _ in allowed})
-    heads = {pk: transcript.head(each) for pk, each in threads.items() if not each.erased_at}
-    readings = {
-        (pk, cursor): _read(threads[pk], cursor, heads[pk]) if pk in heads else Reading(erased=True)
-        for pk, cursor in set(allowed)
-    }
-    return [readings[_place(each)] if each.checked_at else None for each in watchers]
+    threads = Thread.objects.select_related(*related).in_bulk({each.thread for each in watchers})
 
+    @cache
+    def head(thread: Thread) -> str:
+        return transcript.head(thread)
 
-def _place(watcher: Watcher) -> tuple[UUID, int]:
-    return watcher.thread, watcher.cursor
+    @cache
+    def reading(thread: Thread, cursor: int) -> Reading:
+        return Reading(erased=True) if thread.erased_at else _read(thread, cursor, head(thread))
 
-
-def _still_allowed(watchers: Sequence[Watcher]) -> list[Watcher]:
-    now = time.monotonic()
-    due = [each for each in watchers if now - each.checked_at >= ACCESS_SECONDS]
-    keys = Session.objects.filter(pk__in=[each.session for each in due])
-    signed_in = set(keys.values_list("pk", flat=True))
-    by_user = defaultdict(list)
-    for each in due:
-        by_user[each.user].append(each)
-    for user, own in by_user.items():
-        seen = visible_threads(user).filter(pk__in=[each.thread for each in own])
-        visible = set(seen.values_list("pk", flat=True))
-        for each in own:
-            each.checked_at = now * (each.session in signed_in and each.thread in visible)
-    return [each for each in watchers if each.checked_at]
+    return [
+        reading(thread, each.cursor) if access.allows(each, thread := threads[each.thread]) else None
+        for each in watchers
+    ]
 
 
 def _read(thread: Thread, cursor: int, head: str) -> Reading:

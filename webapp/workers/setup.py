@@ -30,6 +30,7 @@ from agent_worker.tools.output import LiveOutput, bounded
 from agent_worker.workspace.git import GitError, git
 from webapp.database import release_connection
 from webapp.environments.models import CachedSetup, environment_of
+from webapp.pulls.models import is_on_a_fork
 from webapp.repos.source import Source
 from webapp.threads.models import Thread
 from webapp.workers.journal import DatabaseJournal
@@ -77,7 +78,8 @@ class SetUp:
 
     def agent_sandbox(self, workspace: str, snapshot_name: str) -> OwnedSandbox:
         spec = self._spec(workspace, snapshot_name)
-        spec = replace(spec, variables={**spec.variables, **self._environment.agent_secrets})
+        secrets = {} if is_on_a_fork(self._thread) else self._environment.agent_secrets
+        spec = replace(spec, variables={**spec.variables, **secrets})
         return self._backend.sandbox(spec, Egress(settings.CONFIG.private(), self._note_host))
 
     def snapshot(self) -> str:

@@ -12,7 +12,7 @@ from webapp.threads import actions, consumers
 from webapp.threads.consumers import FORBIDDEN
 from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread
-from webapp.threads.watching import Watcher, read_all
+from webapp.threads.watching import Access, Watcher, read_all
 
 
 @pytest.fixture
@@ -116,9 +116,11 @@ def test_a_socket_that_keeps_talking_is_closed(connect, start, owner, monkeypatc
     assert talk() == consumers.TOO_MANY
 
 
-def test_many_pages_share_their_queries(start, owner, django_assert_num_queries):
+def test_many_pages_share_their_queries(client, start, owner, django_assert_num_queries, monkeypatch):
+    monkeypatch.setattr("webapp.threads.watching.ACCESS_SECONDS", 600)
     threads = [start(), start()]
-    watchers = [Watcher(owner, "", thread.pk, 0, checked_at=1e12) for thread in threads * 20]
+    client.force_login(owner)
+    watchers = [Watcher(owner, client.session.session_key, each.pk, 0) for each in threads * 20]
     Thread.objects.update(status="running")
-    with django_assert_num_queries(1 + len(threads)):
-        assert all(reading.cursor == 1 for reading in read_all(watchers))
+    with django_assert_num_queries(2 + len(threads)):
+        assert all(reading.cursor == 1 for reading in read_all(watchers, Access()))

@@ -1,42 +1,23 @@
-"""Times the review pages with few threads and with many.
+"""Times pages with little data and with much, in a home that pages.py gives it. Takes the scale."""
 
-    python benchmarks/review.py [--postgres] [THREADS]
-
-It works in a home and a database of its own, and removes them.
-"""
-
-import argparse
-import os
+import json
 import random
 import statistics
 import sys
-import tempfile
 import time
-from contextlib import ExitStack
 from datetime import timedelta
-from pathlib import Path
 
 import django
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-
 STEPS_A_THREAD = 5
 PAGES = {
-    "list": "/review/",
-    "list, half a year back": "/review/?until={half_a_year_ago}",
-    "list by person": "/review/?person=2",
-    "list by a rare status": "/review/?status=waiting",
-    "list by a rare flag": "/review/?flag=ci_edit",
-    "list of erased tasks": "/review/?status=erased",
-    "queue": "/review/queue/",
-    "search, a word in every task": "/review/?q=please",
-    "search, a rare path": "/review/?q=src/part7.py",
-    "search, no match": "/review/?q=absent",
-    "search by person": "/review/?q=please&person=2",
-    "search by a rare flag": "/review/?q=please&flag=ci_edit",
-    "search by a rare status": "/review/?q=please&status=waiting",
-    "search, half a year back": "/review/?q=please&until={half_a_year_ago}",
-    "usage, 30 days": "/review/usage/",
+    "The list of tasks": "/",
+    "Its search": "/?q=task",
+    "Review's list": "/review/",
+    "Review's search, a word in every task": "/review/?q=please",
+    "Review's search, a rare path": "/review/?q=src/part7.py",
+    "Review's search, by a rare flag": "/review/?q=please&flag=ci_edit",
+    "Review's search, half a year back": "/review/?q=please&until={half_a_year_ago}",
 }
 
 
@@ -46,6 +27,7 @@ def fill(model, people, repository, numbers, total):
     from django.utils import timezone
 
     from agent_worker.events import CallFinished, UserMessage
+    from agent_worker.rules import Rules
     from webapp.oversight import index
     from webapp.oversight.models import Entry, Mark, Review
     from webapp.threads.models import Event, Step, Thread, Turn
@@ -57,6 +39,7 @@ def fill(model, people, repository, numbers, total):
         person, rare = random.choice(people), number < 100 and number % 2
         thread = Thread(team=team, repository=repository, model=model, created_by=person)
         thread.created_at, thread.status = at, "waiting" if rare else "completed"
+        thread.active_at, thread.rules = at, Rules()
         thread.sealed_title = thread.key.seal(f"Task {number}")
         rows[Thread].append(thread)
         state = "" if number % 3 else "open"
@@ -85,25 +68,50 @@ def fill(model, people, repository, numbers, total):
             kind.objects.bulk_create(made)
 
 
-def measure(client):
+def lengthen(thread, items):
+    """Steps of three items and three events each, as a reasoning model's with one command."""
+    from agent_worker.events import CallFinished, CallStarted, Thought
+    from webapp.threads import record
+    from webapp.threads.models import Item
+
+    events = []
+    for step in range(items // 3):
+        call = {"key": f"1-{step}", "tool": "shell", "title": f"pytest -k case{step}"}
+        finished = CallFinished(**call, outcome="ok", exit_code=0, output="passed\n" * 140)
+        events += [Thought(text=f"Step {step}."), CallStarted(**call), finished]
+    thread.last_event = thread.events.count()
+    record.add_events(thread, events)
+    sealed = thread.key.seal("x" * 1000)
+    rows = (Item(thread=thread, window=1, position=n, sealed_json=sealed) for n in range(items))
+    Item.objects.bulk_create(rows)
+    return thread.get_absolute_url()
+
+
+def time_of(client, address):
+    """The median in ms, and the number of queries."""
     from django.db import connection
     from django.test.utils import CaptureQueriesContext
     from django.utils import timezone
 
+    address = address.format(half_a_year_ago=timezone.now().date() - timedelta(183))
+    seconds = []
+    for _ in range(9):
+        began = time.perf_counter()
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(address).status_code == 200
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds) * 1000, len(queries)
+
+
+def time_pages(client):
+    from django.db import connection
+
     if connection.vendor == "postgresql":
         connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum does in time.
-    for address in PAGES.values():
-        address = address.format(half_a_year_ago=timezone.now().date() - timedelta(183))
-        seconds = []
-        for _ in range(5):
-            began = time.perf_counter()
-            with CaptureQueriesContext(connection) as queries:
-                assert client.get(address).status_code == 200
-            seconds.append(time.perf_counter() - began)
-        yield f"{statistics.median(seconds) * 1000:.0f} ms, {len(queries)} queries"
+    return [time_of(client, address) for address in PAGES.values()]
 
 
-def run(total):
+def run(scale):
     from django.core.management import call_command
     from django.test import Client
 
@@ -111,33 +119,22 @@ def run(total):
 
     call_command("migrate", verbosity=0)
     admin = User.objects.create_superuser("admin@example.test")
-    team = Team.objects.get()
+    team, total = Team.objects.get(), round(100_000 * scale)
     people = [User.objects.create_user(f"person{number}@example.test") for number in range(20)]
     model = team.providers.create().models.create(name="model")
-    repository = team.repositories.create(name="shop", url="/shop")
+    repository = team.repositories.create(name="shop", url="/shop", ready=True)
     client = Client(SERVER_NAME="localhost")
     client.force_login(admin)
     fill(model, people, repository, range(100), total)
-    few = list(measure(client))
+    sizes = zip(team.threads.filter(status="completed"), (100, total // 10), strict=False)
+    opened = [time_of(client, lengthen(thread, items)) for thread, items in list(sizes)]
+    few = time_pages(client)
     for start in range(100, total, 2000):
         fill(model, people, repository, range(start, min(total, start + 2000)), total)
-    print(f"| Page | 100 threads | {total:,} threads |\n|---|---|---|")
-    for row in zip(PAGES, few, measure(client), strict=True):
-        print("|", " | ".join(row), "|")
+    return [("Opening a task", *opened), *zip(PAGES, few, time_pages(client), strict=True)]
 
 
 if __name__ == "__main__":
-    from tests.support import servers
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("threads", type=int, nargs="?", default=100_000)
-    parser.add_argument("--postgres", action="store_true")
-    options = parser.parse_args()
     random.seed(1)
-    with ExitStack() as stack:
-        os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
-        os.environ["TREADLE_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
-        url = f"{stack.enter_context(servers.postgres())}/postgres" if options.postgres else ""
-        os.environ |= {"DATABASE_URL": url, "REDIS_URL": ""}
-        django.setup()
-        run(options.threads)
+    django.setup()
+    print(json.dumps(run(float(sys.argv[1]))))
