@@ -5,23 +5,22 @@ Those who ask while one batch is read share the next, so a busier server needs n
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
 from uuid import UUID
 from weakref import WeakKeyDictionary
 
 from channels.db import database_sync_to_async
 from django.contrib.sessions.models import Session
 from django.core.exceptions import PermissionDenied
+from django.db.models import Exists
 
 from agent_worker.events import HostSeen, Notice, UserMessage
 from webapp.accounts.models import User
+from webapp.repos.models import visible_repositories
 from webapp.threads import transcript
 from webapp.threads.models import Thread
-from webapp.repos.models import visible_repositories
-from django.db.models import Exists
-from functools import cache
 from webapp.threads.record import read_events
 
 ACCESS_SECONDS = 2
@@ -120,7 +119,9 @@ def read_all(watchers: Sequence[Watcher], access: Access) -> list[Reading | None
         return Reading(erased=True) if thread.erased_at else _read(thread, cursor, head(thread))
 
     return [
-        reading(thread, each.cursor) if access.allows(each, thread := threads[each.thread]) else None
+        reading(thread, each.cursor)
+        if access.allows(each, thread := threads[each.thread])
+        else None
         for each in watchers
     ]
 

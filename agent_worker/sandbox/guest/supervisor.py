@@ -6,7 +6,7 @@ A stream is a job, whose output may lose its middle, or a tunnel, which loses no
 Every turn waits for its start and pays for its memory, so it does without json, pathlib and typing.
 """
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH123, PTH208
 from __future__ import annotations
 
 import fcntl

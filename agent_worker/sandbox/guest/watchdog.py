@@ -1,6 +1,6 @@
 """Part of the guest: keeps to the limits that the kernel does not, and counts each one reached."""
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH123, PTH208
 from __future__ import annotations
 
 import math

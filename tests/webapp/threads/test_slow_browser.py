@@ -20,8 +20,8 @@ def test_a_socket_that_is_not_read_holds_up_no_task_and_misses_nothing(install, 
     server = install.up()
     session = install.manage("shell", "-v0", "-c", SIGN_IN).stdout.strip()
     # More than the buffers of both ends hold.
-    words = ([say("word" * 100_000), shell("true")] for _ in range(15))
-    model.will(held := Held([say("Wait."), shell("true")], "Wait."), *words, [say("The end.")])
+    quotes = [shell("""printf '"%.0s' {1..39000}""") for _ in range(30)]
+    model.will(held := Held([say("Wait."), shell("true")], "Wait."), quotes, [say("The end.")])
     run = install.start("run", "--repo", origin, "Go")
     assert held.reached.wait(60)
     (task,) = install.json("list")
@@ -38,4 +38,4 @@ def test_a_socket_that_is_not_read_holds_up_no_task_and_misses_nothing(install, 
             while not any("The end." in html for _, html in entries):
                 update = json.loads(page.recv(60))
                 entries |= {(each["id"], each["html"][-200:]) for each in update.get("entries", [])}
-    assert sum("wordword" in html for _, html in entries) == 15
+    assert len({name for name, html in entries if "&quot;&quot;</pre>" in html}) == 30

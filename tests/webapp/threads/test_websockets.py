@@ -116,7 +116,9 @@ def test_a_socket_that_keeps_talking_is_closed(connect, start, owner, monkeypatc
     assert talk() == consumers.TOO_MANY
 
 
-def test_many_pages_share_their_queries(client, start, owner, django_assert_num_queries, monkeypatch):
+def test_many_pages_share_their_queries(
+    client, start, owner, django_assert_num_queries, monkeypatch
+):
     monkeypatch.setattr("webapp.threads.watching.ACCESS_SECONDS", 600)
     threads = [start(), start()]
     client.force_login(owner)
