@@ -2,6 +2,9 @@ import uuid
 
 import psycopg
 import pytest
+from django.contrib.contenttypes.management import create_contenttypes
+from django.contrib.contenttypes.models import ContentType
+from django.db.models.signals import post_migrate
 from hypothesis import settings
 
 from agent_worker.sandbox.bubblewrap import Bubblewrap
@@ -15,6 +18,13 @@ from tests.support.model import FakeModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    """Django makes every permission anew after each test, and Treadle uses none."""
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+    post_migrate.disconnect(create_contenttypes)
+    post_migrate.connect(lambda **_: ContentType.objects.clear_cache(), weak=False)
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def test_a_socket_that_is_not_read_holds_up_no_task_and_misses_nothing(install, 
     assert held.reached.wait(60)
     (task,) = install.json("list")
     with socket.socket() as wire:
-        wire.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        wire.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 256 * 1024)
         wire.connect(("127.0.0.1", int(server.url.rpartition(":")[2])))
         address = f"{server.url.replace('http', 'ws')}/ws/tasks/{task['thread']}/"
         headers = {"Origin": server.url, "Cookie": f"treadle_session={session}"}

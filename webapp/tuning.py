@@ -1,0 +1,11 @@
+"""Settings of the interpreter for a process that serves for long, on many threads."""
+
+import gc
+
+
+def settle_in() -> None:
+    """Call it once the code is loaded."""
+    # A full collection walks all of Django while every thread and socket waits.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
