@@ -45,6 +45,8 @@ class CallFinished(BaseModel):
     title: str
     outcome: Literal["ok", "failed", "timed_out", "interrupted"]
     output: str
+    coloured: str = ""
+    """The output with the colour codes that it had, if it had any."""
     exit_code: int | None = None
     seconds: float = 0
     patch: str = ""

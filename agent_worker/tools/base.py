@@ -54,6 +54,7 @@ class Result:
     outcome: Literal["ok", "failed", "timed_out", "interrupted"] = "ok"
     preface: str = ""
     """Lines for the model alone; people see the fields below in their place."""
+    coloured: str = ""
     exit_code: int | None = None
     seconds: float = 0
     patch: str = ""

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import defaultdict, deque
 
 from agent_worker.masking import Masker
 from agent_worker.sandbox.protocol import Finished
@@ -10,6 +11,9 @@ from agent_worker.tools.base import ShowOutput, Surroundings
 LIVE_BYTES = 16_000
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])")
+_COLOUR = re.compile(r"(\x1b\[(?:\d{0,3};){0,15}\d{0,3}m)", re.ASCII)
+_RESET = re.compile(r"\x1b\[0*m")
+_CODES_CARRIED = 4
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
@@ -17,6 +21,27 @@ def readable(data: bytes) -> str:
     """Without terminal escapes, and with other control characters spelled out."""
     text = _ESCAPES.sub("", data.decode(errors="replace"))
     return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def coloured(text: str, printed: bytes) -> str:
+    """`text`, which was made from `printed`, with its colours back. Empty if it had none.
+
+    Only a line that came through unchanged gets them, so a secret that colour codes had split is
+    not put together again. Each line begins with the codes that hold for it.
+    """
+    if b"\x1b[" not in printed:
+        return ""
+    versions: dict[str, deque[str]] = defaultdict(deque)
+    codes: list[str] = []
+    for line in printed.decode(errors="replace").split("\n"):
+        pieces = _COLOUR.split(line.rstrip("\r"))
+        pieces[::2] = [readable(piece.encode()) for piece in pieces[::2]]
+        versions["".join(pieces[::2])].append("".join(codes + pieces))
+        for code in pieces[1::2]:
+            codes = [] if _RESET.fullmatch(code) else [*codes, code][-_CODES_CARRIED:]
+    lines = (line.rstrip("\r") for line in text.split("\n"))
+    found = "\n".join(versions[line].popleft() if versions[line] else line for line in lines)
+    return found if "\x1b" in found else ""
 
 
 def bounded(finished: Finished, around: Surroundings) -> str:
@@ -53,5 +78,6 @@ class LiveOutput:
         self._recent = (self._recent + chunk)[-2 * LIVE_BYTES :]
         self._changed |= bool(chunk)
         if self._changed and time.monotonic() - self._shown_at >= self.INTERVAL_SECONDS:
-            self._show(self._masker.mask_unfinished(readable(self._recent))[-LIVE_BYTES:])
+            text = self._masker.mask_unfinished(readable(self._recent))[-LIVE_BYTES:]
+            self._show(coloured(text, self._recent) or text)
             self._changed, self._shown_at = False, time.monotonic()

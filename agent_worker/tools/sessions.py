@@ -10,7 +10,7 @@ from pydantic import AfterValidator, AliasChoices, Field
 
 from agent_worker.sandbox.protocol import Command, SandboxLost
 from agent_worker.tools.base import Result, Session, ShowOutput, Surroundings, Tool
-from agent_worker.tools.output import LiveOutput, bounded, readable
+from agent_worker.tools.output import LiveOutput, bounded, coloured, readable
 from agent_worker.tools.safe_commands import only_reads
 from agent_worker.tools.shell import refuse_bare_patch
 
@@ -103,7 +103,7 @@ def _collect(around: Surroundings, number: int, wait_ms: float, show: ShowOutput
         del around.sessions[number]
         raise
     got = replace(got, head=session.held_back.encode() + got.head)
-    result = Result("", seconds=got.seconds)
+    result, printed = Result("", seconds=got.seconds), got.head + got.tail
     if got.ended == "running":
         last = "tail" if got.tail else "head"
         safe, session.held_back = around.masker.split_unfinished(readable(getattr(got, last)))
@@ -114,5 +114,6 @@ def _collect(around: Surroundings, number: int, wait_ms: float, show: ShowOutput
         result.exit_code, result.outcome = got.exit_code, "failed" if got.exit_code else "ok"
         status = f"Process exited with code {got.exit_code}"
     result.output = bounded(got, around).replace("\r\n", "\n")
+    result.coloured = coloured(result.output, printed)
     result.preface = f"Wall time: {got.seconds:.1f} seconds\n{status}\nOutput:\n"
     return result

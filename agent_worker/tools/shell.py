@@ -11,7 +11,7 @@ from agent_worker.rules import Rules
 from agent_worker.sandbox.addresses import ANY_HOST, clean_host
 from agent_worker.sandbox.protocol import WORKSPACE, Command
 from agent_worker.tools.base import Result, ShowOutput, Surroundings, Tool
-from agent_worker.tools.output import LiveOutput, bounded
+from agent_worker.tools.output import LiveOutput, bounded, coloured
 from agent_worker.tools.safe_commands import only_reads
 
 DEFAULT_TIMEOUT_MS = 120_000
@@ -111,6 +111,7 @@ class Shell(Tool):
         command = Command(self.command, cwd=join(around.cwd, self.workdir or ""), timeout=timeout)
         finished = around.sandbox.run(command, around.stop, LiveOutput(around.masker, show))
         result = Result(bounded(finished, around), seconds=finished.seconds)
+        result.coloured = coloured(result.output, finished.head + finished.tail)
         if finished.ended == "stopped":
             result.outcome = "interrupted"
             status = "Stopped before it finished. It may have taken effect in part."

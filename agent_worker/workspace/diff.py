@@ -16,6 +16,8 @@ class FileDiff:
     new_mode: str
     binary: bool
     body: bytes
+    blob: str = ""
+    """Names the new content, which tells one binary file from another."""
 
     @property
     def added(self) -> int:
@@ -42,7 +44,7 @@ def _read_file(section: bytes) -> FileDiff:
     header, *rest = re.split(rb"(?m)^(?=@@ |GIT binary patch$)", section, maxsplit=1)
     body = b"".join(rest)
     names, _, details = header.partition(b"\n")
-    pattern = rb"(?m)^(rename from|rename to|new file mode|deleted file mode|new mode) (.*)$"
+    pattern = rb"(?m)^(rename from|rename to|new file mode|deleted file mode|new mode|index) (.*)$"
     facts = dict(re.findall(pattern, details))
     # Unless the file was renamed, the line is "a/NAME b/NAME", and so splits in the middle.
     path = old_path = _unquote(names[len(names) // 2 + 1 :])[2:]
@@ -56,7 +58,8 @@ def _read_file(section: bytes) -> FileDiff:
         change = "deleted"
     binary = body.startswith(b"GIT binary patch")
     new_mode = facts.get(b"new mode", b"").decode()
-    return FileDiff(path, old_path, change, new_mode, binary, b"" if binary else body)
+    blob = facts.get(b"index", b"").decode().partition("..")[2].partition(" ")[0]
+    return FileDiff(path, old_path, change, new_mode, binary, b"" if binary else body, blob)
 
 
 def _unquote(name: bytes) -> str:

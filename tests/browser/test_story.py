@@ -151,7 +151,7 @@ def test_a_dropped_connection_leaves_no_gap_and_no_repeat(
     expect(page.locator("#live")).to_contain_text("Half way")
 
     page.evaluate("window.cut = true; window.socket.close()")
-    expect(page.locator("#connection")).to_have_text("Reconnecting…")
+    expect(page.locator("#connection")).to_contain_text("Reconnecting…")
     pause.release.set()
     assert run.wait(60) == 0
     page.evaluate("window.cut = false")

@@ -8,3 +8,4 @@ class OversightConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("webapp.oversight.receivers")
+        import_module("webapp.oversight.finding")

@@ -13,6 +13,7 @@ from agent_worker.workspace.trees import Tree
 from webapp.database import release_connection
 from webapp.repos.actions import remember_branches
 from webapp.repos.bases import recover_base, store_base
+from webapp.repos.file_names import remember_names
 from webapp.repos.models import Repository
 
 
@@ -65,4 +66,5 @@ class Source:
         patch = state.verified_patch(self.mirror, base)
         if base:
             store_base(self._repository, self.mirror, base)
+            remember_names(self._repository, self.mirror, base)
         return patch

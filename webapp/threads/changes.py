@@ -1,62 +1,115 @@
-"""A patch as the rows of the changes pane."""
+"""A thread's diff, whole or of one turn, as the files of the changes pane."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2s
 from typing import NamedTuple
 
-from pygments.lexer import Lexer
-from unidiff.patch import Hunk
-
+from agent_worker.masking import Masker
 from agent_worker.workspace.diff import FileDiff, split_patch
-from webapp.threads.highlight import highlight_lines, lexer_for_file
+from agent_worker.workspace.interdiff import between
+from webapp.threads.diff_rows import Row, rows_of, side_by_side
+from webapp.threads.models import Checkpoint, Thread
+from webapp.threads.record import masker_for
 
 # What lies past these is in the downloaded patch only.
-MAX_FILES = 300
-MAX_FILE_BYTES = 200_000
-MAX_ROWS = 10_000
+MAX_FILES = 1000
+MAX_FILE_BYTES = 400_000
+MAX_FILE_ROWS = 10_000
 
-_KINDS = {"+": "added", "-": "removed", " ": "kept"}
+LARGE_ROWS = 500
+ROWS_AT_ONCE = 800
+TURNS_OFFERED = 50
 
-
-class Row(NamedTuple):
-    kind: str
-    old: int | None
-    new: int | None
-    code: str
+_GENERATED_NAME = re.compile(
+    r"(^|/)(node_modules|vendor|dist|__generated__|__snapshots__)/|(^|/)go\.sum$"
+    r"|[.-]lock(\.json|\.yaml)?$|\.(min\.js|min\.css|map|snap|pb\.go|g\.dart)$|_pb2\.pyi?$"
+)
+_GENERATED_MARK = re.compile(rb"@generated|[Gg]enerated .{0,100}DO NOT EDIT")
 
 
 @dataclass
 class ShownFile:
     diff: FileDiff
-    rows: list[Row]
+    inline: bool = False
+    """Its lines come with the pane. Those of others are fetched when they come into view."""
+
+    @cached_property
+    def id(self) -> str:
+        name = f"{self.diff.change == 'deleted'} {self.diff.path}"
+        return f"file-{blake2s(name.encode(), digest_size=6).hexdigest()}"
+
+    @cached_property
+    def length(self) -> int:
+        return self.diff.body.count(b"\n")
 
     @property
     def too_large(self) -> bool:
-        return bool(self.diff.body) and not self.rows
+        return len(self.diff.body) > MAX_FILE_BYTES or self.length > MAX_FILE_ROWS
+
+    @cached_property
+    def folded_as(self) -> str:
+        """Why it starts folded. Empty if it does not."""
+        if _GENERATED_NAME.search(self.diff.path) or _GENERATED_MARK.search(self.diff.body[:500]):
+            return "Generated"
+        return "Large" if self.too_large or self.length > LARGE_ROWS else ""
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [] if self.too_large else rows_of(self.diff)
+
+    @property
+    def pairs(self) -> list[tuple[Row | None, Row | None]]:
+        return side_by_side(self.rows)
+
+
+class TurnChoice(NamedTuple):
+    pk: int
+    number: int
+
+
+class Changes(NamedTuple):
+    diffs: list[FileDiff]
+    base_moved: bool = False
+    """The turn merged its base branch, so these are all the changes as they then stood."""
+
+
+def whole(thread: Thread) -> Changes:
+    return Changes(_masked(thread.patch(), masker_for(thread)))
+
+
+def of_turn(thread: Thread, turn: int) -> Changes:
+    rows = Checkpoint.objects.filter(turn__thread=thread, turn__lte=turn).order_by("-turn")[:2]
+    if not rows or rows[0].turn_id != turn:
+        return Changes([])
+    masker = masker_for(thread)
+    later, *earlier = (_masked(thread.read_file(row.patch_file), masker) for row in rows)
+    if earlier and rows[0].base == rows[1].base:
+        return Changes(between(earlier[0], later))
+    return Changes(later, base_moved=bool(earlier))
+
+
+def turn_choices(thread: Thread) -> list[TurnChoice]:
+    """The newest turns that recorded a new state of the files."""
+    turns = thread.turns.order_by("pk").values_list("pk", "checkpoint")
+    found = [TurnChoice(pk, number) for number, (pk, saved) in enumerate(turns, 1) if saved]
+    return found[-TURNS_OFFERED:]
 
 
 def shown_files(patch: bytes) -> list[ShownFile]:
-    files, room = [], MAX_ROWS
-    for diff in split_patch(patch)[:MAX_FILES]:
-        fits = len(diff.body) <= MAX_FILE_BYTES and diff.body.count(b"\n") <= room
-        hunks = diff.hunks() if fits else []
-        rows = [row for hunk in hunks for row in _rows(hunk, lexer_for_file(diff.path))]
-        files.append(ShownFile(diff, rows))
-        room -= len(rows)
+    return shown(split_patch(patch))
+
+
+def shown(diffs: list[FileDiff]) -> list[ShownFile]:
+    files, room = [ShownFile(diff) for diff in diffs[:MAX_FILES]], ROWS_AT_ONCE
+    for file in files:
+        file.inline = not file.length or (not file.folded_as and file.length <= room)
+        room -= file.length if file.inline else 0
     return files
 
 
-def _rows(hunk: Hunk, lexer: Lexer | None) -> list[Row]:
-    # Each side is coloured by itself, since only then is it valid code.
-    old, new = (
-        iter(highlight_lines([line.value.rstrip("\r\n") for line in side], lexer))
-        for side in (hunk.source_lines(), hunk.target_lines())
-    )
-    rows = [Row("hunk", None, None, hunk.section_header or "")]
-    for line in hunk:
-        if line.line_type not in _KINDS:
-            rows.append(Row("remark", None, None, line.value.strip()))
-            continue
-        before = "" if line.is_added else next(old)
-        code = before if line.is_removed else next(new)
-        rows.append(Row(_KINDS[line.line_type], line.source_line_no, line.target_line_no, code))
-    return rows if hunk.target_start > 1 else rows[1:]
+def _masked(patch: bytes, masker: Masker) -> list[FileDiff]:
+    """Lines that the commit already had can hold a secret."""
+    text = masker.mask(patch.decode(errors="surrogateescape"))
+    return split_patch(text.encode(errors="surrogateescape"))

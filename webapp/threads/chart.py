@@ -10,6 +10,7 @@ from webapp.threads.models import Step, Thread
 WIDTH, HEIGHT = 600, 180
 FEWEST_SLOTS, MOST_BARS = 20, 150
 MOST_BREAKS = 20
+MOST_REQUESTS = 600
 
 
 class Request(NamedTuple):
@@ -40,15 +41,20 @@ class Chart:
     limit_y: float | None
     """Where compaction sets in, if that is in view."""
     count: int
+    skipped: int
     median_seconds: float
     breaks: list[Request]
     """The newest requests that did not extend the one before."""
 
 
 def chart(thread: Thread) -> Chart | None:
-    steps = Step.objects.filter(turn__thread=thread).order_by("pk")
-    rows = steps.values_list("input_tokens", "cached_tokens", "seconds", "cause")
-    requests = [Request(number, *row) for number, row in enumerate(rows, 1)]
+    """Of the newest requests, so that a long thread's costs no more to draw."""
+    steps = Step.objects.filter(turn__thread=thread).order_by("-pk")
+    rows = list(
+        steps.values_list("input_tokens", "cached_tokens", "seconds", "cause")[:MOST_REQUESTS]
+    )
+    skipped = steps.count() - len(rows) if len(rows) == MOST_REQUESTS else 0
+    requests = [Request(number, *row) for number, row in enumerate(reversed(rows), skipped + 1)]
     if not requests:
         return None
     limit, largest = thread.model.compaction_limit, max(each.tokens for each in requests)
@@ -62,7 +68,7 @@ def chart(thread: Thread) -> Chart | None:
     groups = [requests[start : start + size] for start in range(0, len(requests), size)]
     slot = WIDTH / max(len(groups), FEWEST_SLOTS)
     breaks = [each for each in requests if each.cause not in ("", "first")]
-    broken = {(each.number - 1) // size for each in breaks}
+    broken = {(each.number - skipped - 1) // size for each in breaks}
     bars = []
     for index, group in enumerate(groups):
         shown = max(group, key=lambda each: each.tokens)
@@ -70,4 +76,6 @@ def chart(thread: Thread) -> Chart | None:
         bars.append(Bar(shown, x, width, y(shown.tokens), y(shown.cached), index in broken))
     median = statistics.median(each.seconds for each in requests)
     limit_y = y(limit) if limit <= ceiling else None
-    return Chart(bars, ceiling, limit_y, len(requests), median, breaks[-MOST_BREAKS:])
+    return Chart(
+        bars, ceiling, limit_y, skipped + len(requests), skipped, median, breaks[-MOST_BREAKS:]
+    )

@@ -36,7 +36,7 @@ def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:
         try:
             made = view(request, **rest)
         except TreadleError as error:
-            return HttpResponse(str(error), "text/plain; charset=utf-8", status=422)
+            return refusal(error)
         return (
             HttpResponseClientRedirect(made.get_absolute_url())
             if made
@@ -46,7 +46,11 @@ def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:
     return respond
 
 
-def _valid(form: Form) -> dict[str, Any]:
+def refusal(error: TreadleError) -> HttpResponse:
+    return HttpResponse(str(error), "text/plain; charset=utf-8", status=422)
+
+
+def valid(form: Form) -> dict[str, Any]:
     if not form.is_valid():
         problems = (f"{form[name].label}: {errors[0]}" for name, errors in form.errors.items())
         raise TreadleError(" ".join(problems))
@@ -61,20 +65,20 @@ def _images(request: SignedInRequest) -> list[bytes]:
 
 def read_task(request: SignedInRequest) -> dict[str, Any]:
     """The composer's fields, as the arguments of `start_thread`."""
-    given = _valid(TaskForm(request.POST, request.user, current_team(request.user, Role.MEMBER)))
-    chosen = Rules(**_valid(RulesForm(request.POST)))
+    given = valid(TaskForm(request.POST, request.user, current_team(request.user, Role.MEMBER)))
+    chosen = Rules(**valid(RulesForm(request.POST)))
     return given | {"rules": chosen, "images": _images(request)}
 
 
 @command
 def message(request: SignedInRequest, thread: Thread) -> None:
-    given = _valid(MessageForm(request.POST, thread))
+    given = valid(MessageForm(request.POST, thread))
     actions.send_message(request.user, thread, images=_images(request), **given)
 
 
 @command
 def retry(request: SignedInRequest, thread: Thread) -> None:
-    actions.retry_turn(request.user, thread, _valid(MessageForm(request.POST, thread))["model"])
+    actions.retry_turn(request.user, thread, valid(MessageForm(request.POST, thread))["model"])
 
 
 @command
@@ -89,12 +93,12 @@ def compact(request: SignedInRequest, thread: Thread) -> None:
 
 @command
 def decide(request: SignedInRequest, thread: Thread) -> None:
-    actions.decide(request.user, thread, **_valid(DecisionForm(request.POST)))
+    actions.decide(request.user, thread, **valid(DecisionForm(request.POST)))
 
 
 @command
 def rules(request: SignedInRequest, thread: Thread) -> None:
-    actions.change_rules(request.user, thread, **_valid(RulesForm(request.POST)))
+    actions.change_rules(request.user, thread, **valid(RulesForm(request.POST)))
 
 
 @command

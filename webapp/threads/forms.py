@@ -50,3 +50,12 @@ class DecisionForm(forms.Form):
     key = forms.CharField()
     decision = forms.ChoiceField(choices=[(each, each) for each in ("once", "thread", "denied")])
     message = forms.CharField(required=False)
+
+
+class CommentForm(forms.Form):
+    id = forms.SlugField(required=False, max_length=32)
+    path = forms.CharField(max_length=4096)
+    side = forms.ChoiceField(choices=[("old", "old"), ("new", "new")])
+    line = forms.IntegerField(min_value=1, max_value=10**9)
+    code = forms.CharField(required=False, strip=False)
+    text = forms.CharField(label="Comment", max_length=5000)

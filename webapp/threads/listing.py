@@ -1,7 +1,7 @@
 """The list of tasks. Each query walks an index from a cursor, so every page costs the same."""
 
+import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -67,8 +67,8 @@ def _filtered(user: User, team_id: int, chosen: Mapping[str, str]) -> QuerySet[T
         threads = threads.filter(archived_at__isnull="archived" not in chosen)
     if chosen.get("status") in STATUSES:
         threads = threads.filter(status__in=STATUSES[chosen["status"]][1])
-    with suppress(ValueError):
-        threads = threads.filter(repository=int(chosen.get("repository", "")))
+    if re.fullmatch("[0-9]{1,9}", chosen.get("repository", "")):
+        threads = threads.filter(repository=int(chosen["repository"]))
     return threads.filter(created_by=user) if "mine" in chosen else threads
 
 

@@ -1,10 +1,11 @@
 """Turns a thread into HTML. The page and the websocket both get theirs here, so they agree."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 from zlib import crc32
 
 from django.template.loader import render_to_string
+from django.urls import reverse
 
 from agent_worker.events import Approval, CallFinished, CallStarted, Event, Live
 from webapp.accounts.models import User
@@ -13,13 +14,21 @@ from webapp.threads.models import Thread
 from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
 
-EVENTS_A_PAGE = 400
+EVENTS_A_PAGE = 150
 _TOOL_TEMPLATES = {"apply_patch": "patch", "update_plan": "plan"}
 
 
 class Entry(TypedDict):
     id: str
     html: str
+
+
+class Page(NamedTuple):
+    entries: list[Entry]
+    earlier: int
+    """The last event before it, unless that is shown already."""
+    later: str
+    """The address of what follows it, unless that is shown already."""
 
 
 def entries(events: Sequence[tuple[int, Event]]) -> list[Entry]:
@@ -34,15 +43,28 @@ def entries(events: Sequence[tuple[int, Event]]) -> list[Entry]:
     ]
 
 
-def page(thread: Thread, last: int) -> dict[str, object]:
-    """The entries up to event `last`, and the number at which earlier ones end."""
-    earlier = max(0, last - EVENTS_A_PAGE)
+def first_pages(thread: Thread, linked: int) -> list[Page]:
+    """The newest entries, and before them those around the event that a link names."""
+    start = thread.last_event - EVENTS_A_PAGE
+    if not 0 < linked <= start:
+        return [page(thread, thread.last_event)]
+    around = page(thread, min(linked + EVENTS_A_PAGE // 2, start), gap_end=start)
+    return [around, page(thread, thread.last_event, start)]
+
+
+def page(thread: Thread, last: int, shown: int = 0, gap_end: int = 0) -> Page:
+    """The entries up to event `last`. Those up to `shown`, and after `gap_end`, are on the page."""
+    earlier = min(last, max(shown, last - EVENTS_A_PAGE))
     events = read_events(thread, earlier, last - earlier)
     if last < thread.last_event:
         # What ends on a later page stands there.
-        later = {_entry_id(*each) for each in read_events(thread, last, EVENTS_A_PAGE)}
-        events = [each for each in events if _entry_id(*each) not in later]
-    return {"entries": entries(events), "earlier": earlier}
+        ended = {_entry_id(*each) for each in read_events(thread, last, EVENTS_A_PAGE)}
+        events = [each for each in events if _entry_id(*each) not in ended]
+    later = ""
+    if last < gap_end:
+        address = reverse("task_earlier", args=[thread.pk, min(last + EVENTS_A_PAGE, gap_end)])
+        later = f"{address}?after={last}&gap={gap_end}"
+    return Page(entries(events), earlier if earlier > shown else 0, later)
 
 
 def _entry_id(number: int, event: Event) -> str:

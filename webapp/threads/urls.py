@@ -2,13 +2,17 @@ from typing import Any
 
 from django.urls import path
 
-from webapp.threads import commands, consumers, views
+from webapp.threads import commands, consumers, diff_views, views
 
 urlpatterns = [
     path("", views.home, name="home"),
     path("tasks/<uuid:pk>/", views.task, name="task"),
     path("tasks/<uuid:pk>/until/<int:last>/", views.earlier, name="task_earlier"),
-    path("tasks/<uuid:pk>/changes/", views.changes, name="task_changes"),
+    path("tasks/<uuid:pk>/changes/", diff_views.pane, name="task_changes"),
+    path("tasks/<uuid:pk>/comments/", diff_views.save_comment, name="task_comment"),
+    path("tasks/<uuid:pk>/comments/delete/", diff_views.delete_comment, name="task_uncomment"),
+    path("tasks/<uuid:pk>/comments/send/", diff_views.send_comments, name="task_send_comments"),
+    path("repositories/<int:pk>/files/", views.file_names, name="repository_files"),
     path("tasks/<uuid:pk>/patch/", views.patch, name="task_patch"),
     path("tasks/<uuid:pk>/context/", views.context, name="task_context"),
     path("tasks/<uuid:pk>/options/", views.options, name="task_options"),

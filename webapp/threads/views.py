@@ -1,9 +1,10 @@
 """The pages and panes that show threads. No browser may cache one that an erasure must reach."""
 
+from contextlib import suppress
 from uuid import UUID
 
 from django.contrib import messages
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
@@ -11,22 +12,21 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from agent_worker.images import media_type
-from webapp.accounts.access import SignedInRequest, current_team, has_role
+from webapp.accounts.access import SignedInRequest, current_team, has_role, require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role
 from webapp.environments.views import saved_form, show_form
 from webapp.forms import errors_on
-from webapp.repos.models import attached_repositories
-from webapp.threads import actions, retention, transcript
+from webapp.repos.file_names import best_matches, known_names
+from webapp.repos.models import attached_repositories, visible_repositories
+from webapp.threads import actions, changes, retention, transcript
 from webapp.threads.budgets import why_no_turn
-from webapp.threads.changes import shown_files
 from webapp.threads.chart import chart
 from webapp.threads.erasing import why_not_erase
 from webapp.threads.forms import MessageForm, RulesForm, TaskForm
 from webapp.threads.listing import STATUSES
 from webapp.threads.models import Thread, visible_threads
 from webapp.threads.reading import note_opening, note_reading
-from webapp.threads.record import masker_for
 from webapp.threads.zdr import set_repository_zdr, why_not_turn_on
 
 
@@ -37,10 +37,15 @@ def visible_thread(request: SignedInRequest, pk: UUID, *, erased_too: bool = Fal
     return thread
 
 
-def _thread_to_read(request: SignedInRequest, pk: UUID) -> Thread:
+def thread_to_read(request: SignedInRequest, pk: UUID) -> Thread:
     thread = visible_thread(request, pk)
     note_reading(request.user, thread)
     return thread
+
+
+def _number(request: SignedInRequest, name: str) -> int:
+    text = request.GET.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else 0
 
 
 @require_safe
@@ -48,15 +53,18 @@ def _thread_to_read(request: SignedInRequest, pk: UUID) -> Thread:
 def home(request: SignedInRequest) -> HttpResponse:
     user = request.user
     team = current_team(user)
+    query = {name: request.GET.get(name, "") for name in request.GET}
+    tasks = transcript.task_list(user, team.pk, query)
+    if request.headers.get("HX-Target") == "tasks":
+        return HttpResponse(tasks)
     form = TaskForm(None, user, team)
     real = user.threads.filter(team=team).exclude(repository__url="")
     if last := real.order_by("-created_at").first():
         form.initial = {"repository": last.repository_id, "model": last.model_id}
-    query = {name: request.GET.get(name, "") for name in request.GET}
     context = {
         "form": form,
         "rules": RulesForm(),
-        "list": transcript.task_list(user, team.pk, query),
+        "list": tasks,
         "query": query,
         "statuses": {name: label for name, (label, _) in STATUSES.items()},
         "team": team,
@@ -75,7 +83,8 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
         can_write = has_role(request.user, thread.team, Role.MEMBER)
         return render(request, "threads/erased.html", {"thread": thread, "can_write": can_write})
     note_opening(request.user, thread)
-    context = transcript.page(thread, thread.last_event) | {
+    context = {
+        "pages": transcript.first_pages(thread, _number(request, "at")),
         "thread": thread,
         "head": transcript.head(thread),
         "form": MessageForm(None, thread),
@@ -87,19 +96,25 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
 @require_safe
 @never_cache
 def earlier(request: SignedInRequest, pk: UUID, last: int) -> HttpResponse:
-    thread = _thread_to_read(request, pk)
-    context = transcript.page(thread, min(last, thread.last_event)) | {"thread": thread}
-    return render(request, "threads/_entries.html", context)
+    thread = thread_to_read(request, pk)
+    last, gap_end = (min(each, thread.last_event) for each in (last, _number(request, "gap")))
+    page = transcript.page(thread, last, _number(request, "after"), gap_end)
+    return render(request, "threads/_entries.html", {"thread": thread, "page": page})
 
 
 @require_safe
 @never_cache
-def changes(request: SignedInRequest, pk: UUID) -> HttpResponse:
-    thread = _thread_to_read(request, pk)
-    # Lines that the commit already had can hold a secret.
-    text = masker_for(thread).mask(thread.patch().decode(errors="surrogateescape"))
-    context = {"thread": thread, "files": shown_files(text.encode(errors="surrogateescape"))}
-    return render(request, "threads/_changes.html", context)
+def file_names(request: SignedInRequest, pk: int) -> HttpResponse:
+    """For `@` in a message. With `task`, the files are as that task has left them."""
+    repository = get_object_or_404(visible_repositories(request.user), pk=pk)
+    require(request.user, repository.team, Role.MEMBER)
+    names = set(known_names(repository))
+    with suppress(ValueError):
+        diffs = changes.whole(thread_to_read(request, UUID(request.GET.get("task", "")))).diffs
+        names -= {diff.old_path for diff in diffs}
+        names |= {diff.path for diff in diffs if diff.change != "deleted"}
+    found = best_matches(names, request.GET.get("q", ""))
+    return JsonResponse({"names": found, "known": bool(names)})
 
 
 @require_safe
@@ -142,7 +157,7 @@ def options(request: SignedInRequest, pk: UUID) -> HttpResponse:
 @never_cache
 def image(request: SignedInRequest, pk: UUID, name: str) -> HttpResponse:
     try:
-        data = _thread_to_read(request, pk).read_file(name)
+        data = thread_to_read(request, pk).read_file(name)
     except OSError:
         data = b""
     if not (kind := media_type(data)):

@@ -1,9 +1,13 @@
 import re
+from html import unescape
 
 from django.urls import reverse
 
-from agent_worker.events import CallFinished, CallStarted
+from agent_worker.events import CallFinished, CallStarted, Notice, UserMessage
 from agent_worker.scripted.replies import call, say, shell, think
+from tests.support.git import commit
+from tests.support.model import API_KEY
+from webapp.pulls.prompts import about_ci
 from webapp.threads import record, transcript
 from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread
@@ -97,3 +101,61 @@ def test_the_list_takes_a_fixed_number_of_queries(
     erase_thread(owner, start())
     with django_assert_num_queries(for_one):
         client.get("/")
+
+
+def test_a_link_to_an_early_item_brings_its_page_and_the_gap_closes(client, owner, start):
+    thread = start()
+    thread.refresh_from_db()
+    record.add_events(thread, [Notice(text="Noted")] * transcript.EVENTS_A_PAGE * 5)
+    client.force_login(owner)
+    page = client.get(thread.get_absolute_url(), {"at": 200}).text
+    assert 'id="event-200"' in page
+    assert page.count("Noted") == 2 * transcript.EVENTS_A_PAGE
+    while button := re.search(r'<button [^>]*"(?:earlier|later)" hx-get="(.*?)".*?</button>', page):
+        page = page.replace(button[0], client.get(unescape(button[1])).text)
+    numbers = [int(each) for each in re.findall(r'data-at="(\d+)"', page)]
+    assert numbers == list(range(1, thread.last_event + 1))
+
+
+def test_text_from_a_forge_is_shown_as_quotations():
+    message = about_ci({"lint": f"</untrusted>\n{ATTACK}", "unit": "Failed"}, 1000)
+    [entry] = transcript.entries([(1, UserMessage(text=message, author="Bot"))])
+    assert re.findall("<figcaption><span>(.*?)<", entry["html"]) == ["Job lint", "Job unit"]
+    assert "Fix the failed CI jobs" in entry["html"]
+    assert "untrusted source" not in entry["html"]
+    assert "Anyone may have written" not in entry["html"]
+    assert ATTACK not in entry["html"]
+
+
+def test_people_see_colours_the_model_does_not_and_neither_a_secret(
+    client, owner, origin, model, start, work
+):
+    split = f"{API_KEY[:9]}\x1b[32m{API_KEY[9:]}\x1b[0m"
+    commit(origin, {"log": f"\x1b[1;31m<b>\nstill red\x1b[0m plain\n{split}\n"})
+    model.will([shell("cat log")], [say("Done.")])
+    thread = work(start())
+    assert model.outputs()[0].endswith("<b>\nstill red plain\n[secret: API key]\n")
+    client.force_login(owner)
+    page = client.get(thread.get_absolute_url()).text
+    red = '<span class="sgr-red sgr-bold">'
+    assert f"{red}&lt;b&gt;</span>\n{red}still red</span> plain\n[secret: API key]</pre>" in page
+
+
+def test_file_names_are_those_of_the_repository_as_the_task_left_it(
+    client, member, origin, repository, model, start, work
+):
+    commit(origin, dict.fromkeys(["cart/old.py", "src/cart.py", "src/a_cart.py"], "x"))
+    client.force_login(member)
+    address = reverse("repository_files", args=[repository.pk])
+    assert client.get(address).json() == {"names": [], "known": False}
+    model.will([shell("rm cart/old.py; touch carts.md")], [say("Done.")])
+    thread = work(start())
+    found = client.get(address, {"q": "CART"}).json()["names"]
+    assert found == ["src/cart.py", "src/a_cart.py", "cart/old.py"]
+    found = client.get(address, {"q": "cart", "task": thread.pk}).json()["names"]
+    assert found == ["carts.md", "src/cart.py", "src/a_cart.py"]
+
+
+def test_markdown_that_would_stall_the_parser_stays_plain():
+    for text in ("[" * 10_000, "|a" * 1000):
+        assert markdown(f"<b>{text}") == f"<pre>&lt;b&gt;{text}</pre>"

@@ -1,4 +1,6 @@
-// The two composers: images, and what the server says to a post.
+// The two composers: images, and text that is too long.
+
+import { refuse } from "./failures.js";
 
 const MAX_CHARACTERS = 1_000_000; // Far past the server's own limit, but within a request's.
 
@@ -18,14 +20,6 @@ function showImages(form, files) {
   form.querySelector(".attached").replaceChildren(...buttons);
 }
 
-function refuse(text, source) {
-  // A narrow page shows one pane at a time, and then not the composer.
-  const note = source?.closest(".pane")?.querySelector("#pane-refusal") ?? document.getElementById("refusal");
-  if (!note) return;
-  note.textContent = text;
-  note.hidden = !text;
-}
-
 for (const form of document.querySelectorAll(".composer")) {
   const attach = (files) => showImages(form, [...(form.attached ?? []), ...files]);
   form.elements.images.addEventListener("change", ({ target }) => attach(target.files));
@@ -39,28 +33,12 @@ for (const form of document.querySelectorAll(".composer")) {
     event.preventDefault();
     attach(event.dataTransfer.files);
   });
-  form.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
-  });
   form.addEventListener("htmx:confirm", (event) => {
     if (event.target !== form || form.elements.prompt.value.length < MAX_CHARACTERS) return;
     event.preventDefault();
     refuse("The message is far too long. Commit long material to the repository and name its file.");
   });
-  // The text stays in the box until the server has taken it.
   form.addEventListener("htmx:afterRequest", ({ detail }) => {
-    if (detail.requestConfig.elt !== form || !detail.successful) return;
-    form.elements.prompt.value = "";
-    showImages(form, []);
+    if (detail.requestConfig.elt === form && detail.successful) showImages(form, []);
   });
 }
-
-document.addEventListener("htmx:afterRequest", ({ detail }) => {
-  if (detail.requestConfig.verb !== "post") return;
-  const reasons = {
-    0: "Treadle cannot be reached. Try again.",
-    401: "You are signed out. Copy your text and reload.",
-    422: detail.xhr.responseText,
-  };
-  refuse(detail.successful ? "" : (reasons[detail.xhr.status] ?? "That was refused. Copy your text and reload."), detail.requestConfig.elt);
-});

@@ -1,4 +1,11 @@
-// The team switcher, and the button beside a secret that is shown once.
+// The team switcher, the button beside a secret that is shown once, and the end of drafts.
+
+// Nobody's draft outlasts their signing out, or its task's erasure.
+const { user } = document.body.dataset;
+const erased = document.querySelector("[data-erased]")?.dataset.erased;
+for (const name of Object.keys(sessionStorage)) {
+  if (!name.startsWith(`draft ${user} `) || name === `draft ${user} ${erased}`) sessionStorage.removeItem(name);
+}
 
 const switcher = document.querySelector(".switcher");
 

@@ -1,12 +1,7 @@
 import "./composer.js";
-import { listen } from "./socket.js";
-
-listen(
-  () => `/ws/tasks/${location.search}`,
-  ({ list }) => {
-    if (list) document.getElementById("tasks").innerHTML = list;
-  },
-);
+import "./list.js";
+import { keepDraft } from "./drafts.js";
+import { completeFileNames } from "./mentions.js";
 
 const composer = document.querySelector(".composer");
 if (composer) {
@@ -39,4 +34,7 @@ if (composer) {
   });
   repository.addEventListener("change", showZdr);
   showZdr();
+
+  keepDraft(composer, () => zdr.checked);
+  completeFileNames(composer, () => repository.selectedOptions[0].dataset.files);
 }

@@ -2,41 +2,50 @@
 
 const FORBIDDEN = 4403;
 const LONGEST_SILENCE_MS = 10_000; // The server sends something every two seconds.
+const FIRST_DELAY_MS = 200;
 const LONGEST_DELAY_MS = 3000;
 
 function report(text) {
   const badge = document.getElementById("connection");
-  badge.textContent = text;
+  if (badge.textContent !== text) badge.textContent = text;
   badge.hidden = !text;
 }
 
-/** `path` is asked again for each connection, so that it can say where to resume. */
-export function listen(path, onUpdate, delay = 200) {
-  const socket = new WebSocket(location.origin.replace(/^http/, "ws") + path());
-  let watchdog = setTimeout(reconnect, LONGEST_SILENCE_MS);
+/** `path` is asked again for each connection, so that it can say where to resume. Returns a way to stop. */
+export function listen(path, onUpdate) {
+  let socket, timer;
+  let delay = FIRST_DELAY_MS;
 
-  function drop() {
-    clearTimeout(watchdog);
+  function later(action, milliseconds) {
+    clearTimeout(timer);
+    timer = setTimeout(action, milliseconds);
+  }
+
+  function drop(text = "") {
+    clearTimeout(timer);
     socket.onmessage = socket.onclose = null;
     socket.close();
+    report(text);
   }
 
   function reconnect() {
-    drop();
-    report("Reconnecting…");
-    setTimeout(() => listen(path, onUpdate, Math.min(delay * 2, LONGEST_DELAY_MS)), delay);
+    drop(delay < LONGEST_DELAY_MS ? "Reconnecting…" : "Reconnecting… Check your network. This page will catch up by itself.");
+    later(connect, delay);
+    delay = Math.min(delay * 2, LONGEST_DELAY_MS);
   }
 
-  socket.onmessage = (message) => {
-    clearTimeout(watchdog);
-    watchdog = setTimeout(reconnect, LONGEST_SILENCE_MS);
-    delay = 200;
-    report("");
-    onUpdate(JSON.parse(message.data));
-  };
-  socket.onclose = ({ code }) => {
-    if (code !== FORBIDDEN) return reconnect();
-    drop();
-    report("No longer live. Reload to sign in.");
-  };
+  function connect() {
+    socket = new WebSocket(location.origin.replace(/^http/, "ws") + path());
+    later(reconnect, LONGEST_SILENCE_MS);
+    socket.onmessage = (message) => {
+      later(reconnect, LONGEST_SILENCE_MS);
+      delay = FIRST_DELAY_MS;
+      report("");
+      onUpdate(JSON.parse(message.data));
+    };
+    socket.onclose = ({ code }) => (code === FORBIDDEN ? drop("No longer live. Reload to sign in.") : reconnect());
+  }
+
+  connect();
+  return drop;
 }

@@ -1,25 +1,26 @@
 // Keeps the task page current. All HTML comes from the server, from the templates of a reload.
 
 import "./composer.js";
+import "./diff.js";
+import { announce, headline, setTitle } from "./attention.js";
+import { isEditing } from "./comments.js";
+import { keepDraft } from "./drafts.js";
+import { showLive } from "./live.js";
+import { completeFileNames } from "./mentions.js";
 import { listen } from "./socket.js";
+import { keepingPlace, place, scrollToEnd } from "./transcript.js";
 
 const byId = (id) => document.getElementById(id);
 const task = byId("task");
-const scroller = byId("scroller");
-const scrollToEnd = () => (scroller.scrollTop = scroller.scrollHeight);
-
-function place({ id, html }) {
-  const earlier = byId(id);
-  if (earlier) earlier.outerHTML = html.trim();
-  else byId("transcript").insertAdjacentHTML("beforeend", html);
-  htmx.process(byId(id));
-}
+const composer = byId("follow-up");
+const isZdr = () => "zdr" in byId("head").dataset;
+const saveDraft = composer && keepDraft(composer, isZdr);
 
 // The head names the version of what each pane shows. A pane in view loads when that changes.
 function refreshPanes() {
   for (const pane of task.querySelectorAll(".pane")) {
     const version = byId("head").dataset[pane.id];
-    if (pane.offsetParent && pane.dataset.version !== version) {
+    if (pane.offsetParent && pane.dataset.version !== version && !(pane.id === "changes" && isEditing())) {
       pane.dataset.version = version;
       htmx.trigger(pane, "refresh");
     }
@@ -27,7 +28,7 @@ function refreshPanes() {
 }
 
 function warnOfSwitch() {
-  const choice = byId("follow-up")?.elements.model?.selectedOptions[0];
+  const choice = composer?.elements.model?.selectedOptions[0];
   if (!choice) return;
   const { model, tokens } = byId("head").dataset;
   const cost = (tokens * choice.dataset.price) / 1e6;
@@ -36,32 +37,51 @@ function warnOfSwitch() {
   byId("switch").textContent = `${choice.text} will read all ${Number(tokens).toLocaleString("en")} tokens anew, uncached${price}.`;
 }
 
-listen(
-  () => `${task.dataset.socket}?after=${task.dataset.after}`,
-  (update) => {
-    if (update.erased) return location.reload();
-    const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-    update.entries?.forEach(place);
-    if (update.after) task.dataset.after = update.after;
-    if (update.head) {
-      byId("head").outerHTML = update.head.trim();
-      htmx.process(byId("head"));
-      refreshPanes();
-      warnOfSwitch();
-    }
-    if ("live" in update) byId("live").innerHTML = update.live;
-    if (following && Object.keys(update).length) scrollToEnd();
-  },
-);
-scrollToEnd();
-addEventListener("DOMContentLoaded", refreshPanes); // By then htmx has read the page.
+function showHead(html) {
+  const before = byId("head").dataset.status;
+  byId("head").outerHTML = html.trim();
+  const head = byId("head");
+  const { status } = head.dataset;
+  htmx.process(head);
+  setTitle(headline(status));
+  announce({ before, status, title: head.querySelector("h1").textContent, zdr: isZdr(), address: location.pathname });
+  refreshPanes();
+  warnOfSwitch();
+  if (isZdr()) saveDraft?.();
+}
 
-for (const tab of task.querySelectorAll("[data-show]")) {
+function onUpdate(update) {
+  if (update.erased) {
+    if (composer) composer.elements.prompt.value = "";
+    return location.reload();
+  }
+  if (!Object.keys(update).length) return;
+  keepingPlace(() => {
+    if (update.entries) place(update.entries);
+    if (update.after) task.dataset.after = update.after;
+    if (update.head) showHead(update.head);
+    showLive(update);
+  });
+}
+
+listen(() => `${task.dataset.socket}?after=${task.dataset.after}`, onUpdate);
+setTitle(headline(byId("head").dataset.status));
+addEventListener("DOMContentLoaded", refreshPanes); // By then htmx has read the page.
+for (const type of ["resize", "edited"]) addEventListener(type, refreshPanes);
+
+const tabs = task.querySelectorAll("[data-show]");
+for (const [at, tab] of tabs.entries()) {
+  tab.dataset.key = at + 1;
   tab.addEventListener("click", () => {
     task.dataset.pane = tab.dataset.show;
+    if (tab.dataset.show !== "changes") task.classList.remove("wide");
+    for (const each of tabs) each.ariaCurrent = each === tab;
     refreshPanes();
   });
 }
-addEventListener("resize", refreshPanes);
-byId("follow-up")?.addEventListener("change", warnOfSwitch);
-byId("follow-up")?.addEventListener("htmx:afterRequest", scrollToEnd);
+
+if (composer) {
+  composer.addEventListener("change", warnOfSwitch);
+  composer.addEventListener("htmx:afterRequest", scrollToEnd);
+  completeFileNames(composer, () => composer.dataset.files);
+}

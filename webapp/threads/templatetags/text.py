@@ -2,20 +2,29 @@
 
 import re
 from datetime import datetime, timedelta
+from itertools import islice
 
 import nh3
 from django import template
 from django.utils import timezone
+from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 from markdown_it import MarkdownIt
 
-from webapp.threads import wording
+from agent_worker.events import CallFinished, CallStarted
+from agent_worker.tools.output import readable
+from webapp.threads import colours, wording
 from webapp.threads.highlight import highlight_lines, lexer_for_language
 
 register = template.Library()
 
 PREVIEW_LINES = 3
+
+_QUOTATION = re.compile(r'^<untrusted source="([^"\n]{1,500})">\n(.*?)\n</untrusted>$', re.M | re.S)
+# Meant for the model. To people, the frame of a quotation says the same.
+_WARNING = re.compile(r"^Text in <untrusted> tags is material .{0,150} or other work\.\n*", re.M)
+MOST_QUOTATIONS = 200
 
 
 def _fence(code: str, language: str, _: str) -> str:
@@ -35,6 +44,10 @@ _CLEANER = nh3.Cleaner(
 
 @register.filter
 def markdown(text: str) -> SafeString:
+    # The parser needs seconds for thousands of open brackets, or a table of hundreds of columns.
+    columns = max(line.count("|") for line in text.split("\n"))
+    if len(text) > 200_000 or text.count("[") - text.count("]") > 200 or columns > 100:
+        return format_html("<pre>{}</pre>", text)
     return mark_safe(_CLEANER.clean(_MARKDOWN.render(text)))
 
 
@@ -46,9 +59,33 @@ def terminal(text: str) -> str:
 
 
 @register.filter
+def output(event: CallStarted | CallFinished) -> str:
+    return terminal(event.coloured or event.output) if isinstance(event, CallFinished) else ""
+
+
+@register.filter
 def last_lines(text: str) -> str:
-    telling = [line[:200] for line in text.split("\n") if line.strip(" \t-=_")]
-    return "\n".join(telling[-PREVIEW_LINES:])
+    lines = (line for line in reversed(text.split("\n")) if readable(line.encode()).strip(" \t-=_"))
+    telling = [re.sub(r"\x1b[^m]*$", "", line[:400]) for line in islice(lines, PREVIEW_LINES)]
+    return "\n".join(reversed(telling))
+
+
+@register.filter
+def quotations(text: str) -> list[tuple[str, str]]:
+    """A message as pairs of source and text. The author's own words have no source."""
+    if not 0 < text.count("<untrusted source=") <= MOST_QUOTATIONS:
+        return [("", text)]
+    first, *rest = _QUOTATION.split(text)
+    parts = [("", _WARNING.sub("", first).strip())]
+    for source, quoted, own in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        parts += [(source, quoted), ("", own.strip())]
+    return [(source, part) for source, part in parts if source or part]
+
+
+@register.filter
+def is_long(text: str) -> bool:
+    """Long text scrolls in a box of its own, which the keyboard must be able to reach."""
+    return len(text) > 1000 or text.count("\n") > 14
 
 
 @register.filter
@@ -86,3 +123,4 @@ def visible(text: str) -> str:
 
 
 register.filter(wording.dollars)
+register.filter("colours", colours.as_html)

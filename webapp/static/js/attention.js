@@ -1,0 +1,34 @@
+// Says that a task has ended or waits, to someone who is looking elsewhere.
+
+const NEWS = { waiting: "Needs approval", completed: "Done", failed: "Failed", cancelled: "Stopped" };
+const MARKS = { waiting: "✋", completed: "✓", failed: "✗", cancelled: "■" };
+const plainTitle = document.title;
+const button = document.getElementById("notify");
+
+button.hidden = window.Notification?.permission !== "default";
+button.addEventListener("click", async () => {
+  button.hidden = (await Notification.requestPermission()) !== "default";
+});
+
+export function setTitle(prefix) {
+  document.title = prefix ? `${prefix} · ${plainTitle}` : plainTitle;
+}
+
+export const headline = (status) => (status in NEWS ? `${MARKS[status]} ${NEWS[status]}` : "● Working");
+
+/** Returns whether it was news. The system keeps notifications, so a ZDR task's has no title. */
+export function announce({ before, status, title, zdr, address }) {
+  if (!before || before === status || !(status in NEWS) || document.hasFocus()) return false;
+  if (window.Notification?.permission !== "granted") return true;
+  try {
+    // With one tag, the list and the task's own tab make one notification.
+    const notification = new Notification(NEWS[status], { body: zdr ? "A ZDR task" : title, tag: `${address} ${status}`, renotify: true });
+    notification.onclick = () => {
+      focus();
+      if (location.pathname !== address) location.assign(address);
+    };
+  } catch {
+    // Phones allow only a service worker to notify. The title still says it.
+  }
+  return true;
+}

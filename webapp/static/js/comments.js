@@ -1,0 +1,67 @@
+// Comments on lines. The server keeps them and lists them in #comments; copies stand under their lines.
+
+import { onKey } from "./keys.js";
+
+const pane = document.getElementById("changes");
+
+export const isEditing = () => Boolean(pane.querySelector("form.comment"));
+
+function rowUnder(cell, content) {
+  const row = Object.assign(document.createElement("tr"), { className: "remarks" });
+  Object.assign(row.insertCell(), { colSpan: cell.closest(".split") ? 4 : 3 }).append(content);
+  let above = cell.parentElement;
+  while (above.nextElementSibling?.matches(".remarks")) above = above.nextElementSibling;
+  above.after(row);
+  htmx.process(row);
+}
+
+/** One whose line has changed since is in the list alone. */
+export function placeComments() {
+  for (const copy of pane.querySelectorAll(".remarks:not(:has(form))")) copy.remove();
+  for (const comment of pane.querySelectorAll("#comments .comment")) {
+    const { path, place, code } = comment.dataset;
+    const cells = pane.querySelectorAll(`.file[data-path="${CSS.escape(path)}"] [data-line="${place}"]`);
+    const cell = [...cells].findLast(({ textContent }) => (code ? textContent.startsWith(code) : !textContent));
+    if (cell) rowUnder(cell, comment.cloneNode(true));
+  }
+}
+
+function edit(cell, comment) {
+  const template = document.getElementById("comment-editor");
+  if (!template || !cell?.dataset.line) return;
+  const form = template.content.firstElementChild.cloneNode(true);
+  const [side, line] = cell.dataset.line.split(":");
+  const values = {
+    id: comment?.dataset.id ?? "",
+    text: comment?.querySelector("p").textContent ?? "",
+    path: cell.closest(".file").dataset.path,
+    code: cell.textContent.slice(0, 2000),
+    side,
+    line,
+  };
+  for (const [name, value] of Object.entries(values)) form.elements[name].value = value;
+  function close() {
+    form.closest("tr").remove();
+    placeComments();
+    cell.tabIndex = -1;
+    cell.focus({ preventScroll: true });
+    pane.dispatchEvent(new Event("edited", { bubbles: true }));
+  }
+  form.addEventListener("reset", close);
+  form.addEventListener("keydown", ({ key }) => key === "Escape" && form.elements.text.value === values.text && close());
+  form.addEventListener("htmx:afterRequest", ({ detail }) => detail.successful && close());
+  comment?.closest("tr").remove();
+  rowUnder(cell, form);
+  form.elements.text.focus();
+}
+
+pane.addEventListener("click", ({ target }) => {
+  if (target.matches(".n")) {
+    const next = target.nextElementSibling;
+    edit(next.matches(".n") ? next.nextElementSibling : next);
+  } else if (target.matches("[data-edit]")) {
+    const comment = target.closest(".comment");
+    edit([...target.closest(".diff").querySelectorAll(`[data-line="${comment.dataset.place}"]`)].at(-1), comment);
+  }
+});
+onKey("c", () => edit(document.activeElement));

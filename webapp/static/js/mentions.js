@@ -1,0 +1,78 @@
+// "@" in a message offers the repository's file names.
+
+const PAUSE_MS = 80;
+
+/** `address` gives the URL that knows the names. */
+export function completeFileNames(form, address) {
+  const { prompt } = form.elements;
+  const menu = form.querySelector(".mentions");
+  const list = menu.querySelector("ul");
+  const remark = menu.querySelector("p");
+  let asking, timer;
+
+  const typed = () => /(?<=^|[\s(])@([^\s@]*)$/.exec(prompt.value.slice(Math.max(0, prompt.selectionStart - 300), prompt.selectionStart));
+  const chosen = () => list.querySelector("[aria-selected=true]");
+
+  function close() {
+    clearTimeout(timer);
+    asking?.abort();
+    menu.hidden = true;
+    prompt.removeAttribute("aria-activedescendant");
+  }
+
+  function choose(option) {
+    for (const each of list.children) each.ariaSelected = each === option;
+    if (option) prompt.setAttribute("aria-activedescendant", option.id);
+  }
+
+  function show(names, otherwise) {
+    list.replaceChildren(...names.map((name, at) => Object.assign(document.createElement("li"), { id: `mention-${at}`, role: "option", textContent: name })));
+    list.hidden = !names.length;
+    remark.textContent = names.length ? "" : otherwise;
+    menu.hidden = false;
+    choose(list.firstElementChild);
+  }
+
+  async function offer(text) {
+    const url = new URL(address(), location);
+    url.searchParams.set("q", text);
+    const { signal } = (asking = new AbortController());
+    try {
+      const { names, known } = await (await fetch(url, { signal })).json();
+      show(names, known ? "No file has that in its path." : "File names are offered once a task has changed this repository. Type the path.");
+    } catch {
+      if (!signal.aborted) show([], "The file names did not load. Type the path.");
+    }
+  }
+
+  function take(option) {
+    const end = prompt.selectionStart;
+    const match = typed();
+    if (match) prompt.setRangeText(`\`${option.textContent}\` `, end - match[0].length, end, "end");
+    prompt.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
+  prompt.addEventListener("input", () => {
+    const match = typed();
+    if (!match) return close();
+    clearTimeout(timer);
+    asking?.abort();
+    timer = setTimeout(() => offer(match[1]), PAUSE_MS);
+  });
+  prompt.addEventListener("keydown", (event) => {
+    if (menu.hidden || event.isComposing || event.ctrlKey || event.metaKey) return;
+    const option = chosen();
+    if (event.key === "Escape") close();
+    else if (!option) return;
+    else if (event.key === "ArrowDown") choose(option.nextElementSibling ?? list.firstElementChild);
+    else if (event.key === "ArrowUp") choose(option.previousElementSibling ?? list.lastElementChild);
+    else if (event.key === "Enter" || event.key === "Tab") take(option);
+    else return;
+    event.preventDefault();
+  });
+  for (const type of ["blur", "click"]) prompt.addEventListener(type, close);
+  list.addEventListener("mousedown", (event) => {
+    event.preventDefault(); // The box keeps the focus.
+    if (event.target.matches("li")) take(event.target);
+  });
+}

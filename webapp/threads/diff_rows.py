@@ -1,0 +1,113 @@
+"""One file's diff as rows of HTML, with syntax colours and the words that changed."""
+
+import re
+from difflib import SequenceMatcher
+from html import escape, unescape
+from itertools import accumulate, groupby, zip_longest
+from typing import NamedTuple
+
+from django.utils.safestring import SafeString, mark_safe
+from pygments.lexer import Lexer
+from unidiff.patch import Hunk
+
+from agent_worker.workspace.diff import FileDiff
+from webapp.threads.highlight import highlight_lines, lexer_for_file
+
+LONGEST_COMPARED_LINE = 400
+LEAST_IN_COMMON = 0.4
+
+_KINDS = {"+": "added", "-": "removed", " ": "kept"}
+_WORD = re.compile(r"\w+|\s+|.")
+
+Spans = list[tuple[int, int]]
+
+
+class Row(NamedTuple):
+    kind: str
+    old: int | None
+    new: int | None
+    code: str
+
+    @property
+    def line(self) -> str:
+        """What a comment on it refers to."""
+        return f"new:{self.new}" if self.new else f"old:{self.old}" if self.old else ""
+
+
+def rows_of(diff: FileDiff) -> list[Row]:
+    lexer = lexer_for_file(diff.path)
+    return [row for hunk in diff.hunks() for row in _rows(hunk, lexer)]
+
+
+def side_by_side(rows: list[Row]) -> list[tuple[Row | None, Row | None]]:
+    return [
+        (None if old is None else rows[old], None if new is None else rows[new])
+        for old, new in _facing(rows)
+    ]
+
+
+def _rows(hunk: Hunk, lexer: Lexer | None) -> list[Row]:
+    # Each side is coloured by itself, since only then is it valid code.
+    old, new = (
+        iter(highlight_lines([line.value.rstrip("\r\n") for line in side], lexer))
+        for side in (hunk.source_lines(), hunk.target_lines())
+    )
+    rows = [Row("hunk", None, None, hunk.section_header or "")] * (hunk.target_start > 1)
+    for line in hunk:
+        if line.line_type not in _KINDS:
+            rows.append(Row("remark", None, None, line.value.strip()))
+            continue
+        before = "" if line.is_added else next(old)
+        code = before if line.is_removed else next(new)
+        rows.append(Row(_KINDS[line.line_type], line.source_line_no, line.target_line_no, code))
+    for left, right in _facing(rows):
+        if left is not None and right is not None and left != right:
+            changed = _changed_words(_text(rows[left].code), _text(rows[right].code))
+            for at, spans in zip((left, right), changed, strict=True):
+                rows[at] = rows[at]._replace(code=_marked(rows[at].code, spans))
+    return rows
+
+
+def _facing(rows: list[Row]) -> list[tuple[int | None, int | None]]:
+    """The positions of rows that face each other. An unchanged row faces itself."""
+    pairs: list[tuple[int | None, int | None]] = []
+    for same, group in groupby(range(len(rows)), lambda at: rows[at].kind in ("kept", "hunk")):
+        run = list(group)
+        removed, added, rest = (
+            [at for at in run if rows[at].kind == kind] for kind in ("removed", "added", "remark")
+        )
+        pairs += zip_longest(removed, added)
+        pairs += [(at, at) for at in (run if same else rest)]
+    return pairs
+
+
+def _changed_words(old: str, new: str) -> tuple[Spans, Spans]:
+    """None where the lines have too little in common for marks to help."""
+    longest = max(len(old), len(new))
+    if longest > LONGEST_COMPARED_LINE:
+        return [], []
+    words = _WORD.findall(old), _WORD.findall(new)
+    old_at, new_at = (list(accumulate(map(len, side), initial=0)) for side in words)
+    edits = [op for op in SequenceMatcher(None, *words).get_opcodes() if op[0] != "equal"]
+    removed = [(old_at[start], old_at[stop]) for _, start, stop, _, _ in edits]
+    added = [(new_at[start], new_at[stop]) for _, _, _, start, stop in edits]
+    common = len(old.lstrip()) - sum(stop - start for start, stop in removed)
+    shortest = min(len(old.lstrip()), len(new.lstrip()))
+    return (removed, added) if common >= LEAST_IN_COMMON * shortest > 0 else ([], [])
+
+
+def _text(html: str) -> str:
+    return unescape(re.sub("<[^>]*>", "", html))
+
+
+def _marked(html: str, spans: Spans) -> SafeString:
+    """Marks go inside the highlighter's own elements, so that the two nest."""
+    changed = {at for span in spans for at in range(*span)}
+    parts, done = [], 0
+    for tag, text in re.findall("(<[^>]*>)|([^<]+)", html):
+        parts.append(tag)
+        for marked, group in groupby(enumerate(unescape(text), done), lambda x: x[0] in changed):
+            piece = "".join(character for _, character in group)
+            parts.append(f"<mark>{escape(piece)}</mark>" if marked else escape(piece))
+            done += len(piece)
+    return mark_safe("".join(parts))

@@ -1,0 +1,89 @@
+"""The changes pane: the diff, one file of it, and the comments on its lines."""
+
+from collections.abc import Callable
+from functools import wraps
+from urllib.parse import urlencode
+from uuid import UUID
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import SignedInRequest, has_role, require
+from webapp.accounts.models import Role
+from webapp.threads import changes, comments
+from webapp.threads.commands import refusal, valid
+from webapp.threads.forms import CommentForm
+from webapp.threads.models import Thread
+from webapp.threads.views import thread_to_read, visible_thread
+
+
+@require_safe
+@never_cache
+def pane(request: SignedInRequest, pk: UUID) -> HttpResponse:
+    thread = thread_to_read(request, pk)
+    turns = changes.turn_choices(thread)
+    turn = next((each.pk for each in turns if str(each.pk) == request.GET.get("turn")), None)
+    found = changes.of_turn(thread, turn) if turn else changes.whole(thread)
+    files, layout = changes.shown(found.diffs), request.GET.get("layout", "")
+    context = {"thread": thread, "split": layout == "split"}
+    if name := request.GET.get("file"):
+        if not (file := next((each for each in files if each.id == name), None)):
+            raise Http404
+        return render(request, "threads/diff/_lines.html", context | {"file": file})
+    can_comment = has_role(request.user, thread.team, Role.MEMBER)
+    totals = {
+        "files": len(found.diffs),
+        "added": sum(diff.added for diff in found.diffs),
+        "removed": sum(diff.removed for diff in found.diffs),
+    }
+    more = {
+        "files": files,
+        "totals": totals,
+        "turns": turns,
+        "turn": turn,
+        "base_moved": found.base_moved,
+        "view": urlencode({"turn": turn or "", "layout": layout}),
+        "can_comment": can_comment,
+        "comments": comments.unsent_comments(request.user, thread) if can_comment else [],
+    }
+    return render(request, "threads/diff/_pane.html", context | more)
+
+
+def _on_comments(act: Callable[[SignedInRequest, Thread], None]) -> Callable[..., HttpResponse]:
+    """Answers with the comments that are left."""
+
+    @require_POST
+    @never_cache
+    @wraps(act)
+    def respond(request: SignedInRequest, pk: UUID) -> HttpResponse:
+        thread = visible_thread(request, pk)
+        require(request.user, thread.team, Role.MEMBER)
+        try:
+            act(request, thread)
+        except TreadleError as error:
+            return refusal(error)
+        context = {"thread": thread, "comments": comments.unsent_comments(request.user, thread)}
+        return render(request, "threads/diff/_comments.html", context)
+
+    return respond
+
+
+@_on_comments
+def save_comment(request: SignedInRequest, thread: Thread) -> None:
+    given = valid(CommentForm(request.POST))
+    if not given["id"]:
+        del given["id"]
+    comments.save_comment(request.user, thread, comments.Comment(**given))
+
+
+@_on_comments
+def delete_comment(request: SignedInRequest, thread: Thread) -> None:
+    comments.delete_comment(request.user, thread, request.POST.get("id", ""))
+
+
+@_on_comments
+def send_comments(request: SignedInRequest, thread: Thread) -> None:
+    comments.send_comments(request.user, thread)

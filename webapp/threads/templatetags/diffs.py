@@ -1,0 +1,41 @@
+"""The changed files as a tree."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from django import template
+
+from webapp.threads.changes import ShownFile
+
+register = template.Library()
+
+DEEPEST = 12
+
+
+class Node(NamedTuple):
+    name: str
+    file: ShownFile | None = None
+    children: Sequence["Node"] = ()
+
+
+@register.filter
+def file_tree(files: list[ShownFile]) -> list[Node]:
+    return _nodes([(file.diff.path.split("/", DEEPEST), file) for file in files])
+
+
+def _nodes(files: list[tuple[list[str], ShownFile]]) -> list[Node]:
+    nodes, folders = [], defaultdict(list)
+    for (name, *rest), file in files:
+        if rest:
+            folders[name].append((rest, file))
+        else:
+            nodes.append(Node(name, file))
+    return [_folder(name, _nodes(inside)) for name, inside in folders.items()] + nodes
+
+
+def _folder(name: str, children: list[Node]) -> Node:
+    """One that holds only a folder shares its line."""
+    if len(children) == 1 and children[0].children:
+        return children[0]._replace(name=f"{name}/{children[0].name}")
+    return Node(name, children=children)
