@@ -22,8 +22,9 @@ DESK, PHONE = {"width": 1360, "height": 860}, {"width": 390, "height": 800}
 VIOLATIONS = """async (runOnly) => {
     const options = { ...(runOnly && { runOnly }), preload: false, resultTypes: ["violations"] };
     const { violations } = await axe.run(options);
+    const where = (nodes) => nodes.slice(0, 3).map((node) => node.target).join(", ");
     return violations.filter(({ impact }) => ["serious", "critical"].includes(impact))
-        .map(({ id, nodes }) => `${id}: ${nodes.slice(0, 3).map((node) => node.target).join(", ")}`);
+        .map(({ id, nodes }) => `${id}: ${where(nodes)}`);
 }"""
 # What a theme or a width can change. All else is checked once.
 LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "link-name"]
@@ -110,7 +111,7 @@ def test_every_page_is_accessible_and_fits_a_phone(install, page, become_admin, 
     connect = CONNECT.format(url=github.url, id=app.id, key=app.key, name=name)
     assert not install.manage("shell", "-v0", "-c", connect).stderr
 
-    reading = [shell(each) for each in ("ls", "git log -1", "cat shop/cart.py", "ls tests")]
+    reading = [shell(each) for each in ("ls", "git log -1", "cat shop/cart.py", "ls shop")]
     model.will(
         [think("The total is cut off, not rounded."), *reading],
         [call("apply_patch", input=PATCH), shell("git diff --color=always --stat")],

@@ -14,7 +14,8 @@ from agent_worker.workspace.diff import FileDiff
 from webapp.threads.highlight import highlight_lines, lexer_for_file
 
 LONGEST_COMPARED_LINE = 400
-LEAST_IN_COMMON = 0.4
+LEAST_IN_COMMON = 0.5
+LINES_TRIED = 4
 
 _KINDS = {"+": "added", "-": "removed", " ": "kept"}
 _WORD = re.compile(r"\w+|\s+|.")
@@ -60,12 +61,26 @@ def _rows(hunk: Hunk, lexer: Lexer | None) -> list[Row]:
         before = "" if line.is_added else next(old)
         code = before if line.is_removed else next(new)
         rows.append(Row(_KINDS[line.line_type], line.source_line_no, line.target_line_no, code))
-    for left, right in _facing(rows):
-        if left is not None and right is not None and left != right:
-            changed = _changed_words(_text(rows[left].code), _text(rows[right].code))
-            for at, spans in zip((left, right), changed, strict=True):
-                rows[at] = rows[at]._replace(code=_marked(rows[at].code, spans))
+    _mark_words(rows)
     return rows
+
+
+def _mark_words(rows: list[Row]) -> None:
+    """Compares each removed line with the next few added ones, until one is like it."""
+    for _, group in groupby(range(len(rows)), lambda at: rows[at].kind == "kept"):
+        removed, added = _of_kinds(rows, list(group), "removed", "added")
+        for old in removed:
+            for skipped, new in enumerate(added[:LINES_TRIED]):
+                changed = _changed_words(_text(rows[old].code), _text(rows[new].code))
+                if any(changed):
+                    for at, spans in zip((old, new), changed, strict=True):
+                        rows[at] = rows[at]._replace(code=_marked(rows[at].code, spans))
+                    del added[: skipped + 1]
+                    break
+
+
+def _of_kinds(rows: list[Row], run: list[int], *kinds: str) -> list[list[int]]:
+    return [[at for at in run if rows[at].kind == kind] for kind in kinds]
 
 
 def _facing(rows: list[Row]) -> list[tuple[int | None, int | None]]:
@@ -73,9 +88,7 @@ def _facing(rows: list[Row]) -> list[tuple[int | None, int | None]]:
     pairs: list[tuple[int | None, int | None]] = []
     for same, group in groupby(range(len(rows)), lambda at: rows[at].kind in ("kept", "hunk")):
         run = list(group)
-        removed, added, rest = (
-            [at for at in run if rows[at].kind == kind] for kind in ("removed", "added", "remark")
-        )
+        removed, added, rest = _of_kinds(rows, run, "removed", "added", "remark")
         pairs += zip_longest(removed, added)
         pairs += [(at, at) for at in (run if same else rest)]
     return pairs
@@ -83,17 +96,20 @@ def _facing(rows: list[Row]) -> list[tuple[int | None, int | None]]:
 
 def _changed_words(old: str, new: str) -> tuple[Spans, Spans]:
     """None where the lines have too little in common for marks to help."""
-    longest = max(len(old), len(new))
-    if longest > LONGEST_COMPARED_LINE:
+    if max(len(old), len(new)) > LONGEST_COMPARED_LINE:
         return [], []
     words = _WORD.findall(old), _WORD.findall(new)
     old_at, new_at = (list(accumulate(map(len, side), initial=0)) for side in words)
     edits = [op for op in SequenceMatcher(None, *words).get_opcodes() if op[0] != "equal"]
     removed = [(old_at[start], old_at[stop]) for _, start, stop, _, _ in edits]
     added = [(new_at[start], new_at[stop]) for _, _, _, start, stop in edits]
-    common = len(old.lstrip()) - sum(stop - start for start, stop in removed)
-    shortest = min(len(old.lstrip()), len(new.lstrip()))
+    common = _ink(old) - sum(_ink(old[start:stop]) for start, stop in removed)
+    shortest = min(_ink(old), _ink(new))
     return (removed, added) if common >= LEAST_IN_COMMON * shortest > 0 else ([], [])
+
+
+def _ink(text: str) -> int:
+    return len("".join(text.split()))
 
 
 def _text(html: str) -> str:

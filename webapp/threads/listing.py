@@ -20,6 +20,7 @@ MOST_URGENT = 10
 FAILURE_IS_NEWS = timedelta(days=3)
 TITLES_SEARCHED = 500
 FILTERS = ("q", "status", "repository", "mine", "archived")
+_ORDER = ("-active_at", "-id")
 STATUSES = {
     "active": ("Under way", (Status.QUEUED, Status.PREPARING, Status.RUNNING)),
     "waiting": ("Needs approval", (Status.WAITING,)),
@@ -50,7 +51,10 @@ def listing(user: User, team_id: int, query: Mapping[str, str]) -> Listing:
         threads, found.newest = threads.filter(older), f"?{urlencode(chosen)}"
     urgent = [] if chosen or older else _urgent(user, threads)
     # Ids first: sorting is cheap on an index alone, and dear with seven tables joined.
-    ids = _newest(threads.exclude(pk__in=urgent), TASKS_A_PAGE + 1)
+    rest = threads.exclude(pk__in=urgent)
+    # One query a status, since an index is in order only within each.
+    _, statuses = STATUSES.get(chosen.get("status", ""), ("", ()))
+    ids = _newest([rest.filter(status=each) for each in statuses] or [rest], TASKS_A_PAGE + 1)
     rows = visible_threads(user).in_bulk([*urgent, *ids[:TASKS_A_PAGE]])
     found.urgent, found.tasks = ([rows[pk] for pk in each if pk in rows] for each in (urgent, ids))
     if len(ids) > TASKS_A_PAGE and found.tasks:
@@ -65,15 +69,18 @@ def _filtered(user: User, team_id: int, chosen: Mapping[str, str]) -> QuerySet[T
     threads = visible_threads(user).select_related(None).filter(team=team_id)
     if "archived" in chosen or "q" not in chosen:  # A search reaches into the archive.
         threads = threads.filter(archived_at__isnull="archived" not in chosen)
-    if chosen.get("status") in STATUSES:
-        threads = threads.filter(status__in=STATUSES[chosen["status"]][1])
     if re.fullmatch("[0-9]{1,9}", chosen.get("repository", "")):
         threads = threads.filter(repository=int(chosen["repository"]))
     return threads.filter(created_by=user) if "mine" in chosen else threads
 
 
-def _newest(threads: QuerySet[Thread], count: int) -> list[UUID]:
-    return list(threads.order_by("-active_at", "-id").values_list("pk", flat=True)[:count])
+def _newest(parts: list[QuerySet[Thread]], count: int) -> list[UUID]:
+    rows = (
+        row
+        for part in parts
+        for row in part.order_by(*_ORDER).values_list("active_at", "pk")[:count]
+    )
+    return [pk for _, pk in sorted(rows, reverse=True)[:count]]
 
 
 def _older_than(cursor: str) -> Q | None:
@@ -93,14 +100,15 @@ def _urgent(user: User, threads: QuerySet[Thread]) -> list[UUID]:
     waiting = threads.filter(own | Q(created_by__is_bot=True), status=Status.WAITING)
     since = timezone.now() - FAILURE_IS_NEWS
     failed = threads.filter(own, status=Status.FAILED, active_at__gt=since, erased_at=None)
-    return _newest(waiting, MOST_URGENT) + _newest(failed, MOST_URGENT)
+    return _newest([waiting], MOST_URGENT) + _newest([failed], MOST_URGENT)
 
 
 def _matches(threads: QuerySet[Thread], team_id: int, text: str) -> set[UUID]:
     """The index has whole words, and no ZDR thread. The newest titles are read for the rest."""
     threads, words = threads.filter(erased_at=None), text.casefold().replace('"', " ").split()
-    recent = threads.order_by("-active_at", "-id").only("wrapped_key", "sealed_title", "erased_at")
-    titles = ((each.pk, each.title.casefold()) for each in recent[:TITLES_SEARCHED])
+    recent = threads.order_by(*_ORDER).only("wrapped_key", "sealed_title", "erased_at")
+    halves = (recent.filter(archived_at__isnull=each)[:TITLES_SEARCHED] for each in (True, False))
+    titles = ((each.pk, each.title.casefold()) for half in halves for each in half)
     found = {pk for pk, title in titles if all(word in title for word in words)}
     answers: list[Any] = signals.searched.send(Thread, team_id=team_id, text=text, among=threads)
     return found.union(*(ids for _, ids in answers))

@@ -36,10 +36,10 @@ def test_a_huge_or_binary_file_is_listed_without_its_lines(origin):
 
 def test_changed_words_are_marked_inside_the_colours_and_face_each_other(origin):
     commit(origin, {"a.py": 'if a < b: say("it\'s <old>")\nunrelated = 1\n'})
-    [file] = shown(origin, {"a.py": 'if a < b: say("it\'s <new>")\nprint()\nmore\n'})
+    [file] = shown(origin, {"a.py": '# Why\nif a < b: say("it\'s <new>")\nprint()\n'})
     marks = [re.findall("<mark>(.*?)</mark>", row.code) for row in file.rows]
-    assert marks == [["old"], [], ["new"], [], []]
-    assert '"t-s2">&quot;it&#x27;s &lt;<mark>new</mark>&gt;&quot;</span>' in file.rows[2].code
+    assert marks == [["old"], [], [], ["new"], []]
+    assert '"t-s2">&quot;it&#x27;s &lt;<mark>new</mark>&gt;&quot;</span>' in file.rows[3].code
     sides = [(old and old.old, new and new.new) for old, new in file.pairs]
     assert sides == [(1, 1), (2, 2), (None, 3)]
 

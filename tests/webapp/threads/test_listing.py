@@ -36,7 +36,10 @@ def test_filters_narrow_the_list_and_nonsense_is_ignored(owner, member, team, re
     assert titles(owner, team, status="active", repository=str(repository.pk)) == ["Queued"]
     assert titles(owner, team, archived="1") == titles(owner, team, q="shel") == ["Shelved"]
     assert titles(owner, team, repository="999") == titles(owner, team, q='"\0*') == []
-    assert titles(owner, team, status="x", repository="9" * 30, before="1_2") == ["Queued", "Theirs"]
+    assert titles(owner, team, status="x", repository="9" * 30, before="1_2") == [
+        "Queued",
+        "Theirs",
+    ]
 
 
 def test_pages_join_up_without_counting_or_skipping(owner, team, start, monkeypatch):
