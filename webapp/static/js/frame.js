@@ -1,9 +1,9 @@
 // The team switcher, the button beside a secret that is shown once, and the end of drafts.
 
-// Nobody's draft outlasts their signing out, or its task's erasure.
+// Nobody's draft outlasts their signing out, or its task's erasure. An error page knows no user.
 const { user } = document.body.dataset;
 const erased = document.querySelector("[data-erased]")?.dataset.erased;
-for (const name of Object.keys(sessionStorage)) {
+for (const name of user === undefined ? [] : Object.keys(sessionStorage)) {
   if (!name.startsWith(`draft ${user} `) || name === `draft ${user} ${erased}`) sessionStorage.removeItem(name);
 }
 
