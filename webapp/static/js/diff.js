@@ -70,5 +70,6 @@ function moveToFile(by) {
   const top = pane.querySelector(".files")?.getBoundingClientRect().top;
   step(pane.querySelectorAll(".file"), by, top)?.scrollIntoView();
 }
+task.querySelector(".tabs").addEventListener("click", arrange);
 onKey("n", () => moveToFile(1));
 onKey("p", () => moveToFile(-1));
