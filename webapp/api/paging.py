@@ -20,14 +20,14 @@ class Paging(BaseModel):
 
 def page_of(rows: QuerySet[Row], paging: Paging, *order: str) -> tuple[list[Row], str | None]:
     """The rows, and the next page's cursor. `order` ends in a unique column, and none changes."""
-    if paging.cursor:
-        try:
+    try:
+        if paging.cursor:
             values = base64.urlsafe_b64decode(paging.cursor + "==").decode().split("|")
             rows = rows.filter(_beyond(list(zip(order, values, strict=True))))
-        except (ValueError, OverflowError, InvalidValue):
-            fault = {"loc": ("query", "cursor"), "msg": "it is not the `next` of this list"}
-            raise ValidationError([fault]) from None
-    found = list(rows.order_by(*order)[: paging.limit + 1])
+        found = list(rows.order_by(*order)[: paging.limit + 1])
+    except (ValueError, OverflowError, InvalidValue):
+        fault = {"loc": ("query", "cursor"), "msg": "it is not the `next` of this list"}
+        raise ValidationError([fault]) from None
     if len(found) <= paging.limit:
         return found, None
     last = "|".join(str(getattr(found[-2], name.lstrip("-"))) for name in order)

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from agent_worker.events import Approval, Event
 from agent_worker.rules import Mode, Policy
@@ -148,7 +148,7 @@ class Task(Shape):
     pull_state: str | None
     """`open`, `merged` or `closed`, if it has a pull request."""
     usage: Usage
-    cost: Decimal
+    cost: Annotated[Decimal, PlainSerializer(lambda cost: f"{cost:f}", return_type=str)]
     """In dollars."""
     last_event: int
     created_by: str

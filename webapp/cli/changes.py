@@ -3,7 +3,7 @@
 import typer
 
 from agent_worker.errors import TreadleError
-from webapp.api.addresses import identity
+from webapp.api.addresses import same_repository
 from webapp.api.schemas import Publication, Task
 from webapp.cli.applying import DoesNotApply, apply_patch
 from webapp.cli.backend import Backend
@@ -22,8 +22,8 @@ def apply(backend: Backend, task: Task) -> None:
         raise TreadleError(f"The task is still {task.status}. Run: treadle wait {short(task)}")
     base = task.base_commit
     lacks_base = bool(base and git(root, "cat-file", "-e", f"{base}^{{commit}}").returncode)
-    ours = {identity(each) for each in (str(root), *remotes_of(root))}
-    is_ours = task.repository.url and identity(task.repository.url) in ours
+    url = task.repository.url
+    is_ours = url and any(same_repository(url, each) for each in (str(root), *remotes_of(root)))
     if lacks_base and not is_ours:
         raise TreadleError(
             f"{root} is not a checkout of {task.repository.name}: it has neither its address nor "

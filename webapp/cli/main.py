@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from agent_worker.errors import TreadleError
 from webapp.cli import operations
 from webapp.cli.terminal import put, refusals
 
@@ -29,7 +28,7 @@ def _complete_id(incomplete: str) -> list[tuple[str, str]]:
 
     try:
         found = connect(apply_policy=False).tasks(archived=False, prefix=incomplete.lower())
-    except TreadleError:
+    except Exception:  # An error would land in the line that is being typed.
         return []
     # Not the title: some shells would evaluate what others wrote.
     return [(str(task.id)[: max(8, len(incomplete))], task.status) for task in found]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_worker.errors import TreadleError
-from webapp.api.addresses import identity
+from webapp.api.addresses import same_repository
 from webapp.api.bodies import Message, NewRepository, NewTask, Publish, Verdict
 from webapp.api.schemas import Page, Publication, Repository, Task
 from webapp.cli.backend import Watch
@@ -34,7 +34,7 @@ class Remote:
         spellings = self._spellings(address)
         attached = [each for each in self._all(Page[Repository], "repositories") if each.url]
         for spelling in spellings:
-            same = [each for each in attached if identity(each.url) == identity(spelling)]
+            same = [each for each in attached if same_repository(each.url, spelling)]
             if same:  # Of twins, one that works, then one with pull requests.
                 return max(same, key=lambda r: (r.ready, r.on_forge, r.url == spelling)).id
         try:

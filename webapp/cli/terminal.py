@@ -1,5 +1,6 @@
 """Writes to the terminal. What others wrote stays text: no markup and no escape gets through."""
 
+import io
 import json
 import re
 import sys
@@ -22,6 +23,8 @@ def inert(text: str) -> str:
 
 @cache
 def console(*, stderr: bool) -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # As on stderr, for a locale that lacks a letter.
+        sys.stdout.reconfigure(errors="backslashreplace")
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 

@@ -31,14 +31,17 @@ def test_no_request_makes_a_server_error(
     operations = {
         each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()
     }
+    pinned = {
+        "attach_repository": {"address": str(origin)},
+        "create_task": {"repository": repository.pk},
+    }
     succeeded = set()
 
     def send(name, case):
         case.path_parameters |= {k: v for k, v in ours.items() if k in case.path_parameters}
         if isinstance(case.body, dict):
             # No generated text may become a host or a path that Treadle would go to.
-            pinned = {"address": str(origin), "repository": repository.pk}
-            case.body |= {k: v for k, v in pinned.items() if k in case.body}
+            case.body |= pinned.get(name, {})
         elif name == "attach_repository":
             return
         response = case.call(headers=headers)
@@ -64,4 +67,4 @@ def test_no_request_makes_a_server_error(
             send(name, case)
 
         run()
-    assert {"create_task", "list_tasks", "get_diff", *LAST} <= succeeded
+    assert {"get_task", "get_diff", "stop_turn", *LAST} <= succeeded

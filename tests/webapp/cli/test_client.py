@@ -10,7 +10,8 @@ from agent_worker.scripted.replies import say, shell
 from tests.support import eventually, free_port
 from tests.support.git import git
 from tests.support.install import Install
-from webapp.api.addresses import identity
+from tests.support.relay import Relay
+from webapp.api.addresses import same_repository
 from webapp.cli import connection
 from webapp.cli.backend import connect
 from webapp.cli.remote import Remote
@@ -71,19 +72,21 @@ def test_a_task_is_run_approved_applied_published_and_erased(laptop, model, orig
     assert git(origin, "rev-parse", published.stdout.strip()) in laptop.run("erase", task).stdout
 
 
-def test_progress_survives_a_restart_and_ctrl_c_stops_the_turn(laptop, install, server, model):
-    model.will([shell("sleep 600")], [shell(WAIT)])
-    run = laptop.start("run", "Go", "--json")
-    eventually(lambda: "$ sleep 600" in run.log.read_text())
-    server.kill()
-    server.wait()
-    eventually(lambda: "connection to the server is lost" in run.log.read_text())
-    install.serving(install.start("up", "--port", server.url.rpartition(":")[2]))
-    eventually(lambda: "$ touch begun" in run.log.read_text(), 90)
-    run.send_signal(signal.SIGINT)
-    assert run.wait(60) == 1
-    assert run.log.read_text().count("$ sleep 600") == 1
-    assert '"status": "cancelled"' in run.log.read_text()
+def test_progress_survives_a_dropped_connection_and_ctrl_c_stops(laptop, install, server, model):
+    model.will([shell(WAIT)], [shell("sleep 600")])
+    with Relay(int(server.url.rpartition(":")[2])) as relay:
+        laptop.env["TREADLE_URL"] = relay.url
+        run = laptop.start("run", "Go", "--json")
+        eventually(lambda: "$ touch begun" in run.log.read_text(), 120)
+        relay.drop()
+        begun = eventually(lambda: list(install.home.glob("workspaces/*/work/begun")))[0]
+        begun.with_name("go.log").touch()
+        eventually(lambda: "$ sleep 600" in run.log.read_text())
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) == 1
+    said = run.log.read_text()
+    assert (said.count("Connected again"), said.count("$ touch begun")) == (1, 1)
+    assert '"status": "cancelled"' in said
 
 
 def test_neither_help_nor_a_client_imports_django(install):
@@ -129,8 +132,9 @@ def test_a_repository_is_known_however_its_address_is_spelled():
         "ssh://git@ssh.git.example.test:443/org/shop.git",
         "https://git.example.test/org/shop/tree/main",
     ]
-    assert {identity(each) for each in spellings} == {"git.example.test/org/shop"}
-    assert identity("https://git.example.test/org/shop2") != identity(spellings[0])
+    assert all(same_repository(one, other) for one in spellings for other in spellings)
+    assert not same_repository("https://git.example.test/org/shop2", spellings[0])
+    assert not same_repository("https://git.example.test:9443/org/shop", spellings[1])
 
 
 def test_a_checkout_tells_a_server_neither_its_password_nor_its_path(origin, monkeypatch):
