@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agent_worker.errors import TreadleError
-from webapp.cli.terminal import put, tell
+from webapp.cli.terminal import put, refusals, tell
 
 app = typer.Typer()
 
@@ -72,7 +72,7 @@ def rotate_key() -> None:
 
 @contextmanager
 def _on_home() -> Iterator[None]:
-    from webapp.cli.home import check_database, load_django, refusals
+    from webapp.cli.home import check_database, load_django
 
     with refusals():
         load_django()

@@ -1,16 +1,18 @@
 """Each worker reports through the database, since the pages may run on another host."""
 
+import atexit
 import os
 import shutil
 import socket
 import time
 import uuid
+from contextlib import suppress
 from datetime import timedelta
 from importlib.metadata import version
 from typing import Any
 
-from celery.signals import worker_shutdown
 from django.conf import settings
+from django.db import Error
 from django.db.models.functions import Now
 
 from webapp.chores import every
@@ -18,6 +20,7 @@ from webapp.operations.models import REPORT_SECONDS, Worker
 from webapp.workers.backend import check_backend
 from webapp.workers.tasks import claims
 
+FIRST_REPORT_SECONDS = 3
 CHECK_SECONDS = 600
 RECHECK_SECONDS = 60
 FORGOTTEN_AFTER = timedelta(hours=1)
@@ -28,6 +31,10 @@ class Reporter:
         self._id = uuid.uuid4()
         self._facts: dict[str, Any] = {}
         self._check_at = 0.0
+
+    @property
+    def has_reported(self) -> bool:
+        return bool(self._facts)
 
     def report(self) -> None:
         if time.monotonic() >= self._check_at:
@@ -40,8 +47,9 @@ class Reporter:
         }
         Worker.objects.update_or_create(pk=self._id, defaults=self._facts | now)
 
-    def leave(self, **_: Any) -> None:
-        Worker.objects.filter(pk=self._id).delete()
+    def leave(self) -> None:
+        with suppress(Error):
+            Worker.objects.filter(pk=self._id).delete()
 
     def _check_sandbox(self) -> None:
         found = check_backend()
@@ -58,6 +66,15 @@ class Reporter:
         }
 
 
-reporter = Reporter()
-worker_shutdown.connect(reporter.leave)
-every(REPORT_SECONDS)(reporter.report)
+_reporter = Reporter()
+
+
+@every(REPORT_SECONDS)
+def report() -> None:
+    if not _reporter.has_reported:
+        # A command that runs one short task should not wait for a check, nor be listed.
+        if claims.closing.wait(FIRST_REPORT_SECONDS):
+            return
+        atexit.unregister(_reporter.leave)
+        atexit.register(_reporter.leave)
+    _reporter.report()

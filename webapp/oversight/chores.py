@@ -3,5 +3,11 @@
 from webapp.chores import every
 from webapp.oversight import scanning
 
-every(2)(scanning.scan_due)
+every(20)(scanning.scan_due)
 every(600)(scanning.tidy_index)
+
+
+@every(2)
+def scan_ended() -> None:
+    """Running threads are read seldom, as that takes time from their steps."""
+    scanning.scan_due(running_too=False)

@@ -42,11 +42,13 @@ class Batch:
     findings: list[tuple[int, rules.Finding]] = field(default_factory=list)
 
 
-def scan_due() -> None:
+def scan_due(*, running_too: bool = True) -> None:
     """Until nothing is left. Threads take turns, so that a long one holds up no other."""
     for pk in [pk for pk, until in _set_aside.items() if until < time.monotonic()]:
         del _set_aside[pk]
-    behind = Q(read_to__lt=F("thread__last_event")) | ~Q(thread__status__in=ACTIVE)
+    behind = ~Q(thread__status__in=ACTIVE)
+    if running_too:
+        behind |= Q(read_to__lt=F("thread__last_event"))
     due = Review.objects.filter(behind, due=True).select_related("thread")
     more = True
     while more:

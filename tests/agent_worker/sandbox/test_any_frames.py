@@ -28,7 +28,7 @@ def job_that_hears(data, size):
     ours, guest = socket.socketpair()
     with guest:
         channel = Channel(ours, lambda tunnel: None)
-        job = channel.start(Command(["true"], keep=KEEP))
+        job = channel.start(Command(["true"], 60, keep=KEEP))
         with suppress(OSError):  # The host hangs up at the first fault.
             for start in range(0, len(data), size):
                 guest.sendall(data[start : start + size])

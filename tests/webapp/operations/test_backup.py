@@ -1,8 +1,10 @@
 import base64
+import fcntl
 import json
 from concurrent.futures import ThreadPoolExecutor
 from zipfile import ZipFile
 
+import psycopg
 import pytest
 from django.apps import apps
 from django.db import models
@@ -36,48 +38,67 @@ def unpacked(path):
         return b"".join(name.encode() + file.read(name) for name in file.namelist())
 
 
-def test_a_round_trip_keeps_the_work_and_revives_nothing(
-    either_install, finish, start, model, settings, tmp_path
+def succeed(install, *arguments):
+    done = install.run(*arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def assert_work_is_there(install, model, thread):
+    model.will([shell("cat kept.txt")], [say("Still there.")])
+    assert succeed(install, "run", "--thread", str(thread.pk), "Look").strip() == "Still there."
+    assert model.outputs()[-1].endswith("kept\n")
+
+
+def test_a_restore_keeps_the_work_and_revives_nothing_though_the_database_is_lost(
+    install, finish, model, tmp_path
 ):
-    install, file = either_install, tmp_path / "first.zip"
     kept, doomed, secret = finish("kept"), finish("doomed"), finish("secret", zdr=True)
+    scan_due()
+    back_up(tmp_path / "backup.zip", with_key=True)
+    assert "Tasks: 2." in succeed(install, "restore", "backup.zip")
+    succeed(install, "erase", str(doomed.pk))
+    for path in install.home.glob("treadle.sqlite3*"):
+        path.unlink()
+
+    report = succeed(install, "restore", "backup.zip")
+    assert "Tasks: 1. Erased since, or with zero data retention: 2." in report
+    for gone in (doomed, secret):
+        assert not list(install.home.glob(f"storage/threads/{gone.pk}/*"))
+    assert_work_is_there(install, model, kept)
+
+
+def test_a_running_turn_moves_to_postgres_and_goes_round_again(
+    team_install, finish, start, model, settings, tmp_path
+):
+    install, kept = team_install, finish("kept")
+    finish("secret", zdr=True)
     scan_due()
     model.will(reply := Held([say("Nearly there")], "there"))
     worker = in_background(running := start("Under way"))
     assert reply.reached.wait(60)
-    back_up(file, with_key=False)
+    back_up(tmp_path / "first.zip", with_key=False)
     reply.release.set()
     worker.join()
     (tmp_path / "key").write_text(settings.SECRET_KEY)
 
-    def succeed(*arguments):
-        done = install.run(*arguments)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    assert "Tasks: 3." in succeed("restore", "first.zip", "--key-file", "key")
+    assert "Tasks: 2." in succeed(install, "restore", "first.zip", "--key-file", "key")
     model.will([say("There now.")])
-    server = install.up()
-    assert "in use" in install.run("restore", "first.zip", "--replace").stderr
     assert install.json("wait", str(running.pk))["answer"] == "There now."
-    assert "Tasks: 3." in succeed("backup", "second.zip")
-    succeed("erase", str(doomed.pk))
-    server.terminate()
-    server.wait()
-
-    assert "Tasks: 2." in succeed("restore", "second.zip", "--replace")
-    for gone in (doomed, secret):
-        assert not list(install.home.glob(f"storage/threads/{gone.pk}/*"))
-    succeed("rotate-key")
+    with psycopg.connect(install.env["DATABASE_URL"], application_name="treadle 7 elsewhere"):
+        assert "in use (treadle 7 elsewhere)" in install.run("rotate-key").stderr
+    succeed(install, "rotate-key")
     assert (install.home / "secret_key").read_text() != settings.SECRET_KEY
-    listed = {each["thread"]: each for each in install.json("list")}
-    assert listed[str(kept.pk)]["answer"] == "Wrote kept."
-    assert {listed[str(each.pk)]["error"] for each in (doomed, secret)} == {
-        "The task has been erased."
-    }
-    model.will([shell("cat kept.txt")], [say("Still there.")])
-    assert succeed("run", "--thread", str(kept.pk), "Look").strip() == "Still there."
-    assert model.outputs()[-1].endswith("kept\n")
+    succeed(install, "backup", "second.zip")
+    assert "Tasks: 2." in succeed(install, "restore", "second.zip", "--replace")
+    assert_work_is_there(install, model, kept)
+
+
+def test_a_home_that_is_in_use_is_not_restored_into(install):
+    install.home.mkdir()
+    with (install.home / "workers.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "The home is in use" in install.run("restore", "any.zip", "--replace").stderr
 
 
 def test_a_backup_holds_no_plain_secret_and_nothing_of_a_zdr_thread(finish, settings, tmp_path):

@@ -1,9 +1,12 @@
 """Accounts: what their holders and instance admins do to them."""
 
+from allauth.account.models import EmailAddress
 from allauth.socialaccount.models import SocialAccount
+from django import forms
 from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.models import Session
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
@@ -23,6 +26,22 @@ def rename(user: User, name: str) -> None:
         audit_account(user, user, "account.renamed", name={"from": user.name, "to": name})
         user.name = name
         user.save(update_fields=["name"])
+
+
+@transaction.atomic
+def change_address(user: User, person: User, typed: str) -> None:
+    """Not for people themselves: an address is what single sign-on and invitations go by."""
+    require_instance_admin(user)
+    try:
+        email = forms.EmailField(max_length=254).clean(typed).lower()
+    except ValidationError:
+        raise TreadleError("That is not an email address.") from None
+    if User.objects.filter(email=email).exists():
+        raise TreadleError(f"An account has the address {email} already.")
+    audit_account(user, person, "account.readdressed", email={"from": person.email, "to": email})
+    EmailAddress.objects.filter(user=person).delete()  # Or the old one would still sign in.
+    person.email = email
+    person.save(update_fields=["email"])
 
 
 @transaction.atomic

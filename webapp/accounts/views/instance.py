@@ -61,6 +61,11 @@ def person(request: SignedInRequest, pk: int) -> HttpResponse:
     subject = get_object_or_404(models.people(), pk=pk)
     if request.method != "POST":
         return render(request, "accounts/person.html", {"person": subject})
+    if "email" in request.POST:
+        with errors_as_messages(request):
+            people.change_address(request.user, subject, request.POST["email"])
+            messages.success(request, f"{subject.display_name} now signs in as {subject.email}.")
+        return redirect("person", pk)
     if (chosen := _CHANGES.get(request.POST.get("change", ""))) is None:
         raise Http404
     change, outcome = chosen
