@@ -129,6 +129,7 @@ def test_every_page_is_accessible_and_fits_a_phone(install, page, become_admin, 
     page.get_by_role("button", name="Save comment").click()
     page.locator(".remarks p").wait_for()
     inspector.inspect("task")
+    in_review = page.url.replace("/tasks/", "/review/tasks/")
     for tab in ("Publish", "Context", "Options", "Changes"):
         page.get_by_role("button", name=tab, exact=True).click()
         page.locator(f"#{tab.lower()} h2").first.wait_for()
@@ -147,7 +148,7 @@ def test_every_page_is_accessible_and_fits_a_phone(install, page, become_admin, 
     page.locator(".approval.open").wait_for()
     inspector.inspect("task_waiting")
     waiting = page.url
-    inspector.walk(server.url + "/")
+    inspector.walk(in_review, in_review + "changes/", server.url + "/")
     assert {"settings", "review_queue", "review_changes", "audit_log"} <= inspector.names
 
     page.goto(waiting)
