@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from contextlib import nullcontext
+from types import FrameType
 
 import uvicorn
 from django.conf import settings
@@ -22,6 +23,14 @@ from webapp.workers.backend import check_backend
 from webapp.workers.tasks import claims, workers_here
 
 SERVER = "treadle up"
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """At once, so that no command starts while the pages' connections close."""
+        if sig == signal.SIGTERM:
+            claims.drain()
+        super().handle_exit(sig, frame)
 
 
 def serve(host: str, port: int, *, workers: bool) -> None:
@@ -52,7 +61,7 @@ def serve(host: str, port: int, *, workers: bool) -> None:
         signal.signal(signal.SIGTERM, _terminated)
     with workers_here() if workers else nullcontext():
         try:
-            uvicorn.Server(config).run([listener])
+            _Server(config).run([listener])
         except KeyboardInterrupt:
             claims.hand_over(at_once=True)
 
