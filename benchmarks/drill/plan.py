@@ -9,13 +9,13 @@ FULL = Counter(
     {
         TASK: 90,
         ISSUE: 10,
-        "SIGKILL": 10,
-        "SIGSTOP": 4,
-        "SIGTERM": 8,
+        "SIGKILL": 8,
+        "SIGSTOP": 3,
+        "SIGTERM": 6,
         "Redis flush": 12,
         "Redis restart": 6,
         "PostgreSQL restart": 8,
-        "dropped websockets": 42,
+        "dropped websockets": 47,
         **dict.fromkeys(OF_PROVIDER, 30),
     }
 )

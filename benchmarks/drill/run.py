@@ -72,6 +72,8 @@ class Drill:
         self._plain = attach_repository(owner, team, str(origin))
         self._shop = Shop(gitea, gitea.user("bot", SCOPES))
         forge = connect(owner, team, kind="gitea", url=gitea.url, token=self._shop.bot.token)
+        person = self._shop.maintainer
+        forge.identities.create(user=owner, person_id=person.id, login=person.login)
         on_forge = attach_from_forge(owner, forge, self._shop.name)
         Workflow.objects.update_or_create(repository=on_forge, defaults={"poll_seconds": 3})
         network = {"agent_network": Network.LIST, "agent_hosts": [self._agent.counter]}
