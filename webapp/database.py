@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 600
 # SQLSTATEs: no connection, a shutdown, a deadlock, a transaction ended for lying idle, a former
 # primary, and too many connections.
 _PASSING = ("08", "57P", "40", "25P03", "25006", "53300")

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import Error
 
 from agent_worker.errors import TreadleError
+from agent_worker.sandbox.protocol import SandboxError
 
 LEAST_FREE_BYTES = 16 * 1024**2
 RESERVE_BYTES = 4 * 1024**2
@@ -32,7 +33,9 @@ def as_full_disk(error: Exception) -> DiskFull | None:
     if folder := _full_folder():
         return DiskFull(str(folder))
     numbered = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    if numbered or any(words in str(error) for words in _WORDS):
+    # Not in what git or a provider says, which can be about their server's disk.
+    said = isinstance(error, Error | SandboxError) and any(each in str(error) for each in _WORDS)
+    if numbered or said:
         return DiskFull("the database" if isinstance(error, Error) else "the task's files")
     return None
 
