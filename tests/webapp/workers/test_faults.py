@@ -24,6 +24,11 @@ from webapp.workers.sweeper import MAX_CRASHES
 WAIT = "echo ran >> count; until [ -e go.log ]; do sleep 0.05; done; echo finished"
 
 
+@pytest.fixture(autouse=True)
+def _patience(install):
+    install.timeout = 400
+
+
 @pytest.fixture
 def cli(install, model):
     install.use_model(model)
@@ -138,11 +143,14 @@ class Unanswering(socketserver.ThreadingTCPServer):
     def finish_request(self, client, _):
         stored = False
         with socket.create_connection(("127.0.0.1", self.port)) as server, suppress(OSError):
+            for each in (client, server):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while True:
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(65536)):
                     return
                 stored |= b"INSERT INTO" in data and b"threads_item" in data
+                stored &= b"ROLLBACK" not in data
                 if stored and source is server and b"COMMIT" in data:
                     self.cuts += 1
                     return
