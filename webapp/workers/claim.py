@@ -76,6 +76,8 @@ def _run_agent(shift: Shift, news: list[str]) -> str:
         try:
             with ExitStack() as cleanup:
                 agent = assemble(lease, journal, workspace, masker, stop, cleanup)
+                if workspace.lacks_calls:  # Those that have yet to run count on what is lost.
+                    agent.calls.close(unstarted_too=True)
                 _mark_running(shift)
                 answer = agent.only_compact() if lease.turn.job == Job.COMPACT else agent.run_turn()
         except LeaseLost:
