@@ -109,6 +109,7 @@ def test_every_page_is_accessible_and_fits_a_phone(install, page, become_admin, 
     inspector = Inspector(page)
     inspector.inspect("first_run")
     connect = CONNECT.format(url=github.url, id=app.id, key=app.key, name=name)
+    connect += "Workflow.objects.update(poll_seconds=3600)"
     assert not install.manage("shell", "-v0", "-c", connect).stderr
 
     reading = [shell(each) for each in ("ls", "git log -1", "cat shop/cart.py", "ls shop")]
