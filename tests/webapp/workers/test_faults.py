@@ -130,7 +130,7 @@ def test_a_command_outlasts_a_database_that_is_away_for_longer_than_the_lease(cl
 
 
 class Unanswering(socketserver.ThreadingTCPServer):
-    """Stands before PostgreSQL, and hangs up in place of answering commits that stored an item."""
+    """A proxy that hangs up in place of answering the commit of a step or output."""
 
     daemon_threads = True
     cuts = 0
@@ -141,7 +141,7 @@ class Unanswering(socketserver.ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def finish_request(self, client, _):
-        stored = False
+        stored = has_event = False
         with socket.create_connection(("127.0.0.1", self.port)) as server, suppress(OSError):
             for each in (client, server):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -149,8 +149,11 @@ class Unanswering(socketserver.ThreadingTCPServer):
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(65536)):
                     return
-                stored |= b"INSERT INTO" in data and b"threads_item" in data
-                stored &= b"ROLLBACK" not in data
+                stored |= b"INSERT INTO threads_step" in data
+                has_event |= b"INSERT INTO threads_event" in data
+                stored |= has_event and b"INSERT INTO threads_item" in data
+                if b"BEGIN" in data:
+                    stored = has_event = False
                 if stored and source is server and b"COMMIT" in data:
                     self.cuts += 1
                     return
@@ -167,7 +170,7 @@ def test_a_commit_whose_answer_is_lost_doubles_nothing(team_install, model, orig
     model.will([shell("echo ran >> count; echo finished")], [say("Done.")])
     done = cli.run("run", "--repo", str(origin), "Go", "--patch", "out.patch")
     assert done.stdout == "Done.\n", done.stderr
-    assert proxy.cuts >= 4  # The prompt, the call, its output and the answer.
+    assert proxy.cuts == 3  # The call, its output and the answer.
     assert model.texts("user").count("Go") == done.stderr.count("$ echo ran") == 1
     assert model.outputs()[0].endswith("finished\n")
     assert (cli.folder / "out.patch").read_text().endswith("@@\n+ran\n")
