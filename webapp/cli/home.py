@@ -1,7 +1,6 @@
 """Opens the home for a command: settings, migrations, owner, and the lock on running workers."""
 
 import fcntl
-import json
 import os
 import shutil
 import sys
@@ -10,30 +9,12 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import django
-import typer
 from django.conf import settings
-from django.core.exceptions import ImproperlyConfigured, PermissionDenied
 
 from agent_worker.errors import TreadleError
-from webapp.cli.terminal import tell
 
 if TYPE_CHECKING:
     from webapp.accounts.models import User
-
-NO_USAGE = {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0}
-
-
-@contextmanager
-def refusals(as_json: bool = False) -> Iterator[None]:
-    """Report what a person can mend in a sentence, without a traceback."""
-    try:
-        yield
-    except (TreadleError, ImproperlyConfigured, PermissionDenied) as error:
-        if as_json:
-            result = {"thread": None, "status": "failed", "answer": None, "error": str(error)}
-            print(json.dumps(result | {"usage": NO_USAGE}))
-        tell(str(error), "red")
-        raise typer.Exit(1) from None
 
 
 def load_django() -> None:
