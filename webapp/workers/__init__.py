@@ -1,1 +1,1 @@
-"""Claims queued turns and runs them."""
+"""Claims turns, runs and publishes them, and cleans up. docs/architecture.md maps the modules."""

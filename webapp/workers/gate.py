@@ -1,3 +1,5 @@
+"""A provider's rate limit, kept on its row."""
+
 from datetime import timedelta
 
 from django.db.models import Q
