@@ -16,6 +16,8 @@ def load_json(data: str | bytes) -> Any:
         value = json.loads(data)
     except RecursionError:
         raise TooDeep from None
+    if isinstance(data, str) and data.count("{") + data.count("[") <= MAX_DEPTH:
+        return value  # As nearly every event of a stream is.
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         containers = [each for each in level if isinstance(each, dict | list)]

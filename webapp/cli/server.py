@@ -19,6 +19,7 @@ from webapp.cli.terminal import put, tell
 from webapp.database import release_connection
 from webapp.providers.actions import environment_base_url, import_from_environment
 from webapp.providers.models import Provider
+from webapp.tuning import settle_in
 from webapp.workers.backend import check_backend
 from webapp.workers.tasks import claims, workers_here
 
@@ -53,6 +54,7 @@ def serve(host: str, port: int, *, workers: bool) -> None:
         timeout_graceful_shutdown=2,
     )
     config.load()
+    settle_in()
     settings.SITE_URL = _url(host, listener.getsockname()[1])
     _greet(settings.SITE_URL)
     release_connection()

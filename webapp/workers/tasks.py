@@ -21,6 +21,7 @@ from webapp.chores import every
 from webapp.threads import announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest, startable
+from webapp.tuning import settle_in
 from webapp.workers.backend import get_backend
 from webapp.workers.chores import start_chores
 from webapp.workers.claim import run_claim
@@ -131,6 +132,7 @@ def _clear_up(thread: Thread) -> None:
 def prepare(**_: Any) -> None:
     scratch.use_own_temp_folder()
     connection_created.connect(excuse_outage)
+    settle_in()
 
 
 def tidy_host() -> None:
