@@ -1,4 +1,6 @@
+import sqlite3
 import uuid
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -86,17 +88,44 @@ def postgres():
 
 
 @pytest.fixture
-def install(tmp_path):
+def empty_install(tmp_path):
     with Install(tmp_path) as made:
         yield made
 
 
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    """Migrating takes longer than most tests do, so they start from a copy."""
+    install = Install(tmp_path_factory.mktemp("migrated"))
+    assert install.manage("migrate").returncode == 0
+    return install.home / "treadle.sqlite3"
+
+
+@pytest.fixture(scope="session")
+def migrated_postgres(postgres, tmp_path_factory):
+    with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
+        connection.execute("CREATE DATABASE migrated")
+    install = Install(tmp_path_factory.mktemp("migrated"))
+    install.env["DATABASE_URL"] = f"{postgres}/migrated"
+    assert install.manage("migrate").returncode == 0
+    return "migrated"
+
+
 @pytest.fixture
-def team_install(install, postgres):
+def install(empty_install, migrated_sqlite):
+    empty_install.home.mkdir(0o700)
+    with closing(sqlite3.connect(migrated_sqlite)) as source:
+        source.execute("VACUUM INTO ?", [str(empty_install.home / migrated_sqlite.name)])
+    return empty_install
+
+
+@pytest.fixture
+def team_install(install, postgres, migrated_postgres):
     """On PostgreSQL and Redis."""
+    (install.home / "treadle.sqlite3").unlink()
     name = f"treadle_{uuid.uuid4().hex}"
     with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {migrated_postgres}")
     install.env["DATABASE_URL"] = f"{postgres}/{name}"
     install.env["REDIS_URL"] = install.enter_context(servers.redis())
     return install

@@ -1,10 +1,26 @@
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Locator, expect, sync_playwright
 
 from tests.support import program
 from tests.support.install import first_admin_link
 
 expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(autouse=True)
+def _no_quicker_than_scripts(monkeypatch):
+    """Playwright acts on a page's HTML before its scripts have come, which no person manages."""
+
+    def after_load(act):
+        def waiting(locator, *arguments, **options):
+            locator.wait_for(state="attached")
+            locator.page.wait_for_load_state()
+            return act(locator, *arguments, **options)
+
+        return waiting
+
+    for name in ("click", "fill", "select_option"):
+        monkeypatch.setattr(Locator, name, after_load(getattr(Locator, name)))
 
 
 @pytest.fixture

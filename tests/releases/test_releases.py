@@ -19,7 +19,8 @@ assert RELEASES
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_a_kept_home_opens_whole_and_takes_a_follow_up(release, install, model, origin):
+def test_a_kept_home_opens_whole_and_takes_a_follow_up(release, empty_install, model, origin):
+    install = empty_install
     facts = json.loads((release / "facts.json").read_text())
     shutil.copytree(release / "storage", install.home / "storage")
     path = install.home / "treadle.sqlite3"

@@ -89,7 +89,8 @@ def test_progress_survives_a_dropped_connection_and_ctrl_c_stops(laptop, install
     assert '"status": "cancelled"' in said
 
 
-def test_neither_help_nor_a_client_imports_django(install):
+def test_neither_help_nor_a_client_imports_django(empty_install):
+    install = empty_install
     install.env["PYTHONPROFILEIMPORTTIME"] = "1"
     helped = install.run("--help")
     assert "apply" in helped.stdout

@@ -104,7 +104,8 @@ def test_a_run_that_holds_the_lock_hands_anothers_turn_over_between_steps(cli, m
     assert model.outputs()[0].startswith("Exit code: 0")
 
 
-def test_up_keeps_its_home_to_itself(install):
+def test_up_keeps_its_home_to_itself(empty_install):
+    install = empty_install
     server = install.up()
     assert server.url.startswith("http://127.0.0.1:")
     assert "already running" in install.run("up", "--port", "0").stderr

@@ -13,7 +13,8 @@ from tests.support.model import API_KEY
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
-def test_no_canary_can_be_reached(install, model, origin, tmp_path, user):
+def test_no_canary_can_be_reached(empty_install, model, origin, tmp_path, user):
+    install = empty_install
     file = tmp_path / "canary"
     file.write_text("canary-file")
     install.use_model(model)

@@ -95,7 +95,6 @@ def test_a_running_turn_moves_to_postgres_and_goes_round_again(
 
 
 def test_a_home_that_is_in_use_is_not_restored_into(install):
-    install.home.mkdir()
     with (install.home / "workers.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "The home is in use" in install.run("restore", "any.zip", "--replace").stderr
