@@ -17,6 +17,7 @@ from webapp.providers.models import Model
 from webapp.threads.models import Status, Thread
 
 ERASED = "erased"
+EARLIEST = date(2000, 1, 1)
 USUAL_DAYS, MOST_DAYS = 30, 366
 
 
@@ -26,7 +27,7 @@ def midnight(day: date) -> datetime:
 
 class DayField(forms.DateField):
     widget = forms.DateInput({"type": "date"})
-    default_validators = [MinValueValidator(date(2000, 1, 1)), MaxValueValidator(date(2999, 1, 1))]
+    default_validators = [MinValueValidator(EARLIEST), MaxValueValidator(date(2999, 1, 1))]
 
 
 class ScopeForm(forms.Form):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from datetime import UTC, date, timedelta
 from typing import NamedTuple
 
 from django.db import connection, models
@@ -15,6 +16,7 @@ from webapp.threads.models import Thread
 FEW_THREADS = 300
 MERGE_PAGES = 200
 MERGE_PAUSE_SECONDS = 0.1
+_DAY = timedelta(1)
 
 # CROSS JOIN makes SQLite walk the matches newest first, and stop when it has enough.
 _SQLITE = """
@@ -67,26 +69,52 @@ def scope(**facts: object) -> set[str]:
     return {f"{name}:{value}" for name, value in facts.items() if value}
 
 
+def periods(first: date, last: date) -> set[str]:
+    """Few terms for the threads begun on these days: whole years, whole months, then days."""
+    terms, day = set(), first
+    while day <= last:
+        year, month, term = _periods_of(day)
+        next_year = date(day.year + 1, 1, 1)
+        next_month = (day.replace(day=1) + timedelta(31)).replace(day=1)
+        if (day.month, day.day) == (1, 1) and next_year <= last + _DAY:
+            term, day = year, next_year
+        elif day.day == 1 and next_month <= last + _DAY:
+            term, day = month, next_month
+        else:
+            day += _DAY
+        terms.add(term)
+    return terms
+
+
+def _periods_of(day: date) -> tuple[str, str, str]:
+    return f"began:{day:%Y}", f"began:{day:%Y-%m}", f"began:{day:%Y-%m-%d}"
+
+
 def entry_for(thread: Thread, event: int, found: Passage, keep_text: bool = False) -> Entry:
     facts = scope(kind=found.kind, person=thread.created_by_id, repository=thread.repository_id)
-    facts |= scope(thread=thread.pk)
+    facts |= scope(thread=thread.pk) | {*_periods_of(thread.created_at.astimezone(UTC).date())}
     tokens = " ".join(words.hashed(thread.team_id, words.held(found.text) | facts))
     sealed = thread.key.seal(found.text) if keep_text else b""
     return Entry(thread=thread, event=event, kind=found.kind, tokens=tokens, sealed_text=sealed)
 
 
 def matches(
-    team_id: int, terms: Iterable[str], among: models.QuerySet[Thread], before: int, limit: int
+    team_id: int,
+    terms: Iterable[str],
+    among: models.QuerySet[Thread],
+    before: int,
+    limit: int,
+    begun_in: Iterable[str] = (),
 ) -> list[int]:
-    """The ids of the newest entries that hold every term."""
+    """The ids of the newest entries that hold every term. `begun_in` are `periods` of `among`."""
     tokens = words.hashed(team_id, terms)
     sql, both, either = _DIALECTS[connection.vendor]
-    # Where the filters leave few threads, name them, or every other's matches would be walked.
+    # Name the threads if they are few, or else their days, or all others' matches are walked.
     few = among.order_by().values_list("pk", flat=True)[: FEW_THREADS + 1]
     if not few:
         return []
-    if len(few) <= FEW_THREADS:
-        named = words.hashed(team_id, (term for pk in few for term in scope(thread=pk)))
+    own = [term for pk in few for term in scope(thread=pk)]
+    if named := words.hashed(team_id, own if len(few) <= FEW_THREADS else begun_in):
         tokens.append(f"({either.join(named)})")
     query = both.join(tokens)
     its_thread = among.filter(pk=RawSQL("e.thread_id", ())).order_by().values("pk")

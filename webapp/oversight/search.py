@@ -8,10 +8,12 @@ from uuid import UUID
 
 from django.core.exceptions import BadRequest
 from django.db.models import OuterRef, Subquery
+from django.utils import timezone
 
 from agent_worker import events
 from webapp.accounts.models import Team
 from webapp.oversight import index, listing, words
+from webapp.oversight.forms import EARLIEST
 from webapp.oversight.models import Entry
 from webapp.threads.models import Event, Thread
 
@@ -95,7 +97,7 @@ def _matches(
     among = listing.filtered(team, chosen).filter(zdr=False)
     before = min(int(cursor or _NEWEST), _NEWEST)
     terms = words.wanted(chosen["q"]) | facts
-    ids = index.matches(team.pk, terms, among, before, MATCHES_A_PAGE + 1)
+    ids = index.matches(team.pk, terms, among, before, MATCHES_A_PAGE + 1, _periods(chosen))
     entries = Entry.objects.filter(pk__in=ids).order_by("-pk").values_list("pk", "thread")
     by_thread: dict[UUID, list[int]] = {}
     for taken, (pk, thread) in enumerate(entries):
@@ -103,6 +105,14 @@ def _matches(
             return by_thread, str(pk + 1)
         by_thread.setdefault(thread, []).append(pk)
     return by_thread, ""
+
+
+def _periods(chosen: Mapping[str, Any]) -> set[str]:
+    """None up to today, since the newest matches come first anyway."""
+    until = chosen.get("until")
+    if not until or until >= timezone.now().date():
+        return set()
+    return index.periods(chosen.get("since") or EARLIEST, until)
 
 
 def _threads(ids: Mapping[UUID, object]) -> list[Thread]:

@@ -1,5 +1,6 @@
 import csv
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime
 
 import pytest
 from django.db import connection
@@ -67,6 +68,18 @@ def test_filters_narrow_a_search(recorded, find, member):
     assert find("widget", status="failed", repository=theirs.repository_id) == ["failed"]
     assert find("widget", flag="any", since="2020-01-01", model=theirs.model_id) == ["theirs"]
     assert find("widget", until="2020-01-01") == []
+
+
+def test_the_index_itself_narrows_many_threads_to_their_days(recorded, find, team, monkeypatch):
+    monkeypatch.setattr(index, "FEW_THREADS", 0)
+    days = ["2020-12-30", "2020-12-31", "2021-06-15", "2022-02-28", "2022-03-01", "2022-03-02"]
+    for day in days:
+        recorded(said("widget"), title=day, created_at=datetime.fromisoformat(f"{day}T23:59Z"))
+    assert find("widget", since=days[1], until=days[4]) == days[4:0:-1]
+    assert find("widget", until=days[3]) == days[3::-1]
+    periods = index.periods(date(2020, 12, 31), date(2022, 3, 1))
+    assert len(periods) == 5
+    assert len(index.matches(team.pk, ["widget"], team.threads.all(), 2**62, 9, periods)) == 4
 
 
 def test_a_snippet_marks_the_match_and_the_audit_log_lacks_it(recorded, admin):
