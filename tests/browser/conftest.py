@@ -19,7 +19,7 @@ def _no_quicker_than_scripts(monkeypatch):
 
         return waiting
 
-    for name in ("click", "fill", "select_option"):
+    for name in ("click", "fill", "select_option", "evaluate"):
         monkeypatch.setattr(Locator, name, after_load(getattr(Locator, name)))
 
 

@@ -23,6 +23,7 @@ from webapp.repos.models import Repository, usable_repositories
 from webapp.threads import record
 from webapp.threads.actions import TITLE_CHARACTERS, send_message, start_thread
 from webapp.threads.models import Thread
+from webapp.threads.zdr import unapproved
 
 MAX_COMMENTS = 20
 MAX_COMMENTS_READ = 200
@@ -114,6 +115,8 @@ def start_on(
     about_it = Q(publications__number=issue.number) | Q(status_comments__number=issue.number)
     inherits_zdr = repository.threads.filter(about_it, zdr=True).exists()
     model = model or _model_for(repository, zdr=inherits_zdr)
+    if inherits_zdr and not model.provider.zdr_approved:
+        raise TreadleError(unapproved(model.provider))
     prompt = prompts.about_issue(request, issue, subject.discussion, prompts.room_in(model))
     thread = start_thread(user, repository, model, prompt, **options)
     if pull:

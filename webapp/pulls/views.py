@@ -6,6 +6,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.loader import render_to_string
+from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
 
@@ -19,7 +20,7 @@ from webapp.pulls.forms import LinkForm, WorkflowForm
 from webapp.pulls.models import Delivery, StatusComment, Workflow, publication_of, workflow_of
 from webapp.pulls.wording import fingerprint, touched_guards
 from webapp.repos.models import attached_repositories, usable_repositories
-from webapp.threads.views import visible_thread
+from webapp.threads.views import thread_to_read
 
 DELIVERIES_A_PAGE = 50
 
@@ -39,9 +40,10 @@ def hook(request: HttpRequest, name: UUID) -> HttpResponse:
 
 
 @require_safe
+@never_cache
 def publication(request: SignedInRequest, pk: UUID) -> HttpResponse:
     """The pane asks again now and then, and stays as it is if it has `seen` this version."""
-    thread = visible_thread(request, pk)
+    thread = thread_to_read(request, pk)
     current = publication_of(thread)
     commit = thread.commits.order_by("pk").last()
     is_newest = commit and thread.checkpoint and commit.checkpoint_tree == thread.checkpoint.tree

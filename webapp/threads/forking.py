@@ -14,6 +14,7 @@ from webapp.accounts.models import User
 from webapp.threads import record
 from webapp.threads.actions import locked_for
 from webapp.threads.models import Checkpoint, Status, Thread, Turn
+from webapp.threads.reading import note_reading
 from webapp.threads.zdr import starts_with_zdr
 
 
@@ -24,6 +25,7 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
     All is copied under the fork's own key, so neither thread depends on the other.
     """
     source = locked_for(user, source)  # Or an erasure could take half of it away.
+    note_reading(user, source)
     turn = source.turns.filter(last_event=event, window__gt=0).first()
     if turn is None:
         raise TreadleError("That turn ended before the model had seen anything. Start a new task.")

@@ -1,7 +1,8 @@
+import pytest
 from django.urls import reverse
 
 from agent_worker.rules import Rules
-from agent_worker.scripted.replies import shell
+from agent_worker.scripted.replies import say, shell
 from tests.support.threads import events
 from webapp.accounts.models import AuditEntry
 from webapp.providers import actions as providers
@@ -71,3 +72,15 @@ def test_settings_are_named_and_secrets_never_quoted(owner, repository, provider
         ("repository.detached", None),
     ]
     assert "hidden" not in str(list(entries.values()))
+
+
+@pytest.mark.parametrize("way", ["fork", "publication"])
+def test_side_ways_into_a_transcript_count_as_opening_it(way, client, admin, model, start, work):
+    model.will([say("Done.")])
+    thread = work(start())
+    client.force_login(admin)
+    if way == "fork":
+        client.post(reverse("task_fork", args=[thread.pk, thread.last_event]))
+    else:
+        client.get(reverse("task_publication", args=[thread.pk]))
+    assert AuditEntry.objects.get(action="transcript.opened").actor == admin
