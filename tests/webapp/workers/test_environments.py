@@ -291,7 +291,8 @@ def test_a_trial_runs_scripts_and_checks_and_asks_no_model(client, address, conf
     page = client.post(f"{address}try/", DEFAULTS | form, follow=True)
     assert "asks no model" in page.text
     thread = work(Thread.objects.get())
-    assert [event.outcome for event in scripts(thread)] == ["ok", "ok", "ok", "failed"]
+    ran = [(event.tool, event.outcome) for event in events(thread, "call_finished")]
+    assert ran == [("script", "ok"), ("script", "ok"), ("check", "ok"), ("check", "failed")]
     assert error(thread).startswith("1 of 2 checks failed")
     assert not model.requests
 
