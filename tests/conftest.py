@@ -1,3 +1,4 @@
+import signal
 import sqlite3
 import uuid
 from contextlib import closing
@@ -23,7 +24,9 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart():
-    """Django makes every permission anew after each test, and Treadle uses none."""
+    # A run in the background ignores Ctrl-C, and so would every process that it starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Django makes every permission anew after each test, and Treadle uses none.
     post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
     post_migrate.disconnect(create_contenttypes)
     post_migrate.connect(lambda **_: ContentType.objects.clear_cache(), weak=False)
