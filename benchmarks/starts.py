@@ -20,6 +20,7 @@ def measure(options: Namespace) -> Iterator[list[str]]:
     files = round(10_000 * options.scale)
     yield ["Until the first request", "20 files", f"{files:,} files", "Follow-up"]
     with project() as small, project(files) as large, TimedModel(0) as model:
+        model.strict = False  # Codex sends nulls that the rules refuse.
         yield ["A local `git clone`", *(_median(partial(_clone, p)) for p in (small, large)), ""]
         if not options.no_peers:
             start = partial(_until_asked, model, partial(peers.codex, model.url, small))

@@ -22,14 +22,15 @@ def measure(options: Namespace) -> Iterator[list[str]]:
     floor = found["The floor"]
     for name, times in found.items():
         cells = (
-            (f"{ms:.1f} ms", f"{ms / least:.1f}") for ms, least in zip(times, floor, strict=True)
+            (f"{ms:.1f} ms", f"{ms / least:.1f}") for ms, least in zip(times, floor, strict=False)
         )
         yield [name, *(cell for pair in cells for cell in pair)]
 
 
 def _of_peer(run: Callable[[str, Path], float], folder: Path, short: int, long: int) -> list[float]:
     times = []
-    for steps, last in ((short, 0), (long, long // 10)):
+    # In the long run, Codex would compact and the SDK would take minutes.
+    for steps, last in [(short, 0), (long, long // 10)][: 2 if run is peers.floor else 1]:
         with TimedModel(steps) as model:
             model.strict = False  # Codex sends nulls that the rules refuse.
             run(model.url, folder)

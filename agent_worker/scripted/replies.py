@@ -79,5 +79,5 @@ def stream(output: Sequence[Json], usage: Json | None = None) -> Iterator[Json]:
             for word in re.findall(r"\s*\S+", part.get("text", "")):
                 yield {"type": f"response.{kind}.delta", "item_id": item.get("id"), "delta": word}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    response = {"status": "completed", "output": list(output), "usage": usage}
+    response = {"id": "resp_1", "status": "completed", "output": list(output), "usage": usage}
     yield {"type": "response.completed", "response": response}

@@ -71,10 +71,12 @@ class ScriptedServer(ThreadingHTTPServer):
         prefix = self._last_request.get(cache_key, b"").removesuffix(b"]}")
         self._last_request[cache_key] = raw
         cached = len(prefix) if raw.startswith(prefix) else 0
+        read, written = (size // BYTES_PER_TOKEN for size in (len(raw), len(json.dumps(output))))
         return {
-            "input_tokens": len(raw) // BYTES_PER_TOKEN,
+            "input_tokens": read,
             "input_tokens_details": {"cached_tokens": cached // BYTES_PER_TOKEN},
-            "output_tokens": len(json.dumps(output)) // BYTES_PER_TOKEN,
+            "output_tokens": written,
+            "total_tokens": read + written,
         }
 
 
