@@ -3,6 +3,7 @@
 import secrets
 import threading
 import time
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
@@ -36,6 +37,7 @@ from agent_worker.sandbox.resident import (
 from agent_worker.stop import Stop
 
 _CACHE_LABEL = "treadle.cache"  # On a snapshot's image: the volume that holds its CACHE.
+RESTART_RETRIES = 3
 _CPU_PERIOD = 100_000
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ENGINE_FAILED = "The container engine failed"
@@ -82,6 +84,16 @@ class Container(Resident):
             self._stopped.clear()
 
     def _launch(self) -> Channel:
+        # Podman cleans up after a stopped container a little later, which can undo its restart.
+        for _ in range(RESTART_RETRIES if self._write in self._stopped else 0):
+            try:
+                return self._start()
+            except SandboxError:
+                self.close()
+                time.sleep(0.5)
+        return self._start()
+
+    def _start(self) -> Channel:
         engine = self._engine
         with reporting("The sandbox cannot start"):
             container = self._stopped.get(self._write) or self._create(
