@@ -3,7 +3,6 @@
 import secrets
 import threading
 import time
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress

@@ -90,10 +90,16 @@ def test_a_diff_is_reviewed_and_its_task_found_again(home, page, model):
     page.keyboard.press("Enter")
     expect(page.get_by_label("Follow-up")).to_have_value("See `greet.py` ")
 
-    # As the head says it once zero data retention is on.
-    page.evaluate("document.getElementById('head').dataset.zdr = ''")
-    page.get_by_label("Follow-up").fill("Private")
-    assert page.evaluate("Object.values(sessionStorage).includes('Private')") is False
+    # As the head says it once ZDR is on. In one go, since the socket can replace the head.
+    typed_under_zdr = """box => {
+        document.getElementById("head").dataset.zdr = "";
+        box.value = "Private";
+        box.dispatchEvent(new Event("input", { bubbles: true }));
+        return Object.values(sessionStorage).join();
+    }"""
+    stored = page.get_by_label("Follow-up").evaluate(typed_under_zdr)
+    assert "Private" not in stored
+    assert "greet.py" not in stored
     page.get_by_label("Follow-up").fill("")
     page.goto(home)
     page.get_by_label("Task", exact=True).fill("Unsent")
