@@ -55,6 +55,7 @@ def test_a_diff_is_reviewed_and_its_task_found_again(home, page, model):
     page.reload()
     expect(changes.locator(".split .remarks")).to_have_count(2)
     changes.locator(".remarks", has_text="Keep this").get_by_role("button", name="Delete").click()
+    expect(changes.locator(".split .remarks")).to_have_count(1)
     changes.locator(".remarks", has_text="Say").get_by_role("button", name="Edit").click()
     page.get_by_label("Comment").fill("Say who")
     page.keyboard.press("Control+Enter")
