@@ -182,7 +182,7 @@ def test_a_full_disk_fails_the_task_and_damages_nothing(cli, model, origin, smal
     """The home holds SQLite, the workspace and the temporary files."""
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
         missing("the right to make a mount namespace")
-    (folder := cli.home / small).mkdir(parents=True)
+    (folder := cli.home / small).mkdir(parents=True, exist_ok=True)
     script = 'mount -t tmpfs -o size=40m tmpfs "$0" && touch "$0/ready" && exec sleep 600'
     holder = cli.enter_context(
         servers.running(["unshare", "--mount", "sh", "-c", script, folder], lambda: True)
