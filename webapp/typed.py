@@ -15,6 +15,11 @@ _PAIR = re.compile(
 )
 
 
+def read_number(text: str | None) -> int | None:
+    """An id or a position from an address or a form, if it is one that a column can hold."""
+    return int(text) if text and re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
 def read_count(value: object) -> object:
     """A number for 128,000 or 128k. Anything else is left for the caller to judge."""
     text = str(value).strip().lower()

@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.http import Http404, HttpResponse, QueryDict
+from django.http import Http404, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -23,6 +23,7 @@ from webapp.threads import views
 from webapp.threads.changes import shown_files
 from webapp.threads.models import Step, Thread, visible_threads
 from webapp.threads.record import masker_for
+from webapp.typed import read_number
 
 STEPS_A_PAGE = 100
 ITEMS_A_PAGE = 200
@@ -38,7 +39,7 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
         return render(request, "oversight/task.html", {"thread": thread})
     flags = list(thread.raised_flags.order_by("approved", "event", "pk"))
     notes = list(thread.notes.select_related("author").order_by("pk"))
-    page = reading.bounds(thread, _number(request.GET, "at") or 1)
+    page = reading.bounds(thread, read_number(request.GET.get("at")) or 1)
     audit(request.user, thread.team, "transcript.opened", thread.pk)
     context = {
         "thread": thread,
@@ -81,7 +82,7 @@ def verdict(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread, given = _reviewed(request, pk), request.POST.get("verdict", "")
     queued = hasattr(thread, "review") and thread.review.state in (State.OPEN, State.ESCALATED)
     following = listing.following(thread.review) if queued else None
-    seen, text = _number(request.POST, "seen") or 0, request.POST.get("note", "")
+    seen, text = read_number(request.POST.get("seen")) or 0, request.POST.get("note", "")
     try:
         if text.strip():  # By itself, so that a refused verdict does not lose it.
             actions.add_note(request.user, thread, text)
@@ -104,7 +105,7 @@ def verdict(request: SignedInRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def note(request: SignedInRequest, pk: UUID) -> HttpResponse:
-    thread, event = _reviewed(request, pk), _number(request.POST, "event")
+    thread, event = _reviewed(request, pk), read_number(request.POST.get("event"))
     try:
         actions.add_note(request.user, thread, request.POST.get("note", ""), event)
     except TreadleError as error:
@@ -193,11 +194,6 @@ def _step(thread: Thread, number: int) -> Step:
         for step in requests.steps_of(thread)[number - 1 : number]:
             return step
     raise Http404("This task has no such request.")
-
-
-def _number(data: QueryDict, name: str) -> int | None:
-    text = data.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
 def _back_to(thread: Thread, event: int | None) -> HttpResponse:
