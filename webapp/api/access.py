@@ -1,6 +1,8 @@
 """Who is calling, how often, and what they can reach."""
 
 import time
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec
 from uuid import UUID
 
 from django.core.cache.backends.locmem import LocMemCache
@@ -9,12 +11,15 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 from ninja.throttling import BaseThrottle
 
-from webapp.accounts.access import SignedInRequest, require
+from webapp.accounts.access import SignedInRequest, current_team, require
 from webapp.accounts.actions.tokens import authenticate_token
 from webapp.accounts.models import Role, Token, User
 from webapp.api import present, schemas
+from webapp.repos.models import Repository, usable_repositories
 from webapp.threads.models import Thread, visible_threads
 from webapp.threads.reading import note_reading
+
+P = ParamSpec("P")
 
 REQUESTS_A_MINUTE = 600
 
@@ -51,18 +56,46 @@ class Allowance(BaseThrottle):
         return 60 - time.time() % 60
 
 
-def readable(request: SignedInRequest, task_id: UUID) -> Thread:
+def require_holder(request: SignedInRequest, role: Role) -> None:
+    """Actions take a read-only token for a viewer, but it may see all that its holder sees."""
+    membership = token_of(request.user).membership
+    if membership.role < role:
+        require(request.user, membership.team, role)
+
+
+def repository_for(request: SignedInRequest, repository_id: int, role: Role) -> Repository:
+    user = request.user
+    repository = usable_repositories(user, current_team(user)).get(pk=repository_id)
+    require_holder(request, role)
+    return repository
+
+
+def readable(request: SignedInRequest, task_id: UUID, *, erased_too: bool = False) -> Thread:
     """For what shows a part of the transcript."""
     thread = visible_threads(request.user).get(pk=task_id)
+    if not erased_too:
+        thread.refuse_if_erased()
     note_reading(request.user, thread)
     return thread
 
 
 def writable(request: SignedInRequest, task_id: UUID) -> Thread:
     thread = visible_threads(request.user).get(pk=task_id)
-    require(request.user, thread.team, Role.MEMBER)
+    require_holder(request, Role.MEMBER)
     return thread
 
 
 def as_it_is_now(request: SignedInRequest, task_id: UUID) -> schemas.Task:
-    return present.task(readable(request, task_id))
+    return present.task(readable(request, task_id, erased_too=True))
+
+
+def perform(
+    request: SignedInRequest,
+    task_id: UUID,
+    action: Callable[Concatenate[User, Thread, P], object],
+    *arguments: P.args,
+    **options: P.kwargs,
+) -> schemas.Task:
+    """Does something to a task as the caller, and shows the task as it then is."""
+    action(request.user, writable(request, task_id), *arguments, **options)
+    return as_it_is_now(request, task_id)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from agent_worker.rules import Mode, Policy
 
 MAX_NUMBER = 2**31 - 1
+MAX_PAIRS = 200
 
 
 def _storable(text: str) -> str:
@@ -34,6 +35,10 @@ def _decodable(text: str) -> str:
 Text = Annotated[str, AfterValidator(_storable)]
 Number = Annotated[int, Field(ge=1, le=MAX_NUMBER)]
 Image = Annotated[str, AfterValidator(_decodable)]
+PairsChange = Annotated[
+    dict[Annotated[Text, Field(max_length=200)], Annotated[Text, Field(max_length=20_000)] | None],
+    Field(max_length=MAX_PAIRS, description="Names and their new values. Null removes one."),
+]
 
 
 class Body(BaseModel):
@@ -46,6 +51,8 @@ class NewRepository(Body):
     """An HTTPS or SSH URL; for an instance admin also a path on the server."""
     token: Text = ""
     """For a private repository over HTTPS."""
+    forge: Number | None = None
+    """The id of a connected forge, to attach it through. `address` can then be `owner/name`."""
 
 
 class RepositoryChange(Body):

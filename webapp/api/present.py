@@ -32,6 +32,7 @@ def task(thread: Thread, *, results: bool = True) -> schemas.Task:
         pull_state=thread.pull_state or None,
         usage=thread,
         cost=thread.cost,
+        context_tokens=thread.context_tokens,
         last_event=thread.last_event,
         created_by=thread.created_by.display_name,
         created_at=thread.created_at,

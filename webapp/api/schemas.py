@@ -12,6 +12,11 @@ from agent_worker.rules import Mode, Policy
 
 T = TypeVar("T")
 Status = Literal["queued", "preparing", "running", "waiting", "completed", "failed", "cancelled"]
+Dollars = Annotated[
+    Decimal,
+    PlainSerializer(lambda cost: f"{cost:f}", return_type=str),
+    Field(description="In dollars."),
+]
 
 
 class Shape(BaseModel):
@@ -148,8 +153,9 @@ class Task(Shape):
     pull_state: str | None
     """`open`, `merged` or `closed`, if it has a pull request."""
     usage: Usage
-    cost: Annotated[Decimal, PlainSerializer(lambda cost: f"{cost:f}", return_type=str)]
-    """In dollars."""
+    cost: Dollars
+    context_tokens: int
+    """How much the model was last given to read."""
     last_event: int
     created_by: str
     created_at: datetime

@@ -13,7 +13,19 @@ from ninja.parser import Parser
 from agent_worker.nesting import load_json
 from webapp.api import errors
 from webapp.api.access import Allowance, PersonalToken
-from webapp.api.routes import changes, repositories, steering, tasks, team, transcript
+from webapp.api.routes import (
+    changes,
+    comments,
+    environment,
+    mcp,
+    publishing,
+    repositories,
+    steering,
+    tasks,
+    team,
+    transcript,
+    turns,
+)
 from webapp.api.schemas import Error
 
 DESCRIPTION = """\
@@ -65,7 +77,8 @@ api = Api(
     # The badge of Swagger's validator would be fetched from its makers' site.
     docs=Swagger(settings={"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
-for module in (tasks, steering, transcript, changes, repositories, team):
+_ABOUT_TASKS = (tasks, steering, transcript, turns, changes, comments, publishing)
+for module in (*_ABOUT_TASKS, repositories, environment, mcp, team):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.answer)  # type: ignore[arg-type]

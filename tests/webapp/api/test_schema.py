@@ -33,6 +33,7 @@ def test_no_request_makes_a_server_error(
     }
     pinned = {
         "attach_repository": {"address": str(origin)},
+        "save_mcp_server": {"target": "true"},
         "create_task": {"repository": repository.pk},
     }
     succeeded = set()
@@ -67,4 +68,4 @@ def test_no_request_makes_a_server_error(
             send(name, case)
 
         run()
-    assert {"get_task", "get_diff", "stop_turn", *LAST} <= succeeded
+    assert {"get_task", "get_diff", "stop_turn", "change_environment", *LAST} <= succeeded

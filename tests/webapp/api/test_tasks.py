@@ -49,7 +49,7 @@ def test_a_task_from_its_start_to_its_receipt(api, new, model, settled, origin, 
     assert not api.post(f"{path}/unarchive")["archived"]
     erased = api.post(f"{path}/erase")
     assert (erased["receipt"]["erased_by"], erased["answer"]) == ("member", None)
-    for part in ("events", "diff", "publication"):
+    for part in ("events", "diff", "publication", "changes", "comments"):
         assert api.refused("GET", f"{path}/{part}").startswith("410 erased")
 
 
@@ -144,9 +144,16 @@ def test_pages_neither_skip_nor_repeat_while_tasks_come(api, start):
     assert api.refused("GET", "tasks?cursor=YXxi").startswith("422 invalid")
 
 
+def test_the_list_is_searched_within_its_filters(api, start):
+    wanted, _ = str(start("Refund the coupon").pk), start("Something else")
+    assert [each["id"] for each in api.get("tasks?q=COUP+refund")["items"]] == [wanted]
+    assert api.get("tasks?q=coupon&status=failed")["items"] == []
+
+
 def test_an_admin_who_reads_anothers_task_is_audited(api, admin, new):
     reader, audited = Api(admin, "read"), AuditEntry.objects.filter(actor=admin)
-    for part in ("/{}", "/{}/events", "/{}/stream", "/{}/publication", "?results=1&id_prefix={}"):
+    parts = ["/{}/" + name for name in ("events", "stream", "publication", "changes")]
+    for part in ("/{}", *parts, "?results=1&id_prefix={}"):
         task = api.post("tasks", **new)["id"]
         reader.get("tasks")
         assert not audited.filter(target=task).exists()

@@ -1,19 +1,39 @@
-"""A task's changes, and their way to a pull request."""
+"""A task's changes: as a patch, and file by file."""
 
+from typing import Literal
 from uuid import UUID
 
 from django.http import HttpResponse
-from ninja import Router
+from ninja import Query, Router
 
 from webapp.accounts.access import SignedInRequest
-from webapp.api import bodies, present, schemas
-from webapp.api.access import as_it_is_now, readable, writable
+from webapp.api import bodies, schemas
+from webapp.api.access import readable
 from webapp.api.actions import take_patch
 from webapp.api.routes.transcript import answers_with
-from webapp.pulls import actions
+from webapp.threads import changes
 from webapp.threads.models import visible_threads
 
 router = Router(tags=["Changes"])
+
+
+class File(schemas.Shape):
+    path: str
+    old_path: str
+    change: Literal["added", "deleted", "renamed", "modified"]
+    binary: bool
+    added: int
+    removed: int
+    hunks: str | None
+    """In unified format, with secrets masked. Null if the file's diff is too large."""
+
+
+class Files(schemas.Shape):
+    files: list[File]
+    left_out: int
+    """How many more files only the diff has."""
+    base_moved: bool
+    """The turn took in a newer base, so these are all the changes as they then stood."""
 
 
 @router.get("/tasks/{uuid:task_id}/diff", openapi_extra=answers_with("text/x-diff"))
@@ -23,30 +43,25 @@ def get_diff(request: SignedInRequest, task_id: UUID) -> HttpResponse:
     return HttpResponse(take_patch(request.user, thread), "text/x-diff")
 
 
-@router.get("/tasks/{uuid:task_id}/publication", response=schemas.Publication)
-def get_publication(request: SignedInRequest, task_id: UUID) -> schemas.Publication:
-    """The task's checks, branch, pull request and CI."""
-    return present.publication(readable(request, task_id))
+@router.get("/tasks/{uuid:task_id}/changes", response=Files)
+def get_changes(
+    request: SignedInRequest, task_id: UUID, turn: Query[bodies.Number | None] = None
+) -> Files:
+    """What the page's pane shows: the whole diff, or what the `turn` with that id changed."""
+    thread = readable(request, task_id)
+    found = changes.of_turn(thread, thread.turns.get(pk=turn).pk) if turn else changes.whole(thread)
+    files = [_file(each) for each in changes.shown(found.diffs)]
+    return Files(files=files, left_out=len(found.diffs) - len(files), base_moved=found.base_moved)
 
 
-@router.post("/tasks/{uuid:task_id}/publish", response=schemas.Task)
-def publish_task(
-    request: SignedInRequest, task_id: UUID, body: bodies.Publish | None = None
-) -> schemas.Task:
-    """Queues a turn that runs the checks, pushes, and on a forge opens a pull request."""
-    actions.publish(request.user, writable(request, task_id), body.approve if body else "")
-    return as_it_is_now(request, task_id)
-
-
-@router.post("/tasks/{uuid:task_id}/update-from-base", response=schemas.Task)
-def update_from_base(request: SignedInRequest, task_id: UUID) -> schemas.Task:
-    """Queues a turn that merges the base branch. Conflicts go to the agent."""
-    actions.update_from_base(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
-
-
-@router.post("/tasks/{uuid:task_id}/fix-ci", response=schemas.Task, summary="Fix CI")
-def fix_ci(request: SignedInRequest, task_id: UUID) -> schemas.Task:
-    """Hands the logs of the pull request's failed jobs to the agent."""
-    actions.fix_ci(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
+def _file(shown: changes.ShownFile) -> File:
+    diff = shown.diff
+    return File(
+        path=diff.path,
+        old_path=diff.old_path,
+        change=diff.change,
+        binary=diff.binary,
+        added=diff.added,
+        removed=diff.removed,
+        hunks=None if shown.too_large else diff.body.decode(errors="replace"),
+    )

@@ -1,22 +1,19 @@
+"""Attaching, showing and detaching repositories."""
+
 from ninja import Query, Router, Status
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, current_team
 from webapp.accounts.models import Role, User, people
 from webapp.api import bodies, present, schemas
-from webapp.api.access import token_of
+from webapp.api.access import repository_for, token_of
 from webapp.api.paging import Paging, page_of
 from webapp.repos import actions
-from webapp.repos.models import Repository, require_repository, usable_repositories
+from webapp.repos.models import Repository, usable_repositories
+from webapp.repos.picking import attach_from_forge
 from webapp.threads.zdr import set_repository_zdr
 
 router = Router(tags=["Repositories"])
-
-
-def _find(user: User, repository_id: int, role: Role) -> Repository:
-    repository = usable_repositories(user, current_team(user)).get(pk=repository_id)
-    require_repository(user, repository, role)
-    return repository
 
 
 def _shown(user: User, repository: Repository) -> schemas.Repository:
@@ -42,12 +39,18 @@ def attach_repository(request: SignedInRequest, body: bodies.NewRepository) -> s
     """
     user = request.user
     team = current_team(user, Role.ADMIN)
+    if body.forge:
+        if body.token:
+            raise TreadleError("A forge's connection has its own credential. Leave the token out.")
+        connection = team.connections.get(pk=body.forge)
+        name = body.address.removeprefix(connection.url)
+        return _shown(user, attach_from_forge(user, connection, name))
     return _shown(user, actions.attach_repository(user, team, body.address, body.token))
 
 
 @router.get("/repositories/{int:repository_id}", response=schemas.Repository)
 def get_repository(request: SignedInRequest, repository_id: int) -> schemas.Repository:
-    return _shown(request.user, _find(request.user, repository_id, Role.VIEWER))
+    return _shown(request.user, repository_for(request, repository_id, Role.VIEWER))
 
 
 @router.patch("/repositories/{int:repository_id}", response=schemas.Repository)
@@ -56,7 +59,7 @@ def configure_repository(
 ) -> schemas.Repository:
     """For admins. Turning `zdr` on also reaches the tasks that exist."""
     user = request.user
-    repository = _find(user, repository_id, Role.ADMIN)
+    repository = repository_for(request, repository_id, Role.ADMIN)
     members = _members(repository, body.members)
     if body.token and (repository.kind != "https" or repository.connection_id):
         raise TreadleError("Only a repository that is attached by its HTTPS address has a token.")
@@ -85,13 +88,28 @@ def _members(repository: Repository, emails: list[str] | None) -> list[User]:
 @router.delete("/repositories/{int:repository_id}", response={204: None})
 def detach_repository(request: SignedInRequest, repository_id: int) -> Status[None]:
     """For admins. Its credentials are forgotten, and its tasks stay readable."""
-    actions.detach_repository(request.user, _find(request.user, repository_id, Role.ADMIN))
+    actions.detach_repository(request.user, repository_for(request, repository_id, Role.ADMIN))
     return Status(204, None)
 
 
 @router.post("/repositories/{int:repository_id}/check", response=schemas.Repository)
 def check_repository(request: SignedInRequest, repository_id: int) -> schemas.Repository:
     """For admins. Tries Treadle's access, and reads the branches anew."""
-    repository = _find(request.user, repository_id, Role.ADMIN)
+    repository = repository_for(request, repository_id, Role.ADMIN)
     actions.inspect_repository(request.user, repository)
     return _shown(request.user, repository)
+
+
+class Issue(schemas.Shape):
+    number: int
+    title: str
+    url: str
+    """As a task's `prompt`, it starts work on the issue."""
+
+
+@router.get("/repositories/{int:repository_id}/issues", response=schemas.Page[Issue])
+def list_issues(request: SignedInRequest, repository_id: int) -> schemas.Page[Issue]:
+    """The latest open ones, as one page from the repository's forge."""
+    repository = repository_for(request, repository_id, Role.MEMBER)
+    found = repository.forge().open_issues(repository.name)
+    return schemas.Page[Issue](items=found, next=None)

@@ -1,12 +1,13 @@
 """Talking to a task's agent."""
 
+from functools import partial
 from uuid import UUID
 
 from ninja import Router
 
 from webapp.accounts.access import SignedInRequest
 from webapp.api import bodies, schemas
-from webapp.api.access import as_it_is_now, writable
+from webapp.api.access import as_it_is_now, perform, writable
 from webapp.api.actions import follow_up, named_model
 from webapp.threads import actions
 
@@ -16,15 +17,13 @@ router = Router(tags=["Steering"])
 @router.post("/tasks/{uuid:task_id}/messages", response=schemas.Task)
 def send_message(request: SignedInRequest, task_id: UUID, body: bodies.Message) -> schemas.Task:
     """Starts a turn. During one, the agent reads the message at its next step."""
-    follow_up(request.user, writable(request, task_id), body)
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, follow_up, body)
 
 
 @router.post("/tasks/{uuid:task_id}/stop", response=schemas.Task)
 def stop_turn(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """The work so far is kept. A running task is `cancelled` once its worker has recorded it."""
-    actions.stop_turn(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, actions.stop_turn)
 
 
 @router.post("/tasks/{uuid:task_id}/retry", response=schemas.Task)
@@ -41,41 +40,35 @@ def retry_turn(
 @router.post("/tasks/{uuid:task_id}/approvals", response=schemas.Task)
 def answer_question(request: SignedInRequest, task_id: UUID, body: bodies.Verdict) -> schemas.Task:
     """Allows or denies what a `waiting` task asks for."""
-    actions.decide(request.user, writable(request, task_id), body.key, body.decision, body.message)
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, actions.decide, body.key, body.decision, body.message)
 
 
 @router.patch("/tasks/{uuid:task_id}/rules", response=schemas.Task)
 def change_rules(request: SignedInRequest, task_id: UUID, body: bodies.RulesChange) -> schemas.Task:
     """They hold from the next step on; web search, from the next turn."""
     changes = body.model_dump(exclude_none=True)
-    actions.change_rules(request.user, writable(request, task_id), **changes)
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, partial(actions.change_rules, **changes))
 
 
 @router.post("/tasks/{uuid:task_id}/grants", response=schemas.Task)
 def allow_host(request: SignedInRequest, task_id: UUID, body: bodies.Host) -> schemas.Task:
     """Lets this task reach a host. If its turn had ended, it carries on."""
-    actions.allow_host(request.user, writable(request, task_id), body.host)
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, actions.allow_host, body.host)
 
 
 @router.delete("/tasks/{uuid:task_id}/grants", response=schemas.Task)
 def revoke_grants(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Takes back the hosts and commands that were allowed for this task."""
-    actions.change_rules(request.user, writable(request, task_id), hosts=(), trusted=())
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, partial(actions.change_rules, hosts=(), trusted=()))
 
 
 @router.post("/tasks/{uuid:task_id}/carry-out", response=schemas.Task)
 def carry_out_plan(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Lets a task in `plan` mode write, and tells it to follow its plan."""
-    actions.carry_out_plan(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, actions.carry_out_plan)
 
 
 @router.post("/tasks/{uuid:task_id}/compact", response=schemas.Task)
 def compact_context(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """At once, or during a turn at its next step."""
-    actions.compact_thread(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, actions.compact_thread)

@@ -10,12 +10,13 @@ from pydantic import Field
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, current_team
 from webapp.api import bodies, present, schemas
-from webapp.api.access import as_it_is_now, writable
+from webapp.api.access import as_it_is_now, perform, writable
 from webapp.api.actions import start_task
 from webapp.api.idempotency import start_once
 from webapp.api.paging import Paging, page_of
 from webapp.threads import erasing, retention, zdr
 from webapp.threads.forking import fork_thread
+from webapp.threads.listing import _matches
 from webapp.threads.models import visible_threads
 from webapp.threads.reading import note_reading
 
@@ -27,6 +28,7 @@ class TaskFilter(Paging):
     status: schemas.Status | None = None
     archived: bool | None = Field(None, description="By default both kinds.")
     mine: bool = Field(False, description="Only those that you started.")
+    q: bodies.Text = Field("", max_length=200, description="Words, as in the list's search box.")
     id_prefix: str = Field("", pattern=r"^[0-9a-f-]{0,36}$")
     results: bool = Field(False, description="Fill in `answer`, `error` and `question`.")
 
@@ -34,9 +36,9 @@ class TaskFilter(Paging):
 @router.get("/tasks", response=schemas.Page[schemas.Task])
 def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.Page[schemas.Task]:
     """The newest first. With `results`, an admin's reading of others' tasks is audited."""
-    user = request.user
+    user, team = request.user, current_team(request.user)
     conditions = {
-        "team": current_team(user),
+        "team": team,
         "repository": wanted.repository,
         "status": wanted.status,
         "archived_at__isnull": None if wanted.archived is None else not wanted.archived,
@@ -44,6 +46,8 @@ def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.P
         "pk__startswith": wanted.id_prefix or None,
     }
     found = visible_threads(user).filter(**{k: v for k, v in conditions.items() if v is not None})
+    if words := wanted.q.strip():
+        found = found.filter(pk__in=_matches(found.select_related(None), team.pk, words))
     rows, cursor = page_of(found, wanted, "-created_at", "-id")
     for thread in rows if wanted.results else []:
         note_reading(user, thread)
@@ -86,35 +90,30 @@ def fork_task(
         ended = ended.filter(last_event=body.event)
     if (turn := ended.last()) is None:
         raise TreadleError("No turn has ended there. Name the number of a turn_ended event.")
-    note_reading(request.user, thread)
     return Status(201, as_it_is_now(request, fork_thread(request.user, thread, turn.last_event).pk))
 
 
 @router.post("/tasks/{uuid:task_id}/archive", response=schemas.Task)
 def archive_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """This erases a task that has `erased_on_close`."""
-    retention.archive_thread(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, retention.archive_thread)
 
 
 @router.post("/tasks/{uuid:task_id}/unarchive", response=schemas.Task)
 def unarchive_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
-    retention.unarchive_thread(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, retention.unarchive_thread)
 
 
 @router.post("/tasks/{uuid:task_id}/keep", response=schemas.Task)
 def keep_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Starts its idle time anew."""
-    retention.keep_thread(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, retention.keep_thread)
 
 
 @router.post("/tasks/{uuid:task_id}/zdr", response=schemas.Task, summary="Turn on ZDR")
 def turn_on_zdr(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Zero data retention. It cannot be turned off."""
-    zdr.turn_on_zdr(request.user, writable(request, task_id))
-    return as_it_is_now(request, task_id)
+    return perform(request, task_id, zdr.turn_on_zdr)
 
 
 @router.post("/tasks/{uuid:task_id}/erase", response=schemas.Task)

@@ -1,9 +1,11 @@
+"""What the token's team has on offer."""
+
 from ninja import Query, Router
 
 from webapp.accounts.access import SignedInRequest, current_team
 from webapp.accounts.models import Role
 from webapp.api import schemas
-from webapp.api.access import token_of
+from webapp.api.access import require_holder, token_of
 from webapp.api.paging import Paging, page_of
 from webapp.providers.models import offered_models
 
@@ -40,3 +42,16 @@ def list_models(request: SignedInRequest, paging: Query[Paging]) -> schemas.Page
         for each in rows
     ]
     return schemas.Page[schemas.Model](items=items, next=cursor)
+
+
+class Forge(schemas.Named):
+    kind: str
+    url: str
+
+
+@router.get("/forges", response=schemas.Page[Forge])
+def list_forges(request: SignedInRequest, paging: Query[Paging]) -> schemas.Page[Forge]:
+    """For admins: the connections through which a repository can be attached."""
+    require_holder(request, Role.ADMIN)
+    rows, cursor = page_of(current_team(request.user).connections.all(), paging, "id")
+    return schemas.Page[Forge](items=rows, next=cursor)

@@ -46,7 +46,6 @@ class Stream(Start):
 def list_events(request: SignedInRequest, task_id: UUID, wanted: Query[Stretch]) -> schemas.Events:
     """In order. They are numbered from 1, without gaps."""
     thread = readable(request, task_id)
-    thread.refuse_if_erased()
     return present.events(thread, wanted.cursor(thread), wanted.limit)
 
 
@@ -62,7 +61,7 @@ def stream_events(
     A `message` is a NumberedEvent. A `task` is the Task: it follows the events so far, and each
     change. An `error` ends the stream when the token or the access to the task is gone.
     """
-    thread = readable(request, task_id)
+    thread = readable(request, task_id, erased_too=True)
     secret = request.headers["Authorization"].partition(" ")[2]
     after = wanted.cursor(thread) if last is None else last
     feed = Feed(secret, thread, after, until_idle=wanted.until == "idle")
@@ -73,7 +72,6 @@ def stream_events(
 def get_image(request: SignedInRequest, task_id: UUID, name: str) -> HttpResponse:
     """One that an event names."""
     thread = readable(request, task_id)
-    thread.refuse_if_erased()
     try:
         data = thread.read_file(name)
     except OSError:

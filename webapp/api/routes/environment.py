@@ -1,0 +1,123 @@
+"""A repository's environment, for admins. A secret goes in and never comes out."""
+
+from typing import Literal
+
+from django.db import transaction
+from ninja import Router, Status
+
+from webapp.accounts.access import SignedInRequest
+from webapp.accounts.models import Role
+from webapp.api import bodies, schemas
+from webapp.api.access import as_it_is_now, repository_for
+from webapp.api.forms import as_typed, require_valid
+from webapp.environments import actions, models
+from webapp.environments.forms import EnvironmentForm
+from webapp.repos.models import Repository
+from webapp.threads.actions import try_environment as start_trial
+
+router = Router(tags=["Environments"])
+
+Network = Literal["off", "list", "open"]
+PATH = "/repositories/{int:repository_id}/environment"
+PAIRS = ("variables", "secrets", "agent_secrets")
+
+
+class Scripts(schemas.Shape):
+    setup_script: str
+    """Bash, run once and cached."""
+    checks: str
+    """One command a line."""
+
+
+class Environment(Scripts):
+    resume_script: str
+    """Bash, run whenever a sandbox starts."""
+    check_rounds: int
+    """How often in a turn a failed check goes back to the agent."""
+    image: str
+    variables: dict[str, str]
+    secrets: list[str]
+    """The names of those for the set-up alone."""
+    agent_secrets: list[str]
+    """The names of those that the agent gets too."""
+    setup_network: Network
+    setup_hosts: list[str]
+    agent_network: Network
+    agent_hosts: list[str]
+    cache_days: int
+    contacted_hosts: list[str]
+    """By the latest set-up."""
+
+
+class EnvironmentChange(bodies.Body):
+    """What is left out stays as it is, also inside `variables` and the secrets."""
+
+    setup_script: bodies.Text | None = None
+    resume_script: bodies.Text | None = None
+    checks: bodies.Text | None = None
+    check_rounds: int | None = None
+    image: bodies.Text | None = None
+    variables: bodies.PairsChange = {}
+    secrets: bodies.PairsChange = {}
+    agent_secrets: bodies.PairsChange = {}
+    setup_network: Network | None = None
+    setup_hosts: list[bodies.Text] | None = None
+    agent_network: Network | None = None
+    agent_hosts: list[bodies.Text] | None = None
+    cache_days: int | None = None
+
+
+def _find(request: SignedInRequest, repository_id: int) -> models.Environment:
+    return models.environment_of(repository_for(request, repository_id, Role.ADMIN))
+
+
+def _values(row: models.Environment) -> dict[str, object]:
+    return {name: getattr(row, name) for name in EnvironmentChange.model_fields}
+
+
+def _shown(row: models.Environment) -> Environment:
+    names = {"secrets": sorted(row.secrets), "agent_secrets": sorted(row.agent_secrets)}
+    return Environment(**_values(row) | names, contacted_hosts=actions.contacted_hosts(row))
+
+
+@router.get(PATH, response=Environment)
+def get_environment(request: SignedInRequest, repository_id: int) -> Environment:
+    return _shown(_find(request, repository_id))
+
+
+@router.patch(PATH, response=Environment)
+def change_environment(
+    request: SignedInRequest, repository_id: int, body: EnvironmentChange
+) -> Environment:
+    """Tasks use it from their next turn."""
+    repository = repository_for(request, repository_id, Role.ADMIN)
+    with transaction.atomic():  # Or of two secrets that are set at once, one could be lost.
+        row = models.environment_of(Repository.objects.select_for_update().get(pk=repository.pk))
+        values = _values(row) | body.model_dump(exclude_none=True)
+        for name in PAIRS:
+            merged = getattr(row, name) | getattr(body, name)
+            values[name] = {key: value for key, value in merged.items() if value is not None}
+        require_valid(form := EnvironmentForm(as_typed(values), row), *PAIRS)
+        actions.save_environment(request.user, form.fill())
+    return _shown(row)
+
+
+@router.post(f"{PATH}/suggest", response=Scripts)
+def suggest_environment(request: SignedInRequest, repository_id: int) -> Scripts:
+    """From the files in the repository's root. Nothing is saved."""
+    setup, checks = actions.suggest(request.user, _find(request, repository_id))
+    return Scripts(setup_script="\n".join(setup), checks="\n".join(checks))
+
+
+@router.post(f"{PATH}/try", response={201: schemas.Task})
+def try_environment(request: SignedInRequest, repository_id: int) -> Status[schemas.Task]:
+    """Starts a task that runs the scripts and the checks, and asks no model."""
+    trial = start_trial(request.user, repository_for(request, repository_id, Role.ADMIN))
+    return Status(201, as_it_is_now(request, trial.pk))
+
+
+@router.delete(f"{PATH}/cache", response={204: None})
+def reset_cache(request: SignedInRequest, repository_id: int) -> Status[None]:
+    """The set-up runs anew for the next task."""
+    actions.reset_cache(request.user, _find(request, repository_id))
+    return Status(204, None)

@@ -1,0 +1,72 @@
+"""A repository's MCP servers, for admins. Their values go in and never come out."""
+
+from typing import Annotated
+
+from ninja import Query, Router, Status
+from pydantic import Field
+
+from webapp.accounts.access import SignedInRequest
+from webapp.accounts.models import Role
+from webapp.api import bodies, schemas
+from webapp.api.access import repository_for
+from webapp.api.forms import as_typed, require_valid
+from webapp.api.paging import Paging, page_of
+from webapp.repos import actions, models
+from webapp.repos.forms import McpServerForm
+
+router = Router(tags=["MCP servers"])
+
+PATH = "/repositories/{int:repository_id}/mcp-servers"
+# What a header can hold, and so what the page takes.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,200}$")]
+Value = Annotated[str, Field(pattern=r"^[ -~]*$", max_length=20_000)]
+
+
+class McpServer(schemas.Shape):
+    name: str
+    target: str
+    values: list[str]
+    """Their names."""
+    call_seconds: int
+
+
+class NewMcpServer(bodies.Body):
+    target: bodies.Text
+    """A command, which runs in the sandbox, or a streamable HTTP URL, which the worker calls."""
+    values: Annotated[dict[Name, Value], Field(max_length=bodies.MAX_PAIRS)] = {}
+    """A command's variables, which the agent can read, or a URL's headers."""
+    call_seconds: int = 120
+
+
+def _shown(row: models.McpServer) -> McpServer:
+    names = sorted(row.values)
+    return McpServer(name=row.name, target=row.target, values=names, call_seconds=row.call_seconds)
+
+
+@router.get(PATH, response=schemas.Page[McpServer], summary="List MCP servers")
+def list_mcp_servers(
+    request: SignedInRequest, repository_id: int, paging: Query[Paging]
+) -> schemas.Page[McpServer]:
+    servers = repository_for(request, repository_id, Role.ADMIN).mcp_servers.all()
+    rows, cursor = page_of(servers, paging, "id")
+    return schemas.Page[McpServer](items=[_shown(each) for each in rows], next=cursor)
+
+
+@router.put(PATH + "/{slug:name}", response=McpServer, summary="Save MCP server")
+def save_mcp_server(
+    request: SignedInRequest, repository_id: int, name: str, body: NewMcpServer
+) -> McpServer:
+    """Replaces the one of that name. Tasks get its tools from their next turn."""
+    repository = repository_for(request, repository_id, Role.ADMIN)
+    require_valid(form := McpServerForm(as_typed(body.model_dump() | {"name": name})), "values")
+    actions.save_mcp_server(request.user, repository, **form.cleaned_data)
+    return _shown(repository.mcp_servers.get(name=name))
+
+
+@router.delete(PATH + "/{slug:name}", response={204: None}, summary="Remove MCP server")
+def remove_mcp_server(request: SignedInRequest, repository_id: int, name: str) -> Status[None]:
+    """One that is gone already is no error."""
+    repository = repository_for(request, repository_id, Role.ADMIN)
+    if server := repository.mcp_servers.filter(name=name).first():
+        actions.remove_mcp_server(request.user, repository, server.pk)
+    return Status(204, None)

@@ -1,0 +1,102 @@
+"""The way of a task's changes to a pull request, and a repository's settings for it."""
+
+from uuid import UUID
+
+from django.forms import model_to_dict
+from ninja import Router
+
+from agent_worker.errors import TreadleError
+from webapp.accounts.access import SignedInRequest
+from webapp.accounts.models import Role
+from webapp.api import bodies, present, schemas
+from webapp.api.access import perform, readable, repository_for
+from webapp.api.actions import named_model
+from webapp.api.forms import as_typed, require_valid
+from webapp.pulls import actions
+from webapp.pulls.forms import WorkflowForm
+from webapp.pulls.models import Workflow, workflow_of
+
+router = Router(tags=["Publishing"])
+
+
+@router.get("/tasks/{uuid:task_id}/publication", response=schemas.Publication)
+def get_publication(request: SignedInRequest, task_id: UUID) -> schemas.Publication:
+    """The task's checks, branch, pull request and CI."""
+    return present.publication(readable(request, task_id))
+
+
+@router.post("/tasks/{uuid:task_id}/publish", response=schemas.Task)
+def publish_task(
+    request: SignedInRequest, task_id: UUID, body: bodies.Publish | None = None
+) -> schemas.Task:
+    """Queues a turn that runs the checks, pushes, and on a forge opens a pull request."""
+    return perform(request, task_id, actions.publish, body.approve if body else "")
+
+
+@router.post("/tasks/{uuid:task_id}/update-from-base", response=schemas.Task)
+def update_from_base(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    """Queues a turn that merges the base branch. Conflicts go to the agent."""
+    return perform(request, task_id, actions.update_from_base)
+
+
+@router.post("/tasks/{uuid:task_id}/fix-ci", response=schemas.Task, summary="Fix CI")
+def fix_ci(request: SignedInRequest, task_id: UUID) -> schemas.Task:
+    """Hands the logs of the pull request's failed jobs to the agent."""
+    return perform(request, task_id, actions.fix_ci)
+
+
+class Settings(schemas.Shape):
+    """All but `protected_paths` matter only on a forge."""
+
+    protected_paths: str
+    """One a line, as in .gitignore. A change to these waits for a person."""
+    label: str
+    """On an issue, it starts a task."""
+    model: schemas.Named | None
+    """For tasks from issues. Null is the team's newest."""
+    publish_issues: bool
+    """Tasks from issues publish by themselves."""
+    ci_fixes: int
+    """How often failed CI goes to the agent by itself, for each pull request."""
+    runs_per_issue: int
+    """The most requests a day on one issue or pull request."""
+    poll_seconds: int
+
+
+class SettingsChange(bodies.Body):
+    """What is left out stays as it is."""
+
+    protected_paths: bodies.Text | None = None
+    label: bodies.Text | None = None
+    model: bodies.Number | bodies.Text | None = None
+    """An id or a name. Null is the team's newest."""
+    publish_issues: bool | None = None
+    ci_fixes: int | None = None
+    runs_per_issue: int | None = None
+    poll_seconds: int | None = None
+
+
+@router.get("/repositories/{int:repository_id}/publishing", response=Settings)
+def get_publishing_settings(request: SignedInRequest, repository_id: int) -> Workflow:
+    """For admins."""
+    return workflow_of(repository_for(request, repository_id, Role.ADMIN))
+
+
+@router.patch("/repositories/{int:repository_id}/publishing", response=Settings)
+def change_publishing_settings(
+    request: SignedInRequest, repository_id: int, body: SettingsChange
+) -> Workflow:
+    """For admins."""
+    repository = repository_for(request, repository_id, Role.ADMIN)
+    workflow, changes = workflow_of(repository), body.model_dump(exclude_none=True)
+    if "model" in body.model_fields_set:
+        model = named_model(repository.team, body.model)
+        changes["model"] = model and model.pk
+    form = WorkflowForm(as_typed(model_to_dict(workflow) | changes), workflow)
+    if unused := changes.keys() - form.fields.keys():
+        raise TreadleError(f"Only a repository on a connected forge has `{min(unused)}`.")
+    if "model" not in changes:  # Which may have been retired since.
+        form.fields.pop("model", None)
+    require_valid(form)
+    actions.save_workflow(request.user, workflow, form.changed_data)
+    return workflow

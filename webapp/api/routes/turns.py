@@ -1,0 +1,68 @@
+"""A task's turns and model requests, in figures. They hold no content, so they outlive erasing."""
+
+from datetime import datetime
+from uuid import UUID
+
+from ninja import Query, Router
+
+from webapp.accounts.access import SignedInRequest
+from webapp.api import schemas
+from webapp.api.paging import Paging, page_of
+from webapp.threads import models
+
+router = Router(tags=["Turns"])
+
+
+class Turn(schemas.Shape):
+    id: int
+    job: str
+    """`agent`, `compact`, `publish` or `update`."""
+    started_by: str
+    created_at: datetime
+    ended_at: datetime | None
+    outcome: schemas.Status | None
+    last_event: int | None
+    """The number of its `turn_ended` event, from which a fork can start."""
+
+
+class Step(schemas.Usage):
+    turn_id: int
+    model: schemas.Named
+    created_at: datetime
+    seconds: float
+    cost: schemas.Dollars
+    cause: str
+    """Why it does not extend the request before it. Empty if it does."""
+
+
+@router.get("/tasks/{uuid:task_id}/turns", response=schemas.Page[Turn])
+def list_turns(
+    request: SignedInRequest, task_id: UUID, paging: Query[Paging]
+) -> schemas.Page[Turn]:
+    """The oldest first."""
+    thread = models.visible_threads(request.user).get(pk=task_id)
+    rows, cursor = page_of(thread.turns.select_related("started_by"), paging, "id")
+    items = [
+        Turn(
+            id=each.pk,
+            job=each.job,
+            started_by=each.started_by.display_name,
+            created_at=each.created_at,
+            ended_at=each.ended_at,
+            outcome=each.outcome or None,
+            last_event=each.last_event or None,
+        )
+        for each in rows
+    ]
+    return schemas.Page[Turn](items=items, next=cursor)
+
+
+@router.get("/tasks/{uuid:task_id}/steps", response=schemas.Page[Step])
+def list_steps(
+    request: SignedInRequest, task_id: UUID, paging: Query[Paging]
+) -> schemas.Page[Step]:
+    """Each request that the model answered, the oldest first."""
+    thread = models.visible_threads(request.user).get(pk=task_id)
+    steps = models.Step.objects.filter(turn__thread=thread).select_related("model")
+    rows, cursor = page_of(steps, paging, "id")
+    return schemas.Page[Step](items=rows, next=cursor)
