@@ -1,4 +1,5 @@
 #!/usr/bin/env python3
+import gc
 import os
 import sys
 
@@ -7,3 +8,4 @@ from django.core.management import execute_from_command_line
 if __name__ == "__main__":
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "webapp.settings")
     execute_from_command_line(sys.argv)
+    gc.freeze()  # Or Python takes most of a second to pick Django apart before it exits.

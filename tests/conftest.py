@@ -18,6 +18,7 @@ from tests.support.git import make_repository
 from tests.support.github import FakeGitHub
 from tests.support.install import Install
 from tests.support.model import FakeModel
+from webapp.tuning import settle_in
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,6 +31,10 @@ def pytest_sessionstart():
     post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
     post_migrate.disconnect(create_contenttypes)
     post_migrate.connect(lambda **_: ContentType.objects.clear_cache(), weak=False)
+
+
+def pytest_collection_finish():
+    settle_in()
 
 
 @pytest.fixture
@@ -100,7 +105,7 @@ def empty_install(tmp_path):
 def migrated_sqlite(tmp_path_factory):
     """Migrating takes longer than most tests do, so they start from a copy."""
     install = Install(tmp_path_factory.mktemp("migrated"))
-    assert install.manage("migrate").returncode == 0
+    assert install.manage("migrate", "--skip-checks").returncode == 0
     return install.home / "treadle.sqlite3"
 
 
@@ -110,7 +115,7 @@ def migrated_postgres(postgres, tmp_path_factory):
         connection.execute("CREATE DATABASE migrated")
     install = Install(tmp_path_factory.mktemp("migrated"))
     install.env["DATABASE_URL"] = f"{postgres}/migrated"
-    assert install.manage("migrate").returncode == 0
+    assert install.manage("migrate", "--skip-checks").returncode == 0
     return "migrated"
 
 

@@ -18,5 +18,5 @@ from webapp.settings import CONFIG, DATABASES  # noqa: E402
 
 # A file, because workers' threads open connections of their own.
 DATABASES["default"]["TEST"] = {"NAME": str(CONFIG.home / "test.sqlite3")}
-DATABASES["default"]["ENGINE"] = "tests.support.flushable"
+DATABASES["default"]["ENGINE"] = "tests.support.flushable.sqlite"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

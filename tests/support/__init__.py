@@ -15,10 +15,13 @@ ROOT = Path(__file__).parents[2]
 def eventually(condition, seconds=30):
     """Wait for a true value and return it. The limit only ends a hang."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        began = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return value
+        # A costly look is repeated less often, or it would slow down what it waits for.
+        time.sleep(min(max(0.02, 4 * (time.monotonic() - began)), 1))
 
 
 def missing(what):

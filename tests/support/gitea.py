@@ -50,8 +50,17 @@ ALLOWED_HOST_LIST = loopback
 ISSUE_INDEXER_TYPE = db
 [repository]
 DISABLE_MIGRATIONS = true
+[git.config]
+core.hooksPath = {folder}/hooks
 [log]
 LEVEL = Error
+"""
+
+# Gitea's own hooks start its large program three times for each push. These leave out the starts
+# in which it would do nothing: `update`, and all of a push that it makes for itself.
+_HOOK = """\
+#!/bin/sh
+[ "$GITEA_INTERNAL_PUSH" = true ] || GOGC=off exec '{binary}' hook -c '{settings}' "${{0##*/}}"
 """
 
 
@@ -143,10 +152,15 @@ def gitea():
             shutil.chown(folder, user)
             binary = shutil.copy(binary, folder)
         env = {"PATH": os.defpath + ":/usr/local/bin:" + os.environ["PATH"], "HOME": folder}
-        options |= {"cwd": folder, "env": env | {"USER": user}}
+        options |= {"cwd": folder, "env": env | {"USER": user, "GOGC": "400"}}
         settings = Path(folder, "app.ini")
         settings.write_text(_SETTINGS.format(user=user, folder=folder, port=3000))
         shutil.chown(settings, user)
+        Path(folder, "hooks").mkdir()
+        for name in ("pre-receive", "proc-receive", "post-receive"):
+            hook = Path(folder, "hooks", name)
+            hook.write_text(_HOOK.format(binary=binary, settings=settings))
+            hook.chmod(0o755)
 
         def run(command):
             argv = [binary, "-c", settings, *command.split()]

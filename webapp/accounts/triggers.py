@@ -3,9 +3,6 @@
 SQLite drops a table's triggers when a migration rebuilds it, so that migration must add them again.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 _TABLE = "accounts_auditentry"
@@ -42,16 +39,6 @@ def add_triggers(connection: BaseDatabaseWrapper) -> None:
 
 def drop_triggers(connection: BaseDatabaseWrapper) -> None:
     _run(connection, _DROP)
-
-
-@contextmanager
-def without_triggers(connection: BaseDatabaseWrapper) -> Iterator[None]:
-    """For emptying a whole database."""
-    drop_triggers(connection)
-    try:
-        yield
-    finally:
-        add_triggers(connection)
 
 
 def _run(connection: BaseDatabaseWrapper, statements: dict[str, list[str]]) -> None:

@@ -9,9 +9,6 @@ from django.dispatch import receiver
 from agent_worker.sandbox.egress import guard_proxy
 from webapp.accounts.models import Team, User
 from webapp.accounts.signals import address_proven
-from webapp.forges.gitea import Gitea
-from webapp.forges.github import GitHub
-from webapp.forges.github_app import GitHubApp
 from webapp.forges.protocol import Forge
 from webapp.sealing import SecretField
 
@@ -59,6 +56,11 @@ class Connection(models.Model):
         return f"/hooks/{self.hook_name}/"
 
     def forge(self) -> Forge:
+        # Imported here, or every command would wait for them at its start.
+        from webapp.forges.gitea import Gitea
+        from webapp.forges.github import GitHub
+        from webapp.forges.github_app import GitHubApp
+
         proxy = guard_proxy(settings.CONFIG.private()) if self.guarded else None
         if self.is_app:
             return GitHubApp(self.url, self.app_id, self.token, self.hook_secret, proxy)

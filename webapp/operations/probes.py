@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 
-import redis
 from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.db import connection
@@ -71,6 +70,8 @@ def _disk() -> None:
 
 
 def _redis() -> None:
+    import redis  # Slow to load, and only a team install needs it.
+
     with redis.Redis.from_url(
         settings.CONFIG.redis_url,
         socket_timeout=PATIENCE_SECONDS,

@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.support import ROOT
 
 
-def test_search_lists_and_usage_behave_the_same_on_postgresql(postgres):
+def test_search_lists_and_usage_behave_the_same_on_postgresql(postgres, migrated_postgres):
     files = [Path(__file__).with_name(f"test_{name}.py") for name in ("search", "lists", "usage")]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "--ds=tests.postgres_settings", *files],

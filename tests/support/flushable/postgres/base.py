@@ -1,0 +1,11 @@
+from django.db.backends.postgresql import base, operations
+
+from tests.support.flushable import Flushing
+
+
+class Operations(Flushing, operations.DatabaseOperations):
+    pass
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = Operations

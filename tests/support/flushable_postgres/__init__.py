@@ -1,1 +1,0 @@
-"""As `flushable`, on PostgreSQL."""
