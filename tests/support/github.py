@@ -20,7 +20,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
-from http.server import ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
@@ -74,10 +73,8 @@ class FakeGitHub(ExitStack):
         self._clients = {}
         self._courier = self.enter_context(ThreadPoolExecutor(1))
         self.log_store = "http://" + self.enter_context(servers.http_server(self._serve_log))
-        server = self.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), _Handler))
+        server = self.enter_context(servers.HttpServer(_Handler))
         server.hub, server.root = self, self.root
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        self.callback(server.shutdown)
         self.url = f"http://127.0.0.1:{server.server_port}"
 
     def api(self, account):
@@ -268,8 +265,8 @@ class _Call:
         return 200, {"data": {mutation: {"pullRequest": {"isDraft": draft}}}}
 
 
-class _Handler(servers._GitHandler):
-    def do_GET(self):  # noqa: N802
+class _Handler(servers.GitHandler):
+    def do_GET(self):
         hub = self.server.hub
         if not self.path.startswith("/api/"):
             return self._git(hub)
@@ -288,9 +285,9 @@ class _Handler(servers._GitHandler):
                 if self.headers.get("If-None-Match") == call.headers["ETag"]:
                     status, body = 304, b""
             hub.requests.append((self.command, call.url.path.removeprefix("/api/v3"), status))
-        return self._send(status, call.headers | {"Content-Type": "application/json"}, body)
+        return self.reply(status, call.headers | {"Content-Type": "application/json"}, body)
 
-    do_POST = do_PATCH = do_PUT = do_DELETE = do_GET  # noqa: N815
+    do_POST = do_PATCH = do_PUT = do_DELETE = do_GET
 
     def _git(self, hub):
         basic = self.headers.get("Authorization", "").removeprefix("Basic ")
@@ -298,19 +295,10 @@ class _Handler(servers._GitHandler):
         _, owner, name, rest = [*self.path.split("/", 3), "", ""][:4]
         repo = hub.find(f"{owner}/{name.removesuffix('.git')}")
         if token not in hub.tokens:
-            return self._send(401, {"WWW-Authenticate": 'Basic realm="GitHub"'})
+            return self.reply(401, {"WWW-Authenticate": 'Basic realm="GitHub"'})
         if not (repo and hub.right(token, repo)):
-            return self._send(404, {})
+            return self.reply(404, {})
         if "git-receive-pack" in rest and hub.right(token, repo) < _RIGHTS.index("write"):
-            return self._send(403, {})
+            return self.reply(403, {})
         self.path = f"/{repo.folder.name}/{rest}"
-        head, _, body = self._backend().partition(b"\r\n\r\n")
-        headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
-        return self._send(int(headers.pop("Status", "200")[:3]), headers, body)
-
-    def _send(self, status, headers, body=b""):
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+        return self.pass_on(self._backend())

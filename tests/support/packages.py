@@ -4,27 +4,18 @@ import json
 import select
 import socket
 import socketserver
-import ssl
 import subprocess
-import threading
 import zipfile
 from contextlib import contextmanager
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from importlib.metadata import distribution
 
 from tests.support.git import git, make_repository
+from tests.support.servers import HttpServer, TcpServer
 
 # Not 127.0.0.1, which inside a sandbox is the sandbox's own.
 ADDRESS = "127.0.0.2"
-
-
-@contextmanager
-def _serving(server):
-    with server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"{ADDRESS}:{server.server_address[1]}"
-        server.shutdown()
 
 
 @contextmanager
@@ -35,17 +26,15 @@ def mirror(folder):
     request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN=mirror -addext {names}"
     files = ["-keyout", folder / "key.pem", "-out", folder / "ca.pem"]
     subprocess.run(["openssl", *request.split(), *files], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "ca.pem", folder / "key.pem")
 
     class Handler(SimpleHTTPRequestHandler):
         def log_message(self, *_):
             pass
 
-    server = ThreadingHTTPServer((ADDRESS, 0), partial(Handler, directory=folder))
-    server.socket = context.wrap_socket(server.socket, server_side=True)
-    with _serving(server) as host:
-        yield host
+    server = HttpServer(partial(Handler, directory=folder), ADDRESS)
+    server.use_tls(folder / "ca.pem", folder / "key.pem")
+    with server:
+        yield f"{ADDRESS}:{server.server_port}"
 
 
 def add_wheel(folder, name):
@@ -90,7 +79,5 @@ def company_proxy(heard):
                         break
                     other[ready[0]].sendall(data)
 
-    server = socketserver.ThreadingTCPServer((ADDRESS, 0), Handler)
-    server.daemon_threads = True
-    with _serving(server) as host:
-        yield host
+    with TcpServer((ADDRESS, 0), Handler) as server:
+        yield f"{ADDRESS}:{server.server_address[1]}"

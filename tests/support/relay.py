@@ -1,24 +1,17 @@
 import select
 import socket
-import threading
 from contextlib import suppress
-from socketserver import ThreadingTCPServer
+
+from tests.support.servers import TcpServer
 
 
-class Relay(ThreadingTCPServer):
+class Relay(TcpServer):
     """Passes connections on to a port on loopback, and can cut those that are open."""
-
-    daemon_threads = True
 
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), None)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self._port, self._clients = port, []
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def finish_request(self, client, _):
         self._clients.append(client)

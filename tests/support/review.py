@@ -1,5 +1,4 @@
 from agent_worker.events import CallFinished, UserMessage
-from webapp.accounts.models import AuditEntry
 
 
 def said(text):
@@ -12,10 +11,6 @@ def ran(command, output="", key="1.1"):
 
 def flags(thread):
     return [(flag.rule, flag.detail) for flag in thread.raised_flags.order_by("pk")]
-
-
-def audited(action):
-    return list(AuditEntry.objects.filter(action=action).order_by("pk"))
 
 
 def body(response):

@@ -13,6 +13,7 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import ThreadingTCPServer
 
 from tests.support import eventually, free_port, listening, program
 from tests.support.git import ENV
@@ -96,23 +97,59 @@ def sshd(folder):
         yield f"ssh://{getpass.getuser()}@127.0.0.1:{port}", keys
 
 
-class GitServer(ThreadingHTTPServer):
-    """`git http-backend` over TLS, for the repositories in `root`."""
+class Serving:
+    """For a server of the standard library: it answers on a thread, during a `with` block."""
 
-    def __init__(self, root, token, certificate):
-        super().__init__(("127.0.0.1", 0), _GitHandler)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(certificate)
-        self.socket = context.wrap_socket(self.socket, server_side=True)
-        self.root, self.token = root, token
-        self.url = f"https://127.0.0.1:{self.server_port}"
-        self.redirect_to = None
-        self.passwords = []
+    daemon_threads = True
+
+    def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class HttpServer(Serving, ThreadingHTTPServer):
+    def __init__(self, handler, address="127.0.0.1"):
+        super().__init__((address, 0), handler)
+
+    def use_tls(self, *certificate):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*certificate)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+
+
+class TcpServer(Serving, ThreadingTCPServer):
+    pass
+
+
+class Handler(BaseHTTPRequestHandler):
+    def reply(self, status, headers, body=b""):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_POST(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+class GitServer(HttpServer):
+    """`git http-backend` over TLS, for the repositories in `root`."""
+
+    def __init__(self, root, token, certificate):
+        super().__init__(GitHandler)
+        self.use_tls(certificate)
+        self.root, self.token = root, token
+        self.url = f"https://127.0.0.1:{self.server_port}"
+        self.redirect_to = None
+        self.passwords = []
 
 
 def make_certificate(path):
@@ -122,7 +159,7 @@ def make_certificate(path):
     return path
 
 
-class _GitHandler(BaseHTTPRequestHandler):
+class GitHandler(Handler):
     def do_GET(self):
         basic = self.headers.get("Authorization", "").removeprefix("Basic ")
         password = base64.b64decode(basic).decode().partition(":")[2]
@@ -135,16 +172,13 @@ class _GitHandler(BaseHTTPRequestHandler):
             reply = b'Status: 401\r\nWWW-Authenticate: Basic realm="git"\r\n\r\n'
         else:
             reply = self._backend()
+        self.pass_on(reply)
+
+    def pass_on(self, reply):
+        """What a CGI program has printed."""
         head, _, body = reply.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().split("\r\n"))
-        self.send_response(int(headers.pop("Status", "200")[:3]))
-        for name, value in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def do_POST(self):
-        self.do_GET()
+        self.reply(int(headers.pop("Status", "200")[:3]), headers, body)
 
     def _backend(self):
         path, _, query = self.path.partition("?")
@@ -161,32 +195,17 @@ class _GitHandler(BaseHTTPRequestHandler):
             ["git", "http-backend"], env=env, input=body, capture_output=True
         ).stdout
 
-    def log_message(self, *_):
-        pass
-
 
 @contextmanager
 def http_server(answer):
     """`answer` turns a handler into the body of its reply. Yields host:port."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class Answering(Handler):
         def do_GET(self):
-            body = answer(self)
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+            self.reply(200, {}, answer(self))
 
-        def do_POST(self):
-            self.do_GET()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with HttpServer(Answering) as server:
         yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def echo_server():

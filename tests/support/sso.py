@@ -4,30 +4,25 @@ import base64
 import hashlib
 import json
 import secrets
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jwt
+
+from tests.support import servers
 
 CLIENT_ID = "treadle"
 CLIENT_SECRET = "a-client-secret-of-at-least-32-bytes"
 
 
-class IdentityProvider(ThreadingHTTPServer):
+class IdentityProvider(servers.HttpServer):
     """Signs in whoever `be` last named, without asking."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.audience = CLIENT_ID
         self.codes, self.tokens = {}, {}
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def be(self, email, verified=True, subject="1"):
         self.person = {"sub": subject, "name": "From SSO", "email": email}
@@ -42,7 +37,7 @@ class IdentityProvider(ThreadingHTTPServer):
         }
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(servers.Handler):
     def do_GET(self):
         server, url = self.server, urlsplit(self.path)
         person = server.tokens.get(self.headers.get("Authorization", "").rpartition(" ")[2])
@@ -84,13 +79,6 @@ class _Handler(BaseHTTPRequestHandler):
         return self._reply({"access_token": token, "id_token": identity})
 
     def _reply(self, data, status=200, **headers):
-        body = json.dumps(data).encode()
-        self.send_response(status)
-        headers |= {"Content-Type": "application/json", "Content-Length": len(body)}
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+        self.reply(
+            status, headers | {"Content-Type": "application/json"}, json.dumps(data).encode()
+        )

@@ -4,7 +4,8 @@ from asgiref.sync import async_to_sync
 from markdown_it import MarkdownIt
 
 from agent_worker.events import AgentMessage, Approval, WebSearch
-from tests.support.review import audited, body, ran, said
+from tests.support.accounts import logged
+from tests.support.review import body, ran, said
 from webapp.oversight.actions import add_note
 from webapp.threads.erasing import erase_thread
 
@@ -22,7 +23,7 @@ def test_markdown_keeps_text_as_text(recorded, admin, owner):
     fenced = [token.content.rstrip() for token in MarkdownIt().parse(text) if token.type == "fence"]
     assert fenced == [TRICKY, "rm -rf src", TRICKY, "make deploy", "widgets"]
     assert "Flag: Destructive command" in text
-    assert [entry.details for entry in audited("task.exported")] == [{"form": "md"}]
+    assert [entry.details for entry in logged("task.exported")] == [{"form": "md"}]
 
 
 def test_json_lines_has_everything_and_then_only_the_receipt(recorded, admin, owner):

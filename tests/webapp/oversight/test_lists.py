@@ -5,7 +5,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agent_worker.events import HostSeen
-from tests.support.review import audited, body, ran, said
+from tests.support.accounts import logged
+from tests.support.review import body, ran, said
 from webapp.threads.erasing import erase_thread
 
 BLOCKED = HostSeen(host="a.test", allowed=False)
@@ -89,7 +90,7 @@ def test_the_csv_is_safe_in_a_spreadsheet(recorded, admin):
     assert text.startswith("\ufeff")
     written = [row["title"] for row in csv.DictReader(text.splitlines())]
     assert written[::-1] == [*(f"'{title}" for title in risky), 'Say "é", twice']
-    assert len(audited("tasks.exported")) == 1
+    assert len(logged("tasks.exported")) == 1
 
 
 def test_review_is_for_the_teams_admins(recorded, client, member, outsider):

@@ -2,7 +2,8 @@ import pytest
 from django.core.exceptions import PermissionDenied
 
 from agent_worker.events import CallStarted, HostSeen
-from tests.support.review import audited, ran, said
+from tests.support.accounts import logged
+from tests.support.review import ran, said
 from webapp.accounts.models import Role
 from webapp.oversight import actions
 from webapp.oversight.models import Entry, Flag, Note
@@ -30,8 +31,8 @@ def test_verdicts_move_through_the_queue(recorded, queue, post):
     assert "Nothing to review" in post(second, "verdict", verdict="approved", seen=1).text
     assert (queue("escalated"), queue("approved")) == ([first], [second])
     assert first.notes.get().text == "Why?"
-    assert [each.target for each in audited("review.approved")] == [str(second.pk)]
-    assert len(audited("review.escalated")) == 1
+    assert [each.target for each in logged("review.approved")] == [str(second.pk)]
+    assert len(logged("review.escalated")) == 1
 
 
 def test_a_new_flag_brings_an_approved_thread_back(recorded, add, queue, post):
@@ -63,7 +64,7 @@ def test_notes_are_sealed_and_stand_by_their_item(recorded, post, member, admin)
     assert "&lt;i&gt;Odd" in response.text
     note = Note.objects.get()
     assert b"Odd" not in bytes(note.sealed_text)
-    assert [each.target for each in audited("transcript.opened")] == [str(thread.pk)]
+    assert [each.target for each in logged("transcript.opened")] == [str(thread.pk)]
 
     assert "Write the note first" in post(thread, "notes", note=" ").text
     assert "up to 5,000" in post(thread, "notes", note="x" * 5001).text

@@ -4,8 +4,9 @@ import pytest
 
 from agent_worker.items import encode
 from agent_worker.scripted.replies import say, shell, think
+from tests.support.accounts import logged
 from tests.support.model import PNG, compacted
-from tests.support.review import audited, body
+from tests.support.review import body
 from webapp.threads.erasing import erase_thread
 from webapp.threads.record import read_events
 
@@ -45,8 +46,8 @@ def test_each_request_is_rebuilt_byte_for_byte(
     numbers = range(1, 10)
     assert [admin.get(f"{address}requests/{n}.json").content for n in numbers] == received
     assert {admin.get(f"{address}requests/{n}/").status_code for n in numbers} == {200}
-    assert [entry.details["step"] for entry in audited("request.opened")] == list(numbers)
-    assert len(audited("request.exported")) == 9
+    assert [entry.details["step"] for entry in logged("request.opened")] == list(numbers)
+    assert len(logged("request.exported")) == 9
 
     records = [json.loads(line) for line in body(admin.get(f"{address}export.jsonl")).splitlines()]
 

@@ -7,7 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agent_worker.events import AgentMessage, CallFinished, HostSeen
-from tests.support.review import audited, body, flags, ran, said
+from tests.support.accounts import logged
+from tests.support.review import body, flags, ran, said
 from webapp.oversight import index, scanning, search
 from webapp.oversight.models import Entry, Review
 from webapp.threads import record
@@ -87,7 +88,7 @@ def test_a_snippet_marks_the_match_and_the_audit_log_lacks_it(recorded, admin):
     page = admin.get("/review/", {"q": "app/main.py", "kind": "message"}).text
     assert "&lt;b&gt;open&lt;/b&gt; <mark>app/Main.py</mark> now" in page
     assert "?at=2#at-2" in page
-    assert [entry.details for entry in audited("review.searched")] == [{"kind": "message"}]
+    assert [entry.details for entry in logged("review.searched")] == [{"kind": "message"}]
 
 
 def test_pages_of_results_take_the_same_queries_and_miss_nothing(recorded, admin):

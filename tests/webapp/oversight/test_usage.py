@@ -5,7 +5,8 @@ from decimal import Decimal
 import pytest
 from django.utils import timezone
 
-from tests.support.review import audited, body
+from tests.support.accounts import logged
+from tests.support.review import body
 from webapp.threads.erasing import erase_thread
 
 FIRST, SECOND = datetime(2024, 3, 1, 23, 59, tzinfo=UTC), datetime(2024, 3, 2, 0, 1, tzinfo=UTC)
@@ -47,7 +48,7 @@ def test_the_figures_by_day_person_and_model(spent, admin, member):
     assert table("person", "tasks", "cost") == {"member": [1, 5], "owner": [1, 1]}
     assert table("model", "cost", person=member.pk) == {"small": [3], "large": [2]}
     assert table("repository", "merged_share", "cost_per_merged") == {"shop": [0.5, 6]}
-    assert len(audited("usage.exported")) == 4
+    assert len(logged("usage.exported")) == 4
 
 
 def test_the_charts_draw_those_figures(spent, admin):
