@@ -1,4 +1,6 @@
-"""What a reviewer can change."""
+"""What an admin changes in review, and the retention policy."""
+
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -7,10 +9,11 @@ from django.utils import timezone
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import require
 from webapp.accounts.audit import audit
-from webapp.accounts.models import Role, User
+from webapp.accounts.models import Role, Team, User
 from webapp.oversight.models import Note, Review, State
 from webapp.threads import record
 from webapp.threads.models import Thread
+from webapp.threads.zdr import spread_zdr
 
 LONGEST_NOTE = 5000
 
@@ -55,3 +58,15 @@ def delete_note(user: User, note: Note) -> None:
         raise PermissionDenied("Only its author can delete a note.")
     audit(user, note.thread.team, "review.note_deleted", note.thread_id, event=note.event)
     note.delete()
+
+
+def set_retention(user: User, team: Team, **policy: Any) -> None:
+    """It holds for the tasks that exist, too."""
+    require(user, team, Role.ADMIN)
+    changes = {name: value for name, value in policy.items() if getattr(team, name) != value}
+    if changes:
+        with transaction.atomic():
+            Team.objects.filter(pk=team.pk).update(**changes)
+            audit(user, team, "team.retention_changed", team.name, **changes)
+        team.refresh_from_db()
+        spread_zdr()

@@ -8,4 +8,3 @@ class OversightConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("webapp.oversight.receivers")
-        import_module("webapp.oversight.finding")

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db.models import QuerySet
 
 from agent_worker import events
 from agent_worker.history import Setup
-from webapp.oversight.requests import steps_of
+from webapp.downloads import in_batches
+from webapp.oversight.model_requests import steps_of
 from webapp.threads.models import Thread
 
-ROWS_A_BATCH = 200
 COLUMNS = (
     *("id", "title", "person", "repository", "model", "status", "created_at", "erased_at", "zdr"),
     *("input_tokens", "cached_tokens", "output_tokens", "cost", "pull_request", "flags", "review"),
@@ -59,20 +58,20 @@ def json_lines(thread: Thread) -> Iterator[str]:
 
 def _records(thread: Thread) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "thread", facts(thread)
-    for number, step in enumerate(_batched(steps_of(thread), "pk"), 1):
+    for number, step in enumerate(in_batches(steps_of(thread), "pk"), 1):
         fields = {"number": number, "model": step.model.name, "cost": f"{step.cost:.8f}"}
         if step.request_file and not thread.erased_at:
             fields["request"] = json.loads(thread.read_file(step.request_file))
         yield "step", fields | {name: getattr(step, name) for name in _STEP_FIELDS}
     if thread.erased_at:
         return
-    for row in _batched(thread.events.all(), "number"):
+    for row in in_batches(thread.events.all(), "number"):
         event = json.loads(thread.key.open(row.sealed_body))
         yield "event", {"number": row.number, "created_at": row.created_at, "event": event}
-    for window in _batched(thread.windows.all(), "number"):
+    for window in in_batches(thread.windows.all(), "number"):
         sent = Setup.load(thread.key.open(window.sealed_setup)).sent()
         yield "window", {"number": window.number, "cause": window.cause, "request": sent}
-        for row in _batched(thread.items.filter(window=window.number), "position"):
+        for row in in_batches(thread.items.filter(window=window.number), "position"):
             item = json.loads(thread.key.open(row.sealed_json))
             yield "item", {"window": row.window, "position": row.position, "item": item}
     for flag in thread.raised_flags.order_by("pk"):
@@ -101,7 +100,7 @@ def markdown(thread: Thread) -> Iterator[str]:
         text = f"\n> **Note by {_plain(note.author.display_name)}.** {_plain(note.text)}\n"
         remarks[note.event] = remarks.get(note.event, "") + text
     yield remarks.get(None, "")
-    for row in _batched(thread.events.all(), "number"):
+    for row in in_batches(thread.events.all(), "number"):
         heading, *texts = _section(events.load(thread.key.open(row.sealed_body)))
         if heading:
             yield f"\n## {row.number}. {_plain(heading)} ({row.created_at:%Y-%m-%d %H:%M:%S} UTC)\n"
@@ -143,11 +142,3 @@ def _fenced(text: str) -> str:
 
 def _plain(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>&#|~])", r"\\\1", " ".join(text.split()))
-
-
-def _batched(rows: QuerySet[Any], key: str) -> Iterator[Any]:
-    """In order, and with no cursor left open while a reader takes its time."""
-    rest = rows = rows.order_by(key)
-    while batch := list(rest[:ROWS_A_BATCH]):
-        yield from batch
-        rest = rows.filter(**{f"{key}__gt": getattr(batch[-1], key)})

@@ -1,5 +1,6 @@
-"""What the review pages take from their address and their forms."""
+"""What the review and retention pages take from their address and their forms."""
 
+from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -9,7 +10,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.http import QueryDict
 from django.utils import timezone
 
-from webapp.accounts.models import Team, User
+from webapp.accounts.models import Retention, Team, User
 from webapp.oversight import words
 from webapp.oversight.index import Kind
 from webapp.oversight.models import ANY_RULE, Rule
@@ -19,6 +20,7 @@ from webapp.threads.models import Status, Thread
 ERASED = "erased"
 EARLIEST = date(2000, 1, 1)
 USUAL_DAYS, MOST_DAYS = 30, 366
+LONGEST_RETENTION_DAYS = 36_500
 
 
 def midnight(day: date) -> datetime:
@@ -107,10 +109,40 @@ class UsageForm(ScopeForm):
             raise forms.ValidationError("Choose a period of at most a year.")
 
 
+class RetentionForm(forms.Form):
+    retention = forms.ChoiceField(
+        label="Policy",
+        choices=Retention.choices,
+        widget=forms.RadioSelect,
+        help_text="A task is closed once it is archived, or its pull request is merged or closed.",
+    )
+    retention_days = forms.IntegerField(
+        label="Number of days",
+        min_value=1,
+        max_value=LONGEST_RETENTION_DAYS,
+        help_text="For that policy only. Counted from a task's last message, with a warning first.",
+    )
+    may_erase_own = forms.BooleanField(
+        label="People may erase their own tasks", required=False, help_text="Admins always may."
+    )
+    zdr = forms.BooleanField(
+        label="Turn it on for all the team's tasks",
+        required=False,
+        help_text="Also for those that exist. A task keeps it even if you untick this later.",
+    )
+    zdr_by_thread = forms.BooleanField(
+        label="People may turn it on for a single task",
+        required=False,
+        help_text="Such a task can be erased, by archiving it, before anyone has reviewed it.",
+    )
+    zdr_idle_days = forms.IntegerField(
+        label="Idle days until such a task is erased", min_value=1, max_value=LONGEST_RETENTION_DAYS
+    )
+
+
 def _told_apart(named: dict[int, tuple[str, str]]) -> dict[int, str]:
     """Each is a name, and what to add to it if another has the same."""
-    names = [name for name, _ in named.values()]
-    shared = {name for name in names if names.count(name) > 1}
+    uses = Counter(name for name, _ in named.values())
     return {
-        pk: f"{name} ({more})" if name in shared else name for pk, (name, more) in named.items()
+        pk: f"{name} ({more})" if uses[name] > 1 else name for pk, (name, more) in named.items()
     }

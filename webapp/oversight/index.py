@@ -13,6 +13,8 @@ from webapp.oversight import words
 from webapp.oversight.models import Entry
 from webapp.threads.models import Thread
 
+NEWEST = 2**62
+"""Beyond the id of every entry."""
 FEW_THREADS = 300
 MERGE_PAGES = 200
 MERGE_PAUSE_SECONDS = 0.1

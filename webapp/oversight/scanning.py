@@ -44,15 +44,16 @@ class Batch:
 
 def scan_due(*, running_too: bool = True) -> None:
     """Until nothing is left. Threads take turns, so that a long one holds up no other."""
-    for pk in [pk for pk, until in _set_aside.items() if until < time.monotonic()]:
-        del _set_aside[pk]
+    for pk, until in _set_aside.copy().items():  # Two chores share it, each on its own thread.
+        if until < time.monotonic():
+            _set_aside.pop(pk, None)
     behind = ~Q(thread__status__in=ACTIVE)
     if running_too:
         behind |= Q(read_to__lt=F("thread__last_event"))
     due = Review.objects.filter(behind, due=True).select_related("thread")
     more = True
     while more:
-        reviews = list(due.exclude(pk__in=_set_aside)[:THREADS_A_ROUND])
+        reviews = list(due.exclude(pk__in=_set_aside.copy())[:THREADS_A_ROUND])
         more = len(reviews) == THREADS_A_ROUND
         for review in reviews:
             try:

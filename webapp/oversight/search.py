@@ -20,7 +20,6 @@ from webapp.threads.models import Event, Thread
 MATCHES_A_PAGE = 500
 SNIPPETS_A_THREAD = 3
 BEFORE, LENGTH = 50, 220
-_NEWEST = 2**62
 
 
 class Snippet(NamedTuple):
@@ -59,7 +58,7 @@ def search(team: Team, chosen: Mapping[str, Any], cursor: str = "") -> tuple[lis
 
 def every_match(team: Team, chosen: Mapping[str, Any]) -> Iterator[Thread]:
     seen: set[UUID] = set()
-    cursor = str(_NEWEST)
+    cursor = str(index.NEWEST)
     while cursor:
         by_thread, cursor = _matches(team, chosen, cursor, MATCHES_A_PAGE)
         yield from (thread for thread in _threads(by_thread) if thread.pk not in seen)
@@ -95,7 +94,7 @@ def _matches(
         raise BadRequest("That is not the address of a page.")
     facts = index.scope(**{name: chosen.get(name) for name in ("kind", "person", "repository")})
     among = listing.filtered(team, chosen).filter(zdr=False)
-    before = min(int(cursor or _NEWEST), _NEWEST)
+    before = min(int(cursor or index.NEWEST), index.NEWEST)
     terms = words.wanted(chosen["q"]) | facts
     ids = index.matches(team.pk, terms, among, before, MATCHES_A_PAGE + 1, _periods(chosen))
     entries = Entry.objects.filter(pk__in=ids).order_by("-pk").values_list("pk", "thread")

@@ -16,13 +16,13 @@ from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role
-from webapp.oversight import actions, exports, listing, reading, requests
-from webapp.oversight.downloads import download
+from webapp.downloads import download
+from webapp.oversight import actions, exports, listing, model_requests, reading
 from webapp.oversight.models import State
+from webapp.pages import errors_as_messages
 from webapp.threads import views
-from webapp.threads.changes import shown_files
+from webapp.threads.changes import shown, whole
 from webapp.threads.models import Step, Thread, visible_threads
-from webapp.threads.record import masker_for
 from webapp.typed import read_number
 
 STEPS_A_PAGE = 100
@@ -55,10 +55,8 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
 @never_cache
 def changes(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = _readable(request, pk)
-    # Lines that the commit already had can hold a secret.
-    text = masker_for(thread).mask(thread.patch().decode(errors="surrogateescape"))
     audit(request.user, thread.team, "transcript.opened", thread.pk, part="changes")
-    context = {"thread": thread, "files": shown_files(text.encode(errors="surrogateescape"))}
+    context = {"thread": thread, "files": shown(whole(thread).diffs)}
     return render(request, "oversight/changes.html", context)
 
 
@@ -106,12 +104,10 @@ def verdict(request: SignedInRequest, pk: UUID) -> HttpResponse:
 @require_POST
 def note(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread, event = _reviewed(request, pk), read_number(request.POST.get("event"))
-    try:
+    with errors_as_messages(request):
         actions.add_note(request.user, thread, request.POST.get("note", ""), event)
-    except TreadleError as error:
-        messages.error(request, str(error))
-        return redirect("review_task", pk)
-    return _back_to(thread, event)
+        return _back_to(thread, event)
+    return redirect("review_task", pk)
 
 
 @require_POST
@@ -125,7 +121,9 @@ def delete_note(request: SignedInRequest, pk: UUID, note: int) -> HttpResponse:
 @never_cache
 def steps(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = _reviewed(request, pk)
-    page = Paginator(requests.steps_of(thread), STEPS_A_PAGE).get_page(request.GET.get("page"))
+    page = Paginator(model_requests.steps_of(thread), STEPS_A_PAGE).get_page(
+        request.GET.get("page")
+    )
     context = {"thread": thread, "page": page, "steps": list(enumerate(page, page.start_index()))}
     return render(request, "oversight/steps.html", context)
 
@@ -135,8 +133,8 @@ def steps(request: SignedInRequest, pk: UUID) -> HttpResponse:
 def model_request(request: SignedInRequest, pk: UUID, number: int) -> HttpResponse:
     thread = _readable(request, pk)
     step = _step(thread, number)
-    raw = requests.rebuild(thread, step)
-    readable = requests.readable(raw)
+    raw = model_requests.rebuild(thread, step)
+    readable = model_requests.readable(raw)
     # The end is what a step adds, so that is the page to begin on.
     pages = Paginator(list(enumerate(readable.input, 1)), ITEMS_A_PAGE, orphans=ITEMS_A_PAGE // 4)
     page = pages.get_page(request.GET.get("page", pages.num_pages))
@@ -145,12 +143,12 @@ def model_request(request: SignedInRequest, pk: UUID, number: int) -> HttpRespon
         "thread": thread,
         "step": step,
         "number": number,
-        "count": requests.steps_of(thread).count(),
+        "count": model_requests.steps_of(thread).count(),
         "size": len(raw),
         "readable": readable,
         "page": page,
-        "parts": [requests.part(position, item) for position, item in page],
-        "seen": requests.already_seen(thread, step),
+        "parts": [model_requests.part(position, item) for position, item in page],
+        "seen": model_requests.already_seen(thread, step),
     }
     return render(request, "oversight/request.html", context)
 
@@ -159,7 +157,7 @@ def model_request(request: SignedInRequest, pk: UUID, number: int) -> HttpRespon
 @never_cache
 def raw_request(request: SignedInRequest, pk: UUID, number: int) -> HttpResponse:
     thread = _readable(request, pk)
-    raw = requests.rebuild(thread, _step(thread, number))
+    raw = model_requests.rebuild(thread, _step(thread, number))
     audit(request.user, thread.team, "request.exported", thread.pk, step=number)
     disposition = content_disposition_header(True, f"task-{thread.pk}-request-{number}.json")
     return HttpResponse(raw, "application/json", headers={"Content-Disposition": disposition})
@@ -170,7 +168,7 @@ def request_of(request: SignedInRequest, pk: UUID, event: int) -> HttpResponse:
     """A step is stored before the events of its reply, so the last one before them led to them."""
     thread = _readable(request, pk)
     moment = get_object_or_404(thread.events, number=event).created_at
-    if number := requests.steps_of(thread).filter(created_at__lte=moment).count():
+    if number := model_requests.steps_of(thread).filter(created_at__lte=moment).count():
         return redirect("review_request", pk, number)
     return redirect("review_steps", pk)
 
@@ -191,7 +189,7 @@ def _readable(request: SignedInRequest, pk: UUID) -> Thread:
 
 def _step(thread: Thread, number: int) -> Step:
     if 1 <= number <= LARGEST_NUMBER:
-        for step in requests.steps_of(thread)[number - 1 : number]:
+        for step in model_requests.steps_of(thread)[number - 1 : number]:
             return step
     raise Http404("This task has no such request.")
 

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from webapp.oversight import task_views, views
+from webapp.oversight import retention_views, task_views, views
 
 _task = [
     path("", task_views.task, name="review_task"),
@@ -23,5 +23,5 @@ urlpatterns = [
     path("review/usage/", views.usage_page, name="usage"),
     path("review/usage.csv", views.usage_csv, name="usage_csv"),
     path("review/tasks/<uuid:pk>/", include(_task)),
-    path("", include("webapp.oversight.retention_urls")),
+    path("settings/retention/", retention_views.retention, name="retention"),
 ]

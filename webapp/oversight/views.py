@@ -14,8 +14,8 @@ from django.views.decorators.http import require_safe
 from webapp.accounts.access import SignedInRequest, current_team
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role
+from webapp.downloads import as_csv, download
 from webapp.oversight import charts, exports, listing, search, usage
-from webapp.oversight.downloads import as_csv, download
 from webapp.oversight.forms import FilterForm, ScopeForm, UsageForm
 from webapp.oversight.models import State
 from webapp.threads.models import Thread

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import dj_database_url
 import pytest
-from asgiref.sync import async_to_sync
 from django.core.management import call_command
 from django.db import IntegrityError, connection
 from django.db.utils import ConnectionHandler
 
+from webapp import downloads
 from webapp.accounts.access import current_team
 from webapp.accounts.audit import audit
 from webapp.accounts.models import AuditEntry, Role
@@ -87,16 +87,9 @@ def test_filters_and_pages(as_user, entries, member, monkeypatch):
 
 
 def test_the_export_streams_the_teams_entries_and_its_own(as_user, entries, member, monkeypatch):
-    monkeypatch.setattr(audit_log, "ENTRIES_A_CHUNK", 2)
+    monkeypatch.setattr(downloads, "ROWS_A_BATCH", 2)
     response = as_user(member).get("/accounts/audit/export/")
-
-    @async_to_sync
-    async def read():
-        return [chunk async for chunk in response.streaming_content]
-
-    chunks = read()
-    records = [json.loads(line) for line in b"".join(chunks).splitlines()]
-    assert len(chunks) == 2
+    records = [json.loads(line) for line in b"".join(response.streaming_content).splitlines()]
     assert [each["action"] for each in records] == [
         "task.erased",
         "token.created",

@@ -1,13 +1,12 @@
 """Reading and exporting the audit log."""
 
 import json
-from collections.abc import AsyncIterator
 from typing import Any
 
 from django import forms
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
-from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_GET, require_safe
@@ -15,9 +14,9 @@ from django.views.decorators.http import require_GET, require_safe
 from webapp.accounts.access import SignedInRequest, current_team, has_role, team_in_use
 from webapp.accounts.audit import audit
 from webapp.accounts.models import AuditEntry, Role, Team
+from webapp.downloads import download, in_batches
 
 ENTRIES_A_PAGE = 50
-ENTRIES_A_CHUNK = 1000
 
 
 class Filter(forms.Form):
@@ -84,17 +83,8 @@ def export(request: SignedInRequest) -> HttpResponseBase:
         return render(request, "accounts/audit.html", {"form": form}, status=400)
     filters = {name: value for name, value in form.cleaned_data.items() if value}
     audit(request.user, form.team, "audit.exported", **filters)
-    name = f"treadle-audit-{timezone.now():%Y-%m-%d}.jsonl"
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingHttpResponse(_lines(form.entries()), "application/jsonl", headers=headers)
-
-
-async def _lines(entries: QuerySet[AuditEntry]) -> AsyncIterator[str]:
-    """Asynchronous, because under ASGI Django reads any other iterator into memory first."""
-    last = 0
-    while chunk := [e async for e in entries.filter(pk__gt=last).order_by("pk")[:ENTRIES_A_CHUNK]]:
-        yield "".join(f"{json.dumps(_record(entry))}\n" for entry in chunk)
-        last = chunk[-1].pk
+    lines = (f"{json.dumps(_record(entry))}\n" for entry in in_batches(form.entries(), "pk"))
+    return download(request, f"treadle-audit-{timezone.now():%Y-%m-%d}.jsonl", lines)
 
 
 def _record(entry: AuditEntry) -> dict[str, Any]:

@@ -3,14 +3,17 @@
 import csv
 import io
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIRequest
+from django.db.models import QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from webapp.database import release_connection
 
+ROWS_A_BATCH = 200
 CHUNK_BYTES = 64 * 1024
 _TYPES = {"csv": "text/csv", "jsonl": "application/jsonl", "md": "text/markdown"}
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -24,6 +27,14 @@ def download(request: HttpRequest, name: str, pieces: Iterable[str]) -> Streamin
         content_type=f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8",
         headers={"Content-Disposition": content_disposition_header(True, name)},
     )
+
+
+def in_batches(rows: QuerySet[Any], key: str) -> Iterator[Any]:
+    """In order, and with no cursor left open while a reader takes its time."""
+    rest = rows = rows.order_by(key)
+    while batch := list(rest[:ROWS_A_BATCH]):
+        yield from batch
+        rest = rows.filter(**{f"{key}__gt": getattr(batch[-1], key)})
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> Iterator[str]:
