@@ -8,11 +8,28 @@ from dotenv.parser import parse_stream
 
 from agent_worker.errors import TreadleError
 
+_WRAPPING = "\"'<>`\u2018\u2019\u201c\u201d\ufeff\u200b\u00a0 \t\r\n"
+_ASSIGNMENT = re.compile(r"^(export\s+)?[A-Z_]+=(?!=*$)")
 _PAIR = re.compile(
     r"""(export\s+|\?)?(?P<name>[\w.-]+)\s*[:=]\s*"""
     r"""((?P<quote>["'])(?P<quoted>[ -~]*)(?P=quote)|(?!["'])(?P<bare>[ -~]*?))(\s+\#.*)?""",
     re.ASCII,
 )
+
+
+def unwrapped(text: str) -> str:
+    """Without the quotes, brackets and unseen characters that come along with a pasted word."""
+    return text.strip(_WRAPPING).strip()
+
+
+def read_value(text: str) -> str:
+    """One word, also out of a shell profile's `export NAME="word"`."""
+    return unwrapped(_ASSIGNMENT.sub("", unwrapped(text)))
+
+
+def read_token(text: str) -> str:
+    """A key or a token, also out of an Authorization header."""
+    return re.sub(r"(?i)^(authorization:\s*)?(bearer|token)\s+", "", read_value(text))
 
 
 def read_number(text: str | None) -> int | None:
@@ -23,7 +40,7 @@ def read_number(text: str | None) -> int | None:
 def read_count(value: object) -> object:
     """A number for 128,000 or 128k. Anything else is left for the caller to judge."""
     text = str(value).strip().lower()
-    if re.fullmatch(r"\d{1,3}([,._' \u00a0\u202f]\d{3})+", text):
+    if re.fullmatch(r"\d{1,3}([,._' \u00a0\u202f]\d{3}){1,6}", text):
         return int(re.sub(r"\D", "", text))
     if short := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([km])", text):
         return round(float(short[1]) * (1000 if short[2] == "k" else 1_000_000))

@@ -1,5 +1,7 @@
 from django.urls import include, path
 
+from webapp.backoffice.tables import site
+
 handler400 = "webapp.api.urls.bad_request"
 
 urlpatterns = [
@@ -8,6 +10,8 @@ urlpatterns = [
     path("", include("webapp.pulls.urls")),
     path("", include("webapp.oversight.urls")),
     path("", include("webapp.onboarding.urls")),
+    path("", include("webapp.operations.urls")),
+    path("admin/", site.urls),
     path("forges/", include("webapp.forges.urls")),
     path("forges/", include("webapp.repos.picking_urls")),
     path("accounts/", include("webapp.accounts.urls")),

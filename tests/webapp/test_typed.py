@@ -1,7 +1,7 @@
 import pytest
 
 from agent_worker.errors import TreadleError
-from webapp.typed import read_count, read_env, read_pairs
+from webapp.typed import read_count, read_env, read_number, read_pairs, read_token
 
 
 @pytest.mark.parametrize("typed", ["128,000", "128.000", " 128 000 ", "128_000", "128K", "0.128m"])
@@ -34,3 +34,26 @@ def test_a_env_file_is_read_as_people_paste_it():
     assert read_env(typed) == {"A": "José", "B": "", "C": 'a"b\n', "D": "one\ntwo"}
     with pytest.raises(TreadleError, match="Line 3"):
         read_env("A=1\n\nno pair")
+
+
+def test_a_count_too_long_for_python_is_left_for_the_form_to_refuse():
+    typed = "1" + ",000" * 2000
+    assert read_count(typed) == typed
+
+
+@pytest.mark.parametrize("typed", [None, "", "-1", "1.5", "\u00b2", "1\n", "1" * 10])
+def test_only_plain_digits_that_fit_a_column_are_a_number(typed):
+    assert (read_number(typed), read_number("042")) == (None, 42)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "\u201cghp_1==\u201d\u200b\n",
+        "export GITHUB_TOKEN='ghp_1=='",
+        "Authorization: Bearer ghp_1==",
+        "<token ghp_1==>",
+    ],
+)
+def test_a_token_is_read_as_people_paste_it(typed):
+    assert read_token(typed) == "ghp_1=="

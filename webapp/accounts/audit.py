@@ -22,6 +22,12 @@ def audit_account(actor: User | None, user: User, action: str, **details: object
         audit(actor, team, action, user, **details)
 
 
+def changed_fields(old: Model, new: Model) -> list[str]:
+    """Their names alone, for rows that hold secrets."""
+    own = (field for field in new._meta.fields if not (field.primary_key or field.is_relation))
+    return [each.name for each in own if getattr(old, each.name) != getattr(new, each.name)]
+
+
 def unsaved_changes(row: Model) -> dict[str, object]:
     """Each changed field's old and new value. Free text is only said to have changed."""
     stored = type(row)._default_manager.get(pk=row.pk)

@@ -96,6 +96,12 @@ class User(AbstractBaseUser, PermissionsMixin):
     def may_sign_in(self) -> bool:
         return self.is_active and not self.is_bot
 
+    def change(self, **fields: object) -> None:
+        """Writes these alone, so that nothing which another request has changed is undone."""
+        for name, value in fields.items():
+            setattr(self, name, value)
+        self.save(update_fields=fields)
+
 
 def people() -> models.QuerySet[User]:
     return User.objects.filter(is_bot=False)

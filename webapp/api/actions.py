@@ -9,11 +9,11 @@ from agent_worker.rules import Rules
 from webapp.accounts.access import current_team
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, User
-from webapp.api.addresses import is_only_an_issue, issue_in
 from webapp.api.bodies import Message, NewTask, decode_image
 from webapp.providers.models import Model, offered_models
 from webapp.pulls.starting import start_from_composer
-from webapp.repos.models import Repository, usable_repositories
+from webapp.repos.address import is_only_an_issue, issue_in
+from webapp.repos.models import Repository, repository_at, usable_repositories
 from webapp.threads.actions import change_rules, send_message
 from webapp.threads.models import Thread
 from webapp.threads.zdr import turn_on_zdr
@@ -82,14 +82,12 @@ def _first_model(team: Team, *, zdr: bool) -> Model:
 def _repository_for(user: User, team: Team, body: NewTask) -> Repository:
     usable = usable_repositories(user, team).select_related("connection")
     if issue := issue_in(body.prompt):
-        for each in usable:
-            page = f"{each.connection.url}/{each.name}" if each.connection else ""
-            if page.lower() == issue[1].lower():
-                return each
+        if named := repository_at(user, team, issue["page"]):
+            return named
         if body.repository is None or is_only_an_issue(body.prompt):
             raise TreadleError(
-                f"Treadle cannot read that issue: {issue[1]} is not attached through a forge's "
-                "connection. An admin can attach it in Settings. Or paste the issue's text."
+                f"Treadle cannot read that issue: {issue['page']} is not attached through a "
+                "forge's connection. An admin can attach it in Settings. Or paste the issue's text."
             )
     if body.repository is None:
         raise TreadleError("Name a repository, or begin the prompt with an issue's address.")

@@ -1,11 +1,9 @@
-"""Tells which repository an address, or a prompt, names."""
+"""Tells whether two addresses name one repository."""
 
 import re
 from urllib.parse import unquote, urlsplit
 
 from webapp.repos.address import Kind, kind_of, parse_address
-
-ISSUE = re.compile(r"(https?://\S{1,500}?)/(?:issues|pulls?)/\d{1,9}\b[^\s>]*")
 
 
 def same_repository(one: str, other: str) -> bool:
@@ -23,12 +21,3 @@ def _parts(address: str) -> tuple[str, Kind, int | None]:
     host = re.sub(r"^(www|ssh|altssh)\.", "", parts.hostname or "")
     path = unquote(parts.path).strip("/").lower().removesuffix(".git")
     return f"{host}/{path}", kind_of(url), parts.port
-
-
-def issue_in(prompt: str) -> re.Match[str] | None:
-    """The address of an issue or a pull request in the first line. Group 1 is its repository's."""
-    return ISSUE.search(prompt.strip().partition("\n")[0])
-
-
-def is_only_an_issue(prompt: str) -> bool:
-    return bool(ISSUE.fullmatch(prompt.strip().strip("<>")))

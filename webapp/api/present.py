@@ -102,9 +102,7 @@ def repository(row: Repository, *, for_admin: bool) -> schemas.Repository:
 def publication(thread: Thread) -> schemas.Publication:
     thread.refuse_if_erased()
     row, commit = publication_of(thread), thread.commits.order_by("pk").last()
-    current = bool(
-        commit and thread.checkpoint and commit.checkpoint_tree == thread.checkpoint.tree
-    )
+    current = bool(commit and commit.is_current)
     return schemas.Publication(
         branch=row.branch,
         base_branch=row.base_branch,

@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from rich.table import Table
 
 from agent_worker.errors import TreadleError
-from webapp.api.addresses import is_only_an_issue
 from webapp.api.bodies import Message, NewTask, Verdict
 from webapp.api.schemas import Task
 from webapp.cli.backend import Backend
 from webapp.cli.progress import follow
 from webapp.cli.terminal import console, inert, put, tell
+from webapp.repos.address import is_only_an_issue
 
 Body = TypeVar("Body", bound=Message)
 

@@ -2,7 +2,7 @@ from agent_worker.environment import suggestions
 from agent_worker.stop import Stop
 from agent_worker.workspace.git import git
 from webapp.accounts.access import require
-from webapp.accounts.audit import audit
+from webapp.accounts.audit import audit, changed_fields
 from webapp.accounts.models import Role, User
 from webapp.environments.models import Environment, Network, environment_of
 from webapp.repos.source import Source
@@ -13,9 +13,7 @@ MAX_FILE_BYTES = 1024**2
 def save_environment(user: User, environment: Environment) -> None:
     repository = environment.repository
     require(user, repository.team, Role.ADMIN)
-    before = environment_of(repository)
-    names = [field.attname for field in Environment._meta.fields[1:]]
-    changed = [name for name in names if getattr(before, name) != getattr(environment, name)]
+    changed = changed_fields(environment_of(repository), environment)
     environment.save()
     if changed:
         audit(user, repository.team, "environment.changed", repository.name, fields=changed)

@@ -1,20 +1,18 @@
 from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from agent_worker.errors import TreadleError
-from webapp.accounts.access import SignedInRequest, current_team
-from webapp.accounts.models import Role
+from webapp.accounts.access import SignedInRequest
 from webapp.environments import actions
 from webapp.environments.forms import EnvironmentForm
 from webapp.environments.models import Environment, environment_of
-from webapp.repos.models import attached_repositories
+from webapp.repos.views import managed_repository
 
 
 def _environment(request: SignedInRequest, pk: int) -> Environment:
-    repositories = attached_repositories(current_team(request.user, Role.ADMIN))
-    return environment_of(get_object_or_404(repositories, pk=pk))
+    return environment_of(managed_repository(request, pk))
 
 
 def saved_form(request: SignedInRequest, pk: int) -> EnvironmentForm:

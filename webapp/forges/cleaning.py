@@ -8,11 +8,11 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from agent_worker.errors import TreadleError
+from webapp.typed import read_token, unwrapped
 
 GITHUB = "https://github.com"
 
 _PEM = re.compile(r"-----BEGIN ((?:RSA )?PRIVATE KEY)-----(.+?)-----END \1-----", re.DOTALL)
-_AROUND = "\"'<>`\ufeff\u200b \t\r\n"
 
 
 def forge_urls(text: str, *, is_github: bool) -> list[str]:
@@ -20,7 +20,7 @@ def forge_urls(text: str, *, is_github: bool) -> list[str]:
 
     Gitea can lie under a path, so for it there are several to try.
     """
-    text = text.strip(_AROUND) or (GITHUB if is_github else "")
+    text = unwrapped(text) or (GITHUB if is_github else "")
     text = re.sub(r"^git@([^:/]+):", r"\1/", text)
     try:
         url = urlsplit(text if "://" in text else f"https://{text}")
@@ -48,7 +48,7 @@ def is_ghe_com(host: str) -> bool:
 
 
 def clean_token(text: str) -> str:
-    token = re.sub(r"(?i)^(authorization:\s*)?(bearer|token)\s+", "", text.strip(_AROUND))
+    token = read_token(text)
     if not re.fullmatch(r"[!-~]{1,2000}", token):
         raise TreadleError("A token is one word of plain letters, digits and signs. Copy it again.")
     return token
@@ -71,14 +71,14 @@ def clean_private_key(text: str) -> str:
 
 
 def clean_app_id(text: str) -> str:
-    app_id = re.sub(r"(?i)^(app|client) id:?\s*", "", text.strip(_AROUND))
+    app_id = re.sub(r"(?i)^(app|client) id:?\s*", "", unwrapped(text))
     if not re.fullmatch(r"[\w.]{1,100}", app_id, re.ASCII):
         raise TreadleError("Give the App ID or the client ID from the App's settings page.")
     return app_id
 
 
 def clean_handle(text: str) -> str:
-    handle = text.strip(_AROUND).removeprefix("@").removesuffix("[bot]")
+    handle = unwrapped(text).removeprefix("@").removesuffix("[bot]")
     if not re.fullmatch(r"\w([\w.-]{0,98}\w)?", handle, re.ASCII):
         raise TreadleError("A handle is one word of letters, digits, - and _, like treadle.")
     return handle

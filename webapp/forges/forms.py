@@ -3,9 +3,9 @@ from collections.abc import Callable
 from django import forms
 from django.http import QueryDict
 
-from agent_worker.errors import TreadleError
 from webapp.forges import cleaning
 from webapp.forges.models import Connection
+from webapp.forms import errors_on
 
 _PLAIN = {"spellcheck": "false", "autocomplete": "off"}
 _TOKEN_HELP = {
@@ -77,11 +77,9 @@ class ConnectionForm(forms.Form):
     def _checked(self, name: str, read: Callable[[str], object]) -> str:
         """The action reads it again. Here the error lands beside its field."""
         text: str = self.cleaned_data[name]
-        try:
-            if text:
+        if text:
+            with errors_on(self, name):
                 read(text)
-        except TreadleError as error:
-            raise forms.ValidationError(str(error)) from None
         return text
 
 

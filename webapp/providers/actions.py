@@ -12,7 +12,7 @@ from agent_worker.responses.dialects import guess_dialect
 from agent_worker.responses.errors import ProviderError
 from agent_worker.stop import Stop
 from webapp.accounts.access import require
-from webapp.accounts.audit import audit
+from webapp.accounts.audit import audit, changed_fields
 from webapp.accounts.models import Role, Team, User
 from webapp.providers import cleaning
 from webapp.providers.models import Model, Provider
@@ -24,10 +24,10 @@ TEST_SECONDS = 60
 def save_provider(user: User, provider: Provider, models: list[str]) -> None:
     _require_admin(user, provider)
     old = Provider.objects.filter(pk=provider.pk).first() or Provider()
-    changed = _changed(old, provider)
+    old.busy_until = provider.busy_until = None
+    changed = changed_fields(old, provider)
     if old.pk and set(old.model_names()) != set(models):
         changed.append("models")
-    provider.busy_until = None
     provider.save()
     provider.models.update(retired=True)
     for name in models:
@@ -44,13 +44,6 @@ def _audit_approval(user: User | None, provider: Provider, before: bool) -> None
         audit(user, provider.team, f"provider.{verb}", provider.name)
 
 
-def _changed(old: Provider | Model, new: Provider | Model) -> list[str]:
-    """The names of the fields, and never their values, some of which are secrets."""
-    names = [field.name for field in new._meta.fields if not field.is_relation]
-    settable = [name for name in names if name not in ("id", "busy_until")]
-    return [name for name in settable if getattr(old, name) != getattr(new, name)]
-
-
 def remove_provider(user: User, provider: Provider) -> None:
     provider.api_key, provider.headers, provider.entra_id = "", {}, False
     save_provider(user, provider, [])
@@ -64,7 +57,7 @@ def save_model(user: User, model: Model) -> None:
     text = model.base_instructions.replace("\r\n", "\n").strip()
     # Left as it is, it follows Treadle's releases.
     model.base_instructions = "" if text == prompt_text("base") else text
-    if changed := _changed(Model.objects.get(pk=model.pk), model):
+    if changed := changed_fields(Model.objects.get(pk=model.pk), model):
         audit(user, model.provider.team, "model.changed", model.name, changed=changed)
     model.save()
 

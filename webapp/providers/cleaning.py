@@ -7,18 +7,13 @@ import httpx
 from agent_worker.errors import TreadleError
 from agent_worker.responses.client import LOOPBACK
 from agent_worker.responses.dialects import DIALECTS
+from webapp.typed import read_token, read_value
 
 OPENAI = DIALECTS["openai"].base_url
 
 
-def _bare(text: str) -> str:
-    """Without what comes along from a shell profile or a web page."""
-    text = re.sub(r"^(export\s+)?[A-Z_]+=(?!=*$)", "", text.strip().strip("\ufeff\u200b"))
-    return text.strip().strip("\"'`\u2018\u2019\u201c\u201d").strip()
-
-
 def clean_base_url(text: str, default_path: str = "") -> str:
-    text = _bare(text)
+    text = read_value(text)
     try:
         url = httpx.URL(text if "://" in text else f"//{text}")
     except httpx.InvalidURL:
@@ -35,14 +30,14 @@ def clean_base_url(text: str, default_path: str = "") -> str:
 
 
 def clean_api_key(text: str) -> str:
-    key = re.sub(r"(?i)^(authorization:\s*)?bearer\s+", "", _bare(text))
+    key = read_token(text)
     if not re.fullmatch(r"[!-~]*", key):
         raise TreadleError("The API key holds a space or a special character. Copy it again.")
     return key
 
 
 def clean_models(text: str) -> list[str]:
-    names = list(dict.fromkeys(filter(None, map(_bare, re.split(r"[,;\n]", text)))))
+    names = list(dict.fromkeys(filter(None, map(read_value, re.split(r"[,;\n]", text)))))
     if not names or not all(len(name) <= 200 and name.isprintable() for name in names):
         raise TreadleError("Name at least one model, in at most 200 printable characters each.")
     return names

@@ -8,7 +8,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from webapp.forges.models import Connection
-from webapp.forges.protocol import BadHook, NotFound
+from webapp.forges.protocol import BadHook, Hook, NotFound
 from webapp.pulls.models import Delivery, Publication, Workflow
 from webapp.pulls.triggers import Look
 from webapp.repos.models import Repository
@@ -27,28 +27,31 @@ def receive(connection: Connection, headers: Mapping[str, str], body: bytes) -> 
     try:
         hook = connection.forge().read_hook(headers, body)
     except BadHook as error:
-        fields = {"event": "unverified", "outcome": f"Refused. {error}"[:200], "received_at": now}
-        Delivery.objects.update_or_create(connection=connection, key="refused", defaults=fields)
+        refused = {"event": "unverified", "outcome": f"Refused. {error}"[:200], "received_at": now}
+        Delivery.objects.update_or_create(connection=connection, key="refused", defaults=refused)
         raise
     repository = hooked_repository(connection, hook)
-    delivery = Delivery(repository=repository, event=hook.event[:100], since=now - OVERLAP)
-    if repository is None:
-        delivery.outcome = "Not about an attached repository."
-    elif hook.number:
-        delivery.number, delivery.due_at = hook.number, now
-    else:
-        open_pulls = Publication.objects.filter(thread__repository=repository, state="open")
-        found = hook.commit and open_pulls.filter(ci_commit=hook.commit).update(due_at=now)
-        delivery.outcome = "The CI status was looked up." if found else "Nothing for Treadle."
-    names = ("repository", "event", "since", "number", "due_at", "outcome")
+    fields = {"repository": repository, "event": hook.event[:100], "since": now - OVERLAP}
     stored, new = Delivery.objects.get_or_create(
         connection=connection,
         key=f"hook {hook.id}"[:100],
-        defaults={name: getattr(delivery, name) for name in names},
+        defaults=fields | _next_step(repository, hook),
     )
     if not new:
         Delivery.objects.filter(pk=stored.pk).update(repeats=F("repeats") + 1)
     Workflow.objects.filter(repository=repository, hooks_arrive=False).update(hooks_arrive=True)
+
+
+def _next_step(repository: Repository | None, hook: Hook) -> dict[str, object]:
+    """The fields of its delivery: the issue to look at, or else what came of it."""
+    now = timezone.now()
+    if repository is None:
+        return {"outcome": "Not about an attached repository."}
+    if hook.number:
+        return {"number": hook.number, "due_at": now}
+    open_pulls = Publication.objects.filter(thread__repository=repository, state="open")
+    found = hook.commit and open_pulls.filter(ci_commit=hook.commit).update(due_at=now)
+    return {"outcome": "The CI status was looked up." if found else "Nothing for Treadle."}
 
 
 def poll(workflow: Workflow) -> float:

@@ -66,6 +66,7 @@ class Delivery(Errand):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["connection", "key"], name="one_delivery")]
+        verbose_name_plural = "deliveries"
 
 
 class Trigger(models.Model):
@@ -227,6 +228,12 @@ class Commit(models.Model):
     @property
     def results(self) -> list[CheckResult]:
         return RESULTS.validate_json(self.thread.key.text(self.sealed_results) or "[]")
+
+    @property
+    def is_current(self) -> bool:
+        """It has the thread's latest changes."""
+        latest = self.thread.checkpoint
+        return latest is not None and latest.tree == self.checkpoint_tree
 
     @property
     def passed(self) -> bool:

@@ -1,6 +1,5 @@
 """Starts a thread on an issue or a pull request."""
 
-import re
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
@@ -11,7 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
-from webapp.accounts.models import Team, User
+from webapp.accounts.models import User
 from webapp.forges.protocol import Activity, Comment, Forbidden, Issue, Person, Pull
 from webapp.providers.models import Model, offered_models
 from webapp.pulls import prompts
@@ -19,7 +18,8 @@ from webapp.pulls.comments import report_on
 from webapp.pulls.models import Publication, fork_branch, next_publication, workflow_of
 from webapp.pulls.reading import plain_line
 from webapp.pulls.wording import MARK
-from webapp.repos.models import Repository, usable_repositories
+from webapp.repos.address import is_only_an_issue, issue_in
+from webapp.repos.models import Repository, repository_at
 from webapp.threads import record
 from webapp.threads.actions import TITLE_CHARACTERS, send_message, start_thread
 from webapp.threads.models import Thread
@@ -84,25 +84,15 @@ class Subject:
 def start_from_composer(user: User, repository: Repository, prompt: str, **options: Any) -> Thread:
     """On the issue or pull request whose address stands in the prompt's first line, if one does."""
     first, _, rest = prompt.strip().partition("\n")
-    if found := _address_in(first, user, repository.team):
-        named, number, address = found
-        subject = Subject(named, number)
+    issue = issue_in(prompt)
+    if issue and (named := repository_at(user, repository.team, issue["page"])):
+        subject = Subject(named, int(issue["number"]))
         subject.read_ahead()
         if named != repository:
             options["branch"] = ""
-        request = rest.strip() if first.strip(" \r<>") == address else prompt
+        request = rest.strip() if is_only_an_issue(first) else prompt
         return start_on(user, subject, request, **options)
     return start_thread(user, repository, prompt=prompt, **options)
-
-
-def _address_in(line: str, user: User, team: Team) -> tuple[Repository, int, str] | None:
-    found = re.search(r"(https?://\S{1,500}?)/(?:issues|pulls?)/(\d{1,9})\b[^\s>]*", line)
-    connected = usable_repositories(user, team).select_related("connection")
-    for each in connected if found else []:
-        page = f"{each.connection.url}/{each.name}" if each.connection else ""
-        if found and found[1].lower() == page.lower():
-            return each, int(found[2]), found[0]
-    return None
 
 
 @transaction.atomic

@@ -13,14 +13,17 @@ from django.views.decorators.http import require_POST, require_safe
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, current_team
 from webapp.accounts.models import Role, teams_of
+from webapp.database import release_connection
 from webapp.forges.models import Connection
 from webapp.forges.protocol import BadHook, ForgeError
 from webapp.pulls import actions, deliveries, linking
 from webapp.pulls.forms import LinkForm, WorkflowForm
 from webapp.pulls.models import Delivery, StatusComment, Workflow, publication_of, workflow_of
 from webapp.pulls.wording import fingerprint, touched_guards
-from webapp.repos.models import attached_repositories, usable_repositories
+from webapp.repos.models import usable_repositories
+from webapp.repos.views import managed_repository
 from webapp.threads.views import thread_to_read
+from webapp.typed import read_number
 
 DELIVERIES_A_PAGE = 50
 
@@ -46,7 +49,7 @@ def publication(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = thread_to_read(request, pk)
     current = publication_of(thread)
     commit = thread.commits.order_by("pk").last()
-    is_newest = commit and thread.checkpoint and commit.checkpoint_tree == thread.checkpoint.tree
+    is_newest = commit and commit.is_current
     context = {
         "thread": thread,
         "publication": current,
@@ -66,9 +69,9 @@ def publication(request: SignedInRequest, pk: UUID) -> HttpResponse:
 @require_safe
 def issues(request: SignedInRequest) -> HttpResponse:
     repositories = usable_repositories(request.user, current_team(request.user, Role.MEMBER))
-    chosen = request.GET.get("repository", "")
-    valid = chosen.isascii() and chosen.isdigit() and len(chosen) < 10
-    repository = get_object_or_404(repositories, pk=chosen if valid else 0)
+    chosen = read_number(request.GET.get("repository")) or 0
+    repository = get_object_or_404(repositories.select_related("connection"), pk=chosen)
+    release_connection()
     try:
         found, problem = repository.forge().open_issues(repository.name), ""
     except TreadleError as error:
@@ -93,8 +96,7 @@ def delivery_list(request: SignedInRequest) -> HttpResponse:
 
 
 def workflow(request: SignedInRequest, pk: int) -> HttpResponse:
-    repositories = attached_repositories(current_team(request.user, Role.ADMIN))
-    repository = get_object_or_404(repositories, pk=pk)
+    repository = managed_repository(request, pk)
     form = WorkflowForm(request.POST or None, workflow_of(repository))
     if form.is_valid():
         actions.save_workflow(request.user, form.instance, form.changed_data)

@@ -23,6 +23,7 @@ from webapp.repos.address import kind_of, parse_address
 from webapp.repos.models import Repository, require_repository
 
 MAX_SUGGESTED_BRANCHES = 500
+_SETTINGS = ("instructions", "toolchains", "zdr", "limited")
 
 
 def attach_repository(user: User, team: Team, text: str, token: str = "") -> Repository:
@@ -48,21 +49,28 @@ def attach_repository(user: User, team: Team, text: str, token: str = "") -> Rep
     except AccessDenied:
         if repository.kind != "ssh":
             raise
-    # By address, since someone else may have attached it while the remote was being asked.
-    fields = {f.attname: getattr(repository, f.attname) for f in Repository._meta.fields[1:]}
-    for name in ("zdr", "limited"):  # Or someone may have set these.
-        del fields[name]
-    repository = team.repositories.update_or_create(url=repository.url, defaults=fields)[0]
+    repository = store_attached(repository)
     audit(user, team, "repository.attached", repository.name, with_token=bool(token))
     return repository
+
+
+def store_attached(repository: Repository) -> Repository:
+    """While the remote was being asked, someone may have attached it, or changed its settings."""
+    names = [field.attname for field in Repository._meta.fields if not field.primary_key]
+    fields = {name: getattr(repository, name) for name in names if name not in _SETTINGS}
+    attached = repository.team.repositories
+    if repository.pk:
+        return attached.update_or_create(pk=repository.pk, defaults=fields)[0]
+    return attached.update_or_create(url=repository.url, defaults=fields)[0]
 
 
 def attach_sample(user: User, team: Team) -> Repository:
     require(user, team, Role.MEMBER)
     fields = {"ready": True, "detached": False, "default_branch": "main", "branches": ["main"]}
-    return team.repositories.update_or_create(url="", name="sample/bill-splitter", defaults=fields)[
-        0
-    ]
+    sample, _ = team.repositories.update_or_create(
+        url="", name="sample/bill-splitter", defaults=fields
+    )
+    return sample
 
 
 def check_repository(user: User, repository: Repository) -> Listing:

@@ -1,4 +1,4 @@
-"""Reads a repository's address as people paste it."""
+"""Reads the address of a repository, or of an issue in it, as people paste it."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from agent_worker.errors import TreadleError
+from webapp.typed import unwrapped
 
 Kind = Literal["https", "ssh", "local"]
 
@@ -16,6 +17,7 @@ _BARE_HOST = re.compile(r"\w[\w-]*(\.[\w-]+)+(:\d+)?/\S+")
 _PAGE = re.compile(
     r"^(/[^/]+/.+?)/(-/.*|(tree|blob|pull|pulls|issues|commits?|src/(branch|commit|tag))/.+)$"
 )
+_ISSUE = re.compile(r"(?P<page>https?://\S{1,500}?)/(?:issues|pulls?)/(?P<number>\d{1,9})\b[^\s>]*")
 _FORMS = "Give one like https://host/org/repo, git@host:org/repo.git or /path/to/repo."
 
 
@@ -39,7 +41,7 @@ def kind_of(url: str) -> Kind:
 
 
 def parse_address(text: str) -> Address:
-    text = re.sub(r"^(\$ )?git clone\s+", "", text.strip().strip("\ufeff\u200b")).strip("\"'<>` ")
+    text = unwrapped(re.sub(r"^(\$ )?git clone\s+", "", unwrapped(text)))
     if not text or not text.isprintable() or len(text) > 1000:
         raise TreadleError(f"That is no repository address. {_FORMS}")
     scheme, _, rest = text.partition("://") if "://" in text else ("", "", text)
@@ -55,6 +57,15 @@ def parse_address(text: str) -> Address:
     if not scheme and ":" not in text:
         return _local(text)
     raise TreadleError(f"Treadle reads repositories by HTTPS, SSH or local path. {_FORMS}")
+
+
+def issue_in(prompt: str) -> re.Match[str] | None:
+    """The address of an issue or a pull request in the first line: its `page` and `number`."""
+    return _ISSUE.search(prompt.strip().partition("\n")[0])
+
+
+def is_only_an_issue(prompt: str) -> bool:
+    return bool(_ISSUE.fullmatch(prompt.strip().strip("<>")))
 
 
 def _local(text: str) -> Address:

@@ -38,9 +38,8 @@ class AttachForm(forms.Form):
         super().__init__(data)
         self.fields |= _toolchains_field(user)
         if user.is_superuser:
-            self.fields[
-                "address"
-            ].help_text = (
+            address = self.fields["address"]
+            address.help_text = (
                 "An HTTPS or SSH URL, or a path on this host, of which tasks see what is committed."
             )
 

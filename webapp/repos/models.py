@@ -167,6 +167,14 @@ def usable_repositories(user: User, team: Team) -> models.QuerySet[Repository]:
     return attached_repositories(team) & visible_repositories(user)
 
 
+def repository_at(user: User, team: Team, page: str) -> Repository | None:
+    """The usable one whose page on a connected forge has this address."""
+    for each in usable_repositories(user, team).select_related("connection"):
+        if each.connection and f"{each.connection.url}/{each.name}".lower() == page.lower():
+            return each
+    return None
+
+
 def require_repository(user: User, repository: Repository, role: Role) -> None:
     require(user, repository.team, role)
     if not visible_repositories(user).filter(pk=repository.pk).exists():

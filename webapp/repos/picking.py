@@ -11,7 +11,7 @@ from webapp.accounts.models import Role, User
 from webapp.database import release_connection
 from webapp.forges.models import Connection
 from webapp.forges.protocol import ForgeError, Hook, Repo
-from webapp.repos.actions import detach_repository, inspect_repository
+from webapp.repos.actions import detach_repository, inspect_repository, store_attached
 from webapp.repos.models import Repository
 
 NO_PUBLIC_URL = "TREADLE_PUBLIC_URL is not set, so the forge has no address to call."
@@ -39,13 +39,7 @@ def attach_without_hook(user: User, connection: Connection, name: str) -> Reposi
     repository.username = repository.token = ""
     repository.detached, repository.trusted = False, not connection.guarded
     repository.remote().listing(timeout=30)  # Nothing is saved unless git can read it too.
-    if repository.pk:
-        repository.save()
-    else:
-        # By address, since someone else may have attached it while the forge was being asked.
-        fields = {f.attname: getattr(repository, f.attname) for f in Repository._meta.fields[1:]}
-        attached = connection.team.repositories
-        repository = attached.update_or_create(url=repository.url, defaults=fields)[0]
+    repository = store_attached(repository)
     audit(user, connection.team, "repository.attached", repository.name, forge=connection.url)
     inspect_repository(user, repository)
     return repository

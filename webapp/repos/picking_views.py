@@ -1,5 +1,3 @@
-from urllib.parse import urlencode
-
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
@@ -7,13 +5,13 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from agent_worker.errors import TreadleError
-from agent_worker.workspace.preflight import OUT_OF_REACH
 from webapp.accounts.access import SignedInRequest
 from webapp.database import release_connection
 from webapp.forges.protocol import ForgeError
 from webapp.forges.views import managed_connection
+from webapp.pages import errors_as_messages
 from webapp.repos import picking
+from webapp.repos.views import warn_of_submodules
 
 
 @require_safe
@@ -34,19 +32,14 @@ def pick(request: SignedInRequest, pk: int) -> HttpResponse:
 @require_POST
 def attach(request: SignedInRequest, pk: int) -> HttpResponse:
     user, connection = request.user, managed_connection(request, pk)
-    try:
+    with errors_as_messages(request):
         repository = picking.attach_without_hook(user, connection, request.POST.get("name", ""))
-    except TreadleError as error:
-        messages.error(request, str(error))
-    else:
         problem = picking.register_hook(user, repository)
         how = f"Treadle polls it. {problem}" if problem else "Its webhook is registered."
         messages.success(request, f"Attached {repository.name}. {how}")
-        for subject, finding in repository.preflight:
-            if subject == OUT_OF_REACH:
-                messages.warning(request, f"A submodule is out of reach. {finding}")
+        warn_of_submodules(request, repository)
     typed = request.POST.get("q", "")[:200]
-    return redirect(reverse("forge_pick", args=[pk]) + f"?{urlencode({'q': typed})}" * bool(typed))
+    return redirect(reverse("forge_pick", args=[pk], query={"q": typed} if typed else None))
 
 
 @require_POST

@@ -3,19 +3,24 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from agent_worker.errors import TreadleError
 from agent_worker.workspace.preflight import OUT_OF_REACH
 from webapp.accounts.access import SignedInRequest, current_team
-from webapp.accounts.models import Role, User
+from webapp.accounts.models import Role
 from webapp.forms import errors_on
-from webapp.pages import go_back
+from webapp.pages import errors_as_messages, go_back
 from webapp.repos import actions
 from webapp.repos.forms import AttachForm, LimitForm, McpServerForm, RepositoryForm
 from webapp.repos.models import Repository, attached_repositories
 
 
-def _repository(user: User, pk: int) -> Repository:
-    return get_object_or_404(attached_repositories(current_team(user, Role.ADMIN)), pk=pk)
+def managed_repository(request: SignedInRequest, pk: int) -> Repository:
+    return get_object_or_404(attached_repositories(current_team(request.user, Role.ADMIN)), pk=pk)
+
+
+def warn_of_submodules(request: SignedInRequest, repository: Repository) -> None:
+    for subject, finding in repository.preflight:
+        if subject == OUT_OF_REACH:
+            messages.warning(request, f"A submodule is out of reach. {finding}")
 
 
 def attach(request: SignedInRequest) -> HttpResponse:
@@ -33,15 +38,13 @@ def attach(request: SignedInRequest) -> HttpResponse:
             if not repository.ready:
                 return redirect("repository", repository.pk)
             messages.success(request, f"Attached {repository.name}.")
-            for subject, finding in repository.preflight:
-                if subject == OUT_OF_REACH:
-                    messages.warning(request, f"A submodule is out of reach. {finding}")
+            warn_of_submodules(request, repository)
             return go_back(request)
     return render(request, "repos/attach.html", {"form": form})
 
 
 def edit(request: SignedInRequest, pk: int) -> HttpResponse:
-    repository = _repository(request.user, pk)
+    repository = managed_repository(request, pk)
     form = RepositoryForm(request.POST or None, request.user, repository)
     if form.is_valid():
         with errors_on(form):
@@ -54,7 +57,7 @@ def edit(request: SignedInRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def limit(request: SignedInRequest, pk: int) -> HttpResponse:
-    repository = _repository(request.user, pk)
+    repository = managed_repository(request, pk)
     form = LimitForm(request.POST, repository)
     if form.is_valid():
         actions.limit_repository(request.user, repository, **form.cleaned_data)
@@ -66,13 +69,10 @@ def limit(request: SignedInRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def check(request: SignedInRequest, pk: int) -> HttpResponse:
-    repository = _repository(request.user, pk)
+    repository = managed_repository(request, pk)
     was_ready = repository.ready
-    try:
+    with errors_as_messages(request):
         actions.inspect_repository(request.user, repository)
-    except TreadleError as error:
-        messages.error(request, str(error))
-    else:
         messages.success(request, f"Treadle can read {repository.name}.")
         if not was_ready:
             return redirect("home")
@@ -81,14 +81,14 @@ def check(request: SignedInRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def detach(request: SignedInRequest, pk: int) -> HttpResponse:
-    repository = _repository(request.user, pk)
+    repository = managed_repository(request, pk)
     actions.detach_repository(request.user, repository)
     messages.success(request, f"Detached {repository.name}. Its tasks stay readable.")
     return redirect("settings")
 
 
 def add_mcp_server(request: SignedInRequest, pk: int) -> HttpResponse:
-    repository = _repository(request.user, pk)
+    repository = managed_repository(request, pk)
     form = McpServerForm(request.POST or None)
     if form.is_valid():
         actions.save_mcp_server(request.user, repository, **form.cleaned_data)
@@ -99,5 +99,5 @@ def add_mcp_server(request: SignedInRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def remove_mcp_server(request: SignedInRequest, pk: int, server_pk: int) -> HttpResponse:
-    actions.remove_mcp_server(request.user, _repository(request.user, pk), server_pk)
+    actions.remove_mcp_server(request.user, managed_repository(request, pk), server_pk)
     return redirect("repository", pk)

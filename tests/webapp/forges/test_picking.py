@@ -3,10 +3,12 @@ from datetime import timedelta
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from agent_worker.workspace.remote import Remote
 from agent_worker.workspace.trees import Submodule
 from webapp.forges.actions import connect
 from webapp.forges.protocol import ForgeError, Hook, NotFound
 from webapp.repos.actions import attach_repository, detach_repository
+from webapp.repos.models import Repository
 from webapp.repos.picking import attach_from_forge, hooked_repository
 
 
@@ -36,6 +38,21 @@ def test_picking_upgrades_what_was_attached_by_its_url(owner, team, connection, 
     again = attach_from_forge(owner, connection, name)
     assert (again.pk, again.detached) == (picked.pk, False)
     assert again.connected_at > picked.connected_at
+
+
+def test_settings_that_change_while_the_forge_is_asked_stay(owner, connection, name, monkeypatch):
+    attach_from_forge(owner, connection, name)
+    listing = Remote.listing
+
+    def changed_meanwhile(remote, **options):
+        monkeypatch.undo()
+        Repository.objects.update(zdr=True, limited=True, instructions="Be brief.")
+        return listing(remote, **options)
+
+    monkeypatch.setattr(Remote, "listing", changed_meanwhile)
+    attach_from_forge(owner, connection, name)
+    stored = Repository.objects.get()
+    assert (stored.zdr, stored.limited, stored.instructions) == (True, True, "Be brief.")
 
 
 def test_nothing_is_attached_without_the_right(owner, member, team, connection, github, name):

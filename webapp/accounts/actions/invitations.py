@@ -96,8 +96,7 @@ def accept_invitation(user: User, invitation: Invitation) -> None:
         Membership.objects.create(team=team, user=user, role=invitation.role)
         role = Role(invitation.role).name.lower()
         audit(user, team, "invitation.accepted", invitation, role=role)
-    user.last_team = team
-    user.save(update_fields=["last_team"])
+    user.change(last_team=team)
 
 
 @transaction.atomic

@@ -24,8 +24,7 @@ from webapp.accounts.signals import address_proven
 def rename(user: User, name: str) -> None:
     if name != user.name:
         audit_account(user, user, "account.renamed", name={"from": user.name, "to": name})
-        user.name = name
-        user.save(update_fields=["name"])
+        user.change(name=name)
 
 
 @transaction.atomic
@@ -40,8 +39,7 @@ def change_address(user: User, person: User, typed: str) -> None:
         raise TreadleError(f"An account has the address {email} already.")
     audit_account(user, person, "account.readdressed", email={"from": person.email, "to": email})
     EmailAddress.objects.filter(user=person).delete()  # Or the old one would still sign in.
-    person.email = email
-    person.save(update_fields=["email"])
+    person.change(email=email)
 
 
 @transaction.atomic
@@ -52,33 +50,22 @@ def deactivate(user: User, person: User) -> None:
         revoke_invitations_by(user, person, team)
     revoke_tokens_of(user, person)
     end_sessions(person)
-    person.is_active = False
-    person.save(update_fields=["is_active"])
+    person.change(is_active=False)
     audit_account(user, person, "account.deactivated")
 
 
 @transaction.atomic
 def reactivate(user: User, person: User) -> None:
     _require_other_instance_admin(user, person)
-    person.is_active = True
-    person.save(update_fields=["is_active"])
+    person.change(is_active=True)
     audit_account(user, person, "account.reactivated")
 
 
 @transaction.atomic
-def promote(user: User, person: User) -> None:
+def set_instance_admin(user: User, person: User, *, is_admin: bool) -> None:
     _require_other_instance_admin(user, person)
-    person.is_superuser = True
-    person.save(update_fields=["is_superuser"])
-    audit(user, None, "instance_admin.added", person)
-
-
-@transaction.atomic
-def demote(user: User, person: User) -> None:
-    _require_other_instance_admin(user, person)
-    person.is_superuser = False
-    person.save(update_fields=["is_superuser"])
-    audit(user, None, "instance_admin.removed", person)
+    person.change(is_superuser=is_admin)
+    audit(user, None, "instance_admin.added" if is_admin else "instance_admin.removed", person)
 
 
 @transaction.atomic

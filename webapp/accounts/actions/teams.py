@@ -31,8 +31,7 @@ def join_as_admin(user: User, team: Team) -> None:
 
 def switch_team(user: User, team: Team) -> None:
     require(user, team, Role.VIEWER)
-    user.last_team = team
-    user.save(update_fields=["last_team"])
+    user.change(last_team=team)
 
 
 @transaction.atomic

@@ -1,5 +1,8 @@
 """The instance admin's pages: all teams and all people."""
 
+from collections.abc import Callable
+from functools import partial
+
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Count, Q
@@ -11,15 +14,18 @@ from webapp.accounts import models
 from webapp.accounts.access import SignedInRequest, require_instance_admin
 from webapp.accounts.actions import people, teams
 from webapp.accounts.forms import NewTeamForm
-from webapp.accounts.models import Role, Team, teams_of
+from webapp.accounts.models import Role, Team, User, teams_of
 from webapp.pages import errors_as_messages
 
 PEOPLE_A_PAGE = 100
-_CHANGES = {
+_CHANGES: dict[str, tuple[Callable[[User, User], None], str]] = {
     "deactivate": (people.deactivate, "is signed out and can no longer sign in"),
     "reactivate": (people.reactivate, "can sign in again"),
-    "promote": (people.promote, "is now an instance admin"),
-    "demote": (people.demote, "is no longer an instance admin"),
+    "promote": (partial(people.set_instance_admin, is_admin=True), "is now an instance admin"),
+    "demote": (
+        partial(people.set_instance_admin, is_admin=False),
+        "is no longer an instance admin",
+    ),
 }
 
 

@@ -93,6 +93,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+            options={
+                "verbose_name_plural": "deliveries",
+            },
         ),
         migrations.CreateModel(
             name="Publication",
