@@ -1,42 +1,45 @@
 """The names of a repository's files, kept in storage for web processes, which have no mirror."""
 
 import heapq
+import tempfile
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
+from django.core.cache import cache
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
+from agent_worker.errors import TreadleError
 from agent_worker.workspace.git import git
 from agent_worker.workspace.mirror import Mirror
+from webapp.database import release_connection
 from webapp.repos.models import Repository
 from webapp.sealing import WrongKey, instance_key
 
 MOST_OFFERED = 8
+FETCH_SECONDS = 20
 
 
 def remember_names(repository: Repository, mirror: Mirror, commit: str) -> None:
     """A repository has one list: that of the commit on which a task last worked."""
-    path, stamp = _path(repository), f"{commit}\n".encode()
-    with suppress(FileNotFoundError), default_storage.open(path) as file:
+    stamp = f"{commit}\n".encode()
+    with suppress(FileNotFoundError), default_storage.open(_path(repository)) as file:
         if file.read(len(stamp)) == stamp:
             return
-    names = git(mirror.path, "ls-tree", "-r", "-z", "--name-only", commit)
-    content = ContentFile(stamp + instance_key().seal(zlib.compress(names, 1)))
-    default_storage.delete(path)
-    if (saved := default_storage.save(path, content)) != path:  # Another worker was quicker.
-        default_storage.delete(saved)
+    _store(repository, mirror.path, commit)
 
 
-def known_names(repository: Repository) -> list[str]:
-    try:
-        with default_storage.open(_path(repository)) as file:
-            sealed = file.read().partition(b"\n")[2]
-        names = zlib.decompress(instance_key().open(sealed))
-    except (FileNotFoundError, ValueError, WrongKey):  # None yet, or half written.
-        return []
-    return names.decode(errors="replace").split("\0")[:-1]
+def names_of(repository: Repository) -> list[str] | None:
+    """Until a task has made the list, the remote is asked for it. None if that fails."""
+    if (names := _stored(repository)) is not None:
+        return names
+    # Every key that is typed comes here, and a remote that is down must not hold them all.
+    if not repository.detached and cache.add(_path(repository), True, FETCH_SECONDS):
+        with suppress(TreadleError):
+            _fetch(repository)
+    return _stored(repository)
 
 
 def best_matches(names: Iterable[str], typed: str) -> list[str]:
@@ -48,6 +51,39 @@ def best_matches(names: Iterable[str], typed: str) -> list[str]:
         return not own.startswith(typed), typed not in own, len(path), path
 
     return heapq.nsmallest(MOST_OFFERED, (name for name in names if typed in name.lower()), rank)
+
+
+def _fetch(repository: Repository) -> None:
+    """The default branch's newest commit, without the files' contents where the remote allows."""
+    release_connection()
+    remote = repository.remote()
+    branch = repository.default_branch or next(iter(repository.branches), "HEAD")
+    ref = branch if branch == "HEAD" else f"refs/heads/{branch}"
+    fetch = ["fetch", "-q", "--depth=1", "--no-tags"]
+    if not remote.is_local:  # Git cannot filter what it fetches from a path.
+        fetch.append("--filter=blob:none")
+    with tempfile.TemporaryDirectory(prefix="treadle-") as name:
+        git(scratch := Path(name), "init", "-q", "--bare", "--template=")
+        remote.run(scratch, fetch, [ref], None, FETCH_SECONDS)
+        _store(repository, scratch, git(scratch, "rev-parse", "FETCH_HEAD").decode().strip())
+
+
+def _store(repository: Repository, folder: Path, commit: str) -> None:
+    names = git(folder, "ls-tree", "-r", "-z", "--name-only", commit)
+    content = ContentFile(f"{commit}\n".encode() + instance_key().seal(zlib.compress(names, 1)))
+    default_storage.delete(path := _path(repository))
+    if (saved := default_storage.save(path, content)) != path:  # Another process was quicker.
+        default_storage.delete(saved)
+
+
+def _stored(repository: Repository) -> list[str] | None:
+    try:
+        with default_storage.open(_path(repository)) as file:
+            sealed = file.read().partition(b"\n")[2]
+        names = zlib.decompress(instance_key().open(sealed))
+    except (FileNotFoundError, ValueError, WrongKey):  # None yet, or half written.
+        return None
+    return names.decode(errors="replace").split("\0")[:-1]
 
 
 def _path(repository: Repository) -> str:

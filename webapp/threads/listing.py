@@ -1,6 +1,5 @@
 """The list of tasks. Each query walks an index from a cursor, so every page costs the same."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -14,6 +13,7 @@ from django.utils import timezone
 from webapp.accounts.models import User
 from webapp.threads import signals
 from webapp.threads.models import Status, Thread, visible_threads
+from webapp.typed import read_number
 
 TASKS_A_PAGE = 30
 MOST_URGENT = 10
@@ -69,8 +69,8 @@ def _filtered(user: User, team_id: int, chosen: Mapping[str, str]) -> QuerySet[T
     threads = visible_threads(user).select_related(None).filter(team=team_id)
     if "archived" in chosen or "q" not in chosen:  # A search reaches into the archive.
         threads = threads.filter(archived_at__isnull="archived" not in chosen)
-    if re.fullmatch("[0-9]{1,9}", chosen.get("repository", "")):
-        threads = threads.filter(repository=int(chosen["repository"]))
+    if (repository := read_number(chosen.get("repository"))) is not None:
+        threads = threads.filter(repository=repository)
     return threads.filter(created_by=user) if "mine" in chosen else threads
 
 

@@ -17,7 +17,7 @@ from webapp.accounts.audit import audit
 from webapp.accounts.models import Role
 from webapp.environments.views import saved_form, show_form
 from webapp.forms import errors_on
-from webapp.repos.file_names import best_matches, known_names
+from webapp.repos.file_names import best_matches, names_of
 from webapp.repos.models import attached_repositories, visible_repositories
 from webapp.threads import actions, changes, retention, transcript
 from webapp.threads.budgets import why_no_turn
@@ -28,6 +28,7 @@ from webapp.threads.listing import STATUSES
 from webapp.threads.models import Thread, visible_threads
 from webapp.threads.reading import note_opening, note_reading
 from webapp.threads.zdr import set_repository_zdr, why_not_turn_on
+from webapp.typed import read_number
 
 
 def visible_thread(request: SignedInRequest, pk: UUID, *, erased_too: bool = False) -> Thread:
@@ -41,11 +42,6 @@ def thread_to_read(request: SignedInRequest, pk: UUID) -> Thread:
     thread = visible_thread(request, pk)
     note_reading(request.user, thread)
     return thread
-
-
-def _number(request: SignedInRequest, name: str) -> int:
-    text = request.GET.get(name, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else 0
 
 
 @require_safe
@@ -84,7 +80,7 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
         return render(request, "threads/erased.html", {"thread": thread, "can_write": can_write})
     note_opening(request.user, thread)
     context = {
-        "pages": transcript.first_pages(thread, _number(request, "at")),
+        "pages": transcript.first_pages(thread, read_number(request.GET.get("at")) or 0),
         "thread": thread,
         "head": transcript.head(thread),
         "form": MessageForm(None, thread),
@@ -97,8 +93,9 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
 @never_cache
 def earlier(request: SignedInRequest, pk: UUID, last: int) -> HttpResponse:
     thread = thread_to_read(request, pk)
-    last, gap_end = (min(each, thread.last_event) for each in (last, _number(request, "gap")))
-    page = transcript.page(thread, last, _number(request, "after"), gap_end)
+    after, gap_end = (read_number(request.GET.get(name)) or 0 for name in ("after", "gap"))
+    last, gap_end = (min(each, thread.last_event) for each in (last, gap_end))
+    page = transcript.page(thread, last, after, gap_end)
     return render(request, "threads/_entries.html", {"thread": thread, "page": page})
 
 
@@ -108,7 +105,7 @@ def file_names(request: SignedInRequest, pk: int) -> HttpResponse:
     """For `@` in a message. With `task`, the files are as that task has left them."""
     repository = get_object_or_404(visible_repositories(request.user), pk=pk)
     require(request.user, repository.team, Role.MEMBER)
-    names = set(known_names(repository))
+    names = set(names_of(repository) or [])
     with suppress(ValueError):
         diffs = changes.whole(thread_to_read(request, UUID(request.GET.get("task", "")))).diffs
         names -= {diff.old_path for diff in diffs}

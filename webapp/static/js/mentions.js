@@ -1,6 +1,7 @@
 // "@" in a message offers the repository's file names.
 
 const PAUSE_MS = 80;
+const SLOW_MS = 400;
 
 /** `address` gives the URL that knows the names. */
 export function completeFileNames(form, address) {
@@ -8,14 +9,14 @@ export function completeFileNames(form, address) {
   const menu = form.querySelector(".mentions");
   const list = menu.querySelector("ul");
   const remark = menu.querySelector("p");
-  let asking, timer;
+  let asking, timer, wanted;
 
   const typed = () => /(?<=^|[\s(])@([^\s@]*)$/.exec(prompt.value.slice(Math.max(0, prompt.selectionStart - 300), prompt.selectionStart));
   const chosen = () => list.querySelector("[aria-selected=true]");
 
   function close() {
     clearTimeout(timer);
-    asking?.abort();
+    wanted = undefined;
     menu.hidden = true;
     prompt.removeAttribute("aria-activedescendant");
   }
@@ -33,16 +34,18 @@ export function completeFileNames(form, address) {
     choose(list.firstElementChild);
   }
 
-  async function offer(text) {
+  // One request at a time: the first can take a while, since the server then asks the remote.
+  async function offer() {
+    if (asking) return;
     const url = new URL(address(), location);
-    url.searchParams.set("q", text);
-    const { signal } = (asking = new AbortController());
-    try {
-      const { names, known } = await (await fetch(url, { signal })).json();
-      show(names, known ? "No file has that in its path." : "File names are offered once a task has changed this repository. Type the path.");
-    } catch {
-      if (!signal.aborted) show([], "The file names did not load. Type the path.");
-    }
+    url.searchParams.set("q", (asking = wanted).text);
+    const slow = setTimeout(() => wanted && show([], "Reading the file names…"), SLOW_MS);
+    const { names = [], known } = await fetch(url).then((response) => response.json()).catch(() => ({}));
+    clearTimeout(slow);
+    const outdated = asking !== wanted;
+    asking = undefined;
+    if (!outdated) show(names, known ? "No file has that in its path." : "No file names could be read. Type the path.");
+    else if (wanted) offer();
   }
 
   function take(option) {
@@ -56,8 +59,8 @@ export function completeFileNames(form, address) {
     const match = typed();
     if (!match) return close();
     clearTimeout(timer);
-    asking?.abort();
-    timer = setTimeout(() => offer(match[1]), PAUSE_MS);
+    wanted = { text: match[1] };
+    timer = setTimeout(offer, PAUSE_MS);
   });
   prompt.addEventListener("keydown", (event) => {
     if (menu.hidden || event.isComposing || event.ctrlKey || event.metaKey) return;
