@@ -9,6 +9,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import reswap, retarget
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, has_role, require
@@ -66,7 +67,8 @@ def _on_comments(act: Callable[[SignedInRequest, Thread], None]) -> Callable[...
         except TreadleError as error:
             return refusal(error)
         context = {"thread": thread, "comments": comments.unsent_comments(request.user, thread)}
-        return render(request, "threads/diff/_comments.html", context)
+        response = render(request, "threads/diff/_comments.html", context)
+        return reswap(retarget(response, "#comments"), "outerHTML")
 
     return respond
 

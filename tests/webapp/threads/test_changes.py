@@ -6,7 +6,7 @@ from agent_worker.scripted.replies import say, shell
 from tests.support.git import commit, git
 from tests.support.model import API_KEY
 from webapp.threads.changes import MAX_FILE_BYTES, shown_files
-from webapp.threads.templatetags.diffs import file_tree
+from webapp.threads.templatetags.diffs import file_tree, in_tree_order
 
 
 def shown(origin, files):
@@ -42,6 +42,11 @@ def test_changed_words_are_marked_inside_the_colours_and_face_each_other(origin)
     assert '"t-s2">&quot;it&#x27;s &lt;<mark>new</mark>&gt;&quot;</span>' in file.rows[3].code
     sides = [(old and old.old, new and new.new) for old, new in file.pairs]
     assert sides == [(1, 1), (2, 2), (None, 3)]
+
+
+def test_files_stand_in_the_order_of_their_tree(origin):
+    files = in_tree_order(shown(origin, dict.fromkeys(["a", "b/c", "b/d/e"], "x")))
+    assert [file.diff.path for file in files] == ["b/d/e", "b/c", "a"]
 
 
 def test_the_tree_joins_folders_that_hold_only_a_folder(origin):

@@ -1,17 +1,19 @@
 import re
 from html import unescape
 
+from django.core.cache import cache
 from django.urls import reverse
 
 from agent_worker.events import CallFinished, CallStarted, Notice, UserMessage
 from agent_worker.scripted.replies import call, say, shell, think
-from tests.support.git import commit
+from tests.support.git import commit, git
 from tests.support.model import API_KEY
 from webapp.pulls.prompts import about_ci
+from webapp.repos.actions import attach_repository
 from webapp.threads import record, transcript
 from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread
-from webapp.threads.templatetags.text import markdown
+from webapp.threads.templatetags.text import markdown, with_code
 
 RULES = {"mode": "workspace-write", "policy": "never"}
 ATTACK = "<img src=x onerror=alert(1)>"
@@ -147,15 +149,60 @@ def test_file_names_are_those_of_the_repository_as_the_task_left_it(
     commit(origin, dict.fromkeys(["cart/old.py", "src/cart.py", "src/a_cart.py"], "x"))
     client.force_login(member)
     address = reverse("repository_files", args=[repository.pk])
-    assert client.get(address).json() == {"names": [], "known": False}
+    assert client.get(address, {"q": "old"}).json() == {"names": ["cart/old.py"], "known": True}
+    commit(origin, {"newer.py": ""})
     model.will([shell("rm cart/old.py; touch carts.md")], [say("Done.")])
     thread = work(start())
     found = client.get(address, {"q": "CART"}).json()["names"]
     assert found == ["src/cart.py", "src/a_cart.py", "cart/old.py"]
     found = client.get(address, {"q": "cart", "task": thread.pk}).json()["names"]
     assert found == ["carts.md", "src/cart.py", "src/a_cart.py"]
+    assert client.get(address, {"q": "new"}).json()["names"] == ["newer.py"]
+
+
+def test_file_names_come_from_a_server_that_leaves_the_contents_out(
+    client, owner, team, origin, git_server
+):
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    repository = attach_repository(owner, team, f"{git_server.url}/shop", git_server.token)
+    client.force_login(owner)
+    found = client.get(reverse("repository_files", args=[repository.pk])).json()
+    assert found["names"] == ["greet.py", ".gitignore"]
+
+
+def test_a_remote_that_fails_is_not_asked_for_file_names_at_every_key(
+    client, member, origin, repository
+):
+    client.force_login(member)
+    address = reverse("repository_files", args=[repository.pk])
+    away = origin.rename(origin.with_name("away"))
+    assert client.get(address).json() == {"names": [], "known": False}
+    away.rename(origin)
+    assert not client.get(address).json()["known"]
+    cache.clear()
+    assert client.get(address, {"q": "gr"}).json()["names"] == ["greet.py"]
 
 
 def test_markdown_that_would_stall_the_parser_stays_plain():
     for text in ("[" * 10_000, "|a" * 1000):
         assert markdown(f"<b>{text}") == f"<pre>&lt;b&gt;{text}</pre>"
+
+
+def test_a_page_of_the_settings_leads_back_to_the_one_above(client, owner, repository):
+    client.force_login(owner)
+    page = client.get(reverse("environment", args=[repository.pk])).text
+    assert f'<a class="up" href="/repositories/{repository.pk}/"' in page
+    assert 'aria-current="true">Settings' in page
+    assert 'class="up"' not in client.get("/").text
+
+
+def test_a_wrong_host_name_is_told_which_setting_allows_it(client, db):
+    response = client.get("/", headers={"Host": "elsewhere.test"})
+    assert response.status_code == 400
+    assert "TREADLE_ALLOWED_HOSTS" in response.text
+
+
+def test_a_message_shows_its_names_and_quoted_lines_as_code_and_nothing_else_as_markup():
+    assert with_code("See `<a>.py`, **not** <b>\n> a `b` < c\n```sh```") == (
+        "See <code>&lt;a&gt;.py</code>, **not** &lt;b&gt;\n<q>a `b` &lt; c</q>\n```sh```"
+    )

@@ -1,4 +1,5 @@
 // Comments on lines. The server keeps them and lists them in #comments; copies stand under their lines.
+// Each answer replaces that list, so all requests for it wait in the pane's one queue.
 
 import { onKey } from "./keys.js";
 
@@ -18,7 +19,9 @@ function rowUnder(cell, content) {
 /** One whose line has changed since is in the list alone. */
 export function placeComments() {
   for (const copy of pane.querySelectorAll(".remarks:not(:has(form))")) copy.remove();
+  const open = [...pane.querySelectorAll("form.comment [name=id]")].map(({ value }) => value);
   for (const comment of pane.querySelectorAll("#comments .comment")) {
+    if (open.includes(comment.dataset.id)) continue;
     const { path, place, code } = comment.dataset;
     const cells = pane.querySelectorAll(`.file[data-path="${CSS.escape(path)}"] [data-line="${place}"]`);
     const cell = [...cells].findLast(({ textContent }) => (code ? textContent.startsWith(code) : !textContent));
@@ -44,12 +47,17 @@ function edit(cell, comment) {
     form.closest("tr").remove();
     placeComments();
     cell.tabIndex = -1;
-    cell.focus({ preventScroll: true });
+    if (document.activeElement === document.body) cell.focus({ preventScroll: true });
     pane.dispatchEvent(new Event("edited", { bubbles: true }));
   }
   form.addEventListener("reset", close);
   form.addEventListener("keydown", ({ key }) => key === "Escape" && form.elements.text.value === values.text && close());
-  form.addEventListener("htmx:afterRequest", ({ detail }) => detail.successful && close());
+  form.addEventListener("submit", () => (form.inert = true));
+  form.addEventListener("htmx:afterRequest", ({ detail }) => {
+    form.inert = false;
+    if (detail.successful) close();
+    else form.elements.text.focus();
+  });
   comment?.closest("tr").remove();
   rowUnder(cell, form);
   form.elements.text.focus();
@@ -62,6 +70,14 @@ pane.addEventListener("click", ({ target }) => {
   } else if (target.matches("[data-edit]")) {
     const comment = target.closest(".comment");
     edit([...target.closest(".diff").querySelectorAll(`[data-line="${comment.dataset.place}"]`)].at(-1), comment);
+  } else if (target.matches("[data-post]")) {
+    // From the pane, since an earlier answer can replace the button while this waits.
+    target.disabled = true;
+    htmx.ajax("post", target.dataset.post, { source: pane, values: { id: target.value } });
   }
+});
+pane.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if (!detail.successful) for (const button of pane.querySelectorAll("[data-post]")) button.disabled = false;
+  else if (detail.requestConfig.path.endsWith("/send/")) pane.dispatchEvent(new Event("sent"));
 });
 onKey("c", () => edit(document.activeElement));

@@ -8,7 +8,7 @@ const [task, pane] = ["task", "changes"].map(byId);
 const view = { turn: "", layout: localStorage.layout ?? "" };
 const toggled = new Map(); // What the reader has folded or unfolded, which a refresh keeps.
 const WIDE_PIXELS = 960; // As in diff.css.
-const SPLIT_PIXELS = 600;
+const roomForSplit = matchMedia("(width >= 600px)");
 let scrolled = 0;
 
 function arrange() {
@@ -18,22 +18,31 @@ function arrange() {
 }
 
 function show(changes) {
+  if (isEditing() && !confirm("Discard the comment that you are writing?")) {
+    if ("turn" in changes) byId("diff-turn").value = view.turn;
+    return;
+  }
+  for (const form of pane.querySelectorAll("form.comment")) form.reset();
   Object.assign(view, changes);
   localStorage.layout = view.layout;
-  if (!isEditing() || confirm("Discard the comment that you are writing?")) htmx.trigger(pane, "refresh");
+  htmx.trigger(pane, "refresh");
 }
 
 pane.addEventListener("htmx:configRequest", ({ detail }) => {
-  if (detail.elt !== pane) return;
+  if (detail.elt !== pane || detail.verb !== "get") return;
   detail.parameters.turn = view.turn;
-  detail.parameters.layout = innerWidth >= SPLIT_PIXELS ? view.layout : "";
+  detail.parameters.layout = roomForSplit.matches ? view.layout : "";
 });
-pane.addEventListener("htmx:beforeSwap", () => (scrolled = pane.querySelector(".files")?.scrollTop ?? 0));
+pane.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  scrolled = pane.querySelector(".files")?.scrollTop ?? 0;
+  if (detail.target !== pane || detail.requestConfig.verb !== "get" || !isEditing()) return;
+  // A comment was begun while this loaded. The pane loads again when that is closed.
+  detail.shouldSwap = false;
+  delete pane.dataset.version;
+});
 pane.addEventListener("htmx:afterSwap", ({ target }) => {
-  if (target === pane) {
-    for (const [id, open] of toggled) byId(id)?.toggleAttribute("open", open);
-    arrange();
-  }
+  for (const [id, open] of toggled) byId(id)?.toggleAttribute("open", open);
+  if (target === pane) arrange();
   placeComments();
   if (target === pane) pane.querySelector(".files")?.scrollTo(0, scrolled);
 });
@@ -41,9 +50,9 @@ pane.addEventListener("htmx:afterSwap", ({ target }) => {
 pane.addEventListener("change", ({ target }) => target.id === "diff-turn" && show({ turn: target.value }));
 pane.addEventListener("click", (event) => {
   const { target } = event;
-  const file = target.closest(".file > summary")?.parentElement;
+  const folder = target.closest(":is(.file, #comment-list) > summary")?.parentElement;
   const link = target.closest(".tree a");
-  if (file) toggled.set(file.id, !file.open);
+  if (folder) toggled.set(folder.id, !folder.open);
   if (target.id === "diff-split") show({ layout: view.layout ? "" : "split" });
   if (target.id === "diff-wide") {
     task.classList.toggle("wide");
@@ -70,6 +79,8 @@ function moveToFile(by) {
   const top = pane.querySelector(".files")?.getBoundingClientRect().top;
   step(pane.querySelectorAll(".file"), by, top)?.scrollIntoView();
 }
+// A phone that is turned upright has no room for two sides, nor the button to leave them.
+roomForSplit.addEventListener("change", () => view.layout && !isEditing() && htmx.trigger(pane, "refresh"));
 task.querySelector(".tabs").addEventListener("click", arrange);
 onKey("n", () => moveToFile(1));
 onKey("p", () => moveToFile(-1));

@@ -80,6 +80,15 @@ for (const [at, tab] of tabs.entries()) {
   });
 }
 
+// The pane loads anew once the options have changed, which puts the button to rest again.
+byId("options").addEventListener("input", () => (byId("apply").disabled = false));
+
+// The answer to comments comes in the conversation, which a wide diff or a phone hides.
+byId("changes").addEventListener("sent", () => {
+  if (!byId("scroller").checkVisibility()) tabs[0].click();
+  scrollToEnd();
+});
+
 if (composer) {
   composer.addEventListener("change", warnOfSwitch);
   composer.addEventListener("htmx:afterRequest", scrollToEnd);

@@ -1,7 +1,7 @@
 """The changed files as a tree."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from django import template
@@ -22,6 +22,17 @@ class Node(NamedTuple):
 @register.filter
 def file_tree(files: list[ShownFile]) -> list[Node]:
     return _nodes([(file.diff.path.split("/", DEEPEST), file) for file in files])
+
+
+@register.filter
+def in_tree_order(files: list[ShownFile]) -> list[ShownFile]:
+    """So that reading down the diff is reading down its tree."""
+    return list(_leaves(file_tree(files)))
+
+
+def _leaves(nodes: Sequence[Node]) -> Iterator[ShownFile]:
+    for node in nodes:
+        yield from [node.file] if node.file else _leaves(node.children)
 
 
 def _nodes(files: list[tuple[list[str], ShownFile]]) -> list[Node]:

@@ -7,7 +7,7 @@ from itertools import islice
 import nh3
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 from markdown_it import MarkdownIt
@@ -25,6 +25,7 @@ _QUOTATION = re.compile(r'^<untrusted source="([^"\n]{1,500})">\n(.*?)\n</untrus
 # Meant for the model. To people, the frame of a quotation says the same.
 _WARNING = re.compile(r"^Text in <untrusted> tags is material .{0,150} or other work\.\n*", re.M)
 MOST_QUOTATIONS = 200
+_CODE = re.compile(r"(?<!`)`([^`\n]{1,500})`(?!`)|^&gt; (.*)", re.M)
 
 
 def _fence(code: str, language: str, _: str) -> str:
@@ -80,6 +81,16 @@ def quotations(text: str) -> list[tuple[str, str]]:
     for source, quoted, own in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         parts += [(source, quoted), ("", own.strip())]
     return [(source, part) for source, part in parts if source or part]
+
+
+@register.filter
+def with_code(text: str) -> SafeString:
+    """A person's words as typed, but for `names`, as `@` writes them, and quoted lines of code."""
+
+    def mark(found: re.Match[str]) -> str:
+        return f"<code>{found[1]}</code>" if found[1] else f"<q>{found[2]}</q>"
+
+    return mark_safe(_CODE.sub(mark, escape(text)))
 
 
 @register.filter

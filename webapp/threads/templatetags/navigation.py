@@ -1,0 +1,48 @@
+"""Where a page lies: its part of the main bar, and the page above it."""
+
+from dataclasses import dataclass
+
+from django import template
+from django.http import HttpRequest
+from django.urls import reverse
+
+register = template.Library()
+
+# A route, what its link says, and the routes below it.
+_PARENTS = {
+    ("settings", "Settings"): (
+        "repository repository_new forge forge_choose forge_link provider provider_new "
+        "team members retention teams people workers profile tokens deliveries"
+    ),
+    ("repository", "Repository"): "environment environment_try workflow mcp_new",
+    ("forge", "Forge"): "forge_pick",
+    ("forge_choose", "Kinds of forge"): "forge_new",
+    ("provider", "Provider"): "provider_model",
+    ("members", "Members"): "member invite",
+    ("people", "People"): "person",
+    ("profile", "Your account"): "account_change_password account_set_password",
+}
+_PARENT_OF = {name: parent for parent, names in _PARENTS.items() for name in names.split()}
+_SHARE_THEIR_PK = {"repository", "forge", "provider"}
+
+
+@dataclass(frozen=True)
+class Place:
+    section: str = ""
+    up_address: str = ""
+    up_label: str = ""
+
+
+@register.simple_tag
+def place_of(request: HttpRequest | str) -> Place:
+    """An error page has no request, or no route."""
+    if isinstance(request, str) or not (route := request.resolver_match):
+        return Place()
+    name = route.url_name or ""
+    if name in _PARENT_OF:
+        parent, label = _PARENT_OF[name]
+        arguments = [route.kwargs["pk"]] if parent in _SHARE_THEIR_PK else []
+        return Place("settings", reverse(parent, args=arguments), label)
+    if route.route.startswith("review/") or name == "audit_log":
+        return Place("review")
+    return Place({"settings": "settings", "home": "tasks", "task": "tasks"}.get(name, ""))
