@@ -1,9 +1,8 @@
-"""Reviewing a diff, following a long turn and finding a task again, in Chromium."""
+"""What people do with tasks every day, in Chromium."""
 
-import pytest
 from playwright.sync_api import expect
 
-from agent_worker.scripted.replies import say, shell
+from agent_worker.scripted.replies import Refusal, say, shell
 from tests.browser.test_story import transcript
 from tests.support.model import Held
 
@@ -14,21 +13,21 @@ ELSEWHERE = """
         static permission = "granted";
         constructor(title, { body }) { told.push(`${title}: ${body}`); }
     };"""
+HOLD_NEXT_REQUEST = """() => {
+    const { send } = XMLHttpRequest.prototype;
+    XMLHttpRequest.prototype.send = function (body) {
+        XMLHttpRequest.prototype.send = send;
+        window.release = () => this.send(body);
+    };
+}"""
 
 
-@pytest.fixture
-def home(install, page, become_admin, model, origin):
-    install.use_model(model)
-    become_admin(server := install.up())
-    page.get_by_label("Address").fill(str(origin))
-    page.get_by_role("button", name="Attach").click()
-    page.get_by_label("Task", exact=True).wait_for()
-    return server.url
-
-
-def test_a_diff_is_reviewed_and_its_task_found_again(home, page, model):
+def test_a_diff_is_reviewed_and_its_task_found_again(site, page):
+    model = site.model
     script = """echo 'print("hello, you")' > greet.py; mkdir lib; echo pinned > lib/uv.lock"""
     model.will([shell(script)], [say("Done.")])
+    page.get_by_label("Task", exact=True).fill("@gr")
+    page.get_by_role("option", name="greet.py").wait_for()
     page.get_by_label("Task", exact=True).fill("Greet people")
     page.reload()
     page.get_by_role("button", name="Start task").click()
@@ -54,14 +53,16 @@ def test_a_diff_is_reviewed_and_its_task_found_again(home, page, model):
     expect(changes).to_contain_text("2 comments")
     page.reload()
     expect(changes.locator(".split .remarks")).to_have_count(2)
+    page.evaluate(HOLD_NEXT_REQUEST)
     changes.locator(".remarks", has_text="Keep this").get_by_role("button", name="Delete").click()
-    expect(changes.locator(".split .remarks")).to_have_count(1)
     changes.locator(".remarks", has_text="Say").get_by_role("button", name="Edit").click()
     page.get_by_label("Comment").fill("Say who")
     page.keyboard.press("Control+Enter")
+    page.evaluate("release()")  # The deletion and the edit are both under way.
     expect(changes.locator(".remarks p")).to_have_text("Say who")
     model.will([shell("echo everyone > WHO")], [say("Added.")])
     page.get_by_role("button", name="Send to the agent").click()
+    expect(page.locator(".user_message q")).to_be_visible()
     expect(changes.locator("h2")).to_have_text("3 files changed")
     assert 'greet.py, line 1:\n> print("hello, you")\nSay who' in model.texts("user")[-1]
     expect(changes.locator(".comment")).to_have_count(0)
@@ -101,16 +102,10 @@ def test_a_diff_is_reviewed_and_its_task_found_again(home, page, model):
     stored = page.get_by_label("Follow-up").evaluate(typed_under_zdr)
     assert "Private" not in stored
     assert "greet.py" not in stored
-    page.get_by_label("Follow-up").fill("")
-    page.goto(home)
-    page.get_by_label("Task", exact=True).fill("Unsent")
-    page.get_by_role("button", name="Sign out").click()
-    page.get_by_role("button", name="Sign in").wait_for()
-    page.wait_for_load_state()
-    assert page.evaluate("Object.values(sessionStorage).includes('Unsent')") is False
 
 
-def test_a_long_turn_folds_stays_put_and_says_when_it_ends(home, page, model):
+def test_a_long_turn_folds_stays_put_and_says_when_it_ends(site, page):
+    model = site.model
     page.add_init_script(ELSEWHERE)
     first = Held([say("Starting now.\n\n" + "More.\n\n" * 40), shell("true")], before="now.")
     last = Held([say("All but finished.")], before="finished.")
@@ -143,6 +138,85 @@ def test_a_long_turn_folds_stays_put_and_says_when_it_ends(home, page, model):
     page.locator(".call.failed").hover()
     page.get_by_role("link", name="Copy a link").click()
     linked = page.url
-    page.goto(home)
+    page.goto(site.url)
     page.goto(linked)
     expect(page.locator(".linked.failed pre")).to_be_in_viewport()
+
+
+def test_a_dropped_connection_leaves_no_gap_and_no_repeat(site, page):
+    model = site.model
+    page.add_init_script("""
+        const Real = WebSocket;
+        window.WebSocket = function (url) {
+            return (window.socket = new Real(window.cut ? url.replace("/ws/", "/no/") : url));
+        };""")
+    pause = Held([say("Half way there."), shell("echo two")], before="there.")
+    model.will([shell("echo one")], pause, [shell("echo three")], [say("Finished.")])
+    run = site.start("run", "--repo", str(site.origin), "From a terminal")
+    page.get_by_role("link", name="From a terminal").click()
+    expect(page.locator("#live")).to_contain_text("Half way")
+
+    page.evaluate("window.cut = true; window.socket.close()")
+    expect(page.locator("#connection")).to_contain_text("Reconnecting…")
+    pause.release.set()
+    assert run.wait(60) == 0
+    page.evaluate("window.cut = false")
+
+    expect(page.locator("#head .status")).to_have_text("Done")
+    expect(page.locator("#connection")).to_be_hidden()
+    expect(page.locator(".call samp")).to_have_text(["one", "two", "three"])
+    expect(page.locator("#live")).to_be_empty()
+    watched = transcript(page)
+    page.reload()
+    assert transcript(page) == watched
+
+
+def test_stop_failure_and_retry_show_on_the_page_and_in_the_list(site, page):
+    model = site.model
+    model.will([shell("echo kept > work.txt; echo started; sleep 600")])
+    page.get_by_label("Task", exact=True).fill("Take your time")
+    page.get_by_role("button", name="Start task").click()
+    expect(page.locator("#live")).to_contain_text("started")
+    home = page.context.new_page()
+    home.goto(site.url)
+    listed = home.get_by_role("link", name="Take your time").locator(".status")
+    expect(listed).to_have_text("Working")
+
+    page.get_by_label("Follow-up").fill("a draft")
+    page.get_by_role("button", name="Stop").click()
+    expect(listed).to_have_text("Stopped")
+    expect(page.locator("#changes")).to_contain_text("work.txt")
+
+    model.will(Refusal(429, "You exceeded your current quota.", "insufficient_quota"))
+    page.get_by_role("button", name="Continue").click()
+    expect(page.locator(".failure")).to_contain_text("Add credit")
+    model.will([say("All done.")])
+    page.get_by_role("button", name="Retry").click()
+    expect(listed).to_have_text("Done")
+    expect(page.get_by_label("Follow-up")).to_have_value("a draft")
+
+    page.get_by_label("Follow-up").fill("x" * 200_001)
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator("#refusal")).to_contain_text("the limit is 200,000")
+    assert len(page.get_by_label("Follow-up").input_value()) == 200_001
+
+
+def test_a_task_with_zero_data_retention_from_the_composer_to_its_receipt(site, page):
+    page.on("dialog", lambda dialog: dialog.accept())
+    site.model.will([shell("echo new > new.txt")], [say("I have added it.")])
+    page.get_by_label("Task", exact=True).fill("A private matter")
+    page.get_by_label("Zero data retention").check()
+    page.get_by_role("button", name="Start task").click()
+    expect(page.locator("#head .status")).to_have_text("Done")
+    expect(page.locator("#head .zdr")).to_be_visible()
+
+    onlooker = page.context.new_page()
+    onlooker.goto(page.url)
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    expect(page.get_by_role("button", name="Options")).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Options").click()
+    page.get_by_role("button", name="Erase", exact=True).click()
+    for each in (page, onlooker):
+        expect(each.locator(".receipt")).to_contain_text("by Admin, on request")
+        assert "private matter" not in each.content()

@@ -1,4 +1,4 @@
-"""Walks every page that a link leads to: axe-core finds nothing serious, and a phone fits it.
+"""Visits every page: axe-core finds nothing serious, and a phone fits it.
 
 With SCREENSHOTS set to a folder, it leaves there a picture of each in both themes and widths.
 """
@@ -11,15 +11,22 @@ from urllib.parse import urlsplit
 from django.urls import resolve
 from playwright.sync_api import expect
 
-from agent_worker.scripted.replies import call, say, shell, think
+from agent_worker.scripted.replies import Refusal, call, say, shell, think
 from tests.browser.test_pull_requests import CONNECT
-from tests.support import missing
+from tests.browser.test_teams import invitation_link
+from tests.support import eventually, missing
 from tests.support.gitea import CACHE
+from tests.support.install import first_admin_link
 from tests.support.model import escalated
 
 AXE = CACHE / "axe-core-4.14.1.js"
 DESK, PHONE = {"width": 1360, "height": 860}, {"width": 390, "height": 800}
 VIOLATIONS = """async (runOnly) => {
+    if (!window.axe) loadAxe();
+    // Scripts hear of a new theme with the next frame, and colours can fade into it.
+    await new Promise(requestAnimationFrame);
+    const fading = () => document.getAnimations().find((each) => each instanceof CSSTransition);
+    while (fading()) fading().finish();
     const options = { ...(runOnly && { runOnly }), preload: false, resultTypes: ["violations"] };
     const { violations } = await axe.run(options);
     const where = (nodes) => nodes.slice(0, 3).map((node) => node.target).join(", ");
@@ -29,8 +36,8 @@ VIOLATIONS = """async (runOnly) => {
 # What a theme or a width can change. All else is checked once.
 LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "link-name"]
 LINKS = "a[href]:not([download], .skip, #permalink)"
-# Django's and the API's own pages, and what is no page.
-SKIPPED = re.compile(r"^/(admin|api)/|\.(csv|json|md|jsonl)$|/export/$|/requests/of/")
+# Django's and the API's own pages, which are named one by one, and what is no page.
+NOT_FOLLOWED = re.compile(r"^/(admin|api)/|\.(csv|json|md|jsonl)$|/export/$|/requests/of/")
 
 FILES = {
     "greet.py": "print(0)\n",
@@ -63,13 +70,15 @@ PATCH = """*** Begin Patch
 
 class Inspector:
     def __init__(self, page):
+        if not AXE.exists():
+            missing("axe-core, which scripts/setup --dev fetches")
         self.page, self.faults, self.names = page, [], set()
+        # Sent to the browser once, and compiled only where it is called.
+        page.add_init_script(f"window.loadAxe = () => {{ {AXE.read_text()} }};")
 
     def inspect(self, name):
         page = self.page
         self.names.add(name)
-        if not page.evaluate("'axe' in window"):
-            page.evaluate(AXE.read_text())
         for theme, size, rules in (("dark", PHONE, LOOKS), ("light", DESK, None)):
             self._dress(name, theme, size)
             self.faults += [f"{name}, {theme}: {each}" for each in page.evaluate(VIOLATIONS, rules)]
@@ -85,29 +94,30 @@ class Inspector:
             path = Path(folder, f"{name}-{theme}-{size['width']}.png")
             self.page.screenshot(path=path, full_page=True)
 
+    def visit(self, *addresses):
+        for address in addresses:
+            assert self.page.goto(address).ok, address
+            self.inspect(resolve(urlsplit(address).path).url_name)
+
     def walk(self, *addresses):
         """One page of each route that can be reached from these."""
         for address in (queue := list(addresses)):
             path = urlsplit(address).path
-            if SKIPPED.search(path) or (name := resolve(path).url_name) in self.names:
+            if NOT_FOLLOWED.search(path) or resolve(path).url_name in self.names:
                 continue
-            assert self.page.goto(address).ok, address
-            self.inspect(name)
+            self.visit(address)
             links = "all => all.filter(a => a.origin === location.origin).map(a => a.href)"
             queue += self.page.locator(LINKS).evaluate_all(links)
 
 
-def test_every_page_is_accessible_and_fits_a_phone(install, page, become_admin, model, github):
-    if not AXE.exists():
-        missing("axe-core, which scripts/setup --dev fetches")
+def test_the_pages_of_tasks_and_settings(install, page, become_admin, model, github):
     maintainer, app = github.user("maintainer"), github.app()
     github.install(app, name := github.repository(maintainer, FILES, {}))
     issue = {"title": "A discount loses a cent", "body": "7% off 10.00 comes to 9.29, not 9.30."}
     github.api(maintainer).post(f"/repos/{name}/issues", json=issue)
     install.use_model(model)
-    become_admin(server := install.up())
     inspector = Inspector(page)
-    inspector.inspect("first_run")
+    become_admin(server := install.up())
     connect = CONNECT.format(url=github.url, id=app.id, key=app.key, name=name)
     connect += "Workflow.objects.update(poll_seconds=3600)"
     assert not install.manage("shell", "-v0", "-c", connect).stderr
@@ -150,16 +160,57 @@ def test_every_page_is_accessible_and_fits_a_phone(install, page, become_admin, 
     inspector.inspect("task_waiting")
     waiting = page.url
     inspector.walk(in_review, in_review + "changes/", server.url + "/")
-    assert {"settings", "review_queue", "review_changes", "audit_log"} <= inspector.names
+    assert {"provider_model", "review_queue", "review_changes", "audit_log"} <= inspector.names
 
     page.goto(waiting)
+    model.will(Refusal(429, "You exceeded your current quota.", "insufficient_quota"))
+    page.get_by_role("button", name="Deny").click()
+    page.locator(".failure").wait_for()
+    inspector.inspect("task_failed")
     page.get_by_role("button", name="Options").click()
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Erase").click()
     page.locator(".receipt").wait_for()
     inspector.inspect("receipt")
+    page.goto(in_review.replace("/review/", "/"))
+    server.kill()
+    expect(page.locator("#connection")).to_contain_text("Reconnecting")
+    page.get_by_role("button", name="Context").click()
+    page.locator("#context").get_by_role("button", name="Try again").wait_for()
+    inspector.inspect("task_disconnected")
+    assert inspector.faults == []
+
+
+def test_the_pages_behind_secret_links_and_those_of_libraries(install, page, become_admin):
+    server, inspector = install.up(), Inspector(page)
+    inspector.visit(first_admin_link(server))
+    become_admin(server)
+    inspector.inspect("first_run")
+    tables = ("", "accounts/user/", "accounts/user/1/change/", "accounts/user/1/history/")
+    inspector.visit(*(f"{server.url}/admin/{each}" for each in tables))
+    page.goto(f"{server.url}/api/v1/docs")
+    page.locator(".opblock-post .opblock-summary-control").first.click()
+    page.locator(".responses-table").wait_for()
+    inspector.inspect("api_docs")
+    invitation = invitation_link(page, server)
+    inspector.inspect("invited")
     page.goto(f"{server.url}/nowhere/")
     inspector.inspect("not_found")
+
     page.context.clear_cookies()
-    inspector.walk(f"{server.url}/accounts/login/")
+    printed = install.manage("signin_link", "admin@example.test").stdout
+    sign_in_link = server.url + urlsplit(printed.split()[-1]).path
+    inspector.visit(f"{server.url}/accounts/login/", invitation, sign_in_link)
+    inspector.visit(f"{server.url}/accounts/password/reset/")
+    page.get_by_label("Email").fill("admin@example.test")
+    page.get_by_role("button", name="Send the link").click()
+    page.get_by_text("Look for your link").wait_for()
+    inspector.inspect("reset_sent")
+    reset_link = eventually(lambda: re.search(r"http\S+/key/\S+/", server.log.read_text()))[0]
+    inspector.visit(reset_link)
+    expect(page.locator("h1")).to_have_text("Choose a password")
+    page.context.clear_cookies()
+    page.get_by_role("button", name="Save and sign in").evaluate("each => each.form.submit()")
+    page.get_by_text("That form was refused").wait_for()
+    inspector.inspect("form_refused")
     assert inspector.faults == []

@@ -6,13 +6,9 @@ from agent_worker.scripted.replies import say, shell
 from tests.support import eventually
 
 
-def test_the_queue_is_worked_from_the_keyboard(install, page, become_admin, model, origin):
-    install.use_model(model)
-    become_admin(install.up())
-    page.get_by_label("Address").fill(str(origin))
-    page.get_by_role("button", name="Attach").click()
+def test_the_queue_is_worked_from_the_keyboard(site, page):
     for title in ("First", "Second", "Third"):
-        model.will([shell("rm -rf src")], [say("Done.")])
+        site.model.will([shell("rm -rf src")], [say("Done.")])
         page.get_by_label("Task", exact=True).fill(title)
         page.get_by_role("button", name="Start task").click()
         expect(page.locator("#head .status")).to_have_text("Done")

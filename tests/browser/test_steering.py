@@ -2,7 +2,6 @@
 
 import base64
 
-import pytest
 from playwright.sync_api import expect
 
 from agent_worker.scripted.replies import say, shell
@@ -16,18 +15,8 @@ PASTE = """async (box, data) => {
 }"""
 
 
-@pytest.fixture
-def server(install, page, become_admin, model, origin):
-    install.use_model(model)
-    install.env["TREADLE_MODEL"] = "test-model, other-model"
-    started = install.up()
-    become_admin(started)
-    page.get_by_label("Address").fill(str(origin))
-    page.get_by_role("button", name="Attach").click()
-    return started
-
-
-def test_a_plan_an_approval_across_a_restart_and_a_denial(server, install, page, model):
+def test_a_plan_an_approval_across_a_restart_and_a_denial(site, page):
+    model = site.model
     status = page.locator("#head .status")
     model.will([say("1. Fetch it.")], [escalated("touch fetched", "a.test")])
     page.get_by_label("Task", exact=True).fill("Fetch it")
@@ -38,9 +27,7 @@ def test_a_plan_an_approval_across_a_restart_and_a_denial(server, install, page,
     expect(page.locator(".approval")).to_contain_text("It can reach a.test")
     expect(page.locator(".approval")).to_contain_text("It is needed.")
 
-    server.kill()
-    server.wait()
-    install.serving(install.start("up", "--port", server.url.rpartition(":")[2]))
+    site.crash_and_restart()
     model.will([escalated("touch more", "b.test")], [say("Fine.")])
     page.get_by_role("button", name="Allow for this task").click()
     expect(page.locator("#changes")).to_contain_text("fetched")
@@ -60,8 +47,10 @@ def test_a_plan_an_approval_across_a_restart_and_a_denial(server, install, page,
     expect(page.locator("#head .pill")).to_have_text("Read only")
 
 
-def test_an_image_a_compaction_another_model_and_a_fork(server, page, model):
+def test_an_image_a_compaction_another_model_and_a_fork(site, page):
+    model = site.model
     model.will([shell("seq 3000")], [say("One.")], [say("**My** notes.")], [say("Two.")])
+    page.locator("[name=model]").select_option(label="test-model")
     box = page.get_by_label("Task", exact=True)
     box.fill("Look at this")
     box.evaluate(PASTE, base64.b64encode(PNG).decode())

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from agent_worker.scripted.replies import Refusal, call, say, shell, think
+from agent_worker.scripted.replies import call, say, shell, think
 from tests.support.git import applied
 from tests.support.install import first_admin_link
 from tests.support.model import API_KEY, Held
@@ -104,7 +104,11 @@ def test_the_whole_story(git_server, either_install, page, become_admin, model, 
     assert (clone / "greet.py").read_text() == 'print("hello, world")\n'
     assert (clone / "VERSION").read_text() == "1.0\n"
 
+    page.get_by_label("Follow-up").fill("Unsent")
     page.get_by_role("button", name="Sign out").click()
+    page.get_by_role("button", name="Sign in").wait_for()
+    page.wait_for_load_state()
+    assert "Unsent" not in page.evaluate("Object.values(sessionStorage)")
     page.goto(first_admin_link(server))
     expect(page.locator("main")).to_contain_text("This link has been used")
     page.get_by_role("link", name="Sign in").click()
@@ -131,70 +135,3 @@ def test_the_sample_needs_no_key_and_says_that_it_is_scripted(install, page, bec
     expect(page.locator(".call").last).to_contain_text("Ran 3 tests")
     page.get_by_role("link", name="Tasks").click()
     expect(page.locator("#tasks li")).to_contain_text(["Scripted model"])
-
-
-def test_a_dropped_connection_leaves_no_gap_and_no_repeat(
-    install, page, become_admin, model, origin
-):
-    install.use_model(model)
-    become_admin(install.up())
-    page.add_init_script("""
-        const Real = WebSocket;
-        window.WebSocket = function (url) {
-            return (window.socket = new Real(window.cut ? url.replace("/ws/", "/no/") : url));
-        };""")
-    pause = Held([say("Half way there."), shell("echo two")], before="there.")
-    model.will([shell("echo one")], pause, [shell("echo three")], [say("Finished.")])
-    run = install.start("run", "--repo", str(origin), "Count")
-    page.get_by_role("link", name="Tasks").click()
-    page.get_by_role("link", name="Count").click()
-    expect(page.locator("#live")).to_contain_text("Half way")
-
-    page.evaluate("window.cut = true; window.socket.close()")
-    expect(page.locator("#connection")).to_contain_text("Reconnecting…")
-    pause.release.set()
-    assert run.wait(60) == 0
-    page.evaluate("window.cut = false")
-
-    expect(page.locator("#head .status")).to_have_text("Done")
-    expect(page.locator("#connection")).to_be_hidden()
-    expect(page.locator(".call samp")).to_have_text(["one", "two", "three"])
-    expect(page.locator("#live")).to_be_empty()
-    watched = transcript(page)
-    page.reload()
-    assert transcript(page) == watched
-
-
-def test_stop_failure_and_retry_show_on_the_page_and_in_the_list(
-    install, page, become_admin, model, origin
-):
-    install.use_model(model)
-    server = install.up()
-    become_admin(server)
-    page.get_by_label("Address").fill(str(origin))
-    page.get_by_role("button", name="Attach").click()
-    model.will([shell("echo kept > work.txt; echo started; sleep 600")])
-    page.get_by_label("Task", exact=True).fill("Take your time")
-    page.get_by_role("button", name="Start task").click()
-    expect(page.locator("#live")).to_contain_text("started")
-    home = page.context.new_page()
-    home.goto(server.url)
-    expect(home.locator("#tasks .status")).to_have_text("Working")
-
-    page.get_by_label("Follow-up").fill("a draft")
-    page.get_by_role("button", name="Stop").click()
-    expect(home.locator("#tasks .status")).to_have_text("Stopped")
-    expect(page.locator("#changes")).to_contain_text("work.txt")
-
-    model.will(Refusal(429, "You exceeded your current quota.", "insufficient_quota"))
-    page.get_by_role("button", name="Continue").click()
-    expect(page.locator(".failure")).to_contain_text("Add credit")
-    model.will([say("All done.")])
-    page.get_by_role("button", name="Retry").click()
-    expect(home.locator("#tasks .status")).to_have_text("Done")
-    expect(page.get_by_label("Follow-up")).to_have_value("a draft")
-
-    page.get_by_label("Follow-up").fill("x" * 200_001)
-    page.get_by_role("button", name="Send").click()
-    expect(page.locator("#refusal")).to_contain_text("the limit is 200,000")
-    assert len(page.get_by_label("Follow-up").input_value()) == 200_001
