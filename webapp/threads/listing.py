@@ -46,7 +46,7 @@ def listing(user: User, team_id: int, query: Mapping[str, str]) -> Listing:
     found = Listing(chosen)
     threads = _filtered(user, team_id, chosen)
     if "q" in chosen:
-        threads = Thread.objects.filter(pk__in=_matches(threads, team_id, chosen["q"]))
+        threads = Thread.objects.filter(pk__in=matches(threads, team_id, chosen["q"]))
     if older := _older_than(query.get("before", "")):
         threads, found.newest = threads.filter(older), f"?{urlencode(chosen)}"
     urgent = [] if chosen or older else _urgent(user, threads)
@@ -103,7 +103,7 @@ def _urgent(user: User, threads: QuerySet[Thread]) -> list[UUID]:
     return _newest([waiting], MOST_URGENT) + _newest([failed], MOST_URGENT)
 
 
-def _matches(threads: QuerySet[Thread], team_id: int, text: str) -> set[UUID]:
+def matches(threads: QuerySet[Thread], team_id: int, text: str) -> set[UUID]:
     """The index has whole words, and no ZDR thread. The newest titles are read for the rest."""
     threads, words = threads.filter(erased_at=None), text.casefold().replace('"', " ").split()
     recent = threads.order_by(*_ORDER).only("wrapped_key", "sealed_title", "erased_at")

@@ -18,7 +18,8 @@ from webapp.accounts.models import Role
 from webapp.environments.views import saved_form, show_form
 from webapp.forms import errors_on
 from webapp.repos.file_names import best_matches, names_of
-from webapp.repos.models import attached_repositories, visible_repositories
+from webapp.repos.models import visible_repositories
+from webapp.repos.views import managed_repository
 from webapp.threads import actions, changes, retention, transcript
 from webapp.threads.budgets import why_no_turn
 from webapp.threads.chart import chart
@@ -174,8 +175,7 @@ def try_environment(request: SignedInRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def repository_zdr(request: SignedInRequest, pk: int) -> HttpResponse:
-    team = current_team(request.user, Role.ADMIN)
-    repository = get_object_or_404(attached_repositories(team), pk=pk)
+    repository = managed_repository(request, pk)
     set_repository_zdr(request.user, repository, on="off" not in request.POST)
     state = "on" if repository.zdr else "off for new tasks"
     messages.success(request, f"Zero data retention is {state} in {repository.name}.")

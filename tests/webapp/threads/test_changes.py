@@ -3,15 +3,18 @@ import re
 from django.urls import reverse
 
 from agent_worker.scripted.replies import say, shell
+from agent_worker.workspace.diff import split_patch
 from tests.support.git import commit, git
 from tests.support.model import API_KEY
-from webapp.threads.changes import MAX_FILE_BYTES, shown_files
+from webapp.threads import changes
+from webapp.threads.changes import MAX_FILE_BYTES
 from webapp.threads.templatetags.diffs import file_tree, in_tree_order
 
 
 def shown(origin, files):
     commit(origin, files)
-    return shown_files(git(origin, "show", "--binary", "--format=").encode() + b"\n")
+    patch = git(origin, "show", "--binary", "--format=").encode() + b"\n"
+    return changes.shown(split_patch(patch))
 
 
 def test_rows_carry_both_line_numbers_and_colours(origin):

@@ -16,7 +16,7 @@ from webapp.api.idempotency import start_once
 from webapp.api.paging import Paging, page_of
 from webapp.threads import erasing, retention, zdr
 from webapp.threads.forking import fork_thread
-from webapp.threads.listing import _matches
+from webapp.threads.listing import matches
 from webapp.threads.models import visible_threads
 from webapp.threads.reading import note_reading
 
@@ -47,7 +47,7 @@ def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.P
     }
     found = visible_threads(user).filter(**{k: v for k, v in conditions.items() if v is not None})
     if words := wanted.q.strip():
-        found = found.filter(pk__in=_matches(found.select_related(None), team.pk, words))
+        found = found.filter(pk__in=matches(found.select_related(None), team.pk, words))
     rows, cursor = page_of(found, wanted, "-created_at", "-id")
     for thread in rows if wanted.results else []:
         note_reading(user, thread)
