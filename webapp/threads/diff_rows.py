@@ -15,12 +15,23 @@ from webapp.threads.highlight import highlight_lines, lexer_for_file
 
 LONGEST_COMPARED_LINE = 400
 LEAST_IN_COMMON = 0.5
+SURELY_THE_SAME = 0.6
 LINES_TRIED = 4
 
 _KINDS = {"+": "added", "-": "removed", " ": "kept"}
 _WORD = re.compile(r"\w+|\s+|.")
 
 Spans = list[tuple[int, int]]
+
+
+class _Edit(NamedTuple):
+    likeness: float
+    """The share of the longer line that both have."""
+    removed: Spans
+    added: Spans
+
+
+_UNLIKE = _Edit(0, [], [])
 
 
 class Row(NamedTuple):
@@ -66,17 +77,21 @@ def _rows(hunk: Hunk, lexer: Lexer | None) -> list[Row]:
 
 
 def _mark_words(rows: list[Row]) -> None:
-    """Compares each removed line with the next few added ones, until one is like it."""
+    """Compares each removed line with the next few added ones, and takes the one most like it."""
     for _, group in groupby(range(len(rows)), lambda at: rows[at].kind == "kept"):
         removed, added = _of_kinds(rows, list(group), "removed", "added")
         for old in removed:
-            for skipped, new in enumerate(added[:LINES_TRIED]):
-                changed = _changed_words(_text(rows[old].code), _text(rows[new].code))
-                if any(changed):
-                    for at, spans in zip((old, new), changed, strict=True):
-                        rows[at] = rows[at]._replace(code=_marked(rows[at].code, spans))
-                    del added[: skipped + 1]
+            best, skipped = _UNLIKE, 0
+            for position, new in enumerate(added[:LINES_TRIED]):
+                edit = _changed_words(_text(rows[old].code), _text(rows[new].code))
+                if edit.likeness > best.likeness:
+                    best, skipped = edit, position
+                if best.likeness >= SURELY_THE_SAME:
                     break
+            if best.likeness:
+                for at, spans in ((old, best.removed), (added[skipped], best.added)):
+                    rows[at] = rows[at]._replace(code=_marked(rows[at].code, spans))
+                del added[: skipped + 1]
 
 
 def _of_kinds(rows: list[Row], run: list[int], *kinds: str) -> list[list[int]]:
@@ -94,18 +109,20 @@ def _facing(rows: list[Row]) -> list[tuple[int | None, int | None]]:
     return pairs
 
 
-def _changed_words(old: str, new: str) -> tuple[Spans, Spans]:
+def _changed_words(old: str, new: str) -> _Edit:
     """None where the lines have too little in common for marks to help."""
     if max(len(old), len(new)) > LONGEST_COMPARED_LINE:
-        return [], []
+        return _UNLIKE
     words = _WORD.findall(old), _WORD.findall(new)
     old_at, new_at = (list(accumulate(map(len, side), initial=0)) for side in words)
     edits = [op for op in SequenceMatcher(None, *words).get_opcodes() if op[0] != "equal"]
     removed = [(old_at[start], old_at[stop]) for _, start, stop, _, _ in edits]
     added = [(new_at[start], new_at[stop]) for _, _, _, start, stop in edits]
     common = _ink(old) - sum(_ink(old[start:stop]) for start, stop in removed)
-    shortest = min(_ink(old), _ink(new))
-    return (removed, added) if common >= LEAST_IN_COMMON * shortest > 0 else ([], [])
+    shortest, longest = sorted((_ink(old), _ink(new)))
+    if not common >= LEAST_IN_COMMON * shortest > 0:
+        return _UNLIKE
+    return _Edit(common / longest, removed, added)
 
 
 def _ink(text: str) -> int:

@@ -47,6 +47,12 @@ def test_changed_words_are_marked_inside_the_colours_and_face_each_other(origin)
     assert sides == [(1, 1), (2, 2), (None, 3)]
 
 
+def test_a_removed_line_is_compared_with_the_added_one_that_is_most_like_it(origin):
+    commit(origin, {"a.py": "share = total // people\n"})
+    [file] = shown(origin, {"a.py": "if people < 1:\nshare, _ = divmod(total, people)\n"})
+    assert ["<mark>" in row.code for row in file.rows] == [True, False, True]
+
+
 def test_files_stand_in_the_order_of_their_tree(origin):
     files = in_tree_order(shown(origin, dict.fromkeys(["a", "b/c", "b/d/e"], "x")))
     assert [file.diff.path for file in files] == ["b/d/e", "b/c", "a"]
