@@ -23,8 +23,9 @@ AXE = CACHE / "axe-core-4.14.1.js"
 DESK, PHONE = {"width": 1360, "height": 860}, {"width": 390, "height": 800}
 VIOLATIONS = """async (runOnly) => {
     if (!window.axe) loadAxe();
-    // Scripts hear of a new theme with the next frame, and colours can fade into it.
-    await new Promise(requestAnimationFrame);
+    // Scripts hear of a new theme or width with the next frame, and can then load or fade.
+    do await new Promise(requestAnimationFrame);
+    while (document.querySelector(".htmx-request, .htmx-settling"));
     const fading = () => document.getAnimations().find((each) => each instanceof CSSTransition);
     while (fading()) fading().finish();
     const options = { ...(runOnly && { runOnly }), preload: false, resultTypes: ["violations"] };

@@ -16,7 +16,13 @@ def test_the_queue_is_worked_from_the_keyboard(site, page):
     rows, selected = page.locator(".review-rows .title"), page.locator("[data-stop]:focus")
     page.get_by_role("link", name="Review", exact=True).click()
     page.get_by_role("link", name="Queue").click()
-    eventually(lambda: page.reload() and rows.count() == 3, 60)
+
+    def flagged():
+        page.wait_for_timeout(300)  # Reloading without a pause would slow the job that flags.
+        page.reload()
+        return rows.count()
+
+    eventually(lambda: flagged() == 3, 60)
     expect(rows).to_have_text(["First", "Second", "Third"])
 
     def press(*keys):

@@ -37,6 +37,7 @@ def test_a_plan_an_approval_across_a_restart_and_a_denial(site, page):
     expect(page.locator(".approval > :first-child")).to_have_text(
         ["Admin allowed this for the task", "Admin denied this: Not that one"]
     )
+    expect(page.locator(".call .ending").last).to_have_text("not run")
 
     page.get_by_role("button", name="Options").click()
     expect(page.locator(".allowed")).to_have_text("host: a.test")
