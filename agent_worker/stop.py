@@ -1,13 +1,13 @@
 """The signal by which another thread ends a turn early."""
 
-import threading
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
+from contextlib import suppress
 from enum import Enum, auto
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# How long anything blocks before it looks at the signal again.
+# How long what cannot wait for the signal blocks before it looks at it again.
 POLL_SECONDS = 0.1
 
 
@@ -24,25 +24,23 @@ class Stopped(Exception):
 
 class Stop:
     def __init__(self) -> None:
-        self._reason = Reason.HANDOVER
-        self._now = threading.Event()
+        self._reason: Future[Reason] = Future()
         self._after_step = False
 
     def request(self, reason: Reason) -> None:
-        if not self._now.is_set():
-            self._reason = reason
-            self._now.set()
+        with suppress(InvalidStateError):  # The first reason stands.
+            self._reason.set_result(reason)
 
     def hand_over_after_step(self) -> None:
         self._after_step = True
 
     @property
     def requested(self) -> bool:
-        return self._now.is_set()
+        return self._reason.done()
 
     def check(self) -> None:
         if self.requested:
-            raise Stopped(self._reason)
+            raise Stopped(self._reason.result())
 
     def check_between_steps(self) -> None:
         if self._after_step:
@@ -50,10 +48,11 @@ class Stop:
         self.check()
 
     def sleep(self, seconds: float) -> None:
-        self._now.wait(seconds)
+        wait([self._reason], seconds)
         self.check()
 
     def wait_for(self, future: Future[T]) -> T:
-        while not wait([future], POLL_SECONDS).done:
+        either: list[Future[Any]] = [future, self._reason]
+        if future not in wait(either, return_when=FIRST_COMPLETED).done:
             self.check()
         return future.result()

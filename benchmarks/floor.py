@@ -10,16 +10,17 @@ url = urlsplit(sys.argv[1])
 connection = http.client.HTTPConnection(url.netloc)
 parameters = {"type": "object", "properties": {"command": {"type": "array"}}}
 tools = [{"type": "function", "name": "shell", "parameters": parameters}]
-history = [{"type": "message", "role": "user", "content": "Go"}]
-request = {"model": "bench", "store": False, "stream": True, "tools": tools, "input": history}
+task = [{"type": "message", "role": "user", "content": "Go"}]
+fields = {"model": "bench", "store": False, "stream": True, "tools": tools, "input": task}
+request = bytearray(json.dumps(fields).encode())
 
 while True:
-    connection.request("POST", f"{url.path}/responses", json.dumps(request).encode())
-    lines = connection.getresponse().read().splitlines()
-    events = [json.loads(line[5:]) for line in lines if line.startswith(b"data:")]
-    history += events[-1]["response"]["output"]
-    if (call := history[-1])["type"] != "function_call":
+    connection.request("POST", f"{url.path}/responses", request)
+    last = connection.getresponse().read().rpartition(b"\ndata:")[2]
+    new = json.loads(last)["response"]["output"]
+    if (call := new[-1])["type"] != "function_call":
         break
     argv = json.loads(call["arguments"])["command"]
     output = subprocess.run(argv, capture_output=True, text=True).stdout
-    history.append({"type": "function_call_output", "call_id": call["call_id"], "output": output})
+    new.append({"type": "function_call_output", "call_id": call["call_id"], "output": output})
+    request[-2:] = f", {json.dumps(new)[1:]}}}".encode()  # Each item is encoded once.

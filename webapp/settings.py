@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 import django_stubs_ext
 
+from webapp import postgres, sqlite
 from webapp.bodies import MAX_UPLOAD_BYTES
 from webapp.config import load_config
-from webapp.postgres import database_settings
 from webapp.storage import storage_settings
 
 django_stubs_ext.monkeypatch()
@@ -73,22 +73,12 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 DATABASES: dict[str, Any]
 if CONFIG.database_url:
-    DATABASES = {"default": database_settings(CONFIG.database_url)}
+    DATABASES = {"default": postgres.database_settings(CONFIG.database_url)}
     # By this name a restore or a change of key finds the processes that are still running.
     _process = f"treadle {os.getpid()} {socket.gethostname()}"
     DATABASES["default"]["OPTIONS"]["application_name"] = _process
 else:
-    DATABASES = {
-        "default": {
-            "ENGINE": "django.db.backends.sqlite3",
-            "NAME": CONFIG.home / "treadle.sqlite3",
-            "OPTIONS": {
-                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
-                "transaction_mode": "IMMEDIATE",
-                "timeout": 20,
-            },
-        }
-    }
+    DATABASES = {"default": sqlite.database_settings(CONFIG.home / "treadle.sqlite3")}
 MEDIA_ROOT = CONFIG.home / "storage"
 STORAGES = storage_settings(CONFIG.storage_url)
 
@@ -111,7 +101,7 @@ if CONFIG.redis_url:
 else:
     CELERY_BROKER_URL = "memory://localhost/"
     CELERY_WORKER_PREFETCH_MULTIPLIER = 0
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.02}
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
     CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 CELERY_IMPORTS = ["webapp.workers.tasks"]
 CELERY_TASK_IGNORE_RESULT = True

@@ -1,6 +1,7 @@
 """Settings of the interpreter for a process that serves for long, on many threads."""
 
 import gc
+import sys
 
 
 def settle_in() -> None:
@@ -9,3 +10,5 @@ def settle_in() -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)
+    # A thread that lets go of the interpreter, as for each row of SQLite's, gets it back sooner.
+    sys.setswitchinterval(0.001)

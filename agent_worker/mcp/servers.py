@@ -20,7 +20,7 @@ from pydantic import ValidationError
 
 from agent_worker.items import Json
 from agent_worker.mcp.config import ServerConfig
-from agent_worker.responses.client import LOOPBACK, tls_context
+from agent_worker.network import LOOPBACK, tls_context
 from agent_worker.sandbox.protocol import Command, Pipe, Sandbox
 
 MAX_MESSAGE_BYTES = 16 * 1024**2

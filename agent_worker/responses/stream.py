@@ -88,30 +88,37 @@ def parse(data: str | bytes) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def read_stream(stream: Iterable[str], show: Show) -> Reply:
-    """`stream` yields each event's data. Reading ends with the terminal event."""
-    done: list[tuple[int, Json]] = []
-    live: dict[tuple[str, LiveKind], str] = {}
-    room = MAX_LIVE_CHARACTERS
-    for fields in filter(None, map(parse, stream)):
-        kind = fields.get("type")
-        if kind == "error" or (kind is None and "error" in fields):
-            raise classify(None, fields.get("error") or fields, {})
-        if kind in _ENDINGS:
-            response = StreamEvent.model_validate(fields).response
-            return finish(response, kind.removeprefix("response."), done)
-        if kind == "response.output_item.done":
-            event = StreamEvent.model_validate(fields)
-            index = len(done) if event.output_index is None else event.output_index
-            done += [(index, event.item)] if event.item else []
-        elif isinstance(kind, str) and kind in _DELTAS and room > 0:
-            # Not validated, since these come by the thousand and are only shown.
-            delta = str(fields.get("delta") or "")
-            part = (f"{fields.get('item_id')} {fields.get('summary_index') or 0}", _DELTAS[kind])
-            live[part] = live.get(part, "") + delta
-            room = room - len(delta) if len(live) < MAX_LIVE_PARTS else 0
-            show([Live(key[1], text) for key, text in live.items()])
-    raise Transient("The provider's reply broke off before its end.")
+class ReplyReader:
+    def __init__(self, show: Show) -> None:
+        self._show = show
+        self._done: list[tuple[int, Json]] = []
+        self._live: dict[tuple[str, LiveKind], str] = {}
+        self._room = MAX_LIVE_CHARACTERS
+
+    def take(self, events: Iterable[str]) -> Reply | None:
+        """Each event's data. The terminal one gives the reply."""
+        for fields in filter(None, map(parse, events)):
+            kind = fields.get("type")
+            if kind == "error" or (kind is None and "error" in fields):
+                raise classify(None, fields.get("error") or fields, {})
+            if kind in _ENDINGS:
+                response = StreamEvent.model_validate(fields).response
+                return finish(response, kind.removeprefix("response."), self._done)
+            if kind == "response.output_item.done":
+                event = StreamEvent.model_validate(fields)
+                index = len(self._done) if event.output_index is None else event.output_index
+                self._done += [(index, event.item)] if event.item else []
+            elif isinstance(kind, str) and kind in _DELTAS and self._room > 0:
+                self._add_delta(fields, _DELTAS[kind])
+        return None
+
+    def _add_delta(self, fields: Json, kind: LiveKind) -> None:
+        """Not validated, since these come by the thousand and are only shown."""
+        delta, live = str(fields.get("delta") or ""), self._live
+        part = (f"{fields.get('item_id')} {fields.get('summary_index') or 0}", kind)
+        live[part] = live.get(part, "") + delta
+        self._room = self._room - len(delta) if len(live) < MAX_LIVE_PARTS else 0
+        self._show([Live(key[1], text) for key, text in live.items()])
 
 
 def finish(response: Response, status: str, done: Sequence[tuple[int, Json]] = ()) -> Reply:

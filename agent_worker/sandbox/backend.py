@@ -30,6 +30,9 @@ class Spec:
 
 
 class OwnedSandbox(Sandbox, Protocol):
+    def launch_early(self) -> None:
+        """Start in the background, if the back end can before the mirror is up to date."""
+
     def close(self) -> None:
         """End every process inside. The workspace stays, and the next command starts anew."""
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -32,6 +33,18 @@ class Bubblewrap(Resident):
     ) -> None:
         super().__init__(egress or Egress(), limits or Limits())
         self._layout = layout
+
+    def launch_early(self) -> None:
+        has_lock = threading.Event()
+
+        def launch() -> None:
+            # The first command tries again, and reports what is wrong.
+            with self._lock, suppress(SandboxError, OSError):
+                has_lock.set()
+                self._open()
+
+        threading.Thread(target=launch, daemon=True).start()
+        has_lock.wait()
 
     def keep_as(self, snapshot: str) -> None:
         self.close()

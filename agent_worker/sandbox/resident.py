@@ -92,6 +92,9 @@ class Resident:
             self._write = rights.write
         return relaunch
 
+    def launch_early(self) -> None:
+        pass
+
     def close(self) -> None:
         """End every process inside. The files stay."""
         with self._lock:
@@ -128,7 +131,7 @@ class Resident:
             f"watcher = watchdog['Watchdog'](*{watched!a})",
             *([] if has_cgroup else [f"watcher.confine({limits.cpus})"]),
             "watcher.start()",
-            "supervisor['main'](watcher.reached)",
+            "supervisor['main'](watcher)",
         ]
         with suppress(OSError):  # It has ended, which the channel finds out.
             connection.sendall(f"{'; '.join(steps)}\n".encode())

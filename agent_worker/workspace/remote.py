@@ -277,7 +277,7 @@ _CAUSES = [
     (
         r"certificate",
         GitError,
-        "The certificate of {url} is not trusted. Point GIT_SSL_CAINFO at your CA bundle.",
+        "The certificate of {url} is not trusted. Point TREADLE_CA_FILE at your CA bundle.",
     ),
     (
         r"could not resolve|connection refused|failed to connect|timed out|unreachable",

@@ -127,6 +127,7 @@ def _remember_erasures() -> None:
 def _empty_database() -> None:
     if connection.vendor == "sqlite":
         connection.close()
+        connection.close_pool()  # type: ignore[attr-defined]
         path = Path(connection.settings_dict["NAME"])
         for suffix in ("-wal", "-shm", ""):
             Path(f"{path}{suffix}").unlink(missing_ok=True)

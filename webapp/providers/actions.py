@@ -66,15 +66,15 @@ def try_connection(user: User, provider: Provider, models: list[str]) -> None:
     """Ask each model for a word. Raises ProviderError, which names what is wrong."""
     _require_admin(user, provider)
     target = provider.endpoint()
-    with ResponsesClient(target, Stop(), retry=False, idle_seconds=TEST_SECONDS) as client:
-        for name in models:
-            setup = Setup("test", {"model": name, "store": False, "stream": True})
-            window = Window(1, setup, [items.message("user", "Reply with the word OK.")])
-            try:
-                client.respond(window.request(), lambda live: None)
-            except ProviderError as error:
-                text = Masker(target.secrets()).mask(str(error))
-                raise ProviderError(f"{name}: {text}" if models[1:] else text) from None
+    client = ResponsesClient(target, Stop(), retry=False, idle_seconds=TEST_SECONDS)
+    for name in models:
+        setup = Setup("test", {"model": name, "store": False, "stream": True})
+        window = Window(1, setup, [items.message("user", "Reply with the word OK.")])
+        try:
+            client.respond(window.request(), lambda live: None)
+        except ProviderError as error:
+            text = Masker(target.secrets()).mask(str(error))
+            raise ProviderError(f"{name}: {text}" if models[1:] else text) from None
 
 
 def _require_admin(user: User, provider: Provider) -> None:

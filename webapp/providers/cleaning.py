@@ -5,7 +5,7 @@ import re
 import httpx
 
 from agent_worker.errors import TreadleError
-from agent_worker.responses.client import LOOPBACK
+from agent_worker.network import LOOPBACK
 from agent_worker.responses.dialects import DIALECTS
 from webapp.typed import read_token, read_value
 

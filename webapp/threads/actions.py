@@ -239,8 +239,7 @@ def _post(thread: Thread, user: User, text: str, images: Sequence[bytes], quoted
     for number, image in enumerate(images, 1):
         if problem := problem_with(image):
             raise TreadleError(f"Attachment {number} {problem}.")
-    if not thread.under_way:
-        _check_funds(thread, user)
+    _check_funds(thread, user)
     count_message(user)
     names = [thread.write_file(image) for image in images]
     thread.inbox.create(sealed_text=thread.key.seal(text + quoted), images=names)

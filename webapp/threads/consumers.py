@@ -109,11 +109,12 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
             await self.close(SERVER_ERROR)
 
     async def _send_updates(self) -> None:
-        poll = None
+        poll, sent_at = None, time.monotonic()
         while True:
             self._woken.clear()
             stale, self._stale = self._stale, False
-            if (update := await self.read(stale)) or stale:
+            if (update := await self.read(stale)) or time.monotonic() - sent_at >= POLL_SECONDS:
+                sent_at = time.monotonic()
                 await self.send_json(update)
             if stale:
                 if poll:
@@ -155,12 +156,15 @@ class TaskListConsumer(PageConsumer):
 
 class TaskConsumer(PageConsumer):
     _live: tuple[int, list[Live]] = (0, [])
+    _asked: asyncio.Future[watching.Reading | None] | None = None
+    _must_ask = False
     _erased = False
     _settled = 0
     """The last event sent that ends the live text before it."""
 
     def admit(self) -> int:
-        thread = visible_threads(self.user).filter(**self.scope["url_route"]["kwargs"]).first()
+        threads = visible_threads(self.user).select_related(None)
+        thread = threads.filter(**self.scope["url_route"]["kwargs"]).first()
         if thread is None:
             raise PermissionDenied
         note_reading(self.user, thread)
@@ -180,22 +184,29 @@ class TaskConsumer(PageConsumer):
         self._woken.set()
 
     async def read(self, stale: bool) -> Update:
-        behind = self._live[0] > self._watcher.cursor
-        update = await self._catch_up() if stale or behind else {}
+        """It never waits for the database, so that live text goes on meanwhile."""
+        update = self._take(self._asked.result()) if self._asked and self._asked.done() else {}
         if self._erased:
             return {"erased": True}
         after, parts = self._live
+        self._must_ask |= stale or (after > self._watcher.cursor and not self._asked)
+        if self._must_ask and not self._asked:
+            self._must_ask, self._asked = False, watching.ask(self._watcher)
+            self._asked.add_done_callback(lambda _: self._woken.set())
+        if not update and (after > self._watcher.cursor or not self._sent):
+            return {}  # The text on the page stays until the entries that replace it are here.
         current = self._settled <= after <= self._watcher.cursor
         return update | self._text.update(parts if current else [])
 
-    async def _catch_up(self) -> Update:
-        reading = await watching.read(self._watcher)
+    def _take(self, reading: watching.Reading | None) -> Update:
+        self._asked = None
+        if reading is None:
+            raise PermissionDenied
         self._erased, self._settled = reading.erased, reading.settled or self._settled
-        update = self.if_changed(head=reading.head)
+        update = self.if_changed(head=reading.head) if reading.head else {}
         if reading.cursor > self._watcher.cursor:
             self._watcher.cursor = reading.cursor
             update |= {"entries": reading.entries, "after": reading.cursor}
         if reading.more:
-            self.changed()
-            update["more"] = True
+            self._must_ask = update["more"] = True
         return update

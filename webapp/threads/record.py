@@ -1,9 +1,9 @@
 """A thread's events and the course of its turns. Writers hold the lock on the thread's row."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from agent_worker import events
@@ -13,7 +13,7 @@ from webapp.accounts.models import User
 from webapp.environments.models import Environment
 from webapp.repos.models import McpServer
 from webapp.threads import announce, signals
-from webapp.threads.models import Event, Job, Status, Thread
+from webapp.threads.models import CLAIMED, Event, Job, Status, Thread
 
 
 def lock(thread: Thread) -> Thread:
@@ -46,6 +46,28 @@ def read_events(
     return [(number, events.load(thread.key.open(body))) for number, body in pairs]
 
 
+def read_many(
+    places: Collection[tuple[Thread, int]], limit: int
+) -> dict[tuple[Thread, int], list[tuple[int, events.Event]]]:
+    """`read_events` for each thread and number, in one query that the ORM is too slow to build."""
+    found: dict[tuple[Thread, int], list[tuple[int, events.Event]]] = {each: [] for each in places}
+    behind = [(thread, after) for thread, after in places if after < thread.last_event]
+    if behind:
+        one = """SELECT %s AS place, number, sealed_body FROM threads_event
+            WHERE thread_id = %s AND number > %s AND number <= %s"""
+        parameters = [
+            value
+            for place, (thread, after) in enumerate(behind)
+            for value in (place, thread.pk.hex, after, min(after + limit, thread.last_event))
+        ]
+        with connection.cursor() as cursor:
+            cursor.execute(f"{' UNION ALL '.join([one] * len(behind))} ORDER BY 1, 2", parameters)
+            for place, number, body in cursor.fetchall():
+                thread = behind[place][0]
+                found[behind[place]].append((number, events.load(thread.key.open(body))))
+    return found
+
+
 def add_events(thread: Thread, new: Sequence[events.Event], *changed: str) -> None:
     """Number and store events, and save the thread's `changed` fields in the same write."""
     Event.objects.bulk_create(
@@ -60,7 +82,7 @@ def add_events(thread: Thread, new: Sequence[events.Event], *changed: str) -> No
 def set_status(thread: Thread, status: Status) -> None:
     """Any status but those of a claimed turn also ends the lease."""
     thread.status = status
-    if status not in (Status.PREPARING, Status.RUNNING):
+    if status not in CLAIMED:
         thread.lease = thread.lease_expires = None
     thread.save()
     signals.status_changed.send(Thread, thread=thread)

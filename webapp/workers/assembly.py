@@ -47,7 +47,7 @@ def assemble(
     endpoint = _endpoint(thread, cleanup)
     servers = list(thread.repository.mcp_servers.order_by("name"))
     gate = ZdrGate(lease, servers)
-    client = cleanup.enter_context(ResponsesClient(endpoint, stop, gate))
+    client = ResponsesClient(endpoint, stop, gate)
     # One output may take an eighth of the window, so that a small one holds several steps.
     output_bytes = min(MAX_OUTPUT_BYTES, model.window * BYTES_PER_TOKEN // 8)
     around = Surroundings(workspace.sandbox, masker, stop, output_bytes)

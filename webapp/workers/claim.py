@@ -74,6 +74,7 @@ def _run_agent(shift: Shift, news: list[str]) -> str:
     with closing(Workspace(lease, journal, masker, stop)) as workspace:
         workspace.news = news
         try:
+            workspace.launch_early()
             with ExitStack() as cleanup:
                 agent = assemble(lease, journal, workspace, masker, stop, cleanup)
                 if workspace.lacks_calls:  # Those that have yet to run count on what is lost.

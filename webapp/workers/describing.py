@@ -106,8 +106,8 @@ def _ask(shift: Shift, question: str) -> str:
     setup = Setup("aside", fields | {"store": False, "stream": True})
     window = Window(0, setup, [items.message("user", question)])
     require_funds(shift.lease.thread.team, shift.lease.turn.started_by_id)
-    with ResponsesClient(model.provider.endpoint(), shift.stop, ZdrGate(shift.lease)) as client:
-        reply = client.respond(window.request(), lambda live: None)
+    client = ResponsesClient(model.provider.endpoint(), shift.stop, ZdrGate(shift.lease))
+    reply = client.respond(window.request(), lambda live: None)
     usage = reply.usage or Usage(input_tokens=window.tokens)
     step = Step(0, usage, reply.seconds, "pull request description", window.request())
     shift.journal.add_step(window, step, [], [])

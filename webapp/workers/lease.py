@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import Self
@@ -108,17 +108,10 @@ class Lease:
         self.zdr |= bool(sight.zdr)
 
 
-# SQLite has one writer, and those who wait for it sleep longer and longer. A lock lines them up.
-_sqlite_writer = threading.RLock()
-
-
 @contextmanager
 def _transaction() -> Iterator[None]:
     try:
-        with (
-            _sqlite_writer if connection.vendor == "sqlite" else nullcontext(),
-            transaction.atomic(),
-        ):
+        with transaction.atomic():
             yield
     finally:
         release_connection()

@@ -59,11 +59,20 @@ class Workspace:
         self._id = thread.workspace if self._cached else uuid.uuid4()
         self._name = workspace_name(thread.pk, self._id)
         kept = thread.snapshot and self._backend.has(thread.snapshot)
-        self.sandbox = self._setup.agent_sandbox(self._name, thread.snapshot if kept else "")
+        self._made_for = (self._name, thread.snapshot if kept else "")
+        self.sandbox = self._setup.agent_sandbox(*self._made_for)
         self._saved_at = -float("inf")
         self._saved_calls = 0
         self.news: list[str] = []
         """What the model must be told of merges since it last saw the files."""
+
+    def launch_early(self) -> None:
+        """While the rest is prepared, unless it is likely to need another set-up."""
+        if self._cached:
+            self.sandbox.set_rights(self._journal.rules().rights)
+        if self._cached or not self._setup.has_scripts:
+            self._source.mirror.ensure(self._stop)
+            self.sandbox.launch_early()
 
     def close(self) -> None:
         self.sandbox.close()
@@ -103,7 +112,9 @@ class Workspace:
             # Built anew, since the files of two set-ups do not mix.
             self._cached, self._id = False, uuid.uuid4()
             self._name = workspace_name(thread.pk, self._id)
-        self.sandbox = self._setup.agent_sandbox(self._name, snapshot)
+        if self._made_for != (self._name, snapshot):
+            self.sandbox.close()
+            self.sandbox = self._setup.agent_sandbox(self._name, snapshot)
         notes = [] if self._cached else self._rebuild()
         if not self._cached:
             if snapshot:

@@ -21,12 +21,13 @@ import struct
 import subprocess
 import sys
 import termios
-from collections import Counter
 from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
+
+    from agent_worker.sandbox.guest.watchdog import Watchdog
 
 HEADER = struct.Struct(">cII")
 NUMBER = struct.Struct(">q")
@@ -55,7 +56,7 @@ TAKEN = b"A"  # NUMBER: so many bytes of DATA have been passed on, and can be se
 CLOSE = b"Z"
 
 selector = selectors.DefaultSelector()
-limits_reached: Callable[..., Counter[bytes]]  # The watchdog's counts.
+watchdog: Watchdog
 
 
 def send(kind: bytes, number: int, payload: bytes = b"") -> None:
@@ -183,7 +184,7 @@ class Job(Stream):
         self.keep = self.room = keep
         self.tail = bytearray()
         self.beyond_head = self.unpeeked = 0
-        self.reached_before = limits_reached()
+        self.reached_before = watchdog.reached()
 
     def took(self, data: bytes) -> None:
         # After the end it is still read, so that a server left in the background can go on.
@@ -220,7 +221,7 @@ class Job(Stream):
             if not self.read():
                 break
         self.send_tail()
-        for name in limits_reached(look=bool(code)) - self.reached_before:
+        for name in watchdog.reached(look=bool(code)) - self.reached_before:
             send(LIMIT, self.number, name)
         del streams[self.number]
         send(EXIT, self.number, NUMBER.pack(code))
@@ -250,6 +251,8 @@ def spawn(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
     except BlockingIOError:
         send(LIMIT, 0)
         sys.exit(1)
+    finally:
+        watchdog.wake()
 
 
 def run(
@@ -363,9 +366,9 @@ def harden() -> None:
         ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
 
 
-def main(reached: Callable[..., Counter[bytes]]) -> None:
-    global limits_reached
-    limits_reached = reached
+def main(started: Watchdog) -> None:
+    global watchdog
+    watchdog = started
     harden()
     reap_children()
     offer_proxy()

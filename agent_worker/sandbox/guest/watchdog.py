@@ -27,6 +27,7 @@ class Watchdog:
         self._kernel_counts = [path for path in _KERNEL_COUNTS if os.path.exists(path)]
         self._most_free = 0
         self._tolerated = disk
+        self._awake = [threading.Event(), threading.Event()]
 
     def confine(self, cpus: float) -> None:
         """Where the sandbox has no cgroup. Processes are counted within its user namespace."""
@@ -38,8 +39,13 @@ class Watchdog:
     def start(self) -> None:
         self._check_disk()
         # A thread each, because measuring a large workspace takes a while.
-        for check in (self._check_processes, self._check_disk):
-            threading.Thread(target=_repeat, args=(check,), daemon=True).start()
+        for check, awake in zip((self._check_processes, self._check_disk), self._awake):
+            threading.Thread(target=_repeat, args=(check, awake), daemon=True).start()
+
+    def wake(self) -> None:
+        """A process has been started."""
+        for each in self._awake:
+            each.set()
 
     def reached(self, look: bool = False) -> Counter[bytes]:
         """How often each limit has been reached. `look` takes a sample first."""
@@ -50,8 +56,7 @@ class Watchdog:
         return self._reached + Counter({b"memory": killed})
 
     def _check_processes(self) -> None:
-        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        if pids == [1]:  # As it is while the model thinks.
+        if (pids := _pids()) == [1]:
             return
         found = {pid: _numbers(f"/proc/{pid}/status") for pid in pids}
         # Short of the limit, since a process that could not fork has often ended by now.
@@ -88,11 +93,21 @@ class Watchdog:
                 self._tolerated = self._disk
 
 
-def _repeat(check: Callable[[], None]) -> None:
-    while True:
+def _repeat(check: Callable[[], None], awake: threading.Event) -> None:
+    """It sleeps while nothing else runs here, as while the model thinks."""
+    while awake.wait():
         time.sleep(SAMPLE_SECONDS)
-        with suppress(OSError):
+        awake.clear()
+        try:
+            if _pids() != [1]:
+                awake.set()
             check()
+        except OSError:
+            awake.set()
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
 def _numbers(path: str) -> dict[str, int]:

@@ -1,15 +1,14 @@
 import json
 
-import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from agent_worker.nesting import MAX_DEPTH
-from agent_worker.responses import bounded
+from agent_worker.responses import sse
 from agent_worker.responses.errors import ProviderError
-from agent_worker.responses.stream import MAX_LIVE_PARTS, read_stream
+from agent_worker.responses.stream import MAX_LIVE_PARTS, ReplyReader
 from agent_worker.scripted.replies import say, shell, stream, think
 
 KINDS = ["output_text.delta", "output_item.done", "completed", "failed", "incomplete"]
@@ -26,7 +25,8 @@ odd_events = st.fixed_dictionaries(
 
 
 def read(chunks, show=lambda live: None):
-    return read_stream(bounded.events(httpx.Response(200, content=iter(chunks))), show)
+    splitter = sse.Splitter()
+    return ReplyReader(show).take(event for chunk in chunks for event in splitter.feed(chunk))
 
 
 def wire(events, newline="\n"):
@@ -60,12 +60,10 @@ def test_odd_events_give_storable_items_or_an_error_that_the_client_words(events
     ids=["event", "reply"],
 )
 def test_an_endless_stream_is_refused(chunk, words, monkeypatch):
-    monkeypatch.setattr(bounded, "MAX_EVENT_BYTES", 1024**2)
-    monkeypatch.setattr(bounded, "MAX_REPLY_BYTES", 4 * 1024**2)
+    monkeypatch.setattr(sse, "MAX_EVENT_BYTES", 1024**2)
+    monkeypatch.setattr(sse, "MAX_REPLY_BYTES", 4 * 1024**2)
     with pytest.raises(ProviderError, match=words):
         read(iter(lambda: chunk, None))
-    with pytest.raises(ProviderError, match="1 MB"):
-        bounded.body(httpx.Response(500, content=iter(lambda: chunk, None)))
 
 
 @pytest.mark.parametrize("depth", [MAX_DEPTH + 1, 100_000])

@@ -14,10 +14,8 @@ REQUEST = b'{"store":false,"input":[]}'
 
 
 def respond(url, key=API_KEY, stop=None, show=lambda live: None, **options):
-    with ResponsesClient(
-        Endpoint(url, key), stop or Stop(), first_delay=0.0001, **options
-    ) as client:
-        return client.respond(REQUEST, show)
+    client = ResponsesClient(Endpoint(url, key), stop or Stop(), first_delay=0.0001, **options)
+    return client.respond(REQUEST, show)
 
 
 def test_passing_failures_are_retried_and_the_wait_is_shown(model):
@@ -27,6 +25,7 @@ def test_passing_failures_are_retried_and_the_wait_is_shown(model):
     shown = []
     reply = respond(model.url, show=shown.extend)
     assert [item.text for item in reply.items] == ["kept"]
+    assert any("broke off" in live.text for live in shown)
     assert sum(live.kind == "waiting" for live in shown) == 3
 
 
@@ -88,3 +87,34 @@ def test_a_stream_left_open_after_its_last_event_holds_nothing_up(model):
 def test_a_rate_limit_is_waited_out_however_often_it_comes(model):
     model.will(*[Refusal(429, "Slow down")] * (2 * Transient.retries), [say("at last")])
     assert respond(model.url).items[0].text == "at last"
+
+
+def test_an_error_too_large_to_hold_is_refused(model, monkeypatch):
+    monkeypatch.setattr("agent_worker.responses.sse.MAX_EVENT_BYTES", 1024**2)
+    model.will(Refusal(500, "x" * 2**21))
+    with pytest.raises(ProviderError, match="larger than 1 MB"):
+        respond(model.url)
+
+
+def test_a_stop_hangs_up_so_that_the_provider_stops_writing(model):
+    stop, ended = Stop(), threading.Event()
+
+    def endless():
+        try:
+            while True:
+                yield {"type": "response.output_text.delta", "delta": "more "}
+        finally:
+            ended.set()
+
+    model.will(lambda request: Events(endless()))
+    with pytest.raises(Stopped):
+        respond(model.url, stop=stop, show=lambda live: stop.request(Reason.CANCELLED))
+    assert ended.wait(30)
+
+
+def test_a_proxy_that_is_down_is_named_without_its_password():
+    proxy = f"http://me:hunter2@127.0.0.1:{free_port()}"
+    endpoint = Endpoint(f"http://127.0.0.1:{free_port()}/v1", proxy=proxy, query={"key": "hunter2"})
+    with pytest.raises(Unreachable, match="its proxy") as refusal:
+        ResponsesClient(endpoint, Stop(), retry=False).respond(REQUEST, lambda live: None)
+    assert "hunter2" not in str(refusal.value)

@@ -3,14 +3,14 @@ import json
 import pytest
 
 from agent_worker.responses.errors import Busy, CutShort, ProviderError, Transient
-from agent_worker.responses.stream import read_stream
+from agent_worker.responses.stream import ReplyReader
 from agent_worker.scripted.replies import say, shell, stream, think
 
 THOUGHT, CALL, ANSWER = think("Hm."), shell("ls"), say("Two words")
 
 
 def read(*events, show=lambda live: None):
-    return read_stream((e if isinstance(e, str) else json.dumps(e) for e in events), show)
+    return ReplyReader(show).take(e if isinstance(e, str) else json.dumps(e) for e in events)
 
 
 def done(item, **fields):
@@ -77,7 +77,6 @@ def test_usage_is_read_in_either_spelling(usage):
 @pytest.mark.parametrize(
     ("event", "kind", "words"),
     [
-        (done(CALL), Transient, "broke off"),
         (completed(), Transient, "neither an answer"),
         (completed({"type": "function_call", "name": "x"}), Transient, "call_id"),
         ({"type": "error", "code": "rate_limit_exceeded", "message": "slow"}, Busy, "slow"),

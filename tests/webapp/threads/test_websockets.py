@@ -12,7 +12,7 @@ from webapp.threads import actions, consumers
 from webapp.threads.consumers import FORBIDDEN
 from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread
-from webapp.threads.watching import Access, Watcher, read_all
+from webapp.threads.watching import Watcher, read_all
 
 
 @pytest.fixture
@@ -120,9 +120,14 @@ def test_many_pages_share_their_queries(
     client, start, owner, django_assert_num_queries, monkeypatch
 ):
     monkeypatch.setattr("webapp.threads.watching.ACCESS_SECONDS", 600)
-    threads = [start(), start()]
+    monkeypatch.setattr("webapp.threads.watching.HEAD_SECONDS", 600)
+    threads = [start(), start(), start()]
     client.force_login(owner)
     watchers = [Watcher(owner, client.session.session_key, each.pk, 0) for each in threads * 20]
     Thread.objects.update(status="running")
-    with django_assert_num_queries(2 + len(threads)):
-        assert all(reading.cursor == 1 for reading in read_all(watchers, Access()))
+    with django_assert_num_queries(6):
+        assert all(reading.cursor == 1 and reading.head for reading in read_all(watchers, {}))
+    for each in watchers:
+        each.cursor = 1
+    with django_assert_num_queries(1):
+        assert not any(reading.entries or reading.head for reading in read_all(watchers, {}))
