@@ -7,13 +7,14 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from benchmarks.model import TimedModel
-from benchmarks.service import MODES, Service, project, service
+from benchmarks.service import MODES, PEOPLE, Service, project, service
 from tests.support import eventually
 
 DELTAS, SECONDS = 40, 2
@@ -26,6 +27,7 @@ def measure(options: Namespace) -> Iterator[list[str]]:
         "One alone",
         "All",
         "Ratio",
+        "Last start",
         "Delta to socket, median",
         "p95",
         "PSS for each further task",
@@ -42,13 +44,16 @@ def measure(options: Namespace) -> Iterator[list[str]]:
             alone, least, _ = _run(treadle, model, 1)
             before = _cpu_seconds(treadle)
             together, most, delays = _run(treadle, model, tasks)
+            starts = sorted(talk.arrivals[0] for talk in model.talks.values())
             spent = [new - old for old, new in zip(before, _cpu_seconds(treadle), strict=True)]
+        # A socket that opens late gets its task's first step whole, and with its true delays.
         assert len(delays) == 2 * tasks * steps * DELTAS, "some deltas never reached a socket"
         yield [
             MODES[mode],
             f"{alone:.1f} s",
             f"{together:.1f} s",
             f"{together / alone:.2f}",
+            f"{starts[-1] - starts[0]:.1f} s",
             f"{statistics.median(delays):.0f} ms",
             f"{statistics.quantiles(delays, n=20)[-1]:.0f} ms",
             f"{(most - least) / (tasks - 1) / 1024:.1f} MB",
@@ -65,11 +70,11 @@ def _run(treadle: Service, model: TimedModel, count: int) -> tuple[float, int, l
     ) as watchers:
         assert watchers.stdin
         began, tasks = time.time(), []
-        for number in range(count):
-            tasks.append(treadle.start())
-            for seat in (2 * number, 2 * number + 1):
-                session = treadle.sessions[seat % len(treadle.sessions)]
-                print(tasks[-1], session, file=watchers.stdin, flush=True)
+        with ThreadPoolExecutor(PEOPLE) as people:
+            for number, task in enumerate(people.map(lambda _: treadle.start(), range(count))):
+                tasks.append(task)
+                for seat in (2 * number, 2 * number + 1):
+                    print(task, treadle.sessions[seat % PEOPLE], file=watchers.stdin, flush=True)
         time.sleep(model.steps * SECONDS / 2)
         eventually(lambda: len(model.talks) == count, 300)
         memory = _pss_kb(treadle)

@@ -73,6 +73,10 @@ class TimedModel(ScriptedServer):
         command = _shell_call(request["tools"], f"echo step {step}; seq 1 280")
         return Events(self._streamed(command)) if self._deltas else [thought, command]
 
+    def _usage(self, *_: object) -> Json:
+        """Always small, since Codex compacts by it whatever its window is."""
+        return {"input_tokens": 1000, "output_tokens": 100, "total_tokens": 1100}
+
     def _timed(self, answer: Events) -> Iterator[Json]:
         self._current.talk.replies.append(time.time())
         yield from answer.events

@@ -4,6 +4,7 @@ import io
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from itertools import cycle
 from pathlib import Path
 from subprocess import Popen
 
@@ -45,7 +46,7 @@ class Service:
         self._model, self.sessions, self.processes = model, sessions, processes
         self.url = url = processes[0].url
         self._http = httpx.Client(base_url=url, timeout=300, trust_env=False)
-        self._posts = 0
+        self._people = cycle(sessions)
 
     def start(self, repository: int = 1) -> str:
         """Returns the address of the task's page."""
@@ -67,13 +68,12 @@ class Service:
         assert eventually(status, 600) == "completed"
 
     def _post(self, path: str, **fields: str | int) -> httpx.Response:
-        self._posts += 1
         reply = self._http.post(path, data=fields | {"prompt": "Go"}, headers=self._as_someone())
         assert reply.is_success, reply.text
         return reply
 
     def _as_someone(self) -> dict[str, str]:
-        session, token = self.sessions[self._posts % len(self.sessions)], "a" * 32
+        session, token = next(self._people), "a" * 32
         return {"Cookie": f"treadle_session={session}; treadle_csrf={token}", "X-CSRFToken": token}
 
 

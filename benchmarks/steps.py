@@ -24,13 +24,13 @@ def measure(options: Namespace) -> Iterator[list[str]]:
         cells = (
             (f"{ms:.1f} ms", f"{ms / least:.1f}") for ms, least in zip(times, floor, strict=False)
         )
-        yield [name, *(cell for pair in cells for cell in pair)]
+        yield [name, *(cell for pair in cells for cell in pair), "", ""][:5]
 
 
 def _of_peer(run: Callable[[str, Path], float], folder: Path, short: int, long: int) -> list[float]:
     times = []
-    # In the long run, Codex would compact and the SDK would take minutes.
-    for steps, last in [(short, 0), (long, long // 10)][: 2 if run is peers.floor else 1]:
+    # The SDK's long run would take ten minutes.
+    for steps, last in [(short, 0), (long, long // 10)][: 1 if run is peers.agents_sdk else 2]:
         with TimedModel(steps) as model:
             model.strict = False  # Codex sends nulls that the rules refuse.
             run(model.url, folder)

@@ -57,7 +57,10 @@ def scan_due(*, running_too: bool = True) -> None:
         more = len(reviews) == THREADS_A_ROUND
         for review in reviews:
             try:
+                began = time.monotonic()
                 more |= scan(review)
+                if review.thread.active:  # Running turns go first, the more the busier we are.
+                    time.sleep(min(10 * (time.monotonic() - began), 1))
             except Exception as error:
                 # Only its kind, since the message could quote content.
                 log.error("Thread %s cannot be scanned: %s", review.pk, type(error).__name__)

@@ -4,6 +4,7 @@ from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
+from django.db.backends.utils import CursorWrapper
 from psycopg_pool import PoolTimeout
 
 PATIENCE_SECONDS = 30
@@ -32,8 +33,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
             found.close()
             self.pool.putconn(found)
 
+    def prepared_cursor(self) -> CursorWrapper:
+        """Inside a transaction. The server plans each of its statements once, not each time."""
+        return self._prepare_cursor(psycopg.Cursor(self.connection))  # type: ignore[attr-defined,no-any-return]
+
     def _configure_connection(self, connection: psycopg.Connection[Any]) -> bool:
         super()._configure_connection(connection)  # type: ignore[misc]
+        connection.prepare_threshold = 1  # Django's own cursors never prepare.
         limit = LONGEST_IDLE_TRANSACTION
         connection.execute(f"SET idle_in_transaction_session_timeout = '{limit}'")
         return True

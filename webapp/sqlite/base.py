@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import OperationalError
 from django.db.backends.sqlite3 import base
+from django.db.backends.utils import CursorWrapper
 
 from webapp.sqlite import PATIENCE_SECONDS
 
@@ -28,6 +29,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return _idle[self._file].pop()
         except IndexError:
             return super().get_new_connection(conn_params)
+
+    def prepared_cursor(self) -> CursorWrapper:
+        """As on PostgreSQL. Here every connection keeps its statements anyway."""
+        return self.cursor()
 
     def close_pool(self) -> None:
         """Before the database's file is replaced."""

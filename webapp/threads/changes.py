@@ -97,10 +97,6 @@ def turn_choices(thread: Thread) -> list[TurnChoice]:
     return found[-TURNS_OFFERED:]
 
 
-def shown_files(patch: bytes) -> list[ShownFile]:
-    return shown(split_patch(patch))
-
-
 def shown(diffs: list[FileDiff]) -> list[ShownFile]:
     files, room = [ShownFile(diff) for diff in diffs[:MAX_FILES]], ROWS_AT_ONCE
     for file in files:

@@ -86,8 +86,8 @@ class Lease:
     @contextmanager
     def appending(self, growth: Growth) -> Iterator[Writes]:
         """As `writing`, for what every step does."""
-        with _transaction(), connection.cursor() as cursor:
-            writes = Writes(cursor, self.thread.pk)
+        with _transaction():
+            writes = Writes(self.thread.pk)
             sight = writes.advance(self.token, self.thread.model.provider_id, growth)
             if sight is None:
                 raise LeaseLost

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 from uuid import UUID
 
@@ -132,6 +133,7 @@ def _clear_up(thread: Thread) -> None:
 def prepare(**_: Any) -> None:
     scratch.use_own_temp_folder()
     connection_created.connect(excuse_outage)
+    import_module("agent_worker.responses.transport")  # Or the first turn would wait for it.
     settle_in()
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import connection
-from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
 _ADVANCE = """
@@ -56,8 +55,9 @@ class Sight(NamedTuple):
 class Writes:
     """Inside one transaction, which must begin with `advance`."""
 
-    def __init__(self, cursor: CursorWrapper, thread: UUID) -> None:
-        self._cursor, self._vendor = cursor, connection.vendor
+    def __init__(self, thread: UUID) -> None:
+        self._vendor = connection.vendor
+        self._cursor = connection.prepared_cursor()  # type: ignore[attr-defined]
         self._thread = self._uuid(thread)
         self._now = connection.ops.adapt_datetimefield_value(timezone.now())
 

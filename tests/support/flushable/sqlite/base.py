@@ -1,9 +1,8 @@
-from django.db.backends.sqlite3 import base, operations
-
 from tests.support.flushable import Flushing
+from webapp.sqlite import base
 
 
-class Operations(Flushing, operations.DatabaseOperations):
+class Operations(Flushing, base.DatabaseWrapper.ops_class):
     pass
 
 
