@@ -169,6 +169,10 @@ class Task(Shape):
     """Set once it is erased."""
 
     @property
+    def short_id(self) -> str:
+        return str(self.id)[:8]
+
+    @property
     def active(self) -> bool:
         return self.status in ("queued", "preparing", "running")
 

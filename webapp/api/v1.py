@@ -45,12 +45,19 @@ class ObjectParser(Parser):
 
 
 class Api(NinjaAPI):
+    _document: OpenAPISchema | None = None
+
     def get_openapi_operation_id(self, operation: Operation) -> str:
         """Generated clients name their methods after these, so they hold no module's path."""
         return operation.view_func.__name__
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
-        schema = super().get_openapi_schema(**options)
+        """Made once, since it takes long and anyone may ask for it."""
+        if self._document is None:
+            self._document = self._completed(super().get_openapi_schema(**options))
+        return self._document
+
+    def _completed(self, schema: OpenAPISchema) -> OpenAPISchema:
         error = Error.model_json_schema(ref_template="#/components/schemas/{model}")
         schema["components"]["schemas"] |= error.pop("$defs") | {"Error": error}
         content = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}

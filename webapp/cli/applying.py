@@ -58,10 +58,8 @@ def _merge(root: Path, patch: bytes) -> Applied:
         _must(root, "update-index", "--add", "-z", "--stdin", stdin=listed, GIT_INDEX_FILE=index)
         before = _must(root, "write-tree", GIT_INDEX_FILE=index).decode().strip()
         done = git(root, *APPLY, "--3way", stdin=patch, GIT_INDEX_FILE=index)
-        unmerged = _must(root, "ls-files", "--unmerged", "-z", GIT_INDEX_FILE=index).split(b"\0")[
-            :-1
-        ]
-    conflicts = sorted({os.fsdecode(line.partition(b"\t")[2]) for line in unmerged})
+        unmerged = _must(root, "ls-files", "--unmerged", "-z", GIT_INDEX_FILE=index)
+    conflicts = sorted({os.fsdecode(name) for name in re.findall(rb"\t([^\0]*)", unmerged)})
     if done.returncode and not conflicts:
         raise DoesNotApply(_complaints(done.stderr))
     return Applied(_paths(patch), conflicts, before)

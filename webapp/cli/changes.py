@@ -9,7 +9,8 @@ from webapp.cli.applying import DoesNotApply, apply_patch
 from webapp.cli.backend import Backend
 from webapp.cli.checkout import current_checkout, git, remotes_of
 from webapp.cli.progress import follow
-from webapp.cli.tasks import refuse_if_erased, short
+from webapp.cli.results import tell_unfinished
+from webapp.cli.tasks import refuse_if_erased
 from webapp.cli.terminal import put, tell
 
 
@@ -19,7 +20,7 @@ def apply(backend: Backend, task: Task) -> None:
     )
     refuse_if_erased(task)
     if task.active:
-        raise TreadleError(f"The task is still {task.status}. Run: treadle wait {short(task)}")
+        raise TreadleError(f"The task is still {task.status}. Run: treadle wait {task.short_id}")
     base = task.base_commit
     lacks_base = bool(base and git(root, "cat-file", "-e", f"{base}^{{commit}}").returncode)
     url = task.repository.url
@@ -27,7 +28,7 @@ def apply(backend: Backend, task: Task) -> None:
     if lacks_base and not is_ours:
         raise TreadleError(
             f"{root} is not a checkout of {task.repository.name}: it has neither its address nor "
-            f"the task's base commit. `treadle wait {short(task)} --patch FILE` writes the diff."
+            f"the task's base commit. `treadle wait {task.short_id} --patch FILE` writes the diff."
         )
     if not (patch := backend.patch(task)):
         return tell("The task has changed nothing.")
@@ -35,7 +36,8 @@ def apply(backend: Backend, task: Task) -> None:
         applied = apply_patch(root, patch)
     except DoesNotApply as error:
         remedy = "Run `git fetch` for a three-way merge" if lacks_base else "Mend those files"
-        remedy += f", or apply it on its base: git switch -c task-{short(task)} {base}" * bool(base)
+        if base:
+            remedy += f", or apply it on its base: git switch -c task-{task.short_id} {base}"
         raise TreadleError(
             f"The diff does not apply, and nothing was changed.\n{error}\n{remedy}"
         ) from None
@@ -61,9 +63,9 @@ def open_pull_request(backend: Backend, task: Task, approve: str) -> None:
             task = follow(backend, task, watch, started_here=True)
         state = backend.publication(task)
         if task.active:
-            tell(f"The task is not finished. Take it up with: treadle wait {short(task)}", "yellow")
+            tell_unfinished(task)
         elif state.held:
-            tell(f"To approve them: treadle pr {short(task)} --approve {state.held}", "yellow")
+            tell(f"To approve them: treadle pr {task.short_id} --approve {state.held}", "yellow")
         if task.status != "completed" or state.problem:
             raise typer.Exit(1)
     _print_publication(state)

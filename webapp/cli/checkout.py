@@ -8,6 +8,7 @@ from pathlib import Path
 from agent_worker.errors import TreadleError
 from webapp.repos.address import parse_address
 
+NO_GIT = "git is not installed. Install it with the system's package manager."
 NO_CHECKOUT = "This folder is in no git checkout. Go to one, or name a repository with --repo."
 
 
@@ -23,9 +24,7 @@ def git(
             capture_output=True,
         )
     except FileNotFoundError:
-        raise TreadleError(
-            "git is not installed. Install it with the system's package manager."
-        ) from None
+        raise TreadleError(NO_GIT) from None
 
 
 def current_checkout(otherwise: str = NO_CHECKOUT) -> Path:

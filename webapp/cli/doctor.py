@@ -18,8 +18,8 @@ from agent_worker.sandbox.toolchains import find_toolchains
 from agent_worker.workspace.git import git
 from webapp.accounts.access import current_team
 from webapp.accounts.actions import ensure_owner
-from webapp.cli.follow import team_has_workers
 from webapp.cli.home import open_home, setting_up
+from webapp.cli.home_watch import team_has_workers
 from webapp.cli.terminal import put
 from webapp.operations.keys import require_right_key
 from webapp.providers.actions import import_from_environment, try_connection

@@ -1,6 +1,7 @@
 """Opens the home for a command: settings, migrations, owner, and the lock on running workers."""
 
 import fcntl
+import gc
 import os
 import shutil
 import sys
@@ -12,17 +13,30 @@ import django
 from django.conf import settings
 
 from agent_worker.errors import TreadleError
+from webapp.cli.checkout import NO_GIT
 
 if TYPE_CHECKING:
     from webapp.accounts.models import User
 
 
+@contextmanager
+def loading_code() -> Iterator[None]:
+    """What imports make lives as long as the process, so the collector need not walk it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def load_django() -> None:
     if shutil.which("git") is None:
-        raise TreadleError("git is not installed. Install it with the system's package manager.")
+        raise TreadleError(NO_GIT)
     # Not a default: in another Django project's shell, the variable names that project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
-    django.setup()
+    with loading_code():
+        django.setup()
     from webapp import disk, scratch
 
     disk.spend_reserve_if_full()

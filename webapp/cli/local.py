@@ -15,7 +15,6 @@ from webapp.api.bodies import Message, NewTask, Verdict
 from webapp.api.schemas import Publication, Task
 from webapp.cli.backend import Watch
 from webapp.cli.checkout import current_checkout
-from webapp.cli.follow import watching
 from webapp.cli.home import setting_up
 from webapp.cli.terminal import tell
 from webapp.providers.actions import import_from_environment
@@ -27,7 +26,6 @@ from webapp.threads.chores import apply_retention
 from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread, visible_threads
 from webapp.threads.reading import note_opening, note_reading
-from webapp.workers.retention import remove_erased_workspaces
 
 NO_MODEL = (
     "No model is set up. Set TREADLE_MODEL, and OPENAI_API_KEY or OPENAI_BASE_URL; "
@@ -120,6 +118,8 @@ class Local:
         return present.publication(self._thread(task))
 
     def watch(self, task: Task) -> AbstractContextManager[Watch]:
+        from webapp.cli.home_watch import watching  # It loads the workers, which `list` can spare.
+
         thread = self._thread(task)
         note_opening(self._owner, thread)
         return watching(self._owner, thread)
@@ -138,6 +138,8 @@ def _followed_model(thread: Thread) -> Model | None:
 
 
 def _remove_workspaces() -> None:
+    from webapp.workers.retention import remove_erased_workspaces
+
     try:
         if not remove_erased_workspaces():
             tell("An erased task's workspace is still in use. Its worker removes it.", "yellow")

@@ -142,14 +142,14 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a task, or a follow-up, and print the answer. Ctrl-C stops it."""
-    from webapp.cli import tasks
+    from webapp.cli import results, tasks
     from webapp.cli.backend import connect
     from webapp.cli.prompt import read_prompt
 
     if thread is not None and (repo is not None or branch):
         raise typer.BadParameter("--repo and --branch are for a new task, so not with --thread.")
     with refusals(as_json):
-        tasks.check_writable(patch)
+        results.check_writable(patch)
         rules = {"mode": mode, "policy": approvals, "folder": cwd}
         given = {"prompt": read_prompt(prompt), "model": model, "rules": rules, "zdr": zdr}
         backend = connect()
@@ -157,17 +157,17 @@ def run(
             task = tasks.start(backend, repo, branch=branch, **given)
         else:
             task = tasks.follow_up(backend, tasks.find(backend, thread), **given)
-        tasks.see_through(backend, task, patch, as_json, started_here=True)
+        results.see_through(backend, task, patch, as_json, started_here=True)
 
 
 @app.command(rich_help_panel=TASKS)
 def wait(task_id: TaskId, patch: PatchFile = None, as_json: AsJson = False) -> None:
     """Follow a task until its turn ends, and print the answer."""
-    from webapp.cli import tasks
+    from webapp.cli import results
 
     with refusals(as_json):
-        tasks.check_writable(patch)
-        tasks.see_through(*_find(task_id), patch, as_json, started_here=False)
+        results.check_writable(patch)
+        results.see_through(*_find(task_id), patch, as_json, started_here=False)
 
 
 @app.command(rich_help_panel=TASKS)
@@ -199,13 +199,13 @@ def _decide(
     patch: Path | None,
     as_json: bool,
 ) -> None:
-    from webapp.cli import tasks
+    from webapp.cli import results, tasks
 
     with refusals(as_json):
-        tasks.check_writable(patch)
+        results.check_writable(patch)
         backend, task = _find(task_id)
         task = tasks.decide(backend, task, decision, message)
-        tasks.see_through(backend, task, patch, as_json, started_here=True)
+        results.see_through(backend, task, patch, as_json, started_here=True)
 
 
 @app.command(rich_help_panel=TASKS)

@@ -104,7 +104,8 @@ def _print_result(event: events.CallFinished) -> None:
         ending = f"exit {event.exit_code}" if event.exit_code else event.outcome
         shown = 30 if event.tool in ("script", "check") else 1
         lines = event.output.strip().split("\n")[-shown:]
-        tell(f"  {ending}: " + "\n".join(line[:200] for line in lines), "red")
+        said = "\n".join(line[:200] for line in lines)
+        tell(f"  {ending}: {said}" if said else f"  {ending}", "red")
     elif event.tool == "check":
         tell("  passed", "green")
     elif event.tool == "apply_patch":

@@ -13,7 +13,7 @@ from webapp.api.schemas import Page, Publication, Repository, Task
 from webapp.cli.backend import Watch
 from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
-from webapp.cli.stream import ServerWatch
+from webapp.cli.server_watch import ServerWatch
 from webapp.repos.address import kind_of, parse_address
 
 

@@ -1,13 +1,10 @@
-"""What the commands about tasks do, the same on a home and on a server."""
+"""Finding, starting, answering, listing and stopping tasks, the same on a home and on a server."""
 
 import json
-import os
 import re
 import time
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-import typer
 from pydantic import ValidationError
 from rich.table import Table
 
@@ -15,18 +12,13 @@ from agent_worker.errors import TreadleError
 from webapp.api.bodies import Message, NewTask, Verdict
 from webapp.api.schemas import Task
 from webapp.cli.backend import Backend
-from webapp.cli.progress import follow
-from webapp.cli.terminal import console, inert, put, tell
+from webapp.cli.results import summary
+from webapp.cli.terminal import console, inert, tell
 from webapp.repos.address import is_only_an_issue
 
 Body = TypeVar("Body", bound=Message)
 
 CANCEL_SECONDS = 5
-ERASED = "The task has been erased."
-
-
-def short(task: Task) -> str:
-    return str(task.id)[:8]
 
 
 def find(backend: Backend, text: str) -> Task:
@@ -88,68 +80,6 @@ def decide(
     return backend.decide(task, Verdict(key=question.key, decision=decision, message=message))
 
 
-def check_writable(patch: Path | None) -> None:
-    """Before the task, rather than after an hour of it."""
-    if patch is not None:
-        writable = os.access(patch if patch.exists() else patch.parent, os.W_OK)
-        if patch.is_dir() or not (patch.parent.is_dir() and writable):
-            raise TreadleError(f"The patch cannot be written to {patch}. Name a writable file.")
-
-
-def see_through(
-    backend: Backend, task: Task, patch: Path | None, as_json: bool, *, started_here: bool
-) -> None:
-    tell(f"Task {task.id}", "dim")
-    with backend.watch(task) as watch:
-        task = follow(backend, task, watch, started_here=started_here)
-        if task.receipt:
-            tell(ERASED, "red")
-        elif patch and (problem := _write_patch(backend, task, patch)):
-            tell(problem, "red")
-            task.error = task.error or problem
-        _report(task, as_json)
-    raise typer.Exit(0 if task.status == "completed" and not (task.receipt or task.error) else 1)
-
-
-def _write_patch(backend: Backend, task: Task, patch: Path) -> str:
-    """Returns what went wrong, if anything did."""
-    remedy = f"Get the patch with: treadle wait {short(task)} --patch FILE"
-    try:
-        patch.write_bytes(backend.patch(task))
-    except OSError as error:
-        return f"{patch}: {error.strerror}. {remedy}"
-    except TreadleError as error:
-        return f"{error} {remedy}"
-    return ""
-
-
-def _report(task: Task, as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(summary(task)), flush=True)
-    elif task.answer:
-        put(task.answer)
-    name = short(task)
-    if task.status == "waiting":
-        tell(f"Answer with `treadle approve {name}` or `treadle deny {name}`.", "yellow")
-    elif task.active:
-        tell(f"The task is not finished. Take it up with: treadle wait {name}", "yellow")
-    elif (changes := task.changes).files:
-        size = (
-            f"{changes.files} file{'s' * (changes.files > 1)}, +{changes.added} -{changes.removed}"
-        )
-        tell(f"Changed {size}. Next: `treadle apply {name}` or `treadle pr {name}`.", "dim")
-
-
-def summary(task: Task) -> dict[str, Any]:
-    return {
-        "thread": str(task.id),
-        "status": task.status,
-        "answer": task.answer,
-        "error": ERASED if task.receipt else task.error,
-        "usage": task.usage.model_dump(),
-    }
-
-
 def print_list(backend: Backend, as_json: bool, *, archived: bool) -> None:
     tasks = backend.tasks(archived=archived, results=as_json)
     tasks.sort(key=lambda task: task.active_at, reverse=True)
@@ -161,7 +91,7 @@ def print_list(backend: Backend, as_json: bool, *, archived: bool) -> None:
         for each in tasks:
             status = "erased" if each.receipt else each.status
             title = "[ZDR] " * each.zdr + each.title
-            table.add_row(*map(inert, (short(each), status, each.repository.name, title)))
+            table.add_row(*map(inert, (each.short_id, status, each.repository.name, title)))
         console(stderr=False).print(table)
     elif archived:
         tell("No task is archived.")

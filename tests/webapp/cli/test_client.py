@@ -103,7 +103,8 @@ def test_neither_help_nor_a_client_imports_django(empty_install):
     assert not install.home.exists()
 
 
-def test_the_shell_completes_commands(install):
+def test_the_shell_completes_commands(empty_install):
+    install = empty_install
     words = {"COMP_WORDS": "treadle ap", "COMP_CWORD": "1"}
     install.env |= words | {"_TREADLE_COMPLETE": "complete_bash"}
     assert sorted(install.run().stdout.split()) == ["apply", "approve"]

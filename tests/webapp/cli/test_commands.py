@@ -1,4 +1,7 @@
+"""The command on a home, as processes of its own."""
+
 import json
+import re
 import signal
 
 import httpx
@@ -22,6 +25,10 @@ def workspace_of(install):
     return eventually(lambda: list(install.home.glob("workspaces/*/work/count")))[0].parent
 
 
+def task_of(run):
+    return eventually(lambda: re.search(r"Task (\S+)", run.log.read_text()))[1]
+
+
 def test_run_and_a_follow_up_work_on_an_empty_home(either_install, model, origin, tmp_path):
     cli = either_install
     cli.use_model(model)
@@ -37,7 +44,6 @@ def test_run_and_a_follow_up_work_on_an_empty_home(either_install, model, origin
     assert second["usage"]["input_tokens"] > listed["usage"]["input_tokens"] > 0
     clone = applied(origin, (tmp_path / "out.patch").read_bytes(), tmp_path / "clone")
     assert (clone / "a").read_text() == "1\n2\n"
-    assert cli.json("wait", listed["thread"]) == second
 
 
 def test_a_failed_turn_exits_with_1_and_its_cause(cli, model, origin):
@@ -47,33 +53,17 @@ def test_a_failed_turn_exits_with_1_and_its_cause(cli, model, origin):
     assert "TREADLE_MODEL" in done.stderr
 
 
-def test_bad_input_is_refused_before_any_task(cli, origin):
-    for arguments, words in [
-        (["run", "--repo", "gone", "Go"], "There is no folder"),
-        (["run", "--repo", str(origin), "--branch", "main", "Go"], "no branch named 'main'"),
-        (["run", "--repo", str(origin), " \n"], "empty"),
-        (["run", "--repo", str(origin), "--patch", "no/such/file", "Go"], "cannot be written"),
-        (["wait", "abcdef"], "There is no task"),
-    ]:
-        assert words in cli.json(*arguments)["error"]
-    assert cli.json("list") == []
-
-
-def test_without_a_model_run_says_what_to_set(install, origin):
-    assert "Set TREADLE_MODEL" in install.json("run", "--repo", str(origin), "Go")["error"]
-
-
 @pytest.mark.parametrize("how", ["cancel", "ctrl-c"])
 def test_a_run_can_be_stopped_with_its_work_kept(cli, model, origin, tmp_path, how):
     model.will([shell(WAIT)])
-    run = cli.start("run", "--repo", str(origin), "Go", "--patch", "out.patch")
+    run = cli.start("run", "--repo", str(origin), "Go", "--patch", "out.patch", "--json")
     workspace_of(cli)
     if how == "cancel":
-        assert cli.run("cancel", cli.json("list")[0]["thread"]).returncode == 0
+        assert cli.run("cancel", task_of(run)).returncode == 0
     else:
         run.send_signal(signal.SIGINT)
     assert run.wait(60) == 1
-    assert cli.json("list")[0]["status"] == "cancelled"
+    assert '"status": "cancelled"' in run.log.read_text()
     assert (tmp_path / "out.patch").read_text().endswith("+ran\n")
 
 
@@ -84,7 +74,7 @@ def test_wait_takes_up_a_killed_run_and_repeats_no_command(cli, model, origin, t
     workspace_of(cli)
     run.send_signal(number)
     run.wait(60)
-    result = cli.json("wait", cli.json("list")[0]["thread"], "--patch", "out.patch")
+    result = cli.json("wait", task_of(run), "--patch", "out.patch")
     assert result["answer"] == "Recovered"
     assert "in part" in model.outputs()[0]
     assert (tmp_path / "out.patch").read_text().endswith("@@\n+ran\n")
@@ -98,7 +88,7 @@ def test_a_run_that_holds_the_lock_hands_anothers_turn_over_between_steps(cli, m
     guest = cli.start("run", "--repo", str(origin), "Second")
     second = eventually(lambda: list(cli.home.glob("workspaces/*/work/other")))[0].parent
     (first / "go.log").touch()
-    eventually(lambda: any(each["status"] == "completed" for each in cli.json("list")))
+    eventually(lambda: "\nOne\n" in holder.log.read_text())
     (second / "go.log").touch()
     assert holder.wait(60) == guest.wait(60) == 0
     assert model.outputs()[0].startswith("Exit code: 0")
@@ -116,7 +106,6 @@ def test_up_keeps_its_home_to_itself(empty_install):
 
 
 def test_manage_py_works_as_in_any_project(install):
-    assert install.manage("migrate").returncode == 0
     assert "no issues" in install.manage("check").stdout
     arguments = ["runserver", str(free_port()), "--noreload"]
     server = install.serving(install.start(ROOT / "manage.py", *arguments, program="python"))
@@ -138,18 +127,18 @@ def test_doctor_passes_a_sound_install_and_names_each_remedy(cli, model):
     assert "Check REDIS_URL" in broken.stdout
 
 
-def test_a_wrong_setting_is_named(install):
+def test_a_wrong_setting_is_named(empty_install):
+    install = empty_install
     install.env["TREADLE_CONCURRENCY"] = "many"
     done = install.run("list")
     assert done.stderr.startswith("TREADLE_CONCURRENCY is not valid")
 
 
 def test_a_waiting_task_is_answered_from_the_terminal(cli, model, origin):
-    model.will([shell("touch one")], [shell("touch two")], [say("Done.")])
+    model.will([shell("touch one")], [say("Done.")])
     asked = cli.run("run", "--repo", str(origin), "--approvals", "untrusted", "Go", "--json")
     task = json.loads(asked.stdout)
     assert (asked.returncode, task["status"]) == (1, "waiting")
     assert "Needs approval:\ntouch one" in asked.stderr
-    assert cli.json("approve", task["thread"])["status"] == "waiting"
-    assert cli.json("deny", task["thread"], "One is enough")["answer"] == "Done."
-    assert model.outputs()[-1].endswith("They said: One is enough")
+    assert cli.json("deny", task["thread"], "Leave it")["answer"] == "Done."
+    assert model.outputs()[-1].endswith("They said: Leave it")

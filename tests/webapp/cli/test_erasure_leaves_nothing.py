@@ -119,7 +119,7 @@ def test_a_marker_is_nowhere_after_erasing(either_install, model, origin):
     assert listed["usage"]["input_tokens"]
 
 
-def test_a_home_without_a_server_refuses_asks_and_catches_up(install, model, origin):
+def test_a_home_without_a_server_asks_and_catches_up(install, model, origin):
     def erase_on_a_terminal(task, answer):
         keyboard, terminal = pty.openpty()
         os.write(keyboard, answer)
@@ -130,12 +130,9 @@ def test_a_home_without_a_server_refuses_asks_and_catches_up(install, model, ori
         return done
 
     install.use_model(model)
-    run = ("run", "--repo", str(origin), "--zdr", "Do it")
-    assert "TREADLE_PROVIDER_ZDR=1" in install.json(*run)["error"]
-    assert not model.requests
     install.env["TREADLE_PROVIDER_ZDR"] = "true"
     model.will([shell("touch new")], [say("Done.")])
-    task = install.json(*run)["thread"]
+    task = install.json("run", "--repo", str(origin), "--zdr", "Do it")["thread"]
 
     declined = erase_on_a_terminal(task, b"n\n")
     assert (declined.returncode, "Erase “Do it” for good?" in declined.stderr) == (1, True)

@@ -13,8 +13,9 @@ from tests.support.model import API_KEY
 
 
 @pytest.mark.parametrize("user", ["root", "ordinary"])
-def test_no_canary_can_be_reached(empty_install, model, origin, tmp_path, user):
-    install = empty_install
+def test_no_canary_can_be_reached(request, model, origin, tmp_path, user):
+    # Once on a home that the command must make and migrate itself.
+    install = request.getfixturevalue("empty_install" if user == "ordinary" else "install")
     file = tmp_path / "canary"
     file.write_text("canary-file")
     install.use_model(model)

@@ -1,0 +1,73 @@
+"""The commands that start no worker, in this process and on the tests' database."""
+
+import json
+import signal
+
+import pytest
+from typer.testing import CliRunner
+
+from agent_worker.scripted.replies import say, shell
+from tests.support.model import API_KEY
+from webapp.cli import home
+from webapp.cli.main import app
+from webapp.config import Config
+from webapp.threads.models import Thread
+
+
+@pytest.fixture
+def treadle(owner, monkeypatch, tmp_path):
+    monkeypatch.setattr(home, "open_home", lambda: owner)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # Ctrl-C stays pytest's.
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments, stdin=None: CliRunner().invoke(app, arguments, stdin)
+
+
+@pytest.fixture
+def refusal(treadle):
+    def run(*arguments, **options):
+        done = treadle(*arguments, "--json", **options)
+        assert done.exit_code == 1
+        return json.loads(done.stdout)["error"]
+
+    return run
+
+
+def test_bad_input_is_refused_before_any_task(refusal, provider, origin):
+    run = ("run", "--repo", str(origin))
+    for arguments, words in [
+        (["run", "--repo", "gone", "Go"], "There is no folder"),
+        ([*run, "--branch", "main", "Go"], "no branch named 'main'"),
+        ([*run, " \n"], "empty"),
+        ([*run, "Go\nsch\udcf6n"], "Line 2 of the prompt is not UTF-8"),
+        ([*run, "--patch", "no/such/file", "Go"], "cannot be written"),
+        ([*run, "--model", "other", "Go"], "It has: test-model, other-model"),
+        (["wait", "abcdef"], "There is no task"),
+    ]:
+        assert words in refusal(*arguments)
+    assert "Line 2 of the prompt" in refusal(*run, stdin="Go\nschön".encode("cp1252"))
+    assert not Thread.objects.exists()
+
+
+def test_run_says_what_the_environment_lacks(refusal, origin, model, monkeypatch, settings):
+    run = ("run", "--repo", str(origin), "--zdr", "Go")
+    assert "Set TREADLE_MODEL" in refusal(*run)
+    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+    monkeypatch.setenv("OPENAI_API_KEY", API_KEY)
+    monkeypatch.setenv("TREADLE_MODEL", "test-model")
+    settings.CONFIG = Config()
+    assert "TREADLE_PROVIDER_ZDR=1" in refusal(*run)
+    assert not model.requests
+
+
+def test_a_finished_task_is_awaited_listed_archived_and_put_back(treadle, start, work, model):
+    model.will([shell("touch a")], [say("Done.")])
+    task = str(work(start("Make [b]a[/b]")).pk)
+    waited = treadle("wait", f"https://treadle.example.test/tasks/{task}/#e3", "--json")
+    assert (waited.exit_code, json.loads(waited.stdout)["answer"]) == (0, "Done.")
+    assert json.loads(treadle("list", "--json").stdout) == [json.loads(waited.stdout)]
+    assert "not running" in treadle("cancel", task[:4]).stderr
+    treadle("archive", task)
+    assert "Make [b]a[/b]" in treadle("list", "--archived").stdout
+    assert treadle("list").stdout == ""
+    treadle("unarchive", task)
+    assert task[:8] in treadle("list").stdout
