@@ -25,6 +25,8 @@ def backup(
     with _on_home():
         from webapp.operations.backup import back_up
 
+        if not os.access(folder := file.absolute().parent, os.W_OK):
+            raise TreadleError(f"{folder} is no folder that Treadle can write to. Name another.")
         made = back_up(file, with_key=with_key)
     put(f"Wrote {file}. Tasks: {made.threads}. Left out for zero data retention: {made.left_out}.")
     if not with_key:

@@ -59,6 +59,11 @@ def test_run_says_what_the_environment_lacks(refusal, origin, model, monkeypatch
     assert not model.requests
 
 
+def test_a_backup_names_the_folder_that_it_cannot_write_to(treadle, tmp_path, monkeypatch):
+    monkeypatch.setattr(home, "load_django", lambda: None)
+    assert f"{tmp_path}/gone is no folder" in treadle("backup", "gone/treadle.zip").stderr
+
+
 def test_a_finished_task_is_awaited_listed_archived_and_put_back(treadle, start, work, model):
     model.will([shell("touch a")], [say("Done.")])
     task = str(work(start("Make [b]a[/b]")).pk)
