@@ -18,7 +18,8 @@ from webapp.cli.home import WorkerLock
 from webapp.cli.terminal import tell
 from webapp.database import release_connection
 from webapp.threads.models import CLAIMED, Thread, visible_threads
-from webapp.workers.tasks import claims, workers_here
+from webapp.workers.running import claims
+from webapp.workers.tasks import workers_here
 
 POLL_SECONDS = 0.1
 BATCH = 1000

@@ -138,7 +138,7 @@ def _followed_model(thread: Thread) -> Model | None:
 
 
 def _remove_workspaces() -> None:
-    from webapp.workers.retention import remove_erased_workspaces
+    from webapp.workers.upkeep.retention import remove_erased_workspaces
 
     try:
         if not remove_erased_workspaces():

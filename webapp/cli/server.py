@@ -21,7 +21,8 @@ from webapp.providers.actions import environment_base_url, import_from_environme
 from webapp.providers.models import Provider
 from webapp.tuning import settle_in
 from webapp.workers.backend import check_backend
-from webapp.workers.tasks import claims, workers_here
+from webapp.workers.running import claims
+from webapp.workers.tasks import workers_here
 
 SERVER = "treadle up"
 

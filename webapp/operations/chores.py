@@ -18,7 +18,7 @@ from django.db.models.functions import Now
 from webapp.chores import every
 from webapp.operations.models import REPORT_SECONDS, Worker
 from webapp.workers.backend import check_backend
-from webapp.workers.tasks import claims
+from webapp.workers.running import claims
 
 FIRST_REPORT_SECONDS = 3
 CHECK_SECONDS = 600

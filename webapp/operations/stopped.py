@@ -12,7 +12,7 @@ from agent_worker.sandbox.backend import Backend
 from agent_worker.sandbox.bubblewrap import BubblewrapBackend
 from agent_worker.sandbox.protocol import SandboxError
 from webapp.operations.models import live_workers
-from webapp.workers.backend import get_backend
+from webapp.workers.backend import get_backend, home_backend
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def clear_caches() -> None:
     """This host's. Mirrors go by a repository's number, which a restore can give to another."""
     config = settings.CONFIG
     remove_engine_workspaces()
-    _empty(BubblewrapBackend(config.home / "workspaces", [], config.limits()))
+    _empty(home_backend())
     shutil.rmtree(config.home / "mirrors")
     (config.home / "mirrors").mkdir(0o700)
 

@@ -199,6 +199,12 @@ def carry_out_plan(user: User, thread: Thread) -> None:
         _post(thread, user, "Carry out the plan.", (), f"\n\n<plan>\n{plan}\n</plan>")
 
 
+def take_patch(user: User, thread: Thread) -> bytes:
+    thread.refuse_if_erased()
+    audit(user, thread.team, "task.patch_downloaded", thread.pk)
+    return thread.patch()
+
+
 def locked_for(user: User, thread: Thread, *, erased_too: bool = False) -> Thread:
     require_repository(user, thread.repository, Role.MEMBER)
     thread = record.lock(thread)

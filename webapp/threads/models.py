@@ -187,7 +187,7 @@ class Thread(models.Model):
         return round(100 * self.cached_tokens / (self.input_tokens or 1))
 
     def write_file(self, data: bytes, name: str = "") -> str:
-        """A file with a random name is swept unless `workers/orphans.py` finds it in use."""
+        """A file with a random name is swept unless `workers/upkeep/orphans.py` finds it in use."""
         name = name or uuid.uuid4().hex
         default_storage.save(self.stored_path(name), ContentFile(self.key.seal(data)))
         return name

@@ -38,7 +38,7 @@ def get_backend() -> Backend:
                 return _first_that_works()
         except SandboxError:
             pass  # Bubblewrap then says how to get one, and the next call looks again.
-    return _bubblewrap()
+    return home_backend()
 
 
 def check_backend() -> Report:
@@ -64,14 +64,15 @@ def _check_at_start(**_: Any) -> None:
 @cache
 def _first_that_works() -> Backend:
     try:
-        _bubblewrap().check()
+        home_backend().check()
     except SandboxError:
         _container().check()
         return _container()
-    return _bubblewrap()
+    return home_backend()
 
 
-def _bubblewrap() -> Backend:
+def home_backend() -> Backend:
+    """Bubblewrap's. Its workspaces lie in the home, even after a change to containers."""
     config = settings.CONFIG
     return BubblewrapBackend(config.home / "workspaces", [config.home], config.limits())
 

@@ -16,9 +16,9 @@ from webapp.database import is_outage, patiently, release_connection
 from webapp.threads import record
 from webapp.threads.models import Job, Status, Thread
 from webapp.workers.assembly import assemble
-from webapp.workers.careful import CarefulJournal
+from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
-from webapp.workers.publishing import Publishing
+from webapp.workers.publishing.course import Publishing
 from webapp.workers.shift import HandedBack, Shift
 from webapp.workers.workspace import Workspace
 
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def run_claim(lease: Lease, stop: Stop) -> None:
     """If the lease is lost, this writes no more, and the sweeper takes over."""
-    journal, masker, began = CarefulJournal(lease, stop), Masker(), time.monotonic()
+    journal, masker, began = DatabaseJournal(lease, stop), Masker(), time.monotonic()
     if lease.thread.stop_requested:
         stop.request(Reason.CANCELLED)
     with suppress(LeaseLost), lease.kept_alive(stop, journal.repeat_live):

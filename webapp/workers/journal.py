@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from django.db import connection
+from django.db import Error, IntegrityError, connection
 
 from agent_worker import items
 from agent_worker.events import Approval, CallStarted, Event, Live
@@ -14,7 +14,9 @@ from agent_worker.history import Setup, Window
 from agent_worker.items import Item
 from agent_worker.journal import Incoming, Step
 from agent_worker.rules import Rules
-from webapp.database import release_connection
+from agent_worker.stop import Stop
+from webapp import disk
+from webapp.database import is_outage, patiently, release_connection
 from webapp.threads import announce, models, record
 from webapp.workers.lease import Lease, LeaseLost
 from webapp.workers.writes import Growth, Writes
@@ -24,8 +26,9 @@ RECENT_EVENTS = 300
 
 
 class DatabaseJournal:
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, stop: Stop) -> None:
         self._lease = lease
+        self._stop = stop
         self._thread = lease.thread
         self._key = lease.thread.key
         self._last_event = lease.thread.last_event
@@ -126,13 +129,30 @@ class DatabaseJournal:
         self._cause = self._cause if step.purpose else ""
 
     def start_calls(self, window: Window, started: dict[int, CallStarted]) -> None:
+        """A call that could not end well here stays unstarted, for the next claim."""
+        self._stop.check_between_steps()
+        disk.require_room()
         with self._appending(list(started.values()), Growth(calls=len(started))) as writes:
             writes.mark_started(window.number, list(started))
         self.calls_started += len(started)
 
     def finish_call(self, window: Window, output: Item, event: Event) -> None:
-        with self._appending([event], Growth()) as writes:
-            writes.add_items(window.number, len(window.items), self._sealed([output]))
+        """Through an outage, since a call is the one thing in a turn that cannot be done again."""
+
+        def write() -> None:
+            with self._appending([event], Growth()) as writes:
+                writes.add_items(window.number, len(window.items), self._sealed([output]))
+
+        try:
+            write()
+        except Error as error:
+            if not (is_outage(error) or disk.as_full_disk(error)):
+                raise
+            disk.spend_reserve_if_full()
+            release_connection()
+            # If the first commit only lost its answer, the item's position is taken.
+            with suppress(IntegrityError):
+                patiently(write)
 
     def add_events(self, events: Sequence[Event]) -> None:
         with self._appending(events, Growth()):

@@ -83,6 +83,11 @@ class Lease:
             yield thread
             self._see(Sight(thread.last_event, thread.sealed_rules, thread.zdr, True, True))
 
+    def check(self) -> None:
+        """Before what a worker that wakes up late must not do. Raises LeaseLost."""
+        with self.writing():
+            pass
+
     @contextmanager
     def appending(self, growth: Growth) -> Iterator[Writes]:
         """As `writing`, for what every step does."""

@@ -34,6 +34,7 @@ from webapp.pulls.models import is_on_a_fork
 from webapp.repos.source import Source
 from webapp.threads.models import Thread
 from webapp.workers.journal import DatabaseJournal
+from webapp.workers.names import workspace_name
 
 SETUP_SECONDS = 3600
 RESUME_SECONDS = 300
@@ -48,10 +49,6 @@ _CA_VARIABLES = [
     "CARGO_HTTP_CAINFO",
     "npm_config_cafile",
 ]
-
-
-def workspace_name(thread: uuid.UUID, workspace: object) -> str:
-    return f"task-{thread}-{workspace}"
 
 
 class SetUp:

@@ -15,7 +15,6 @@ from django.db import connection
 from django.db.backends.signals import connection_created
 from structlog.contextvars import bound_contextvars
 
-from agent_worker.stop import Reason, Stop
 from webapp import disk, scratch
 from webapp.celery import RUN_TURN, app
 from webapp.chores import every
@@ -24,68 +23,18 @@ from webapp.threads.models import Thread
 from webapp.threads.queue import fairest, startable
 from webapp.tuning import settle_in
 from webapp.workers.backend import get_backend
-from webapp.workers.chores import start_chores
 from webapp.workers.claim import run_claim
 from webapp.workers.lease import Lease
-from webapp.workers.orphans import remove_orphaned_files, remove_orphaned_sandboxes
-from webapp.workers.reclaim import keep_reclaiming
-from webapp.workers.retention import WATCH_SECONDS, ErasureWatch, remove_erased_workspaces
-from webapp.workers.sweeper import SWEEP_SECONDS, Sweeper, excuse_outage, release_abandoned
+from webapp.workers.running import claims
+from webapp.workers.upkeep.chores import start_chores
+from webapp.workers.upkeep.orphans import remove_orphaned_files, remove_orphaned_sandboxes
+from webapp.workers.upkeep.reclaim import keep_reclaiming
+from webapp.workers.upkeep.retention import WATCH_SECONDS, ErasureWatch, remove_erased_workspaces
+from webapp.workers.upkeep.sweeper import SWEEP_SECONDS, Sweeper, excuse_outage, release_abandoned
 
 log = logging.getLogger(__name__)
 
 ORPHAN_SECONDS = 60
-
-
-class Claims:
-    """The turns that this process is working on."""
-
-    def __init__(self) -> None:
-        self.closing = threading.Event()
-        self._stops: set[Stop] = set()
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def tracking(self) -> Iterator[Stop]:
-        stop = Stop()
-        with self._changed:
-            self._stops.add(stop)
-        try:
-            yield stop
-        finally:
-            with self._changed:
-                self._stops.remove(stop)
-                self._changed.notify_all()
-
-    def hand_over(self, *, at_once: bool) -> None:
-        """Take no more turns, and have the running ones checkpoint and go back to the queue."""
-        with self._changed:
-            self.closing.set()
-            for stop in self._stops:
-                if at_once:
-                    stop.request(Reason.HANDOVER)
-                else:
-                    stop.hand_over_after_step()
-
-    def drain(self) -> None:
-        """Hand over, but give the commands that are running the grace period to finish."""
-        self.hand_over(at_once=False)
-        limit = threading.Timer(
-            settings.CONFIG.grace_seconds, self.hand_over, (), {"at_once": True}
-        )
-        limit.daemon = True
-        limit.start()
-
-    @property
-    def count(self) -> int:
-        return len(self._stops)
-
-    def wait(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._stops)
-
-
-claims = Claims()
 
 
 def run_turn(thread_id: str) -> None:

@@ -27,7 +27,8 @@ from webapp.workers.backend import get_backend
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
 from webapp.workers.lost_calls import describe_lost_calls
-from webapp.workers.setup import SetUp, workspace_name
+from webapp.workers.names import workspace_name
+from webapp.workers.setup import SetUp
 
 log = logging.getLogger(__name__)
 
@@ -181,15 +182,10 @@ class Workspace:
     def save_at_end(self) -> None:
         if self._journal.calls_started or (self._cached and self._thread.unsaved_calls):
             self.sandbox.close()  # So that nothing in the background writes during or after it.
-            patiently(self._check_lease)
+            patiently(self._lease.check)
             patiently(self._save)
             if notes := self._source.unrecorded(self.sandbox, self._thread.base_commit):
                 self._journal.add_events([Notice(text=self._masker.mask(" ".join(notes)))])
-
-    def _check_lease(self) -> None:
-        """A worker that wakes up late starts no sandbox and stores no file."""
-        with self._lease.writing():
-            pass
 
     def _save(self) -> None:
         disk.require_room()

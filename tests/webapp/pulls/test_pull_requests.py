@@ -10,7 +10,7 @@ from webapp.pulls import actions, chores
 from webapp.pulls.models import Reply, Workflow, publication_of
 from webapp.threads.actions import send_message
 from webapp.threads.erasing import erase_thread
-from webapp.workers.branch import Branch
+from webapp.workers.publishing.branch import Branch
 
 pytestmark = pytest.mark.gitea
 

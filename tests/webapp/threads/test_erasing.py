@@ -17,9 +17,9 @@ from webapp.threads.chores import apply_retention
 from webapp.threads.erasing import erase_thread
 from webapp.threads.forking import fork_thread
 from webapp.threads.models import Checkpoint, Step, Thread, unfit_for_backup
-from webapp.workers import retention
-from webapp.workers.retention import ErasureWatch
-from webapp.workers.setup import workspace_name
+from webapp.workers.names import workspace_name
+from webapp.workers.upkeep import retention
+from webapp.workers.upkeep.retention import ErasureWatch
 
 
 @pytest.fixture
@@ -148,7 +148,7 @@ def test_a_host_that_was_away_removes_only_the_erased_tasks_workspaces(owner, do
 
 
 def test_container_volumes_go_too(owner, model, start, work, container_backend, monkeypatch):
-    for module in ("workspace", "retention"):
+    for module in ("workspace", "upkeep.retention"):
         monkeypatch.setattr(f"webapp.workers.{module}.get_backend", lambda: container_backend)
     model.will([say("Done.")])
     thread = work(start())

@@ -15,7 +15,7 @@ from tests.support.model import compacted, escalated, extends, set_plan
 from tests.support.threads import error, events
 from webapp.threads import actions
 from webapp.threads.models import Step, Thread
-from webapp.workers.sweeper import Sweeper
+from webapp.workers.upkeep.sweeper import Sweeper
 
 CLAIMS = 20
 # What must have happened for each cause to be recorded.

@@ -12,7 +12,7 @@ from webapp.environments.models import CachedSetup, Environment
 from webapp.threads import actions
 from webapp.threads.models import Thread
 from webapp.workers.backend import get_backend
-from webapp.workers.reclaim import reclaim
+from webapp.workers.upkeep.reclaim import reclaim
 
 SECRET = "s3cret-value"
 DEFAULTS = {"setup_network": "open", "agent_network": "off", "cache_days": 7}

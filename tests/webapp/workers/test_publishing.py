@@ -20,10 +20,10 @@ from webapp.pulls.models import publication_of
 from webapp.repos.actions import attach_repository
 from webapp.threads.actions import retry_turn, send_message, start_thread
 from webapp.threads.models import Thread
-from webapp.workers.branch import Branch
 from webapp.workers.lease import LeaseLost
-from webapp.workers.sweeper import Sweeper
+from webapp.workers.publishing.branch import Branch
 from webapp.workers.tasks import run_turn
+from webapp.workers.upkeep.sweeper import Sweeper
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from webapp.threads import actions, announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest
 from webapp.workers.lease import Lease
-from webapp.workers.sweeper import Sweeper
+from webapp.workers.upkeep.sweeper import Sweeper
 
 RACE = """
 import threading

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from agent_worker.events import CallStarted, Notice
 from agent_worker.scripted.replies import say, shell
+from agent_worker.stop import Stop
 from tests.support import eventually
 from tests.support.git import commit, git
 from tests.support.model import PNG
@@ -18,9 +19,9 @@ from webapp.workers import checkpoints
 from webapp.workers.backend import get_backend
 from webapp.workers.journal import DatabaseJournal
 from webapp.workers.lease import Lease, LeaseLost
-from webapp.workers.orphans import remove_orphaned_files, remove_orphaned_sandboxes
-from webapp.workers.setup import workspace_name
-from webapp.workers.sweeper import MAX_CRASHES, Sweeper
+from webapp.workers.names import workspace_name
+from webapp.workers.upkeep.orphans import remove_orphaned_files, remove_orphaned_sandboxes
+from webapp.workers.upkeep.sweeper import MAX_CRASHES, Sweeper
 
 
 def expire():
@@ -36,7 +37,7 @@ def test_only_one_worker_gets_a_turn(start):
 
 def test_a_worker_whose_lease_has_passed_can_write_nothing(start):
     thread = start()
-    journal = DatabaseJournal(Lease.claim(thread.pk))
+    journal = DatabaseJournal(Lease.claim(thread.pk), Stop())
     expire()
     with pytest.raises(LeaseLost):
         journal.add_events([Notice(text="late")])
@@ -139,7 +140,7 @@ def test_a_model_that_had_answered_is_told_which_calls_another_host_lacks(
 
 def test_a_script_that_died_with_its_worker_is_shown_as_interrupted(start):
     thread = start()
-    journal = DatabaseJournal(Lease.claim(thread.pk))
+    journal = DatabaseJournal(Lease.claim(thread.pk), Stop())
     journal.add_events([CallStarted(key="k", tool="script", title="Set-up")])
     expire()
     Sweeper().sweep()

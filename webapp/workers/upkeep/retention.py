@@ -1,12 +1,10 @@
 """Removes the workspaces of erased threads. Only the host that has one can."""
 
-from django.conf import settings
-
 from agent_worker.sandbox.backend import Backend
 from agent_worker.sandbox.bubblewrap import BubblewrapBackend
 from webapp.threads.models import Thread
-from webapp.workers.backend import get_backend
-from webapp.workers.reclaim import thread_of
+from webapp.workers.backend import get_backend, home_backend
+from webapp.workers.names import thread_of
 
 WATCH_SECONDS = 2
 
@@ -25,9 +23,7 @@ class ErasureWatch:
 
 def remove_erased_workspaces() -> bool:
     """Says whether all are gone. Raises SandboxError if the container engine does not answer."""
-    config = settings.CONFIG
-    # The home can hold workspaces from before this host changed to containers.
-    in_home = _remove_from(BubblewrapBackend(config.home / "workspaces", [], config.limits()))
+    in_home = _remove_from(home_backend())
     backend = get_backend()
     return (isinstance(backend, BubblewrapBackend) or _remove_from(backend)) and in_home
 

@@ -21,7 +21,7 @@ from agent_worker.sandbox.backend import Backend
 from webapp.environments.models import CachedSetup
 from webapp.threads.models import ACTIVE, Status, Thread
 from webapp.workers.backend import get_backend
-from webapp.workers.setup import workspace_name
+from webapp.workers.names import thread_of, workspace_name
 
 log = logging.getLogger(__name__)
 
@@ -95,13 +95,6 @@ def _mirrors(backend: Backend) -> Iterator[Kept]:
             yield Kept(used, size, partial(_remove_mirror, backend, int(number), folder))
         elif folder.name.startswith("removing-"):
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def thread_of(name: str) -> Thread | None:
-    try:
-        return Thread.objects.filter(pk=uuid.UUID(name.removeprefix("task-")[:36])).first()
-    except ValueError:
-        return None
 
 
 def _last_use(threads: QuerySet[Thread]) -> datetime | None:

@@ -22,7 +22,7 @@ from webapp.pulls.tracking import note_pull
 from webapp.pulls.wording import Description, inert, inert_line, report
 from webapp.threads import record
 from webapp.threads.budgets import require_funds
-from webapp.workers.branch import Branch
+from webapp.workers.publishing.branch import Branch
 from webapp.workers.shift import Shift
 from webapp.workers.zdr import ZdrGate
 
@@ -54,8 +54,7 @@ def write_pull(shift: Shift, branch: Branch, git: Commits, commit: Commit) -> No
     draft = pull.draft if pull and same_verdict else not commit.passed
     title, body = described.title, described.body(report(publication, commit))
     shift.waiting("Writing the pull request")
-    with shift.lease.writing():  # A worker that has lost the turn must not go on to the forge.
-        pass
+    shift.lease.check()  # A worker that has lost the turn must not go on to the forge.
     if pull:
         pull = forge.edit_pull(name, pull.number, title, body, draft=draft)
     else:

@@ -17,9 +17,9 @@ from webapp.pulls.wording import fingerprint
 from webapp.threads import record
 from webapp.threads.models import Job
 from webapp.workers import checkpoints
-from webapp.workers.branch import Branch
-from webapp.workers.checks import Checks
-from webapp.workers.describing import write_pull
+from webapp.workers.publishing.branch import Branch
+from webapp.workers.publishing.checks import Checks
+from webapp.workers.publishing.describing import write_pull
 from webapp.workers.shift import Shift
 
 MAX_PUSHES = 3

@@ -21,7 +21,8 @@ from webapp.threads import record
 from webapp.threads.models import Job
 from webapp.workers import checkpoints
 from webapp.workers.backend import get_backend
-from webapp.workers.setup import SetUp, workspace_name
+from webapp.workers.names import workspace_name
+from webapp.workers.setup import SetUp
 from webapp.workers.shift import HandedBack, Shift
 
 TAIL_LINES = 60

@@ -1,0 +1,1 @@
+"""What a worker does beside its turns: requeueing, and clearing up its host."""
