@@ -7,7 +7,6 @@ from django.db import transaction
 from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from webapp.accounts.access import current_team
-from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, User
 from webapp.api.bodies import Message, NewTask, decode_image
 from webapp.providers.models import Model, offered_models
@@ -50,12 +49,6 @@ def follow_up(user: User, thread: Thread, body: Message, model: Model | None = N
     if body.zdr:
         turn_on_zdr(user, thread)
     send_message(user, thread, body.prompt, model, [decode_image(each) for each in body.images])
-
-
-def take_patch(user: User, thread: Thread) -> bytes:
-    thread.refuse_if_erased()
-    audit(user, thread.team, "task.patch_downloaded", thread.pk)
-    return thread.patch()
 
 
 def named_model(team: Team, name: int | str | None, thread: Thread | None = None) -> Model | None:

@@ -10,7 +10,7 @@ from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
 from webapp.api import present
-from webapp.api.actions import follow_up, start_task, take_patch
+from webapp.api.actions import follow_up, start_task
 from webapp.api.bodies import Message, NewTask, Verdict
 from webapp.api.schemas import Publication, Task
 from webapp.cli.backend import Watch
@@ -22,6 +22,7 @@ from webapp.providers.models import Model, Provider, offered_models
 from webapp.pulls.actions import publish
 from webapp.repos.actions import attach_repository
 from webapp.threads import actions, retention
+from webapp.threads.actions import take_patch
 from webapp.threads.chores import apply_retention
 from webapp.threads.erasing import erase_thread
 from webapp.threads.models import Thread, visible_threads

@@ -13,7 +13,6 @@ from django.views.decorators.http import require_POST, require_safe
 
 from agent_worker.images import media_type
 from webapp.accounts.access import SignedInRequest, current_team, has_role, require
-from webapp.accounts.audit import audit
 from webapp.accounts.models import Role
 from webapp.environments.views import saved_form, show_form
 from webapp.forms import errors_on
@@ -21,6 +20,7 @@ from webapp.repos.file_names import best_matches, names_of
 from webapp.repos.models import visible_repositories
 from webapp.repos.views import managed_repository
 from webapp.threads import actions, changes, retention, transcript
+from webapp.threads.actions import take_patch
 from webapp.threads.budgets import why_no_turn
 from webapp.threads.chart import chart
 from webapp.threads.erasing import why_not_erase
@@ -119,10 +119,9 @@ def file_names(request: SignedInRequest, pk: int) -> HttpResponse:
 @never_cache
 def patch(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = visible_thread(request, pk)
-    audit(request.user, thread.team, "task.patch_downloaded", thread.pk)
     name = f"{slugify(thread.title)[:50].strip('-') or 'treadle'}.patch"
     headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return HttpResponse(thread.patch(), "text/x-diff", headers=headers)
+    return HttpResponse(take_patch(request.user, thread), "text/x-diff", headers=headers)
 
 
 @require_safe

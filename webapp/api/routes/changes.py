@@ -9,9 +9,9 @@ from ninja import Query, Router
 from webapp.accounts.access import SignedInRequest
 from webapp.api import bodies, schemas
 from webapp.api.access import readable
-from webapp.api.actions import take_patch
 from webapp.api.routes.transcript import answers_with
 from webapp.threads import changes
+from webapp.threads.actions import take_patch
 from webapp.threads.models import visible_threads
 
 router = Router(tags=["Changes"])
