@@ -1,4 +1,4 @@
-"""Times pages with little data and with much, in a home that pages.py gives it. Takes the scale."""
+"""Fills the home that pages.py gives it (`fill THREADS ITEMS`), or times its pages (`time`)."""
 
 import json
 import random
@@ -84,7 +84,6 @@ def lengthen(thread, items):
     sealed = thread.key.seal("x" * 1000)
     rows = (Item(thread=thread, window=1, position=n, sealed_json=sealed) for n in range(items))
     Item.objects.bulk_create(rows)
-    return thread.get_absolute_url()
 
 
 def time_of(client, address):
@@ -95,7 +94,7 @@ def time_of(client, address):
 
     address = address.format(half_a_year_ago=timezone.now().date() - timedelta(183))
     seconds = []
-    for _ in range(9):
+    for _ in range(15):
         began = time.perf_counter()
         with CaptureQueriesContext(connection) as queries:
             assert client.get(address).status_code == 200
@@ -103,38 +102,41 @@ def time_of(client, address):
     return statistics.median(seconds) * 1000, len(queries)
 
 
-def time_pages(client):
-    from django.db import connection
-
-    if connection.vendor == "postgresql":
-        connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum does in time.
-    return [time_of(client, address) for address in PAGES.values()]
-
-
-def run(scale):
+def fill_home(total, items):
     from django.core.management import call_command
-    from django.test import Client
+    from django.db import connection
 
     from webapp.accounts.models import Team, User
 
     call_command("migrate", verbosity=0)
-    admin = User.objects.create_superuser("admin@example.test")
-    team, total = Team.objects.get(), round(100_000 * scale)
+    User.objects.create_superuser("admin@example.test")
+    team = Team.objects.get()
     people = [User.objects.create_user(f"person{number}@example.test") for number in range(20)]
     model = team.providers.create().models.create(name="model")
     repository = team.repositories.create(name="shop", url="/shop", ready=True)
-    client = Client(SERVER_NAME="localhost")
-    client.force_login(admin)
-    fill(model, people, repository, range(100), total)
-    sizes = zip(team.threads.filter(status="completed"), (100, total // 10), strict=False)
-    opened = [time_of(client, lengthen(thread, items)) for thread, items in list(sizes)]
-    few = time_pages(client)
-    for start in range(100, total, 2000):
+    for start in range(0, total, 2000):
         fill(model, people, repository, range(start, min(total, start + 2000)), total)
-    return [("Opening a task", *opened), *zip(PAGES, few, time_pages(client), strict=True)]
+    lengthen(team.threads.earliest("created_at"), items)
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("VACUUM ANALYZE")  # As autovacuum does in time.
+
+
+def time_pages():
+    from django.test import Client
+
+    from webapp.accounts.models import User
+    from webapp.threads.models import Thread
+
+    client = Client(SERVER_NAME="localhost")
+    client.force_login(User.objects.get(is_superuser=True))
+    pages = {"Opening a task": Thread.objects.earliest("created_at").get_absolute_url()} | PAGES
+    return {name: time_of(client, address) for name, address in pages.items()}
 
 
 if __name__ == "__main__":
     random.seed(1)
     django.setup()
-    print(json.dumps(run(float(sys.argv[1]))))
+    if sys.argv[1] == "fill":
+        fill_home(*map(int, sys.argv[2:]))
+    else:
+        print(json.dumps(time_pages()))

@@ -12,28 +12,51 @@ from contextlib import ExitStack
 from tests.support import servers
 
 DATABASES = {"embedded": "SQLite", "team": "PostgreSQL"}
+FEW = 100
+_HELPER = [sys.executable, "-m", "benchmarks.page_times"]
+
+Home = dict[str, str]
+"""Its variables."""
 
 
 def measure(options: Namespace) -> Iterator[list[str]]:
-    threads = round(100_000 * options.scale)
-    found = [_times(mode, options.scale) for mode in options.modes]
-    sizes = f"From 100 to {threads:,} tasks, or to {threads // 10:,} items"
-    yield [sizes, *(DATABASES[mode] for mode in options.modes), "Queries"]
-    for rows in zip(*found, strict=True):
-        cells = [
-            f"{few[0]:.0f} → {many[0]:.0f} ms ({many[0] / few[0]:.1f})" for _, few, many in rows
-        ]
-        name, few, many = rows[0]
-        yield [name, *cells, f"{few[1]} → {many[1]}"]
-
-
-def _times(mode: str, scale: float) -> list[tuple[str, list[float], list[float]]]:
     with ExitStack() as stack:
-        url = f"{stack.enter_context(servers.postgres())}/postgres" if mode == "team" else ""
-        env = os.environ | {"DJANGO_SETTINGS_MODULE": "webapp.settings", "REDIS_URL": ""}
-        env |= {
-            "DATABASE_URL": url,
-            "TREADLE_HOME": stack.enter_context(tempfile.TemporaryDirectory()),
-        }
-        argv = [sys.executable, "-m", "benchmarks.page_times", str(scale)]
-        return json.loads(subprocess.check_output(argv, env=env))
+        yield from table(options, filled_homes(options, stack))
+
+
+def filled_homes(options: Namespace, stack: ExitStack) -> list[tuple[Home, Home]]:
+    """For each mode a small one and a large one, all filled at once, since that takes minutes."""
+    threads = round(100_000 * options.scale)
+    pairs = [(_home(mode, stack), _home(mode, stack)) for mode in options.modes]
+    filling = [
+        subprocess.Popen([*_HELPER, "fill", *map(str, sizes)], env=home)
+        for pair in pairs
+        for home, sizes in zip(pair, [(FEW, FEW), (threads, threads // 10)], strict=True)
+    ]
+    assert not any([process.wait() for process in filling])  # noqa: C419
+    return pairs
+
+
+def table(options: Namespace, pairs: list[tuple[Home, Home]]) -> Iterator[list[str]]:
+    threads = round(100_000 * options.scale)
+    sizes = f"From {FEW} to {threads:,} tasks, or to {threads // 10:,} items"
+    yield [sizes, *(DATABASES[mode] for mode in options.modes), "Queries"]
+    found = [[_times(home) for home in pair] for pair in pairs]
+    for name in found[0][0]:
+        times = [(few[name][0], many[name][0]) for few, many in found]
+        cells = [f"{few:.0f} → {many:.0f} ms ({many / few:.1f})" for few, many in times]
+        yield [name, *cells, " → ".join(str(each[name][1]) for each in found[0])]
+
+
+def _home(mode: str, stack: ExitStack) -> Home:
+    url = f"{stack.enter_context(servers.postgres())}/postgres" if mode == "team" else ""
+    return os.environ | {
+        "DJANGO_SETTINGS_MODULE": "webapp.settings",
+        "DATABASE_URL": url,
+        "REDIS_URL": "",
+        "TREADLE_HOME": stack.enter_context(tempfile.TemporaryDirectory()),
+    }
+
+
+def _times(home: Home) -> dict[str, tuple[float, int]]:
+    return json.loads(subprocess.check_output([*_HELPER, "time"], env=home))

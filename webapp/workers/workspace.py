@@ -64,6 +64,9 @@ class Workspace:
         self.sandbox = self._setup.agent_sandbox(*self._made_for)
         self._saved_at = -float("inf")
         self._saved_calls = 0
+        self._saving = threading.Lock()
+        self._save_from: float | None = None
+        self._saver_waits = False
         self.news: list[str] = []
         """What the model must be told of merges since it last saw the files."""
 
@@ -162,13 +165,26 @@ class Workspace:
         if not due or self._journal.calls_started == self._saved_calls:
             yield
             return
-        timer = threading.Timer(THINKING_SECONDS, self._save_aside)
-        timer.start()
+        with self._saving:
+            self._save_from = time.monotonic() + THINKING_SECONDS
+            if not self._saver_waits:  # One serves a run of quick steps.
+                self._saver_waits = True
+                threading.Thread(target=self._wait_and_save, daemon=True).start()
         try:
             yield
         finally:
-            timer.cancel()
-            timer.join()
+            with self._saving:
+                self._save_from = None
+
+    def _wait_and_save(self) -> None:
+        while True:
+            with self._saving:
+                if self._save_from is None or (left := self._save_from - time.monotonic()) <= 0:
+                    self._saver_waits = False
+                    if self._save_from is not None:
+                        self._save_aside()
+                    return
+            time.sleep(left)
 
     def _save_aside(self) -> None:
         try:

@@ -84,3 +84,12 @@ def test_admins_hear_of_models_that_a_budget_cannot_count(client, owner, provide
     Team.objects.update(person_budget=10)
     Model.objects.filter(name="test-model").update(input_price=0, output_price=0)
     assert all("but other-model has no prices" in client.get(page).text for page in pages)
+
+
+def test_someone_over_budget_cannot_steer_the_turn_of_another(owner, member, start):
+    thread = start()
+    Membership.objects.filter(user=member).update(monthly_budget=0)
+    with pytest.raises(TreadleError, match="used up"):
+        actions.send_message(member, thread, "And this too")
+    actions.send_message(owner, thread, "And this too")
+    assert thread.inbox.count() == 2
