@@ -121,7 +121,7 @@ class Route:
 def _cause(error: Exception) -> str:
     """Never aiohttp's own words, which quote addresses with their keys and passwords."""
     if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered with HTTP {error.status}"
+        return f"its proxy: {error.status} {error.message[:300]}"
     if isinstance(error, aiohttp.ClientConnectorError):
         by_proxy = isinstance(error, aiohttp.ClientProxyConnectionError)
         return "its proxy: " * by_proxy + str(error.os_error)

@@ -2,13 +2,15 @@ import threading
 
 import pytest
 
+from agent_worker.network import tls_context
 from agent_worker.responses.client import ResponsesClient
 from agent_worker.responses.endpoint import Endpoint
 from agent_worker.responses.errors import ProviderError, Transient, Unreachable
+from agent_worker.sandbox.egress import guard_proxy
 from agent_worker.scripted.replies import Events, Refusal, say, stream
 from agent_worker.stop import Reason, Stop, Stopped
-from tests.support import free_port
-from tests.support.model import API_KEY, Held
+from tests.support import free_port, servers
+from tests.support.model import API_KEY, FakeModel, Held
 
 REQUEST = b'{"store":false,"input":[]}'
 
@@ -118,3 +120,40 @@ def test_a_proxy_that_is_down_is_named_without_its_password():
     with pytest.raises(Unreachable, match="its proxy") as refusal:
         ResponsesClient(endpoint, Stop(), retry=False).respond(REQUEST, lambda live: None)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.fixture
+def over_tls(tmp_path):
+    model, certificate = FakeModel(), servers.make_certificate(tmp_path / "server.pem")
+    servers.HttpServer.use_tls(model, certificate)
+    model.url = model.url.replace("http:", "https:")
+    with model:
+        yield model, certificate
+    tls_context.cache_clear()
+
+
+def test_a_companys_certificate_is_refused_until_it_is_trusted(over_tls, monkeypatch):
+    model, certificate = over_tls
+    with pytest.raises(ProviderError, match=r"is not trusted .* TREADLE_CA_FILE"):
+        respond(model.url)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    tls_context.cache_clear()
+    model.will([say("Trusted.")])
+    assert respond(model.url).items[0].text == "Trusted."
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_the_guard_lets_through_only_a_listed_private_host(model, over_tls, monkeypatch, tls):
+    model = over_tls[0] if tls else model
+    monkeypatch.setenv("SSL_CERT_FILE", str(over_tls[1]))
+    tls_context.cache_clear()
+
+    def ask(*listed):
+        endpoint = Endpoint(model.url, API_KEY, proxy=guard_proxy(listed))
+        return ResponsesClient(endpoint, Stop(), retry=False).respond(REQUEST, lambda live: None)
+
+    model.will([say("One.")], [say("Two.")])
+    for text in ("One.", "Two."):
+        assert ask(f"127.0.0.1:{model.server_port}").items[0].text == text
+    with pytest.raises(ProviderError, match="is a private address"):
+        ask()

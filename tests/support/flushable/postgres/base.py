@@ -1,9 +1,8 @@
-from django.db.backends.postgresql import base, operations
-
 from tests.support.flushable import Flushing
+from webapp.postgres import base
 
 
-class Operations(Flushing, operations.DatabaseOperations):
+class Operations(Flushing, base.DatabaseWrapper.ops_class):
     pass
 
 
