@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import sys
+from itertools import chain
 
 from benchmarks import crowd, pages, peers, starts, steps
 from benchmarks.service import MODES
@@ -31,9 +32,10 @@ def main() -> None:
         os.execvpe("bwrap", argv, os.environ | {INSIDE: "1"})
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     for name in options.parts or PARTS:
-        head, *rows = PARTS[name].measure(options)
+        rows = PARTS[name].measure(options)
+        head = next(rows)
         print()
-        for row in (head, ["---"] * len(head), *rows):
+        for row in chain([head, ["---"] * len(head)], rows):
             print("|", " | ".join(row), "|", flush=True)
 
 

@@ -59,6 +59,9 @@ class TimedModel(ScriptedServer):
         return talk
 
     def _script(self, request: Json) -> Answer:
+        if "tools" not in request:  # `treadle doctor` asks for a word.
+            self._current.talk = Talk()
+            return [say("OK")]
         talk = self.talks.get(key := request.get("prompt_cache_key") or "", Talk())
         self._current.talk, step = talk, len(talk.arrivals)
         talk.arrivals.append(self._current.arrived)

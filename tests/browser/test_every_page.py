@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from django.template.loader import render_to_string
 from django.urls import resolve
 from playwright.sync_api import expect
 
@@ -39,6 +40,8 @@ LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", 
 LINKS = "a[href]:not([download], .skip, #permalink)"
 # Django's and the API's own pages, which are named one by one, and what is no page.
 NOT_FOLLOWED = re.compile(r"^/(admin|api)/|\.(csv|json|md|jsonl)$|/export/$|/requests/of/")
+ERROR_PAGES = ["400", "403", "429", "500"]
+ERROR_PAGES += [f"socialaccount/{name}" for name in ("authentication_error", "login_cancelled")]
 
 FILES = {
     "greet.py": "print(0)\n",
@@ -197,6 +200,16 @@ def test_the_pages_behind_secret_links_and_those_of_libraries(install, page, bec
     inspector.inspect("invited")
     page.goto(f"{server.url}/nowhere/")
     inspector.inspect("not_found")
+    for name in ERROR_PAGES:  # Hard to provoke, so they are rendered here.
+        html = render_to_string(f"{name}.html")
+        page.route(
+            "**/nowhere/",
+            lambda route, _, html=html: route.fulfill(body=html, content_type="text/html"),
+            times=1,
+        )
+        page.reload()
+        expect(page.locator("h1")).to_have_text(re.search("<h1>(.*)</h1>", html)[1])
+        inspector.inspect(name.rpartition("/")[2])
 
     page.context.clear_cookies()
     printed = install.manage("signin_link", "admin@example.test").stdout

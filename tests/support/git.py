@@ -11,7 +11,11 @@ ENV = {
 
 def git(folder, *arguments, stdin=None):
     done = subprocess.run(
-        ["git", *arguments], cwd=folder, env=ENV, input=stdin, capture_output=True
+        ["git", "-c", "gc.autoDetach=false", *arguments],
+        cwd=folder,
+        env=ENV,
+        input=stdin,
+        capture_output=True,
     )
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout.decode().strip()

@@ -115,8 +115,9 @@ def _periods(chosen: Mapping[str, Any]) -> set[str]:
 
 
 def _threads(ids: Mapping[UUID, object]) -> list[Thread]:
-    found = Thread.objects.filter(erased_at=None).select_related(*listing.SHOWN).in_bulk(ids)
-    return [found[pk] for pk in ids if pk in found]
+    found = Thread.objects.select_related(*listing.SHOWN).in_bulk(ids)
+    # Not in the query, where SQLite would walk the index of all threads that are not erased.
+    return [found[pk] for pk in ids if pk in found and not found[pk].erased_at]
 
 
 def _text(thread: Thread, entry: Entry, body: bytes) -> str:

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from channels.layers import get_channel_layer
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from kombu.exceptions import OperationalError
 
 from agent_worker.events import Live
@@ -30,7 +30,10 @@ def team_group(team_id: int) -> str:
 
 def thread_changed(thread: Thread, *, in_list: bool = False) -> None:
     news = {f"changed {thread.pk}": True} | ({"list": True} if in_list else {})
-    transaction.on_commit(lambda: publisher.publish(thread.team_id, news))
+    if connection.in_atomic_block:
+        transaction.on_commit(lambda: publisher.publish(thread.team_id, news))
+    else:  # `on_commit` would take a connection from the pool, and keep it.
+        publisher.publish(thread.team_id, news)
 
 
 def show_live(thread: Thread, after: int, live: Sequence[Live]) -> None:

@@ -123,7 +123,10 @@ def _transaction() -> Iterator[None]:
 
 
 class _Keeper:
-    """One thread and one query for all the leases of this process, while it has any."""
+    """One thread and one query for all the leases of this process, while it has any.
+
+    It keeps its connection, since waiting for one behind a hundred turns could cost their leases.
+    """
 
     def __init__(self) -> None:
         self._kept: dict[Lease, tuple[Stop, Callable[[], None]]] = {}
@@ -152,7 +155,6 @@ class _Keeper:
             except Exception as error:
                 log.warning("The leases were not renewed: %s", type(error).__name__)
                 connection.close()
-            release_connection()
         connection.close()
 
     def _next_round(self) -> dict[Lease, tuple[Stop, Callable[[], None]]]:
@@ -162,7 +164,7 @@ class _Keeper:
             return dict(self._kept)
 
     def _renew(self, leases: list[Lease]) -> None:
-        with _transaction():
+        with transaction.atomic():
             # Not those that are locked, or one frozen process could cost every turn its lease.
             free = list(
                 _held(leases).select_for_update(skip_locked=True).values_list("pk", flat=True)
