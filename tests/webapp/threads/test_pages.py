@@ -105,6 +105,20 @@ def test_the_list_takes_a_fixed_number_of_queries(
         client.get("/")
 
 
+def test_a_long_task_opens_with_the_queries_of_a_short_one(
+    client, owner, start, django_assert_max_num_queries, django_assert_num_queries
+):
+    thread = start()
+    client.force_login(owner)
+    with django_assert_max_num_queries(15) as queries:
+        client.get(thread.get_absolute_url())
+    when_short = len(queries)
+    thread.refresh_from_db()
+    record.add_events(thread, [Notice(text="Noted")] * transcript.EVENTS_A_PAGE * 5)
+    with django_assert_num_queries(when_short):
+        assert client.get(thread.get_absolute_url()).text.count("Noted") == transcript.EVENTS_A_PAGE
+
+
 def test_a_link_to_an_early_item_brings_its_page_and_the_gap_closes(client, owner, start):
     thread = start()
     thread.refresh_from_db()
