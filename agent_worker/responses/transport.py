@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any
 
 import aiohttp
 import httpx
@@ -34,16 +35,22 @@ _HEADERS = {
 _NO_WAY = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
 
 
-async def _open_session() -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+async def _open_session(**reuse: Any) -> aiohttp.ClientSession:
+    connector = aiohttp.TCPConnector(limit=0, **reuse)
     # Every team's requests share it, so it keeps no cookie.
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
+def _lasting_session(**reuse: Any) -> aiohttp.ClientSession:
+    session = asyncio.run_coroutine_threadsafe(_open_session(**reuse), _loop).result()
+    atexit.register(lambda: asyncio.run_coroutine_threadsafe(session.close(), _loop).result())
+    return session
+
+
 _loop = uvloop.new_event_loop()
 threading.Thread(target=_loop.run_forever, name="providers", daemon=True).start()
-_session = asyncio.run_coroutine_threadsafe(_open_session(), _loop).result()
-atexit.register(lambda: asyncio.run_coroutine_threadsafe(_session.close(), _loop).result())
+_reusing = _lasting_session(keepalive_timeout=KEEP_ALIVE_SECONDS)
+_closing = _lasting_session(force_close=True)
 
 
 class Route:
@@ -52,6 +59,8 @@ class Route:
         url = endpoint.url(name)
         self._url, self._host = URL(str(url), encoded=True), url.netloc.decode()
         self._proxy = endpoint.proxy or company_proxy(url.scheme, url.host, url.port)
+        # Outside a tunnel, a proxy such as our own guard takes one request a connection.
+        self._session = _closing if self._proxy and url.scheme == "http" else _reusing
         self._timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=idle_seconds)
 
     def post(self, request: bytes, show: Show, stop: Stop) -> Reply:
@@ -88,7 +97,7 @@ class Route:
         headers = httpx.Headers(_HEADERS)
         headers.update(signed)
         async with asyncio.timeout(self._timeout.sock_read):  # Sending has no limit of its own.
-            return await _session.post(
+            return await self._session.post(
                 self._url,
                 data=request,
                 headers=[(name.decode(), value.decode()) for name, value in headers.raw],

@@ -15,7 +15,7 @@ MARK = re.compile(r"step(\d)-(\w{32})")
 # It reports to a server outside the sandbox first, so that a run counts even if its files are lost.
 COMMAND = (
     "mark=step{step}-{token}; exec 3<>/dev/tcp/127.0.0.1/${{http_proxy##*:}}; "
-    r"printf 'GET http://{counter}/%s HTTP/1.1\r\n\r\n' $mark >&3; read -r <&3; "
+    r"printf 'GET http://{counter}/%s HTTP/1.1\r\n\r\n' $mark >&3; read -r <&3 || exit 1; "
     "sleep 1; echo $mark >> work"
 )
 STALL_SECONDS = 3

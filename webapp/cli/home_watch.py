@@ -16,7 +16,7 @@ from webapp.api.schemas import Task
 from webapp.celery import app
 from webapp.cli.home import WorkerLock
 from webapp.cli.terminal import tell
-from webapp.database import release_connection
+from webapp.database import patiently, release_connection
 from webapp.threads.models import CLAIMED, Thread, visible_threads
 from webapp.workers.running import claims
 from webapp.workers.tasks import workers_here
@@ -40,10 +40,14 @@ class HomeWatch:
                 self._lock = None
             release_connection()
             time.sleep(POLL_SECONDS)
+        return patiently(self._read)
+
+    def _read(self) -> tuple[Sequence[Event], Task | None]:
         thread = self._rows.get()
         page = present.events(thread, self._after, BATCH)
+        task = None if page.more else present.task(thread)
         self._after, self._caught_up = page.after, not page.more
-        return [each.event for each in page.items], None if page.more else present.task(thread)
+        return [each.event for each in page.items], task
 
     def hurry(self) -> None:
         claims.hand_over(at_once=True)

@@ -57,11 +57,11 @@ def serve(host: str, port: int, *, workers: bool) -> None:
     config.load()
     settle_in()
     settings.SITE_URL = _url(host, listener.getsockname()[1])
-    _greet(settings.SITE_URL)
-    release_connection()
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again once it has stopped; the turns still need handing over.
         signal.signal(signal.SIGTERM, _terminated)
+    _greet(settings.SITE_URL)
+    release_connection()
     with workers_here() if workers else nullcontext():
         try:
             _Server(config).run([listener])

@@ -152,8 +152,8 @@ def test_the_guard_lets_through_only_a_listed_private_host(model, over_tls, monk
         endpoint = Endpoint(model.url, API_KEY, proxy=guard_proxy(listed))
         return ResponsesClient(endpoint, Stop(), retry=False).respond(REQUEST, lambda live: None)
 
-    model.will([say("One.")], [say("Two.")])
-    for text in ("One.", "Two."):
+    for text in map(str, range(10)):
+        model.will([say(text)])
         assert ask(f"127.0.0.1:{model.server_port}").items[0].text == text
     with pytest.raises(ProviderError, match="is a private address"):
         ask()
