@@ -48,9 +48,10 @@ class Access:
         self._until = 0.0
 
     def allows(self, thread: Thread) -> bool:
-        if self._until < time.monotonic() or thread.repository_id not in self._visible:
-            self._until = time.monotonic() + ACCESS_SECONDS
+        now = time.monotonic()
+        if self._until < now or thread.repository_id not in self._visible:
             self._visible = {pk for (pk,) in self._ask()}
+            self._until = now + ACCESS_SECONDS
         return thread.repository_id in self._visible
 
 
