@@ -1,0 +1,139 @@
+"""Joins a repository's projects, jobs and services into one definition."""
+
+from posixpath import basename
+
+from agent_worker.environment.definition import Definition
+from agent_worker.environment.detection import ci, extras, languages, node, python
+from agent_worker.environment.detection.commands import recipe
+from agent_worker.environment.detection.files import Files
+from agent_worker.environment.detection.project import (
+    Jobs,
+    Project,
+    in_folder,
+    is_inside,
+    quote_path,
+    unique,
+)
+from agent_worker.environment.detection.services import compose_containers, find_services
+from agent_worker.environment.detection.tree import Tree
+from agent_worker.environment.detection.versions import clean_version, pinned_version
+
+MAX_PROJECTS = 10
+MAX_SENTENCES = 20
+MAX_SENTENCE = 300
+_LANGUAGES = (
+    python.projects,
+    node.projects,
+    languages.go,
+    languages.rust,
+    languages.java,
+    languages.ruby,
+)
+_UNKNOWN_MANIFESTS = {
+    "composer.json": "PHP",
+    "mix.exs": "Elixir",
+    "build.sbt": "Scala",
+    "Package.swift": "Swift",
+    "pubspec.yaml": "Dart",
+    "deno.json": "Deno",
+    "global.json": ".NET",
+    "environment.yml": "Conda",
+}
+
+
+def detect(files: Files) -> Definition:
+    tree = Tree(files)
+    jobs = Jobs(ci.test_jobs(tree), ci.setup_jobs(tree))
+    projects = _chosen(tree, [each for find in _LANGUAGES for each in find(tree, jobs)])
+    checks = [in_folder(each.folder, check) for each in projects for check in each.checks]
+    setup = [line for each in projects for line in _setup(each, needed=each.checks or not checks)]
+    setup += [line for job in jobs.setups for line in extras.setup_steps(tree, job)]
+    checks = checks or _make_checks(tree)
+
+    # A job may run the tests through a script of its own, and still say what they need.
+    used = [*(jobs.used or jobs.tests[:1]), *jobs.setups]
+    tree.sources.update(job.path for job in used)
+    containers = [each for job in used for each in job.containers]
+    containers = containers or list(compose_containers(tree, [each.folder for each in projects]))
+    packages = {name for each in projects for name in each.packages}
+    services = find_services(tree, containers, packages)
+    variables = extras.job_variables(tree, used, containers)
+    for project in projects:
+        variables |= project.variables
+    runtimes = _runtimes(tree, projects, jobs.setups, used)
+    extras.note_system_packages(tree, [job for job in used if job not in jobs.setups])
+    _note_gaps(tree, checks)
+    return Definition(
+        setup_script="\n".join(setup),
+        checks="\n".join(unique(checks)),
+        variables=variables,
+        services=services,
+        runtimes=runtimes,
+        sources=sorted(tree.sources),
+        missing=[" ".join(x.split())[:MAX_SENTENCE] for x in unique(tree.missing)[:MAX_SENTENCES]],
+    )
+
+
+def _chosen(tree: Tree, found: list[Project]) -> list[Project]:
+    """Leaves out a project with no tests inside another, and those past the limit."""
+    kept = [
+        each
+        for each in found
+        if each.checks
+        or not any(x.language == each.language and is_inside(each.folder, x.folder) for x in found)
+    ]
+    ranked = sorted(kept, key=lambda each: (not each.checks, each.folder.count("/")))
+    if left := [each.folder or "." for each in ranked[MAX_PROJECTS:]]:
+        tree.missing.append(
+            f"Only {MAX_PROJECTS} projects are set up. Left out: {', '.join(left)}."
+        )
+    return ranked[:MAX_PROJECTS]
+
+
+def _setup(project: Project, *, needed: object) -> list[str]:
+    """Writes a project's setup. One that no check needs may fail."""
+    if not project.setup:
+        return []
+    if not needed:
+        what = f"The {project.language} setup in {project.folder or 'the root'}"
+        return [extras.optional(project.folder, project.setup, what)]
+    # A subshell keeps the folder and the active virtual environment from the next project.
+    lines = [f"cd {quote_path(project.folder)}"] * bool(project.folder) + project.setup
+    is_plain = not project.folder and project.language != "python"
+    return lines if is_plain else ["(", *(f"  {line}" for line in lines), ")"]
+
+
+def _make_checks(tree: Tree) -> list[str]:
+    targets = [name for name in ("test", "check") if recipe(tree, "", name) is not None]
+    return [f"make {name}" for name in targets[:1]]
+
+
+def _runtimes(
+    tree: Tree, projects: list[Project], setups: list[ci.Job], used: list[ci.Job]
+) -> dict[str, str]:
+    """Takes a version file's word, then a written setup's, a manifest's, and lastly CI's."""
+    runtimes: dict[str, str] = {}
+    for project in projects:
+        language = project.language
+        written = [
+            pinned_version(tree, project.folder, language),
+            *(job.runtimes.get(language, "") for job in setups),
+            project.version,
+            *(job.runtimes.get(language, "") for job in used),
+        ]
+        version = next(filter(None, map(clean_version, written)), "")
+        chosen = runtimes[language] = runtimes.get(language) or version
+        if version[:1].isdigit() and version != chosen:
+            where = project.folder or "The root"
+            tree.missing.append(f"{where} asks for {language} {version}, and gets {chosen}.")
+        runtimes |= {k: v for k, v in project.tools.items() if not runtimes.get(k)}
+    return runtimes
+
+
+def _note_gaps(tree: Tree, checks: list[str]) -> None:
+    for path in tree.named(*_UNKNOWN_MANIFESTS):
+        if path.count("/") < 2 and not path.startswith("."):
+            language = _UNKNOWN_MANIFESTS[basename(path)]
+            tree.missing.append(f"{path} is for {language}, which Treadle does not set up.")
+    if not checks and tree.sources:
+        tree.missing.append("No tests were found.")
