@@ -150,6 +150,41 @@ class InstructionsRead(BaseModel):
         return "; ".join(filter(None, parts)) or "none"
 
 
+class Repair(BaseModel):
+    """Says that the model repairs the repository's setup. It is sent again when that ends."""
+
+    type: Literal["repair"] = "repair"
+    key: str
+    state: Literal["running", "repaired", "failed", "interrupted"]
+    reason: str = ""
+    """Why it failed."""
+    refused: list[str] = []
+    """The hosts that it was not allowed to reach."""
+
+    @property
+    def summary(self) -> str:
+        blocked = f" Blocked: {', '.join(self.refused)}." if self.refused else ""
+        sentences = {
+            "running": "The checks cannot start, so the model is repairing the setup.",
+            "repaired": "The model repaired the setup, and the checks now start.",
+            "failed": f"The setup could not be repaired. {self.reason}",
+            "interrupted": "The repair of the setup was interrupted.",
+        }
+        return sentences[self.state] + blocked
+
+
+InRepair = AgentMessage | Thought | CallStarted | CallFinished | HostSeen | Notice
+
+
+class RepairStep(BaseModel):
+    """Holds something that happened in a repair, and so is not the task's own work."""
+
+    type: Literal["repair_step"] = "repair_step"
+    repair: str
+    """The key of its `Repair`."""
+    event: Annotated[InRepair, Field(discriminator="type")]
+
+
 class Seen(BaseModel):
     """Sums up what Treadle saw of the work behind an answer."""
 
@@ -196,6 +231,8 @@ Event = (
     | Compacted
     | Notice
     | InstructionsRead
+    | Repair
+    | RepairStep
     | TurnEnded
 )
 

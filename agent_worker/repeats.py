@@ -15,6 +15,10 @@ SHORT_WAIT_SECONDS = 5
 MAX_SHORT_WAITS = 100
 
 
+class Stuck(LimitReached):
+    pass
+
+
 class Allowance(NamedTuple):
     warn_at: int
     stop_at: int
@@ -118,11 +122,11 @@ class Repeats:
         )
 
     def check(self) -> None:
-        """Raises LimitReached if the warnings have not helped."""
+        """Raises Stuck if the warnings have not helped."""
         for seen, count in self._counts.items():
             if count >= seen.allowance.stop_at:
                 what = "the same failing call" if seen.failed else "the same call"
-                raise LimitReached(
+                raise Stuck(
                     f"The model was stuck in a loop: it made {what} {count} times with the same "
                     "result, so the turn was ended. Its work is kept. Give it a hint, or go on "
                     "with another model."

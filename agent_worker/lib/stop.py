@@ -1,7 +1,9 @@
 """The signal by which another thread ends a turn early."""
 
+import threading
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any, TypeVar
 
@@ -23,9 +25,22 @@ class Stopped(Exception):
 
 
 class Stop:
-    def __init__(self) -> None:
+    def __init__(self, outer: "Stop | None" = None) -> None:
+        self._outer = outer
         self._reason: Future[Reason] = Future()
         self._after_step = False
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator["Stop"]:
+        """Yields a signal for a part of the work. It follows this one, and has a time limit."""
+        inner = Stop(self)
+        self._reason.add_done_callback(lambda reason: inner.request(reason.result()))
+        timer = threading.Timer(seconds, inner.request, [Reason.CANCELLED])
+        timer.start()
+        try:
+            yield inner
+        finally:
+            timer.cancel()
 
     def request(self, reason: Reason) -> None:
         with suppress(InvalidStateError):  # The first reason stands.
@@ -43,6 +58,8 @@ class Stop:
             raise Stopped(self._reason.result())
 
     def check_between_steps(self) -> None:
+        if self._outer:
+            self._outer.check_between_steps()
         if self._after_step:
             self.request(Reason.HANDOVER)
         self.check()

@@ -42,3 +42,14 @@ export function foldRuns(transcript) {
   }
   fold(group);
 }
+
+// Puts a repair's steps inside its entry. Those from an earlier page stand before it.
+export function foldRepairs(transcript) {
+  for (const repair of transcript.querySelectorAll(".repair")) {
+    const steps = [...transcript.querySelectorAll(`:scope > [data-repair="${repair.id}"]`)];
+    const isEarlier = (step) => step.compareDocumentPosition(repair) & Node.DOCUMENT_POSITION_FOLLOWING;
+    const [earlier, later] = [steps.filter(isEarlier), steps.filter((step) => !isEarlier(step))];
+    repair.firstElementChild.after(...earlier);
+    repair.append(...later);
+  }
+}

@@ -1,7 +1,7 @@
 // The conversation: where entries go, when it scrolls, and links to its items.
 
 import { onKey, step } from "./keys.js";
-import { foldRuns } from "./runs.js";
+import { foldRepairs, foldRuns } from "./runs.js";
 
 const byId = (id) => document.getElementById(id);
 const [scroller, transcript, newest, permalink] = ["scroller", "transcript", "newest", "permalink"].map(byId);
@@ -42,8 +42,13 @@ export function place(entries) {
     const earlier = byId(id);
     if (earlier) earlier.outerHTML = html.trim();
     else transcript.insertAdjacentHTML("beforeend", html);
+    if (earlier?.matches(".repair")) {
+      byId(id).append(...earlier.querySelectorAll(".repair-step"));
+      byId(id).open = earlier.open;
+    }
     htmx.process(byId(id));
   }
+  foldRepairs(transcript);
   foldRuns(transcript);
 }
 
@@ -56,7 +61,7 @@ function showLinked() {
   const entry = byId(location.hash.slice(1));
   if (!entry?.dataset.at) return;
   mark(entry);
-  for (const folded of [entry, entry.closest(".run")]) if (folded?.matches("details")) folded.open = true;
+  for (const folded of [entry, entry.closest(".run, .repair")]) if (folded?.matches("details")) folded.open = true;
   entry.scrollIntoView({ block: "center" });
   follow(atEnd());
 }
@@ -87,6 +92,7 @@ transcript.addEventListener("htmx:beforeSwap", ({ target }) => {
   follow(following && !target.matches(".earlier, .later"));
 });
 transcript.addEventListener("htmx:afterSettle", () => {
+  foldRepairs(transcript);
   foldRuns(transcript);
   if (fromEnd !== null) scroller.scrollTop = scroller.scrollHeight - fromEnd;
   fromEnd = null;

@@ -94,12 +94,12 @@ def _print(event: events.Event) -> None:
             tell(f"Compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens", "dim")
         case events.InstructionsRead():
             tell(f"Instructions: {event.summary}", "dim")
+        case events.Repair():
+            tell(event.summary, "yellow" if event.state == "failed" else "dim")
         case events.Notice():
             tell(event.text, "yellow")
-        case events.TurnEnded(status="failed"):
-            tell(event.error, "red")
-        case events.TurnEnded(status="cancelled"):
-            tell(event.error or "Stopped.", "yellow")
+        case events.TurnEnded(status="failed" | "cancelled"):
+            tell(event.error or "Stopped.", "red" if event.status == "failed" else "yellow")
 
 
 def _print_question(event: events.Approval) -> None:

@@ -41,6 +41,8 @@ def in_event(event: events.Event) -> Iterator[Finding]:
     match event:
         case events.HostSeen(allowed=False):
             yield Finding(Rule.HOST, event.host)
+        case events.Repair():
+            yield from (Finding(Rule.HOST, f"{h}, in a repair of the setup") for h in event.refused)
         case events.Approval(decision="denied"):
             yield Finding(Rule.DENIAL, event.title)
         case events.CallFinished(tool="shell" | "exec_command") if is_destructive(event.title):

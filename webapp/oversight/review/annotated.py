@@ -34,10 +34,9 @@ def passages(
     thread: Thread, page: range, flags: Sequence[Flag], notes: Sequence[Note]
 ) -> list[Passage]:
     after = max(0, page.start - 1 - OVERLAP)
-    groups: dict[object, list[tuple[int, events.Event]]] = {}
+    groups: dict[str, list[tuple[int, events.Event]]] = {}
     for number, event in record.read_events(thread, after, page.stop + OVERLAP - after):
-        key = (isinstance(event, events.Approval), event.key) if hasattr(event, "key") else number
-        groups.setdefault(key, []).append((number, event))
+        groups.setdefault(transcript.entry_id(number, event), []).append((number, event))
     found = []
     for group in groups.values():
         numbers, last = [number for number, _ in group], group[-1][1]

@@ -106,8 +106,10 @@ def markdown(thread: Thread) -> Iterator[str]:
         remarks[note.event] = remarks.get(note.event, "") + text
     yield remarks.get(None, "")
     for row in in_batches(thread.events.all(), "number"):
-        heading, *texts = _section(events.load(thread.key.open(row.sealed_body)))
-        if heading:
+        event = events.load(thread.key.open(row.sealed_body))
+        call = event.event if isinstance(event, events.RepairStep) else event
+        if not isinstance(call, events.CallStarted):  # A call's end repeats its start.
+            heading, *texts = _section(event)
             yield f"\n## {row.number}. {_plain(heading)} ({row.created_at:%Y-%m-%d %H:%M:%S} UTC)\n"
             yield from (_fenced(text) for text in texts if text)
         yield remarks.get(row.number, "")
@@ -131,14 +133,21 @@ def _section(event: events.Event) -> tuple[str, ...]:
             return "Connected" if event.allowed else "Blocked", event.host, event.reason
         case events.InstructionsRead():
             return "Instructions", "\n".join(f"{each.path}: {each.remark}" for each in event.files)
+        case events.Repair() | events.RepairStep():
+            return _repair_section(event)
         case events.Compacted():
             return f"Compacted to {event.tokens_after:,} tokens", event.summary
         case events.TurnEnded():
             return f"Turn {event.status}", str(event.seen or event.error)
-        case events.CallStarted():
-            return ("",)
     fields = event.model_dump(exclude={"type"})
     return event.type.replace("_", " ").capitalize(), *map(str, fields.values())
+
+
+def _repair_section(event: events.Repair | events.RepairStep) -> tuple[str, ...]:
+    if isinstance(event, events.Repair):
+        return "Setup repair", event.summary
+    heading, *texts = _section(event.event)
+    return f"Setup repair: {heading}", *texts
 
 
 def _approval_section(event: events.Approval) -> tuple[str, ...]:

@@ -64,6 +64,8 @@ def passage(event: events.Event) -> Passage | None:
             return Passage(Kind.COMMAND, event.query)
         case events.HostSeen():
             return Passage(Kind.HOST, event.host)
+        case events.RepairStep():
+            return passage(event.event)
     return None
 
 

@@ -12,7 +12,7 @@ from webapp.threads.models.thread import (
     visible_threads,
     with_outcome,
 )
-from webapp.threads.models.turns import PAUSE_KEY, Event, InboxMessage, Question, Step, Turn
+from webapp.threads.models.turns import PAUSE_KEY, REPAIR, Event, InboxMessage, Question, Step, Turn
 
 __all__ = [
     "ACTIVE",
@@ -20,6 +20,7 @@ __all__ = [
     "CLOSED",
     "ENDED_PULLS",
     "PAUSE_KEY",
+    "REPAIR",
     "Cause",
     "Checkpoint",
     "Erased",

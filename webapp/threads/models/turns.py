@@ -12,6 +12,8 @@ from webapp.threads.models.thread import Thread
 
 PAUSE_KEY = "pause-"
 """Begins the key of a question that is about the turn's spending, and not about a call."""
+REPAIR = "repair"
+"""The cause of the steps that repair a setup. They are charged, but are not the agent's own."""
 
 
 class TurnQuerySet(models.QuerySet["Turn"]):
@@ -103,7 +105,7 @@ class Step(models.Model):
     window = models.PositiveIntegerField()
     length = models.PositiveIntegerField()
     request_file = models.CharField(max_length=200, blank=True)
-    """The whole request, if it was made on the side: for a compaction or a description."""
+    """The whole request, if it was made on the side: for a compaction, description or repair."""
     cause = models.CharField(max_length=100, blank=True)
     """Why it does not extend the request before it. Empty if it does."""
     seconds = models.FloatField()

@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from webapp.threads.models import Step, Thread
+from webapp.threads.models import REPAIR, Step, Thread
 
 WIDTH, HEIGHT = 600, 180
 MIN_SLOTS, MAX_BARS = 20, 150
@@ -49,7 +49,7 @@ class Chart:
 
 def chart(thread: Thread) -> Chart | None:
     """Charts only the newest requests, so that a long thread costs no more to draw."""
-    steps = Step.objects.filter(turn__thread=thread).order_by("-pk")
+    steps = Step.objects.filter(turn__thread=thread).exclude(cause=REPAIR).order_by("-pk")
     rows = list(
         steps.values_list("input_tokens", "cached_tokens", "seconds", "cause")[:MAX_REQUESTS]
     )

@@ -7,7 +7,16 @@ from zlib import crc32
 from django.template.loader import render_to_string
 from django.urls import reverse
 
-from agent_worker.events import EDITING_TOOLS, Approval, CallFinished, CallStarted, Event, Live
+from agent_worker.events import (
+    EDITING_TOOLS,
+    Approval,
+    CallFinished,
+    CallStarted,
+    Event,
+    Live,
+    Repair,
+    RepairStep,
+)
 from webapp.threads.models import Thread
 from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
@@ -31,7 +40,7 @@ class Page(NamedTuple):
 
 def entries(events: Sequence[tuple[int, Event]]) -> list[Entry]:
     """Renders events. An entry replaces an earlier one with its id, here as in the browser."""
-    latest = {_entry_id(number, event): (number, event) for number, event in events}
+    latest = {entry_id(number, event): (number, event) for number, event in events}
     return [
         Entry(
             id=name,
@@ -59,8 +68,8 @@ def page(thread: Thread, last: int, shown: int = 0, gap_end: int = 0) -> Page:
     events = read_events(thread, earlier, last - earlier)
     if last < thread.last_event:
         # What ends on a later page stands there.
-        ended = {_entry_id(*each) for each in read_events(thread, last, EVENTS_PER_PAGE)}
-        events = [each for each in events if _entry_id(*each) not in ended]
+        ended = {entry_id(*each) for each in read_events(thread, last, EVENTS_PER_PAGE)}
+        events = [each for each in events if entry_id(*each) not in ended]
     later = ""
     if last < gap_end:
         address = reverse("task_earlier", args=[thread.pk, min(last + EVENTS_PER_PAGE, gap_end)])
@@ -68,7 +77,11 @@ def page(thread: Thread, last: int, shown: int = 0, gap_end: int = 0) -> Page:
     return Page(entries(events), earlier if earlier > shown else 0, later)
 
 
-def _entry_id(number: int, event: Event) -> str:
+def entry_id(number: int, event: Event) -> str:
+    if isinstance(event, Repair):
+        return f"repair-{event.key}"
+    if isinstance(event, RepairStep):
+        return f"repair-{event.repair}-{entry_id(number, event.event)}"
     if isinstance(event, CallStarted | CallFinished):
         return f"call-{event.key}"
     return f"approval-{event.key}" if isinstance(event, Approval) else f"event-{number}"

@@ -11,6 +11,7 @@ _VERBS = {
     "exec_command": "$",
     "script": "Environment",
     "check": "Check",
+    "try_setup": "Try",
     "read_file": "Read",
     "view_image": "Viewed",
     "write_stdin": "Terminal",

@@ -28,7 +28,7 @@ from webapp.environments.models import Environment
 from webapp.lib import disk
 from webapp.providers.connecting import refresh_window
 from webapp.providers.toolsets import instructions_of, toolset_of
-from webapp.threads.models import Status, Thread
+from webapp.threads.models import REPAIR, Status, Thread
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.failures import explain_failure
 from webapp.workers.turn.guard import TurnGuard
@@ -177,7 +177,7 @@ def _budget(context: TurnContext) -> Budget:
         team.max_minutes,
         team.max_tokens,
         seconds=turn.worked_seconds,
-        **turn.steps.aggregate(steps=Count("pk"), tokens=tokens),
+        **turn.steps.exclude(cause=REPAIR).aggregate(steps=Count("pk"), tokens=tokens),
     )
 
 

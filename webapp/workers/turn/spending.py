@@ -10,7 +10,7 @@ from agent_worker.events import Approval
 from webapp.accounts.models import Team
 from webapp.providers.models import Model
 from webapp.threads import record
-from webapp.threads.models import PAUSE_KEY, Thread, Turn
+from webapp.threads.models import PAUSE_KEY, REPAIR, Thread, Turn
 from webapp.threads.wording import dollars
 
 CACHED_SHARE = Decimal("0.1")
@@ -27,7 +27,7 @@ class Spend(NamedTuple):
 
     @classmethod
     def since_last_pause(cls, turn: Turn) -> Self:
-        steps = turn.steps.filter(pk__gt=turn.paused_after_step)
+        steps = turn.steps.filter(pk__gt=turn.paused_after_step).exclude(cause=REPAIR)
         return cls(**steps.aggregate(**{name: Sum(name, default=0) for name in cls._fields}))
 
     def plus(self, other: "Spend") -> "Spend":

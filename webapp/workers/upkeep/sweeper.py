@@ -19,6 +19,7 @@ from webapp.threads.models import CLAIMED, Status, Thread
 from webapp.threads.queue import startable
 from webapp.workers.turn.lease import LEASE
 from webapp.workers.workspace.lost_calls import SCRIPTS, newest_first
+from webapp.workers.workspace.repair_journal import end_lost_repair
 
 SWEEP_SECONDS = 0.5
 # With the lease, well within the 30 seconds in which a dead worker's turn goes on.
@@ -61,7 +62,8 @@ def _release(thread: Thread) -> None:
         turn.crashes = 0
     turn.crashes += not _database_restarted(thread)
     turn.save()
-    record.add_events(thread, _end_running_script(thread), "workspace_abandoned")
+    cut_off = [*_end_running_script(thread), *end_lost_repair(thread)]
+    record.add_events(thread, cut_off, "workspace_abandoned")
     # With calls unrecorded, a stop too goes through a worker, which makes the checkpoint.
     if thread.stop_requested and not thread.unsaved_calls:
         record.end_turn(thread, Status.CANCELLED)

@@ -1,0 +1,1 @@
+"""An agent that mends a setup script until the checks start from a clean checkout."""

@@ -1,0 +1,103 @@
+"""Builds the usual agent with a prompt, tools and history for repairing a setup, and runs it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from importlib.resources import files
+
+from agent_worker.answers.judge import Judge
+from agent_worker.calls import Calls
+from agent_worker.compaction import Compactor
+from agent_worker.conversation import Conversation
+from agent_worker.environment.definition import Definition
+from agent_worker.environment.repair.journal import Recorder, ScratchJournal
+from agent_worker.environment.repair.tries import Tries, end_of
+from agent_worker.events import InstructionsRead
+from agent_worker.history import items
+from agent_worker.history.items import Item, Json
+from agent_worker.history.window import RequestConfig, Window
+from agent_worker.journal import Incoming
+from agent_worker.limits import Budget
+from agent_worker.loop import Agent
+from agent_worker.model.client import ModelClient
+from agent_worker.model.dialects import Dialect
+from agent_worker.prompt.briefing import Briefing
+from agent_worker.rules import Rules
+from agent_worker.tools import Toolbox, ToolContext
+from agent_worker.tools.shell import Shell
+
+INSTRUCTIONS = files(__package__).joinpath("prompt.md").read_text("utf-8").strip()
+_NOT_TRIED = (
+    "Nothing is repaired until try_setup says so. Call it now with the whole script, or say in "
+    "one sentence why no script can work."
+)
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The model that does the repair."""
+
+    client: ModelClient
+    dialect: Dialect
+    configure: Callable[[str, list[Json]], RequestConfig]
+    """Makes the settings of a request from its instructions and tools."""
+    compaction_limit: int
+    window: int
+
+
+class _ShortBriefing(Briefing):
+    """Tells only of the sandbox. The repository's instructions and skills are about its code."""
+
+    def context(self, rules: Rules) -> list[Item]:
+        return _about_the_sandbox(super().context(rules))
+
+    def news(self, window: Window) -> list[Item]:
+        return _about_the_sandbox(super().news(window))
+
+    def take_files_read(self, window: Window) -> InstructionsRead | None:
+        return None
+
+    def requests(self, messages: Sequence[Incoming]) -> list[Item]:
+        return [items.message("user", each.text, items.REQUEST) for each in messages]
+
+
+def _about_the_sandbox(messages: list[Item]) -> list[Item]:
+    return [each for each in messages if each.tag in ("permissions", "environment")]
+
+
+def run_repair(
+    model: Asked, context: ToolContext, recorder: Recorder, budget: Budget, tries: Tries, log: str
+) -> None:
+    """Returns when the model gives up. Raises Stopped when `tries` ends it, or as a turn does."""
+    journal = ScratchJournal(recorder, context.rules)
+    tools = Toolbox([Shell.simple_spec(can_ask=False), tries.spec()], context)
+    window = Window(1, model.configure(INSTRUCTIONS, tools.definitions()))
+    # To the judge it is read-only, or a small model would be urged to edit the repository.
+    judge = Judge(journal, ScratchJournal(recorder, Rules(mode="read-only")))
+    conversation = Conversation(model.client, model.dialect, journal, window, budget, judge)
+    agent = Agent(
+        conversation=conversation,
+        briefing=_ShortBriefing(context, "the default branch", date.today(), ""),
+        calls=Calls(conversation, tools, journal),
+        compactor=Compactor(conversation, model.compaction_limit, model.window),
+        inbox=journal,
+        stop=context.stop,
+    )
+    journal.send(context.masker.mask(_request(tries.failed, end_of(log, context))))
+    agent.run_turn()
+    if not tries.count:
+        journal.send(_NOT_TRIED)
+        agent.run_turn()
+
+
+def _request(failed: Definition, log: str) -> str:
+    parts = {
+        "setup_script": failed.setup_script,
+        "checks": failed.checks,
+        "resume_script": failed.resume_script,
+        "services": ", ".join(each.name for each in failed.services),
+        "variables": "\n".join(f"{name}={value}" for name, value in failed.variables.items()),
+        "end_of_log": log,
+    }
+    shown = [f"<{name}>\n{text.strip()}\n</{name}>" for name, text in parts.items() if text]
+    return "\n\n".join(["The checks cannot start after this setup.", *shown])

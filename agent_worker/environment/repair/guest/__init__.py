@@ -1,0 +1,1 @@
+"""Runs inside the sandbox, on its Python and with the standard library only."""
