@@ -1,0 +1,1 @@
+"""Programs that run in the sandbox, on its own Python and standard library."""

@@ -1,0 +1,326 @@
+"""Installs database servers in a setup, and starts them in a sandbox.
+
+The setup makes each server's empty data folder once, and every sandbox starts from a copy of it.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agent_worker.environment.guest.toolbox import Failed, Toolbox, dotted, run, say, version_in
+
+READY_SECONDS = 90
+# It goes with the sandbox, as the processes do.
+RUNNING = Path("/tmp/treadle-services")
+
+
+class Server:
+    title = ""
+    programs: tuple[str, ...] = ()
+    """The names that the server's program can have."""
+    clients: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+
+    def __init__(self, tools: Path, state: Path, service: dict[str, Any]) -> None:
+        self.name, self.port = service["name"], str(service["port"])
+        self.user, self.password = service["user"], service["password"]
+        self.database = service["database"]
+        self.prefix, self.template = tools / self.name, tools / f"{self.name}-empty"
+        label = f"{self.name}-{self.port}"
+        self.data, self.log = state / label, state / f"{label}.log"
+        self.pid, self.prepared = RUNNING / f"{label}.pid", RUNNING / f"{label}.prepared"
+
+    def find(self, *names: str) -> Path:
+        """Returns a program from the setup's own installation, or else from the system."""
+        debian = Path("/usr/lib/postgresql").glob("*/bin")
+        newest = sorted(debian, key=lambda each: float(each.parent.name), reverse=True)
+        path = ":".join(map(str, [*newest, os.environ["PATH"], "/usr/sbin", "/usr/libexec"]))
+        for folders in (str(self.prefix / "bin"), path):
+            for name in names:
+                found = shutil.which(name, path=folders)
+                if found:
+                    return Path(found)
+        raise Failed(f"The sandbox has no {names[0]}.")
+
+    def product(self) -> tuple[str, list[int]]:
+        printed = run(self.find(*self.programs), "--version")
+        others = [name for name in ("MariaDB", "Valkey") if name in printed]
+        return [*others, self.title][0], version_in(printed) or [0, 0, 0]
+
+    def initialise(self) -> None:
+        self.data.mkdir()
+
+    def command(self) -> list[str | Path]:
+        raise NotImplementedError
+
+    def ask(self) -> None:
+        """Raises Failed unless the server answers."""
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Creates the user and the database."""
+
+    def is_alive(self) -> bool:
+        with suppress(OSError):
+            # A process that has ended has no folder, and its number can go to another.
+            return Path(f"/proc/{self.pid.read_text()}/cwd").samefile(self.data)
+        return False
+
+    def stop(self) -> None:
+        if self.is_alive():
+            os.kill(int(self.pid.read_text()), signal.SIGTERM)
+        deadline = time.monotonic() + READY_SECONDS
+        while self.is_alive() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def launch(self) -> None:
+        if not self.prepared.exists():  # A new sandbox, or a start that was interrupted.
+            self.stop()
+            shutil.rmtree(self.data, ignore_errors=True)
+            if self.template.exists():
+                run("cp", "-R", self.template, self.data)
+            else:
+                self.initialise()
+            self.data.chmod(0o700)
+        if self.is_alive():
+            return
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", int(self.port))) == 0:
+                raise Failed(f"Another program is using port {self.port}.")
+        with self.log.open("wb") as log:
+            process = subprocess.Popen(
+                self.command(),
+                cwd=self.data,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.pid.write_text(str(process.pid))
+
+    def wait(self) -> None:
+        deadline = time.monotonic() + READY_SECONDS
+        while True:
+            try:
+                self.ask()
+                break
+            except Failed as error:
+                log = self.log.read_text(errors="replace")[-1500:].strip()
+                if not self.is_alive():
+                    raise Failed(f"Its log ends:\n{log}") from None
+                if time.monotonic() > deadline:
+                    raise Failed(f"It does not answer: {error}\nIts log ends:\n{log}") from None
+            time.sleep(0.05)
+        if not self.prepared.exists():
+            self.prepare()
+            self.prepared.touch()
+
+
+class PostgreSQL(Server):
+    title, programs, packages = "PostgreSQL", ("postgres",), ("postgresql=17",)
+    clients = ("psql", "createdb", "createuser", "dropdb", "pg_dump", "pg_isready", "pg_restore")
+
+    def initialise(self) -> None:
+        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8"]
+        run(self.find("initdb"), *options, "--no-sync", self.data)
+
+    def command(self) -> list[str | Path]:
+        # The data is thrown away, so it need not survive a power cut.
+        settings = ["-F", "-c", "full_page_writes=off", "-c", "shared_buffers=32MB"]
+        return [self.find("postgres"), "-D", self.data, "-p", self.port, "-k", "/tmp", *settings]
+
+    def psql(self, script: str, *options: str) -> None:
+        place = ["-h", "127.0.0.1", "-p", self.port, "-U", "postgres", "-d", "template1"]
+        run(self.find("psql"), "-Xq", "-vON_ERROR_STOP=1", *place, *options, stdin=script)
+
+    def ask(self) -> None:
+        self.psql("")
+
+    def prepare(self) -> None:
+        script = """
+            SELECT format('CREATE ROLE %I', :'user') WHERE :'user'::name <> 'postgres' \\gexec
+            ALTER ROLE :"user" LOGIN SUPERUSER CREATEDB CREATEROLE PASSWORD :'password';
+            SELECT format('CREATE DATABASE %I OWNER %I', :'database', :'user')
+            WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = :'database'::name) \\gexec
+        """
+        values = {"user": self.user, "password": self.password, "database": self.database}
+        self.psql(script, *(f"--set={name}={value}" for name, value in values.items()))
+
+
+class MySQL(Server):
+    title, programs = "MySQL", ("mariadbd", "mysqld")
+    packages = ("mysql-server=8.4", "mysql-client=8.4")
+    clients = ("mysql", "mysqladmin", "mysqldump")
+
+    def options(self) -> list[str]:
+        # Small files, since each sandbox copies them.
+        small = ["--innodb-log-file-size=8M", "--innodb-buffer-pool-size=64M"]
+        return ["--no-defaults", f"--datadir={self.data}", *small, "--performance-schema=off"]
+
+    def initialise(self) -> None:
+        if self.product()[0] == "MariaDB":
+            installer = self.find("mariadb-install-db", "mysql_install_db")
+            accounts = ["--auth-root-authentication-method=normal", "--skip-test-db"]
+            run(installer, *self.options(), *accounts, "--skip-name-resolve", "--force")
+        else:
+            run(self.find(*self.programs), *self.options(), "--initialize-insecure")
+
+    def command(self) -> list[str | Path]:
+        place = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.socket}"]
+        quick = ["--skip-log-bin", "--innodb-flush-log-at-trx-commit=2", "--loose-mysqlx=off"]
+        other = ["--character-set-server=utf8mb4", "--secure-file-priv=", "--pid-file=server.pid"]
+        return [self.find(*self.programs), *self.options(), *place, *quick, *other]
+
+    @property
+    def socket(self) -> str:
+        return "/tmp/mysql.sock" if self.port == "3306" else f"/tmp/mysql-{self.port}.sock"
+
+    def client(self, *names: str) -> list[str | Path]:
+        place = ["--no-defaults", "--protocol=socket", f"--socket={self.socket}"]
+        return [self.find(*names), *place, "--user=root", "--password="]
+
+    def ask(self) -> None:
+        run(*self.client("mariadb-admin", "mysqladmin"), "ping")  # A refused login counts too.
+
+    def prepare(self) -> None:
+        user, password = (text.replace("'", "''") for text in (self.user, self.password))
+        script = f"CREATE DATABASE IF NOT EXISTS `{self.database.replace('`', '``')}`;\n"
+        for host in ("%", "127.0.0.1", "localhost"):
+            account = f"'{user}'@'{host}'"
+            script += f"""CREATE USER IF NOT EXISTS {account};
+                GRANT ALL ON *.* TO {account} WITH GRANT OPTION;
+                ALTER USER {account} IDENTIFIED BY '{password}';\n"""
+        literal = "--init-command=SET sql_mode = 'NO_BACKSLASH_ESCAPES'"
+        options = ["--binary-mode", "--default-character-set=utf8mb4", literal]
+        run(*self.client("mariadb", "mysql"), *options, stdin=script)
+
+
+class Redis(Server):
+    title, programs, packages = "Redis", ("redis-server", "valkey-server"), ("redis-server=7",)
+    clients = ("redis-cli",)
+
+    def command(self) -> list[str | Path]:
+        def quoted(text: str) -> str:
+            return '"' + "".join(f"\\x{byte:02x}" for byte in text.encode()) + '"'
+
+        lines = [f"port {self.port}", "bind 127.0.0.1 -::1", 'save ""']
+        lines.append(f"databases {max(16, int(self.database) + 1)}")
+        if self.user not in ("", "default"):
+            login = quoted(f">{self.password}") if self.password else "nopass"
+            lines.append(f"user {quoted(self.user)} on {login} ~* &* +@all")
+        elif self.password:
+            lines.append(f"requirepass {quoted(self.password)}")
+        (self.data / "redis.conf").write_text("\n".join(lines))
+        return [self.find(*self.programs), self.data / "redis.conf"]
+
+    def ask(self) -> None:
+        try:
+            with socket.create_connection(("127.0.0.1", int(self.port)), 5) as connection:
+                connection.sendall(b"PING\r\n")
+                reply = connection.recv(100)
+        except OSError as error:
+            raise Failed(str(error)) from None
+        if not reply.startswith((b"+PONG", b"-NOAUTH")):
+            raise Failed(reply.decode(errors="replace"))
+
+
+SERVERS = {"postgresql": PostgreSQL, "mysql": MySQL, "redis": Redis}
+
+
+def leave_root(folder: Path, agent: int) -> None:
+    """Makes the folders. In a container's setup it then becomes the agent: servers refuse root."""
+    for each in (folder, RUNNING):
+        each.mkdir(exist_ok=True)
+        if os.geteuid() == 0:
+            os.chown(each, agent, agent)
+    if os.geteuid() == 0:
+        os.setgroups([])
+        os.setegid(agent)
+        os.setresuid(agent, agent, 0)  # A program that it starts cannot go back.
+    # The project's settings for clients, such as PGSSLMODE, are not for ours.
+    for name in [name for name in os.environ if name.startswith(("PG", "MYSQL"))]:
+        del os.environ[name]
+
+
+def make_template(server: Server, agent: int) -> None:
+    """Makes the empty data folder, and proves that the server starts on it."""
+    was_root = os.geteuid() == 0
+    leave_root(server.data.parent, agent)
+    draft = server.data.with_name("draft")
+    try:
+        for folder in (server.data, draft):
+            shutil.rmtree(folder, ignore_errors=True)
+        server.find(*server.programs)
+        server.initialise()
+        server.data.rename(draft)
+        kept, server.template = server.template, draft
+        try:
+            server.launch()
+            server.wait()
+        finally:
+            server.template = kept
+            server.stop()
+            server.prepared.unlink(missing_ok=True)
+    finally:
+        if was_root:
+            os.setresuid(0, 0, 0)
+            os.setegid(0)
+    run("mv", draft, server.template)
+    shutil.rmtree(server.data)
+
+
+def install(box: Toolbox, server: Server, agent: int) -> None:
+    try:
+        make_template(server, agent)
+    except Failed as error:
+        say(f"{error}\nInstalling {server.title}")
+        shutil.rmtree(server.prefix, ignore_errors=True)
+        box.from_conda(server.prefix, *server.packages)
+        make_template(server, agent)
+    for name in server.clients:
+        with suppress(Failed):
+            box.link(server.find(name).resolve(), name)
+    product, version = server.product()
+    box.record(server.name, product, version)
+    role = "is installed" if product == server.title else f"stands in for {server.title}"
+    say(f"{product} {dotted(version[:2] if product == 'PostgreSQL' else version)} {role}.")
+
+
+def set_up(
+    tools: str, channel: str, state: str, agent: int, services: list[dict[str, Any]]
+) -> None:
+    with Toolbox(tools, channel) as box:
+        for service in services:
+            server = SERVERS[service["name"]](box.folder, Path(state), service)
+            if box.writable and not server.template.exists():
+                try:
+                    install(box, server, agent)
+                except Failed as error:
+                    raise Failed(f"{server.title} could not be set up. {error}") from None
+
+
+def start(tools: str, state: str, agent: int, services: list[dict[str, Any]]) -> None:
+    leave_root(Path(state), agent)
+    servers = [SERVERS[each["name"]](Path(tools), Path(state), each) for each in services]
+    failed = []
+    with (RUNNING / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for server in servers:
+            try:
+                server.launch()
+                server.wait()
+                say(f"{server.product()[0]} is running on port {server.port}.")
+            except (Failed, OSError) as error:
+                say(f"{server.title} could not start. {error}")
+                failed.append(server)
+    sys.exit(1 if failed else 0)
