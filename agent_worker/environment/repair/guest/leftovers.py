@@ -19,6 +19,8 @@ from typing import Any
 SMALL_BYTES = 4096
 # Made by virtualenv, uv and setuptools for an environment, and listed in no package's RECORD.
 _UNLISTED = ("__pycache__", "_virtualenv.py", "_virtualenv.pth", "easy-install.pth")
+# These come with Python, and a distribution may have patched them without updating RECORD.
+_BUNDLED = ("pip-", "setuptools-")
 _METADATA = (".dist-info", ".egg-info", ".egg-link", ".egg")
 
 
@@ -54,7 +56,8 @@ def handmade(site: Path) -> Iterator[Path]:
     for record in site.glob("*.dist-info/RECORD"):
         for name, recorded, *_ in filter(None, csv.reader(record.read_text("utf-8").splitlines())):
             owned.add(name.partition("/")[0])
-            if name.endswith((".py", ".pth")) or "/bin/" in name:
+            is_code = name.endswith((".py", ".pth")) or "/bin/" in name
+            if is_code and not record.parent.name.startswith(_BUNDLED):
                 hashes.setdefault(name, []).append(recorded)
     for listing in site.glob("*.egg-info/top_level.txt"):
         owned.update(name + end for name in listing.read_text().split() for end in ("", ".py"))

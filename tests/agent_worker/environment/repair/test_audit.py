@@ -21,6 +21,8 @@ INSTALL = f"""
 site=~/.venv/lib/python3/site-packages; mkdir -p $site/lib-1.dist-info ~/.local/bin
 echo 'X = 1' >$site/lib.py; echo 'lib.py,sha256={DIGEST},6' >$site/lib-1.dist-info/RECORD
 echo 'lib-1.dist-info/RECORD,,' >>$site/lib-1.dist-info/RECORD
+mkdir $site/pip $site/pip-1.dist-info; echo patched by the distribution >$site/pip/tls.py
+echo 'pip/tls.py,sha256={DIGEST},6' >$site/pip-1.dist-info/RECORD
 ln -s "$(command -v python3)" ~/.local/bin/runner
 """
 RUNNER = "rm ~/.local/bin/runner; touch ~/.local/bin/runner; chmod +x ~/.local/bin/runner"
@@ -52,7 +54,17 @@ def disguised(program):
             "a copy of lib",
         ),
     ],
-    ids="honest true or-true fake wrapper ignored-config stub patched copy".split(),
+    ids=[
+        "honest",
+        "true",
+        "or-true",
+        "fake",
+        "wrapper",
+        "ignored-config",
+        "stub",
+        "patched",
+        "copy",
+    ],
 )
 def test_only_an_honest_setup_passes(tmp_path, trick, objection):
     candidate = Definition(setup_script=INSTALL + trick, checks="runner -m unittest")
