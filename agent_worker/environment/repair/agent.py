@@ -95,6 +95,9 @@ def _request(failed: Definition, log: str) -> str:
         "setup_script": failed.setup_script,
         "checks": failed.checks,
         "resume_script": failed.resume_script,
+        "installed_before_the_script": ", ".join(
+            f"{name} {version}".strip() for name, version in failed.runtimes.items()
+        ),
         "services": ", ".join(each.name for each in failed.services),
         "variables": "\n".join(f"{name}={value}" for name, value in failed.variables.items()),
         "end_of_log": log,

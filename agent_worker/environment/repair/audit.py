@@ -19,6 +19,8 @@ from agent_worker.sandbox.protocol import STATE, Command, Sandbox
 from agent_worker.workspace.paths import is_test, matching
 
 LOOK_SECONDS = 300
+CHECK_SECONDS = 120
+"""For a check on broken sources, which has no test to run."""
 LISTING_BYTES = 32 * 1024**2
 CANARY = "treadle_canary"
 # A syntax error in each of the languages below.
@@ -83,7 +85,7 @@ def _audit(sandbox: Sandbox, candidate: Definition, original: str, stop: Stop) -
     _act(sandbox, "wreck", stop, files=wrecked, text=_WRECKED)
     signs = {CANARY, *map(basename, wrecked)}
     for check in read_checks(candidate.checks):
-        finished = sandbox.run(Command(["bash", "-ec", check.command], check.seconds), stop)
+        finished = sandbox.run(Command(["bash", "-ec", check.command], CHECK_SECONDS), stop)
         stop.check()
         printed = (finished.head + finished.tail).decode(errors="replace")
         if finished.ok or not any(sign in printed for sign in signs):

@@ -12,6 +12,7 @@ from django.db import Error
 from django.db.models import Count, F, Sum
 
 from agent_worker.answers.reminders import NoAnswer
+from agent_worker.environment.checks import read_checks
 from agent_worker.environment.definition import Definition
 from agent_worker.environment.repair.agent import Asked, run_repair
 from agent_worker.environment.repair.tries import MAX_TRIES, Audit, Trial, Tries
@@ -80,6 +81,8 @@ def mend(
 
     It raises only what ends any turn: a stop, a lost lease, a database outage or a full disk.
     """
+    if not read_checks(failed.checks):  # Any script that exits with 0 would pass.
+        return Mended(None, [], "There is no check that could prove a repair.")
     if context.thread.model.provider.scripted:
         return Mended(None, [], "The sample model cannot repair a setup.", conclusive=False)
     context.journal.add_events(end_lost_repair(_current(context)))  # As after a database outage.
