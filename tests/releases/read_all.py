@@ -44,6 +44,7 @@ found = {
     "api_key": Provider.objects.get().api_key,
     "token": Repository.objects.get().token,
     "secrets": Environment.objects.get().agent_secrets,
+    "mcp": [each.target for each in Repository.objects.get().mcp_servers.all()],
     "search": [str(each.pk) for each in every_match(Team.objects.get(), {"q": "notes"})],
 }
 print(json.dumps(found))

@@ -42,6 +42,10 @@ def test_a_kept_home_opens_whole_and_takes_a_follow_up(release, empty_install, m
         # Its servers are gone. This remote lacks the base commit, which must come from storage.
         database.execute("UPDATE repos_repository SET url = ?", [str(origin)])
         database.execute("UPDATE providers_provider SET base_url = ?", [model.url])
+        database.execute(
+            "INSERT INTO repos_mcpserver (repository_id, name, target, trusted, `values`, "
+            "call_seconds) SELECT id, 'old', 'true --key=plain-key', 0, '', 1 FROM repos_repository"
+        )
     install.env["TREADLE_SECRET_KEY"] = SECRET_KEY
 
     read = install.manage("shell", "-v0", "-c", (HERE / "read_all.py").read_text())
@@ -50,8 +54,13 @@ def test_a_kept_home_opens_whole_and_takes_a_follow_up(release, empty_install, m
         "api_key": API_KEY,
         "token": TOKEN,
         "secrets": {"KEPT": "a-kept-secret"},
+        "mcp": ["true --key=plain-key"],
         "search": [facts["follow_up"]],
     }
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert b"plain-key" not in path.read_bytes()
+        database.execute("DELETE FROM repos_mcpserver")
     listed = {each["thread"]: each for each in install.json("list")}
     assert all(each.items() <= listed[each["thread"]].items() for each in facts["tasks"])
 

@@ -138,10 +138,10 @@ class McpOfferForm(forms.Form):
 
     def __init__(self, data: QueryDict | None, offer: Offer) -> None:
         super().__init__(data, prefix=offer.name)
-        for name, default in offer.variables.items():
+        for name, default in offer.shown_variables.items():
             hint = "" if default is None else f"Optional. The default is {default or 'empty'}."
             if offer.is_remote and name in offer.target:
-                hint += " It becomes part of the URL, which admins can read."
+                hint += " It becomes part of the URL, whose host and path admins can read."
             self.fields[name] = SecretField(
                 label=name, required=default is None, max_length=20_000, help_text=hint.strip()
             )

@@ -48,8 +48,10 @@ class DatabaseStore:
         return await _in_database(partial(self._compare_and_set, key, expected, value, ttl))
 
     def _get(self, key: oauth.StoreKey) -> str | None:
-        records = self._server.oauth_records.filter(server__target=self._server.target)
+        records = self._server.oauth_records
         record = records.filter(key=_name(key)).exclude(expires_at__lte=timezone.now()).first()
+        if not self._server.unchanged().exists():  # The record may be for the new URL.
+            return None
         if record and key.kind == "tokens":  # Another worker may have refreshed them.
             self._read_tokens(record.value)
         return record.value if record else None
@@ -58,8 +60,8 @@ class DatabaseStore:
     def _compare_and_set(
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None
     ) -> bool:
-        same = McpServer.objects.filter(pk=self._server.pk, target=self._server.target)
-        if not same.select_for_update().first():
+        same = self._server.unchanged()
+        if not same.exists():
             raise oauth.OAuthError("the server was changed or removed meanwhile")
         if self._get(key) != expected:
             return False
@@ -128,8 +130,11 @@ class OAuthClient:
         return not self._run(partial(finish, callback_url, session_id=session_id)).repeated
 
     async def mark_expired(self) -> None:
-        active = self._row.filter(target=self._server.target, sign_in=SignIn.ACTIVE)
-        await _in_database(partial(active.update, sign_in=SignIn.EXPIRED))
+        @transaction.atomic
+        def mark() -> None:
+            self._server.unchanged().filter(sign_in=SignIn.ACTIVE).update(sign_in=SignIn.EXPIRED)
+
+        await _in_database(mark)
 
     async def _current_settings(self, _: oauth.AuthContext) -> oauth.ServerSettings:
         """Reads the row again, as an admin can sign in with another client during a turn."""

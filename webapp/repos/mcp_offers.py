@@ -10,7 +10,7 @@ from hashlib import sha256
 from agent_worker.errors import TreadleError
 from agent_worker.lib.text import replace_surrogates
 from agent_worker.sandbox.protocol import HOME, WORKSPACE
-from webapp.repos import mcp_json
+from webapp.repos import mcp_json, mcp_keys
 from webapp.repos.mcp_json import Server
 
 MAX_OFFERS = 50
@@ -45,6 +45,19 @@ class Offer:
         }
 
     @property
+    def shown_target(self) -> str:
+        return (mcp_keys.shown_url if self.is_remote else mcp_keys.shown_command)(self.target)
+
+    @property
+    def shown_values(self) -> dict[str, str]:
+        return {name: mcp_keys.shown_value(name, text) for name, text in self.values.items()}
+
+    @property
+    def shown_variables(self) -> dict[str, str | None]:
+        defaults = self.variables.items()
+        return {name: text and mcp_keys.shown_value(name, text) for name, text in defaults}
+
+    @property
     def variables(self) -> dict[str, str | None]:
         """Returns the names to ask for, each with its default, or None if it is required."""
         found: dict[str, str | None] = {}
@@ -66,7 +79,7 @@ class Offer:
         values = {name: _expand(text, given) for name, text in self.values.items()}
         if self.is_remote:
             return Server(url=_expand(self.server.url, given)).target(), values
-        # A command is stored and shown in the clear, so it only names what the admin typed.
+        # A command is shown to admins, so it only names what the admin typed.
         names = {name: _shell_name(name, given[name], values) for name in given}
         line = self.server.line(lambda word: _quote(word, names))
         return _refer(line, names), {names[name]: given[name] for name in given} | values

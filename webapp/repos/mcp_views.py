@@ -28,9 +28,10 @@ def add(request: SignedInRequest, pk: int) -> HttpResponse:
     repository = managed_repository(request, pk)
     form = McpServerForm(request.POST or None)
     if form.is_valid():
-        actions.save_mcp_server(request.user, repository, **form.cleaned_data)
-        messages.success(request, "Tasks get the server's tools from their next turn.")
-        return redirect("repository", pk)
+        with errors_on(form, "target"):
+            actions.save_mcp_server(request.user, repository, **form.cleaned_data)
+            messages.success(request, "Tasks get the server's tools from their next turn.")
+            return redirect("repository", pk)
     return render(request, "form_page.html", {"title": "Add an MCP server", "form": form})
 
 

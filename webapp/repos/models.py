@@ -5,7 +5,7 @@ from urllib.parse import urljoin
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
-from django.db import models
+from django.db import connection, models
 from django.db.models.signals import post_delete
 from django.dispatch import receiver
 
@@ -18,6 +18,7 @@ from webapp.accounts.access import require
 from webapp.accounts.models import Membership, Role, Team, User, teams_of
 from webapp.forges.models import Connection
 from webapp.forges.protocol import Forge, ForgeError
+from webapp.repos import mcp_keys
 from webapp.repos.address import Kind, kind_of
 from webapp.repos.identity import same_repository
 from webapp.repos.routes import SigningRoutes
@@ -151,8 +152,8 @@ class SignIn(models.TextChoices):
 class McpServer(models.Model):
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="mcp_servers")
     name = models.CharField(max_length=30)
-    target = models.CharField(max_length=2000)
-    """A URL, or else a command."""
+    target = SecretField()
+    """A URL, or else a command. Either can hold a key, so people see `shown_target`."""
     trusted = models.BooleanField(default=False)
     """An instance admin typed it, so a URL may be a private one."""
     values = SecretPairsField(default=dict)
@@ -175,6 +176,16 @@ class McpServer(models.Model):
         return self.target.lower().startswith(("http://", "https://"))
 
     @property
+    def shown_target(self) -> str:
+        return (mcp_keys.shown_url if self.is_remote else mcp_keys.shown_command)(self.target)
+
+    def unchanged(self) -> "models.QuerySet[McpServer]":
+        """Returns its row, unless the target has changed. In a transaction it locks the row."""
+        row = McpServer.objects.filter(pk=self.pk)
+        locking = row.select_for_update() if connection.in_atomic_block else row
+        return row if self.target in locking.values_list("target", flat=True) else row.none()
+
+    @property
     def token_name(self) -> str:
         return f"{self.name} token"
 
@@ -183,8 +194,13 @@ class McpServer(models.Model):
         typed = [
             (name, value.removeprefix("Bearer "))
             for name, value in self.values.items()
-            if re.search(r"(?i)auth|key|token|secret|pass|credential|cookie", name)
+            if re.search(mcp_keys.SECRET_NAME, name)
         ]
+        for name, value in self.values.items():
+            if not re.search(mcp_keys.SECRET_NAME, name):
+                typed += [(name, word) for word in mcp_keys.random_words(value)]
+        if self.is_remote:
+            typed += [(f"{self.name} key", key) for key in mcp_keys.keys_in_url(self.target)]
         oauth = [self.client_secret, *self.oauth_secrets.split("\n")]
         return typed + [(self.token_name, each) for each in oauth if each]
 

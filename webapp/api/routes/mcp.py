@@ -17,6 +17,7 @@ from webapp.api.paging import Paging, page_of
 from webapp.repos import actions, models
 from webapp.repos.actions import mcp_offers
 from webapp.repos.forms import McpServerForm
+from webapp.repos.mcp_offers import Offer
 
 router = Router(tags=["MCP servers"])
 
@@ -30,6 +31,7 @@ Value = Annotated[str, Field(pattern=r"^[ -~]*$", max_length=20_000)]
 class McpServer(schemas.Shape):
     name: str
     target: str
+    """Its URL or command, with `***` in place of keys. Saving it like that keeps them."""
     values: list[str]
     """The names of its variables or headers."""
     call_seconds: int
@@ -53,7 +55,7 @@ class McpOffer(schemas.Shape):
     """Send this back to add the server as it is shown here."""
     target: str
     values: dict[str, str]
-    """Its variables or headers, as the file has them."""
+    """Its variables or headers, as the file has them, with `***` in place of keys."""
     variables: dict[str, str | None]
     """The values to ask for, each with its default, or null if it is required."""
     problem: str
@@ -74,11 +76,22 @@ def _shown(request: SignedInRequest, row: models.McpServer) -> McpServer:
     page = reverse("mcp_sign_in", args=[row.repository_id, row.pk], query=team)
     return McpServer(
         name=row.name,
-        target=row.target,
+        target=row.shown_target,
         values=sorted(row.values),
         call_seconds=row.call_seconds,
         sign_in=models.SignIn(row.sign_in),
         sign_in_url=public_link(request, page) if row.is_remote else None,
+    )
+
+
+def _shown_offer(offer: Offer) -> McpOffer:
+    return McpOffer(
+        name=offer.name,
+        version=offer.version,
+        target=offer.shown_target,
+        values=offer.shown_values,
+        variables=offer.shown_variables,
+        problem=offer.problem,
     )
 
 
@@ -125,7 +138,7 @@ def list_mcp_offers(request: SignedInRequest, repository_id: int) -> McpOffers:
     """Lists the servers in .mcp.json on the default branch. None is started."""
     repository = repository_for(request, repository_id, Role.ADMIN)
     offers = mcp_offers.find_offers(repository)
-    return McpOffers(items=[McpOffer.model_validate(each, from_attributes=True) for each in offers])
+    return McpOffers(items=[_shown_offer(each) for each in offers])
 
 
 @router.post(OFFERS + "/{slug:name}", response=McpServer, summary="Add server from .mcp.json")

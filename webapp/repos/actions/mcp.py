@@ -7,6 +7,7 @@ from agent_worker.errors import TreadleError
 from webapp.accounts.access import require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, User
+from webapp.repos import mcp_keys
 from webapp.repos.models import TOKENS_KEY, McpServer, Repository, SignIn
 
 _NO_CLIENT = {"client_id": "", "client_secret": "", "client_issuer": "", "scopes": ""}
@@ -20,6 +21,10 @@ def save_mcp_server(user: User, repository: Repository, name: str, **fields: Any
     """
     require(user, repository.team, Role.ADMIN)
     old = repository.mcp_servers.select_for_update().filter(name=name).first()
+    if old and fields.get("target") == old.shown_target:  # As it was read, with its keys hidden.
+        fields["target"] = old.target
+    if mcp_keys.HIDDEN in fields.get("target", "") and not (old and old.target == fields["target"]):
+        raise TreadleError(f"Put the real key in place of {mcp_keys.HIDDEN}.")
     if old and old.target != fields.get("target", old.target):
         forget_sign_in(user, old)
         fields |= _NO_CLIENT
@@ -53,8 +58,9 @@ def start_mcp_sign_in(
     _save_client(user, server, **client)
     oauth = OAuthClient(server, redirect_url=redirect_url)
     if server.client_id and not server.client_issuer:
-        same = McpServer.objects.filter(pk=server.pk, target=server.target)
-        same.update(client_issuer=oauth.discover_issuer())
+        issuer = oauth.discover_issuer()
+        with transaction.atomic():
+            server.unchanged().update(client_issuer=issuer)
     request = oauth.start(session_id)
     return request.url, request.state
 
@@ -105,7 +111,7 @@ def _save_client(
     if client_id != server.client_id or client_secret:
         fields |= {"client_secret": client_secret, "client_issuer": ""}
     if changed := [name for name, value in fields.items() if getattr(server, name) != value]:
-        McpServer.objects.filter(pk=server.pk, target=server.target).update(**fields)
+        server.unchanged().update(**fields)
         server.refresh_from_db(fields=list(fields))
         repository, details = server.repository, {"server": server.name, "changed": changed}
         audit(user, repository.team, "mcp_server.saved", repository.name, **details)
