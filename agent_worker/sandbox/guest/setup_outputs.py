@@ -17,11 +17,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-LOCK_FILE = re.compile(
-    r"(^|/)([^/]*(requirements|constraints)([^/]*|/[^/]+)\.(txt|in)|pyproject\.toml|setup\.(py|cfg)"
-    r"|Pipfile|Gemfile|(package|composer|package-lock)\.json|pnpm-lock\.yaml|[^/]+\.lockb?"
-    r"|go\.(mod|sum)|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?)$"
-)
+_LOCK_FILES = r"""
+[^/]+\.lockb? \.(nvmrc|tool-versions) \.(python|node|go|ruby|java)-version \.?mise\.toml
+[^/]*(requirements|constraints)([^/]*|/[^/]+)\.(txt|in) setup\.(py|cfg) Pipfile tox\.ini
+(pyproject|tox|hatch|uv|poetry|pylock[^/]*)\.toml
+(package|package-lock|npm-shrinkwrap)\.json pnpm-(lock|workspace)\.yaml \.npmrc \.yarnrc(\.yml)?
+go\.(mod|sum|work|work\.sum) Cargo\.toml rust-toolchain(\.toml)? Gemfile [^/]+\.gemspec
+pom\.xml (build|settings)\.gradle(\.kts)? (gradle|gradle-wrapper|maven-wrapper)\.properties
+[^/]+\.versions\.toml gradle\.lockfile composer\.json
+"""
+LOCK_FILE = re.compile(f"(^|/)({'|'.join(_LOCK_FILES.split())})$")
 FOUND_SECRET = 3
 BEGAN, RESUMED = Path("/tmp/.treadle-began"), Path("/tmp/.treadle-resumed")
 
