@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from posixpath import join, normpath
 
 from agent_worker.lib.stop import Stop
+from agent_worker.prompt.programs import RECORD_VERSIONS
 from agent_worker.sandbox.guest_sandbox import guest_source
 from agent_worker.sandbox.protocol import GUEST_BIN, WORKSPACE, Command, Sandbox
 
@@ -22,7 +23,7 @@ printf %s "$PATH" >&3' 3>&1 >/dev/null 2>&1
 
 
 def guarded(script: str, path_file: str = "") -> str:
-    """Returns the script, made to fail where it pipes a failed command into an interpreter."""
+    """Returns the script, made to fail where a failed command gives an interpreter its program."""
     prelude = f"_treadle_path_file={path_file}\n{guest_source('script_prelude', 'bash')}"
     # On the script's first line, so that Bash's messages give the right line numbers.
     one_line = shlex.quote(prelude).replace("\n", "'$'\\n''")
@@ -39,7 +40,7 @@ def recorded_path(sandbox: Sandbox, secrets: Sequence[str], stop: Stop) -> str:
     """Returns the PATH for sandboxes on this setup, or "" if it is the usual one.
 
     Treadle's own programs stay first, no usual folder is lost, and a folder whose name holds a
-    secret is left out.
+    secret is left out. The versions of the programs on it are noted in the home folder.
     """
     command = Command(["bash", "-c", _READ_PATHS], PROFILE_SECONDS, keep=64 * 1024)
     printed = sandbox.run(command, stop).head.decode(errors="replace")
@@ -51,4 +52,6 @@ def recorded_path(sandbox: Sandbox, secrets: Sequence[str], stop: Stop) -> str:
     found = [each for each in changed.split(":") if each and "\0" not in each]
     folders = [GUEST_BIN, *(normpath(join(WORKSPACE, each)) for each in found), *usual.split(":")]
     path = ":".join(dict.fromkeys(folders))
+    sandbox.run(Command(["bash", "-c", RECORD_VERSIONS], PROFILE_SECONDS, env={"PATH": path}), stop)
+    stop.check()
     return "" if path == usual or not usual else path

@@ -13,8 +13,6 @@ from agent_worker.workspace.git import git
 from agent_worker.workspace.mirror import Mirror
 
 TIMEOUT_SECONDS = 1800
-# The system's programs, not those that a setup has put first.
-_LAUNCH = 'PATH=/usr/local/bin:/usr/bin:/bin:$PATH exec python3 -ISc "$@"'
 _SOURCE = guest_source("setup_outputs")
 
 
@@ -26,10 +24,10 @@ def lock_files(mirror: Mirror, base: str) -> list[str]:
 
 
 def act(sandbox: Sandbox, action: str, stop: Stop | None = None, **arguments: object) -> Finished:
-    argv = ["/bin/sh", "-c", _LAUNCH, "setup_outputs", _SOURCE, STATE, CACHE, action]
-    finished = sandbox.run(
-        Command(argv, TIMEOUT_SECONDS, stdin=json.dumps(arguments).encode(), exempt=True), stop
-    )
+    argv = ["python3", "-ISc", _SOURCE, STATE, CACHE, action]
+    stdin = json.dumps(arguments).encode()
+    command = Command(argv, TIMEOUT_SECONDS, stdin=stdin, system=True, exempt=True)
+    finished = sandbox.run(command, stop)
     if stop:
         stop.check()
     return finished

@@ -66,7 +66,7 @@ class Server:
     def stderr_tail(self) -> str:
         if not self.config.command:
             return ""
-        read = Command(["sh", "-c", 'tail -c 300 "$0" 2>/dev/null', self._log], 5)
+        read = Command(["sh", "-c", 'tail -c 300 "$0" 2>/dev/null', self._log], 5, system=True)
         return " ".join(self._sandbox.run(read).head.decode(errors="replace").split())
 
     async def _hold(self, listed: Future[list[types.Tool]]) -> None:

@@ -9,6 +9,7 @@ from agent_worker.events import InstructionFile
 from agent_worker.lib.decoding import decode
 from agent_worker.lib.text import clean_text
 from agent_worker.prompt.markdown import imports, split_front_matter
+from agent_worker.prompt.programs import read_programs
 from agent_worker.prompt.project_files import (
     AGENTS_NAMES,
     IMPORTING_NAMES,
@@ -53,8 +54,8 @@ class Project:
     folder_exists: bool = True
     files: list[InstructionFile] = field(default_factory=list)
     """What became of each instruction file, for people to see."""
-    programs: list[str] = field(default_factory=list)
-    """The common runtimes and tools that are on the PATH."""
+    programs: dict[str, str] = field(default_factory=dict)
+    """The common runtimes and tools that are on the PATH, with the versions that are known."""
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,8 @@ def read_project(sandbox: Sandbox, folder: str, mask: Mask = str) -> Project:
     text, files = reader.joined(_elsewhere(records, folders))
     exists = all(record.kind != "missing" for record in records)
     programs = b"".join(record.content for record in records if record.kind == "programs")
-    names = programs.decode(errors="replace").split()
-    return Project(text, _skills(records, mask), exists, files, names)
+    found = read_programs(programs.decode(errors="replace"))
+    return Project(text, _skills(records, mask), exists, files, found)
 
 
 def listing(lead: str, lines: list[str]) -> str:

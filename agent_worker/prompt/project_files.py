@@ -73,10 +73,10 @@ for folder; do
         for file in "$folder/$name"/*/SKILL.md; do give skill "$file"; done
     done
 done
-record programs
-{FIND_PROGRAMS}
 record elsewhere
 git -C "$root" ls-files -z -- {" ".join(f"'{pattern}'" for pattern in _ELSEWHERE)}
+record programs
+{FIND_PROGRAMS}
 """
 
 _FETCH = f'{_GIVE}for file; do give importing "$file"; done'
@@ -106,7 +106,8 @@ def fetch_files(sandbox: Sandbox, paths: Sequence[str]) -> list[Record]:
 
 
 def _run(sandbox: Sandbox, script: str, arguments: Sequence[str]) -> list[Record]:
-    command = Command(["sh", "-c", script, "read", *arguments], 30, keep=8 * 1024**2)
+    argv = ["sh", "-c", script, "read", *arguments]
+    command = Command(argv, 30, keep=8 * 1024**2, system=True)
     records = []
     for record in sandbox.run(command).head.split(b"\0treadle\0")[1:]:
         *names, content = [*record.split(b"\0", 4), b"", b"", b"", b""][:5]

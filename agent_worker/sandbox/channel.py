@@ -54,7 +54,7 @@ class Channel:
     def start(self, command: Command) -> Job:
         job = Job(self, next(self._numbers), command)
         self._streams[job.number] = job
-        names = ("cwd", "keep", "terminal", "stdin", "exempt")
+        names = ("cwd", "keep", "terminal", "stdin", "exempt", "system")
         request = {name: getattr(command, name) for name in names}
         self._ask(wire.RUN, job.number, argv=list(command.argv), env=dict(command.env), **request)
         return job

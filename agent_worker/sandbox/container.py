@@ -161,9 +161,7 @@ class Container(GuestSandbox):
         variables = {"PATH": f"{FIRST_IN_PATH}:{found.get('PATH', _USUAL_PATH)}"}
         if self._spec.setting_up:
             variables |= {"USER": "root", "DEBIAN_FRONTEND": "noninteractive"}
-        variables |= self._spec.variables
-        # /etc/profile resets PATH in a login shell, and our file in profile.d puts this back.
-        return variables | {"TREADLE_PATH": variables["PATH"]}
+        return variables | dict(self._spec.variables)
 
 
 class ContainerBackend:

@@ -15,11 +15,12 @@ from agent_worker.sandbox import guest
 from agent_worker.sandbox.bytecode import precompiled
 from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.egress import Egress
+from agent_worker.sandbox.guest.variables import FETCH_PROXY
 from agent_worker.sandbox.limits import MB, Limits
 from agent_worker.sandbox.protocol import (
-    FETCH_PROXY,
     GUEST_BIN,
     HOME,
+    WORKSPACE,
     Command,
     Finished,
     Pipe,
@@ -54,19 +55,33 @@ def guest_source(name: str, suffix: str = "py") -> str:
     return (files(guest) / f"{name}.{suffix}").read_text("utf-8")
 
 
+def _program(python: str, *names: str) -> str:
+    """Returns a script that runs the last of these modules, which may import the others.
+
+    The sandbox has no package to find them in.
+    """
+    *imported, main = names
+    lines = [f"#!{python} -IS", "import sys"]
+    for name in imported:
+        lines += [
+            f"module = sys.modules['{guest.__name__}.{name}'] = type(sys)({name!r})",
+            f"exec({guest_source(name)!r}, vars(module))",
+        ]
+    return "\n".join([*lines, f"exec({guest_source(main)!r})", ""])
+
+
 def guest_programs(python: str) -> dict[str, str]:
-    patcher = f"#!{python} -IS\n{guest_source('apply_patch')}"
-    # The editor imports from the patcher, and the sandbox has no package to find that in.
-    editor = f"""#!{python} -IS
-import sys
-name = "{guest.__name__}.apply_patch"
-sys.modules[name] = type(sys)(name)
-exec({guest_source("apply_patch")!r}, vars(sys.modules[name]))
-exec({guest_source("edit_file")!r})
-"""
+    patcher = _program(python, "chunks", "apply_patch")
+    editor = _program(python, "chunks", "apply_patch", "edit_file")
     programs = {"apply_patch": patcher, "applypatch": patcher, "edit_file": editor}
     commands = {f"{GUEST_BIN}/{name}": text for name, text in programs.items()}
     return commands | {FETCH_PROXY: guest_source("fetch_proxy", "cjs")}
+
+
+def _loading(name: str) -> str:
+    """Returns a line of Python that runs a guest module in a dictionary of that name."""
+    code = precompiled(guest_source(name), name)
+    return f"{name} = {{'__name__': {name!a}}}; exec({code!a}, {name})"
 
 
 class _ProxiedProcess:
@@ -160,18 +175,14 @@ class GuestSandbox:
         """
         limits = self._limits
         watched = (limits.memory_bytes, limits.processes, limits.disk_mb * MB, list(writable))
-        preload = f"--require {FETCH_PROXY} "
+        given = (_VARIABLES, dict(variables), [WORKSPACE, HOME])
         steps = [
-            "import os",
-            f"os.environ.update({_VARIABLES | dict(variables)!a})",
-            f"os.environ['NODE_OPTIONS'] = {preload!a} + os.getenv('NODE_OPTIONS', '')",
-            "supervisor, watchdog = {'__name__': 'supervisor'}, {'__name__': 'watchdog'}",
-            f"exec({precompiled(guest_source('supervisor'), 'supervisor')!a}, supervisor)",
-            f"exec({precompiled(guest_source('watchdog'), 'watchdog')!a}, watchdog)",
+            *map(_loading, ("supervisor", "watchdog", "variables")),
+            f"given = variables['Variables'](*{given!a})",
             f"watcher = watchdog['Watchdog'](*{watched!a})",
             *([f"watcher.confine({limits.cpus})"] if confine else []),
             "watcher.start()",
-            "supervisor['main'](watcher)",
+            "supervisor['main'](watcher, given)",
         ]
         with suppress(OSError):  # It has ended, which the channel finds out.
             connection.sendall(f"{'; '.join(steps)}\n".encode())

@@ -15,7 +15,6 @@ MIRROR_OBJECTS = "/opt/treadle/objects"
 CACHE = "/opt/treadle/cache"
 CERTIFICATES = "/opt/treadle/ca.pem"
 GUEST_BIN = "/opt/treadle/bin"
-FETCH_PROXY = "/opt/treadle/lib/fetch_proxy.cjs"
 FIRST_IN_PATH = f"{GUEST_BIN}:{HOME}/.venv/bin:{HOME}/.local/bin"
 
 
@@ -41,6 +40,9 @@ class Command:
     exempt: bool = False
     """The disk limit does not end it. For Treadle's own programs, which must save the work of
     an agent that has reached the limit."""
+    system: bool = False
+    """It finds only the system's programs, and gets none of the environment's variables. For all
+    that runs without anyone's approval. The usual PATH is in TREADLE_PATH."""
 
 
 @dataclass(frozen=True)

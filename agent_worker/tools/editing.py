@@ -30,7 +30,7 @@ class Edit(Tool):
 
     def run_in_guest(self, context: ToolContext, program: str, stdin: str) -> Result:
         # The stop signal is not passed on: an edit is quick, and must not be left half applied.
-        command = Command([f"{GUEST_BIN}/{program}"], 60, context.cwd, stdin.encode())
+        command = Command([f"{GUEST_BIN}/{program}"], 60, context.cwd, stdin.encode(), system=True)
         finished = context.sandbox.run(command)
         return Result(
             bounded(finished, context),

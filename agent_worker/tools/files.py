@@ -59,7 +59,8 @@ class ReadFile(Tool):
         first, limit = self.offset or 1, self.limit or DEFAULT_LINES
         # One line more than was asked for shows whether the file goes on.
         script = f"{first},{first + limit}p;{first + limit}q"
-        command = Command(["sed", "-n", script, join(context.cwd, self.path)], 30, context.cwd)
+        argv = ["sed", "-n", script, join(context.cwd, self.path)]
+        command = Command(argv, 30, context.cwd, system=True)
         finished = context.sandbox.run(command, context.stop)
         if not finished.ok:
             problem = bounded(finished, context).removeprefix("sed: ").strip() or "It took too long"

@@ -12,7 +12,7 @@ from agent_worker.sandbox.protocol import Command, SandboxLost
 from agent_worker.tools.base import Result, Session, ShowOutput, Tool, ToolContext
 from agent_worker.tools.output import LiveOutput, bounded, coloured, readable
 from agent_worker.tools.safe_commands import only_reads
-from agent_worker.tools.shell import refuse_bare_patch, split_long_script
+from agent_worker.tools.shell import refuse_bare_patch, runnable
 
 MAX_SESSIONS = 64
 LONGEST_WAIT_MS = 300_000
@@ -49,8 +49,8 @@ class ExecCommand(Tool):
             numbers = ", ".join(map(str, context.sessions))
             return Result(f"Too many sessions are open. End or poll some of: {numbers}.", "failed")
         cwd = join(context.cwd, self.workdir or "")
-        argv = split_long_script(["bash", "-c", self.cmd])
-        process = context.sandbox.start(Command(argv, 0, cwd, terminal=True))
+        command = Command(["bash", "-c", self.cmd], 0, cwd, terminal=True)
+        process = context.sandbox.start(runnable(command, context.rules))
         # Not counted from 1, or a number from an earlier sandbox would reach a new session.
         number = random.randrange(10**5, 10**6)
         context.sessions[number] = Session(process)

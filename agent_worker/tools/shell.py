@@ -2,6 +2,7 @@ import json
 import re
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 from posixpath import basename, join
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from agent_worker.sandbox.addresses import ANY_HOST, clean_host
 from agent_worker.sandbox.protocol import WORKSPACE, Command
 from agent_worker.tools.base import Result, ShowOutput, Tool, ToolContext, ToolSpec, function
 from agent_worker.tools.output import LiveOutput, bounded, coloured
-from agent_worker.tools.safe_commands import only_reads
+from agent_worker.tools.safe_commands import confined, only_reads
 
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 3_600_000
@@ -40,6 +41,12 @@ def split_long_script(argv: list[str]) -> list[str]:
     pieces = [script[start : start + size] for start in range(0, len(script), size)]
     joined = "".join(f"${{{n + 1}}}" for n in range(len(pieces)))
     return [*argv[:at], f'eval "shift {len(pieces)}; {joined}"', name, *pieces, *arguments]
+
+
+def runnable(command: Command, rules: Rules) -> Command:
+    """Returns a command of the model's in the form in which the sandbox is to run it."""
+    command = confined(command, rules)
+    return replace(command, argv=split_long_script(list(command.argv)))
 
 
 class Shell(Tool):
@@ -135,7 +142,7 @@ class Shell(Tool):
     def run(self, context: ToolContext, show: ShowOutput) -> Result:
         timeout = min(self.timeout_ms or DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS) / 1000
         cwd = join(context.cwd, self.workdir or "")
-        command = Command(split_long_script(self.command), timeout, cwd)
+        command = runnable(Command(self.command, timeout, cwd), context.rules)
         finished = context.sandbox.run(command, context.stop, LiveOutput(context.masker, show))
         result = Result(bounded(finished, context), seconds=finished.seconds)
         result.coloured = coloured(result.output, finished.head + finished.tail)

@@ -17,7 +17,8 @@ class ViewImage(Tool):
 
     def run(self, context: ToolContext, show: ShowOutput) -> Result:
         size = images.MAX_BYTES + 1
-        command = Command(["head", "-c", str(size), "--", self.path], 10, context.cwd, keep=size)
+        argv = ["head", "-c", str(size), "--", self.path]
+        command = Command(argv, 10, context.cwd, keep=size, system=True)
         finished = context.sandbox.run(command, context.stop)
         if not finished.ok:
             return Result(bounded(finished, context) or f"{self.path} cannot be read.", "failed")

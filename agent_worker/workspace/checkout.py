@@ -44,8 +44,6 @@ for name, source in sources.items():
     if name == sys.argv[1]:
         sys.exit(module.main(request))
 """
-# The system's programs, not those that a setup has put first.
-_GUEST_LAUNCH = 'PATH=/usr/local/bin:/usr/bin:/bin:$PATH exec python3 -ISc "$@"'
 
 
 def check_out(
@@ -93,9 +91,9 @@ def run_guest(
     places = {"workspace": WORKSPACE, "state": STATE, "mirror": MIRROR_OBJECTS}
     modules = {name: precompiled(source, name) for name, source in _GUEST_MODULES.items()}
     stdin = json.dumps([modules, {**places, **request}]).encode()
-    argv = ["/bin/sh", "-c", _GUEST_LAUNCH, module, _GUEST_LOADER, f"{guest.__name__}.{module}"]
+    argv = ["python3", "-ISc", _GUEST_LOADER, f"{guest.__name__}.{module}"]
     command = Command(
-        argv, TIMEOUT_SECONDS, "/", stdin, keep=4 * PIECE_BYTES, env=_ENV, exempt=True
+        argv, TIMEOUT_SECONDS, "/", stdin, keep=4 * PIECE_BYTES, env=_ENV, exempt=True, system=True
     )
     return sandbox.run(command, stop)
 
@@ -143,6 +141,7 @@ def _send(sandbox: Sandbox, contents: Iterable[tuple[str, IO[bytes]]], stop: Sto
 
 def _fill(sandbox: Sandbox, arguments: list[str], stdin: bytes, stop: Stop) -> None:
     argv = ["bash", "-c", _SCRIPT, "checkout", WORKSPACE, STATE, MIRROR_OBJECTS, *arguments]
-    finished = sandbox.run(Command(argv, TIMEOUT_SECONDS, "/", stdin, env=_ENV, exempt=True), stop)
+    command = Command(argv, TIMEOUT_SECONDS, "/", stdin, env=_ENV, exempt=True, system=True)
+    finished = sandbox.run(command, stop)
     stop.check()
     require(finished, _FAILED)

@@ -57,12 +57,12 @@ def take_snapshot(
 def has_background_processes(sandbox: Sandbox) -> bool:
     """Says whether anything but the guest runs. The kernel looks at all processes in one go."""
     argv = ["/bin/sh", "-c", "! kill -s 0 -- -1"]
-    return not sandbox.run(Command(argv, TIMEOUT_SECONDS, cwd="/", exempt=True)).ok
+    return not sandbox.run(Command(argv, TIMEOUT_SECONDS, cwd="/", exempt=True, system=True)).ok
 
 
 def has_linked_worktrees(sandbox: Sandbox) -> bool:
     argv = ["/bin/sh", "-c", "test -d .git/worktrees"]
-    return sandbox.run(Command(argv, TIMEOUT_SECONDS, exempt=True)).ok
+    return sandbox.run(Command(argv, TIMEOUT_SECONDS, exempt=True, system=True)).ok
 
 
 def _read_piece(sandbox: Sandbox, number: int, *, is_last: bool) -> bytes:
@@ -70,7 +70,12 @@ def _read_piece(sandbox: Sandbox, number: int, *, is_last: bool) -> bytes:
     if is_last:
         script += f" && /bin/rm {_PACK}"
     command = Command(
-        ["/bin/sh", "-c", script], TIMEOUT_SECONDS, cwd="/", keep=PIECE_BYTES, exempt=True
+        ["/bin/sh", "-c", script],
+        TIMEOUT_SECONDS,
+        cwd="/",
+        keep=PIECE_BYTES,
+        exempt=True,
+        system=True,
     )
     finished = sandbox.run(command)
     require(finished, _FAILED)

@@ -9,11 +9,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from agent_worker.sandbox.guest.apply_patch import (
+from agent_worker.sandbox.guest.apply_patch import Changes, File
+from agent_worker.sandbox.guest.chunks import (
     BOM,
-    Changes,
     Chunk,
-    File,
     PatchError,
     check_encoding,
     find,

@@ -28,6 +28,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
+    from agent_worker.sandbox.guest.variables import Variables
     from agent_worker.sandbox.guest.watchdog import Watchdog
 
 HEADER = struct.Struct(">cII")
@@ -58,6 +59,7 @@ CLOSE = b"Z"
 
 selector = selectors.DefaultSelector()
 watchdog: Watchdog
+variables: Variables
 told: Counter[bytes] = Counter()  # How often each limit had been reached at the last LIMIT.
 
 
@@ -277,10 +279,11 @@ def run(
     terminal: bool,
     env: dict[str, str],
     exempt: bool,
+    system: bool,
 ) -> None:
     ours, theirs = os.openpty() if terminal else os.pipe()
     options: dict[str, Any] = {"cwd": cwd, "stdout": theirs, "stderr": theirs}
-    options["env"] = {**os.environ, **env} if env else None
+    options.update(variables.options(argv, env, system))
     with os.fdopen(os.memfd_create("stdin"), "w+b") as source, os.fdopen(theirs, "wb"):
         source.write(stdin)
         source.seek(0)
@@ -309,7 +312,7 @@ def serve(number: int, argv: list[str], cwd: str, env: dict[str, str], exempt: b
     # If it cannot start, its end of the tunnel closes, which tells the host.
     with theirs, suppress(OSError, ValueError):
         pipes = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.DEVNULL}
-        process = spawn(argv, exempt, cwd=cwd, env={**os.environ, **env}, **pipes)
+        process = spawn(argv, exempt, cwd=cwd, **variables.options(argv, env, False), **pipes)
         children[process.pid] = (process, lambda code: None)
 
 
@@ -346,28 +349,11 @@ def reap_children() -> None:
     selector.register(wakeup, selectors.EVENT_READ, reap)
 
 
-def announce_proxy(port: int) -> None:
-    """Sets the variables by which programs find the proxy."""
-    for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
-        os.environ[name] = f"http://127.0.0.1:{port}"
-    own_name = socket.gethostname()
-    os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"localhost,127.0.0.1,::1,0.0.0.0,{own_name}"
-    # Java reads none of those. The environment's own options come last, so that they win.
-    java = [
-        f"-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port}",
-        f"-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port}",
-        f"-Dhttp.nonProxyHosts=localhost|127.*|[::1]|0.0.0.0|{own_name}",
-        "-Daether.connector.http.useSystemProperties=true",  # Or Maven 3.9 ignores the others.
-        os.environ.get("JAVA_TOOL_OPTIONS", ""),
-    ]
-    os.environ["JAVA_TOOL_OPTIONS"] = " ".join(java).strip()
-
-
 def offer_proxy() -> None:
     """Opens the only way out: a port whose connections the host answers as an HTTP proxy."""
     listener = socket.create_server(("127.0.0.1", 0))
     numbers = itertools.count(FIRST_GUEST_NUMBER)
-    announce_proxy(listener.getsockname()[1])
+    variables.announce_proxy(listener.getsockname()[1])
 
     def accept() -> None:
         with suppress(OSError):
@@ -397,9 +383,9 @@ def harden() -> None:
         ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
 
 
-def main(started: Watchdog) -> None:
-    global watchdog
-    watchdog = started
+def main(started: Watchdog, given: Variables) -> None:
+    global watchdog, variables
+    watchdog, variables = started, given
     harden()
     reap_children()
     offer_proxy()

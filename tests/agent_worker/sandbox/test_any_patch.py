@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_worker.sandbox.guest.apply_patch import PatchError, parse, parse_chunks, update
+from agent_worker.sandbox.guest.apply_patch import parse, parse_chunks
+from agent_worker.sandbox.guest.chunks import PatchError, update
 
 AWKWARD = ["", " ", "a", "é\u2028", "@@", "-a", "+a", "*** End Patch", "*** Add File: b", "\x0c"]
 SYNTAX = ["*** Update File: a", "*** Move to: b", "*** End of File", "@@ a", "@@ -1 +1", " a", "-"]

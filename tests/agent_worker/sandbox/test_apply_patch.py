@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_worker.sandbox.guest.apply_patch import PatchError, apply, parse_chunks, update
+from agent_worker.sandbox.guest.apply_patch import apply, parse_chunks
+from agent_worker.sandbox.guest.chunks import PatchError, update
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,10 @@ from agent_worker.lib.stop import Stop
 from agent_worker.sandbox.backend import Spec
 from agent_worker.sandbox.bubblewrap import BubblewrapBackend
 from agent_worker.sandbox.egress import Egress
+from agent_worker.sandbox.guest.variables import FETCH_PROXY
 from agent_worker.sandbox.protocol import (
     CACHE,
     CERTIFICATES,
-    FETCH_PROXY,
     MIRROR_OBJECTS,
     Command,
     Rights,

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_worker.sandbox.guest.apply_patch import PatchError
+from agent_worker.sandbox.guest.chunks import PatchError
 from agent_worker.sandbox.guest.edit_file import apply, replace, rewrite
 
 BOM = "\ufeff".encode()
