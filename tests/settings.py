@@ -12,6 +12,8 @@ for name in list(os.environ):
 os.environ["TREADLE_HOME"] = tempfile.mkdtemp(prefix="treadle-tests-")
 # So that no test can find an engine of the developer's.
 os.environ["DOCKER_HOST"] = f"unix://{os.environ['TREADLE_HOME']}/no-engine.sock"
+# So that no test downloads packages because its repository happens to hold a manifest.
+os.environ["TREADLE_AUTOMATIC_SETUP"] = "false"
 atexit.register(shutil.rmtree, os.environ["TREADLE_HOME"], ignore_errors=True)
 
 from webapp.settings import *  # noqa: E402, F403

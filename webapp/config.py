@@ -54,6 +54,7 @@ class Config(BaseSettings):
     github_url: str = Field("https://github.com", pattern=r"^https?://[^/\s]+/?$")
     sso_only: bool = False
     signup_domains: str = ""
+    automatic_setup: bool = True
     sandbox: Literal["auto", "bubblewrap", "container"] = "auto"
     sandbox_image: str = ""
     sandbox_base_image: str = ""

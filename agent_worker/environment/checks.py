@@ -27,35 +27,41 @@ class Check(NamedTuple):
 
 class CheckResult(BaseModel):
     command: str
-    outcome: Literal["ok", "failed", "timed_out", "interrupted", "skipped"]
+    outcome: Literal["ok", "failed", "timed_out", "interrupted", "skipped", "not_started"]
     exit_code: int | None = None
     tail: str = ""
     base_fails: bool = False
     """The command fails on the base commit, which need not be for the same reason."""
     base_tail: str = ""
+    base_started: bool = True
+    """False if the tests cannot start on the base commit."""
+    reason: str = ""
+    """Why the tests did not start."""
 
     @property
     def failed(self) -> bool:
-        return self.outcome not in ("ok", "skipped")
+        return self.outcome not in ("ok", "skipped", "not_started")
 
     @property
     def verdict(self) -> str:
         if self.outcome == "skipped":
             return "skipped: none of its paths changed"
+        if self.outcome == "not_started":
+            return f"not tested: {self.reason}"
         return "timed out" if self.outcome == "timed_out" else f"exit {self.exit_code}"
 
 
-def read_checks(text: str) -> list[Check]:
+def read_checks(text: str, seconds: float = DEFAULT_SECONDS) -> list[Check]:
     """Parses one check a line. A comment sets options: `make test  # timeout: 10m, paths: src/`."""
     lines = map(str.strip, text.split("\n"))
-    return [_read(line) for line in lines if line and not line.startswith("#")]
+    return [_read(line, seconds) for line in lines if line and not line.startswith("#")]
 
 
-def _read(line: str) -> Check:
+def _read(line: str, seconds: float) -> Check:
     comment = re.search(r"(?i)\s#\s*(?=(timeout|paths?)\s*[:=])", line)
     if comment is None:
-        return Check(line)
-    check = Check(line[: comment.start()].rstrip())
+        return Check(line, seconds)
+    check = Check(line[: comment.start()].rstrip(), seconds)
     parts = re.split(_OPTION, line[comment.end() :])
     for name, value in zip(parts[1::2], parts[2::2], strict=True):
         if name.lower() == "timeout":

@@ -22,6 +22,7 @@ from webapp.threads.record import read_events
 call_command("migrate", verbosity=0)
 assert set(Team.objects.values_list("pause_dollars", "pause_tokens")) == {(30, 10_000_000)}
 assert Provider.objects.get().protocol == "responses"
+assert Environment.objects.get().automatic == "off"
 threads = {thread.pk: thread for thread in Thread.objects.all()}
 for table in apps.get_models():
     for row in table.objects.all():

@@ -106,6 +106,14 @@ class NewTask(Message):
     branch: Annotated[Text, Field(max_length=500)] = ""
 
 
+class SetupOrder(Body):
+    action: Literal["on", "off", "retry", "keep", "allow"]
+    host: Text = ""
+    """For `allow`: one of the `wanted_hosts`."""
+    version: Text = ""
+    """For `keep`: refuses if the automatic setup no longer has this `version`."""
+
+
 class Verdict(Body):
     key: Annotated[Text, Field(max_length=30)]
     """The `key` of the task's `question`, so that the answer cannot reach another question."""

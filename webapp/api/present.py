@@ -10,7 +10,7 @@ from agent_worker.workspace.parts import readable
 from webapp.api import schemas
 from webapp.pulls.models import Commit, Publication, publication_of
 from webapp.repos.models import Repository
-from webapp.threads.models import Status, Thread, Verdict
+from webapp.threads.models import Status, Thread
 from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
 from webapp.threads.results import evidence, outcome
@@ -58,7 +58,8 @@ def task(thread: Thread, *, results: bool = True) -> schemas.Task:
         shown.answer = outcome.answer_of(thread) or None
         shown.seen = evidence.recorded(thread)
         shown.error = outcome.error_of(thread) or None
-        if thread.checks != Verdict.NONE and (commit := _checked_commit(thread)):
+        is_checked = thread.checkpoint and thread.checkpoint.tree == thread.checked_tree
+        if is_checked and (commit := _checked_commit(thread)):
             shown.checks.results = [schemas.Check.model_validate(r) for r in commit.results]
         if thread.status == Status.WAITING:
             shown.question = _question(thread)

@@ -161,7 +161,8 @@ class Receipt(Shape):
 
 class Check(Shape):
     command: str
-    outcome: Literal["ok", "failed", "timed_out", "interrupted", "skipped"]
+    outcome: Literal["ok", "failed", "timed_out", "interrupted", "skipped", "not_started"]
+    """`not_started` if Treadle found the check by itself, and its tests cannot start."""
     exit_code: int | None
     tail: str
     base_fails: bool

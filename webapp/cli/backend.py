@@ -7,8 +7,9 @@ from typing import Protocol
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Event
-from webapp.api.bodies import Host, Message, NewTask, Verdict
+from webapp.api.bodies import Host, Message, NewTask, SetupOrder, Verdict
 from webapp.api.schemas import Publication, Task
+from webapp.environments.report import Overview
 
 
 class Watch(Protocol):
@@ -38,6 +39,9 @@ class Backend(Protocol):
 
     def repository(self, address: str | None) -> int:
         """Returns a repository's id, attaching it if new. None means the current checkout."""
+
+    def automatic_setup(self, repository: int, order: SetupOrder | None) -> Overview:
+        """Carries out the order, if there is one, and says how the automatic setup then stands."""
 
     def start(self, body: NewTask) -> Task: ...
     def follow_up(self, task: Task, body: Message) -> Task: ...

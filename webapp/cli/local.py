@@ -11,16 +11,21 @@ from webapp.accounts.access import current_team
 from webapp.accounts.models import User
 from webapp.api import present
 from webapp.api.actions import follow_up, start_task
-from webapp.api.bodies import Host, Message, NewTask, Verdict
+from webapp.api.bodies import Host, Message, NewTask, SetupOrder, Verdict
 from webapp.api.schemas import Publication, Task
 from webapp.cli.backend import Watch
 from webapp.cli.checkout import current_checkout
 from webapp.cli.home import setting_up
 from webapp.cli.terminal import tell
+from webapp.environments.actions import steer_automatic_setup
+from webapp.environments.models import environment_of
+from webapp.environments.overview import overview_of
+from webapp.environments.report import Overview
 from webapp.providers.actions import import_from_environment
 from webapp.providers.models import Model, Provider, offered_models
 from webapp.pulls.actions import publish, run_checks
 from webapp.repos.actions import attach_repository
+from webapp.repos.models import Repository
 from webapp.threads import actions
 from webapp.threads.actions import retention
 from webapp.threads.actions.erasing import erase_thread
@@ -70,6 +75,12 @@ class Local:
     def repository(self, address: str | None) -> int:
         address = str(current_checkout()) if address is None else address
         return attach_repository(self._owner, current_team(self._owner), address).pk
+
+    def automatic_setup(self, repository: int, order: SetupOrder | None) -> Overview:
+        found = Repository.objects.get(pk=repository)
+        if order:
+            steer_automatic_setup(self._owner, found, **order.model_dump())
+        return overview_of(environment_of(found))
 
     def start(self, body: NewTask) -> Task:
         team = current_team(self._owner)

@@ -320,4 +320,27 @@ def erase(task_id: TaskId, yes: Yes = False) -> None:
         retention.erase(*_find(task_id), ask=not yes)
 
 
+@app.command(rich_help_panel=TASKS)
+def environment(
+    action: Annotated[
+        Literal["show", "on", "off", "retry", "keep", "allow"], typer.Argument()
+    ] = "show",
+    host: Annotated[str, typer.Argument(help="For allow: a host that the repair wanted.")] = "",
+    repo: Annotated[
+        str | None, typer.Option(metavar="URL_OR_PATH", help="By default, this checkout.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show or steer how a repository is set up automatically. For admins."""
+    from webapp.api.bodies import SetupOrder
+    from webapp.cli.backend import connect
+    from webapp.cli.environment import run as show
+
+    if bool(host) != (action == "allow"):
+        raise typer.BadParameter("Name a host after allow, and after nothing else.")
+    with report_errors(as_json):
+        order = None if action == "show" else SetupOrder(action=action, host=host)
+        show(connect(), repo, order, as_json)
+
+
 app.add_typer(operations.app)

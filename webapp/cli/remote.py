@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from agent_worker.errors import TreadleError
-from webapp.api.bodies import Host, Message, NewRepository, NewTask, Publish, Verdict
+from webapp.api.bodies import Host, Message, NewRepository, NewTask, Publish, SetupOrder, Verdict
 from webapp.api.schemas import Page, Publication, Repository, Task
 from webapp.cli.backend import Watch
 from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
 from webapp.cli.server_watch import ServerWatch
+from webapp.environments.report import Overview
 from webapp.repos.address import kind_of, parse_address
 from webapp.repos.identity import other_work_tree, same_repository
 
@@ -65,6 +66,12 @@ class Remote:
         if not (here or remotes):
             raise TreadleError(f"{folder} has no remote that a server could read. Push it first.")
         return remotes + here if address is None else here + remotes
+
+    def automatic_setup(self, repository: int, order: SetupOrder | None) -> Overview:
+        path = f"repositories/{repository}/environment/automatic"
+        return (
+            self._server.post(Overview, path, order) if order else self._server.get(Overview, path)
+        )
 
     def start(self, body: NewTask) -> Task:
         return self._server.post(Task, "tasks", body, key=str(uuid.uuid4()))

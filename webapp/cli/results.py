@@ -82,6 +82,10 @@ def run_checks_and_report(backend: Backend, task: Task, as_json: bool) -> None:
         tell_unfinished(task)
     if task.status != "completed" or task.receipt:
         raise typer.Exit(1)
+    if task.checks.outcome == "none" and any(
+        r.outcome == "not_started" for r in task.checks.results
+    ):
+        raise typer.Exit(1)
     raise typer.Exit(CHECKS_FAILED if task.checks.outcome == "failed" else 0)
 
 

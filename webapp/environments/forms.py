@@ -4,8 +4,12 @@ from typing import Any
 
 from django import forms
 from django.http import QueryDict
+from pydantic import TypeAdapter, ValidationError
 
 from agent_worker.environment.checks import read_checks
+from agent_worker.environment.definition import Service, variable_problem
+from agent_worker.environment.file import runtime_problem
+from agent_worker.environment.services import TITLES
 from agent_worker.errors import TreadleError
 from agent_worker.lib.masking import SHORTEST_SECRET
 from agent_worker.lib.text import clean_text
@@ -14,7 +18,7 @@ from webapp.lib.form_merging import MergingForm
 from webapp.lib.forms import KEPT, PairsField, errors_on
 from webapp.lib.parsing import read_env, read_host
 
-_RESERVED = ("HOME", "PATH")
+_SERVICES = TypeAdapter(list[Service])
 
 
 class ScriptField(forms.CharField):
@@ -37,7 +41,7 @@ class HostsField(ScriptField):
 
 
 class EnvironmentForm(MergingForm, forms.Form):
-    lists = ("variables", "secrets", "agent_secrets", "setup_hosts", "agent_hosts")
+    lists = ("variables", "secrets", "agent_secrets", "setup_hosts", "agent_hosts", "services")
 
     setup_script = ScriptField(
         6,
@@ -45,7 +49,7 @@ class EnvironmentForm(MergingForm, forms.Form):
         help_text="Bash, run once and cached. It stops at the first command that fails.",
     )
     resume_script = ScriptField(
-        help_text="Run whenever a sandbox starts: to start a database in the background, say."
+        help_text="Run whenever a sandbox starts: to migrate a database, say."
     )
     checks = ScriptField(
         help_text="One command a line, which Treadle runs after each change. "
@@ -56,6 +60,17 @@ class EnvironmentForm(MergingForm, forms.Form):
         min_value=0,
         max_value=10,
         required=False,
+    )
+    services = forms.MultipleChoiceField(
+        choices=list(TITLES.items()),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="They run in every sandbox, with variables such as DATABASE_URL set.",
+    )
+    # The ports and accounts that came from detection or the API, which the page only carries along.
+    service_details = forms.CharField(required=False, widget=forms.HiddenInput)
+    runtimes = ScriptField(
+        2, help_text="Languages and tools to install, one a line, such as python >=3.12 or pnpm."
     )
     image = forms.RegexField(
         r"^\w[\w./:@-]*\Z",
@@ -85,15 +100,25 @@ class EnvironmentForm(MergingForm, forms.Form):
 
     def __init__(self, data: QueryDict | None, environment: Environment) -> None:
         self.environment = environment
-        initial = {name: getattr(environment, name) for name in self.base_fields}
-        for name in ("setup_hosts", "agent_hosts"):
-            initial[name] = "\n".join(initial[name])
+        stored = {name: getattr(environment, name, None) for name in self.base_fields}
+        initial = stored | as_form_values(stored)
         for name in ("secrets", "agent_secrets"):
             initial[name] = "\n".join(f"{key}={KEPT}" for key in initial[name])
-        initial["variables"] = "\n".join(
-            f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in environment.variables.items()
-        )
         super().__init__(data, initial=initial)
+
+    def clean_service_details(self) -> list[Service]:
+        try:
+            return _SERVICES.validate_json(self.cleaned_data["service_details"] or "[]")
+        except ValidationError:
+            raise forms.ValidationError("The services' settings cannot be read.") from None
+
+    def clean_runtimes(self) -> dict[str, str]:
+        lines = re.findall(r"(?m)^\s*([^\s#][\w-]*)[ \t:@]*(.*)$", self.cleaned_data["runtimes"])
+        wanted = {name.lower(): version.strip() for name, version in lines}
+        for name, version in wanted.items():
+            if problem := runtime_problem(name, version):
+                raise forms.ValidationError(problem)
+        return wanted
 
     def clean_checks(self) -> str:
         text: str = self.cleaned_data["checks"]
@@ -117,17 +142,36 @@ class EnvironmentForm(MergingForm, forms.Form):
         return data
 
     def fill(self) -> Environment:
-        for name, value in self.cleaned_data.items():
+        values = dict(self.cleaned_data)
+        details = values.pop("service_details")
+        values["services"] = [
+            service.model_dump()
+            for name in values["services"]
+            for service in [each for each in details if each.name == name] or [Service(name=name)]
+        ]
+        for name, value in values.items():
             setattr(self.environment, name, value)
         return self.environment
 
 
+def as_form_values(values: dict[str, Any]) -> dict[str, Any]:
+    """Writes those of an environment's values that are not text as the form shows them."""
+    shown = {
+        "services": list(dict.fromkeys(each["name"] for each in values["services"])),
+        "service_details": json.dumps(values["services"]),
+        "runtimes": "\n".join(" ".join(pair).strip() for pair in values["runtimes"].items()),
+        "variables": "\n".join(
+            f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in values["variables"].items()
+        ),
+    }
+    lists = [name for name in ("setup_hosts", "agent_hosts") if name in values]
+    return shown | {name: "\n".join(values[name]) for name in lists}
+
+
 def _problem(pairs: dict[str, str | None], *, secret: bool) -> str | None:
     for name, value in pairs.items():
-        if not re.fullmatch(r"[A-Za-z_]\w*", name):
-            return f"{name} is not a valid variable name. Use letters, digits and _."
-        if name in _RESERVED:
-            return f"{name} is set by Treadle. ~/.venv/bin and ~/.local/bin are on the PATH."
+        if problem := variable_problem(name):
+            return problem
         if value is None:
             return f"No value is stored here for {name}. Type it."
         if secret and len(value) < SHORTEST_SECRET:

@@ -5,13 +5,16 @@ from typing import Literal
 from django.db import transaction
 from ninja import Router, Status
 
+from agent_worker.environment.definition import Service
 from webapp.accounts.access import SignedInRequest
 from webapp.accounts.models import Role
 from webapp.api import bodies, schemas
 from webapp.api.access import current_task, repository_for
 from webapp.api.forms import as_typed, require_valid
 from webapp.environments import actions, models
-from webapp.environments.forms import EnvironmentForm
+from webapp.environments.forms import EnvironmentForm, as_form_values
+from webapp.environments.overview import overview_of
+from webapp.environments.report import Overview
 from webapp.repos.models import Repository
 from webapp.threads.actions import try_environment as start_trial
 
@@ -27,15 +30,20 @@ class Scripts(schemas.Shape):
     """Bash, run once and cached."""
     checks: str
     """One command a line."""
+    resume_script: str
+    """Bash, run whenever a sandbox starts."""
+    variables: dict[str, str]
+    services: list[Service]
+    runtimes: dict[str, str]
+    """The version wanted of each language or tool. An empty one means any."""
 
 
 class Environment(Scripts):
-    resume_script: str
-    """Bash, run whenever a sandbox starts."""
+    """What admins have saved. With no scripts or checks, the automatic setup supplies them."""
+
     check_rounds: int
     """How often in a turn a failed check goes back to the agent."""
     image: str
-    variables: dict[str, str]
     secrets: list[str]
     """The names of the secrets that only the setup script gets."""
     agent_secrets: list[str]
@@ -65,6 +73,8 @@ class EnvironmentChange(bodies.Body):
     agent_network: Network | None = None
     agent_hosts: list[bodies.Text] | None = None
     cache_days: int | None = None
+    services: list[Service] | None = None
+    runtimes: dict[bodies.Text, bodies.Text] | None = None
 
 
 def _find(request: SignedInRequest, repository_id: int) -> models.Environment:
@@ -97,16 +107,34 @@ def change_environment(
         for name in PAIRS:
             merged = getattr(row, name) | getattr(body, name)
             values[name] = {key: value for key, value in merged.items() if value is not None}
-        require_valid(form := EnvironmentForm(as_typed(values), row), *PAIRS)
+        shown = as_form_values(values)
+        typed = as_typed(values | shown | {"variables": values["variables"]})
+        typed.setlist("services", shown["services"])
+        require_valid(form := EnvironmentForm(typed, row), *PAIRS)
         actions.save_environment(request.user, form.fill())
     return _shown(row)
 
 
 @router.post(f"{PATH}/suggest", response=Scripts)
 def suggest_environment(request: SignedInRequest, repository_id: int) -> Scripts:
-    """Suggests scripts from the files in the repository's root. Nothing is saved."""
-    setup, checks = actions.suggest(request.user, _find(request, repository_id))
-    return Scripts(setup_script="\n".join(setup), checks="\n".join(checks))
+    """Suggests scripts from the files on the default branch. Nothing is saved."""
+    return Scripts.model_validate(actions.suggest(request.user, _find(request, repository_id)))
+
+
+@router.get(f"{PATH}/automatic", response=Overview)
+def get_automatic_setup(request: SignedInRequest, repository_id: int) -> Overview:
+    """Says what Treadle worked out from the default branch, and how its proof went."""
+    return overview_of(_find(request, repository_id))
+
+
+@router.post(f"{PATH}/automatic", response=Overview)
+def steer_automatic_setup(
+    request: SignedInRequest, repository_id: int, body: bodies.SetupOrder
+) -> Overview:
+    """Turns the automatic setup on or off, retries it, keeps it, or allows its repair a host."""
+    repository = repository_for(request, repository_id, Role.ADMIN)
+    actions.steer_automatic_setup(request.user, repository, **body.model_dump())
+    return overview_of(models.environment_of(repository))
 
 
 @router.post(f"{PATH}/try", response={201: schemas.Task})

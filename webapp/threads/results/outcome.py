@@ -5,7 +5,7 @@ A status says only how the latest turn went. `Thread.outcome` is what every surf
 
 from typing import Any, NamedTuple
 
-from webapp.environments.models import environment_of
+from webapp.environments.effective import effective_environment
 from webapp.threads import signals
 from webapp.threads.live import announce
 from webapp.threads.models import PAUSE_KEY, Outcome, Status, Thread, Turn, Verdict
@@ -127,4 +127,4 @@ def error_of(thread: Thread) -> str:
 
 def has_checks(thread: Thread) -> bool:
     """Says whether there are checks to run, or results to clear because the checks were removed."""
-    return thread.checks != Verdict.NONE or bool(environment_of(thread.repository).check_commands())
+    return thread.checks != Verdict.NONE or bool(effective_environment(thread.repository).checks)

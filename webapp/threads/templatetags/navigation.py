@@ -14,7 +14,10 @@ _PARENTS = {
         "repository repository_new forge forge_choose forge_link provider provider_new "
         "team members retention teams people workers profile tokens deliveries"
     ),
-    ("repository", "Repository"): "environment environment_try workflow mcp_new mcp_sign_in",
+    (
+        "repository",
+        "Repository",
+    ): "environment environment_automatic environment_try workflow mcp_new mcp_sign_in",
     ("forge", "Forge"): "forge_pick",
     ("forge_choose", "Kinds of forge"): "forge_new",
     ("provider", "Provider"): "provider_model",

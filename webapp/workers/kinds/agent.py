@@ -3,6 +3,7 @@
 from agent_worker.errors import TreadleError
 from agent_worker.loop import Agent
 from webapp.pulls.models import publication_of
+from webapp.threads.models import REPAIR
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.publish import Publisher
 from webapp.workers.turn.agent import run_agent
@@ -23,7 +24,7 @@ def run(context: TurnContext) -> str:
 
 def _merge_new_commits(context: TurnContext, branch: Branch) -> None:
     """Merges what others have pushed, unless the turn has begun or some work is not yet saved."""
-    has_begun = context.thread.unsaved_calls or context.turn.steps.exists()
+    has_begun = context.thread.unsaved_calls or context.turn.steps.exclude(cause=REPAIR).exists()
     if branch.is_shared and not has_begun:
         try:
             branch.catch_up()

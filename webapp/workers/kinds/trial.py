@@ -2,20 +2,35 @@
 
 from contextlib import closing
 
-from agent_worker.environment.checks import read_checks
 from agent_worker.errors import TreadleError
+from webapp.environments import wording
+from webapp.environments.effective import Effective
 from webapp.workers.turn.context import TurnContext
-from webapp.workers.workspace.workspace import find_workspace
+from webapp.workers.workspace.scripts import run_check
+from webapp.workers.workspace.workspace import Workspace, find_workspace
 
 
 def run(context: TurnContext) -> str:
     with closing(find_workspace(context, use_cached_setup=False)) as workspace:
-        workspace.open()
-        context.mark_running()
-        workspace.sandbox.set_rights(context.journal.rules().rights)
-        workspace.run_due_scripts([])
-        checks = read_checks(workspace.setup.environment.checks)
-        results = [workspace.setup.check(workspace.sandbox, each) for each in checks]
-    if failed := sum(result.outcome != "ok" for result in results):
-        raise TreadleError(f"{failed} of {len(checks)} checks failed. Their output is above.")
+        environment = workspace.settle()
+        # Settling an automatic environment is its trial.
+        passed = _proved(environment) if environment.report else _run_checks(context, workspace)
+    if failed := passed.count(False):
+        raise TreadleError(f"{failed} of {len(passed)} checks failed. Their output is above.")
     return ""
+
+
+def _proved(environment: Effective) -> list[bool]:
+    proof = environment.report.proof if environment.report else None
+    if proof is None or not proof.works:
+        raise TreadleError(" ".join(wording.missing(environment)) or wording.NOTHING_FOUND)
+    return [each.verdict == "passed" for each in proof.checks]
+
+
+def _run_checks(context: TurnContext, workspace: Workspace) -> list[bool]:
+    workspace.open()
+    context.mark_running()
+    workspace.sandbox.set_rights(context.journal.rules().rights)
+    workspace.run_due_scripts([])
+    checks = workspace.setup.environment.checks
+    return [run_check(context, workspace.sandbox, each).outcome == "ok" for each in checks]

@@ -11,7 +11,7 @@ from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.paths import protected
 from agent_worker.workspace.remote import SECOND_TRY_SECONDS, Overtaken
 from agent_worker.workspace.trees import Tree
-from webapp.environments.models import environment_of
+from webapp.environments.effective import effective_environment
 from webapp.forges.protocol import ForgeError, NotFound, Unavailable
 from webapp.pulls import retries
 from webapp.pulls.actions import FORK
@@ -98,7 +98,7 @@ class Publisher:
             self._check_only(checks)
 
     def _load_checks(self) -> Checks:
-        environment = environment_of(self._repository)
+        environment = effective_environment(self._repository)
         return Checks(
             self._context, environment, self._branch.source, agent_fixes=self._agent_fixes_checks
         )

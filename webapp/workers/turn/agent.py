@@ -17,14 +17,12 @@ from agent_worker.limits import Budget
 from agent_worker.loop import Agent
 from agent_worker.model.endpoint import Endpoint
 from agent_worker.model.protocols import PROTOCOLS
-from agent_worker.prompt import prompt_text
 from agent_worker.prompt.briefing import Briefing
 from agent_worker.scripted import sample
 from agent_worker.scripted.server import ScriptedServer
 from agent_worker.tools import Toolbox, ToolContext, Toolset, built_in
 from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
 from agent_worker.tools.toolsets import BUILT_IN_NAMES
-from webapp.environments.models import Environment
 from webapp.lib import disk
 from webapp.providers.connecting import refresh_window
 from webapp.providers.toolsets import instructions_of, toolset_of
@@ -141,7 +139,7 @@ def _prepare_agent(
     conversation = Conversation(client, endpoint.dialect, journal, window, budget, judge)
     if not (window.open_calls and config.same_model(window.config)):
         conversation.use(config)
-    instructions = _instructions(thread, workspace.setup.environment)
+    instructions = _instructions(thread, workspace)
     after_stop = bool(window.items) and not resumed and _was_stopped(thread)
     briefing = Briefing(tool_context, thread.branch, timezone.localdate(), instructions, after_stop)
     briefing.recall(window)
@@ -206,12 +204,9 @@ def _tool_context(context: TurnContext, workspace: Workspace, notices: list[str]
     )
 
 
-def _instructions(thread: Thread, environment: Environment) -> str:
+def _instructions(thread: Thread, workspace: Workspace) -> str:
     parts = [thread.team.instructions, thread.repository.instructions]
-    if environment.setup_script:
-        parts.append(prompt_text("setup"))
-    if checks := environment.check_commands():
-        parts.append("\n".join(["Before you finish a change, these checks should pass:", *checks]))
+    parts += workspace.setup.instructions()
     return "\n\n".join(filter(None, parts))
 
 

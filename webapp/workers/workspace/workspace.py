@@ -2,12 +2,14 @@
 
 from agent_worker.sandbox.backend import Backend, OwnedSandbox
 from agent_worker.workspace.left_out import advise_agent
-from webapp.environments.models import environment_of
+from agent_worker.workspace.remote import Listing
+from webapp.environments.effective import Effective, effective_environment
 from webapp.repos.source import Source
 from webapp.workers.turn.context import TurnContext
+from webapp.workers.workspace.automatic import settle_environment
 from webapp.workers.workspace.backend import get_backend
 from webapp.workers.workspace.files import Files, build_files, find_files, make_current
-from webapp.workers.workspace.setup import EnvironmentSetup
+from webapp.workers.workspace.setup import SETUP_FAILED, EnvironmentSetup
 
 
 class Workspace:
@@ -30,6 +32,8 @@ class Workspace:
         self._context = context
         self._backend = backend
         self._snapshot = snapshot
+        self._variables = setup.environment.variables
+        self._is_settled = False
         self.source = source
         self.setup = setup
         self.files = files
@@ -41,15 +45,26 @@ class Workspace:
         """Starts the sandbox in the background, unless it is likely to need another setup."""
         if self.files.reused:
             self.sandbox.set_rights(self._context.journal.rules().rights)
-        if self.files.reused or not self.setup.has_scripts:
+        environment = self.setup.environment
+        if self.files.reused or not (environment.setup_script or environment.resume_script):
             self.source.mirror.ensure(self._context.stop)
             self.sandbox.launch_early()
+
+    def settle(self) -> Effective:
+        """Fetches the base commit and decides on the environment, which may have to be proved."""
+        if not self._is_settled:
+            listing = self._fetch_base()
+            self.setup.use(settle_environment(self.setup.sandboxes, listing))
+            self._is_settled = True
+        return self.setup.environment
 
     def open(self) -> list[str]:
         """Gets the files and `sandbox` ready. Returns what the model must be told about them."""
         context, thread = self._context, self._context.thread
-        self._fetch_base()
+        self.settle()
         self._use_snapshot(self.setup.snapshot())
+        if self.setup.failed and not self.files.reused:
+            context.add_notice(f"{SETUP_FAILED} The task goes on.")
         notes = []
         if not self.files.reused:
             notes = build_files(context, self._backend, self.source, self.sandbox, self._snapshot)
@@ -64,13 +79,16 @@ class Workspace:
     def close(self) -> None:
         self.sandbox.close()
 
-    def _fetch_base(self) -> None:
+    def _fetch_base(self) -> Listing | None:
         """Brings the base commit to this host. A new thread's base is the tip of its branch."""
         thread, stop = self._context.thread, self._context.stop
+        listing = None
         if thread.workspace is None and not thread.base_commit:
             self._context.show_progress("Fetching the repository")
-            thread.branch, thread.base_commit = self.source.fetch(stop).resolve(thread.branch)
+            listing = self.source.fetch(stop)
+            thread.branch, thread.base_commit = listing.resolve(thread.branch)
         self.source.ensure(thread.base_commit, stop)
+        return listing
 
     def _use_snapshot(self, snapshot: str) -> None:
         """Replaces the sandbox, and the files if none of their work is unsaved, for a setup."""
@@ -81,17 +99,18 @@ class Workspace:
         )
         if must_rebuild:
             self.files = Files.new(thread)
-        if must_rebuild or snapshot != self._snapshot:
+        variables = self.setup.environment.variables
+        if must_rebuild or (snapshot, variables) != (self._snapshot, self._variables):
             self.sandbox.close()
             self.sandbox = self.setup.agent_sandbox(self.files.name, snapshot)
-            self._snapshot = snapshot
+            self._snapshot, self._variables = snapshot, variables
 
 
 def find_workspace(context: TurnContext, *, use_cached_setup: bool = True) -> Workspace:
     """Returns the thread's workspace on this host, not yet opened. The caller must close it."""
     thread, backend = context.thread, get_backend()
     source = Source(thread.repository)
-    environment = environment_of(thread.repository)
+    environment = effective_environment(thread.repository)
     setup = EnvironmentSetup(context, environment, backend, source, use_cache=use_cached_setup)
     files = find_files(context, backend)
     snapshot = thread.snapshot if thread.snapshot and backend.has(thread.snapshot) else ""

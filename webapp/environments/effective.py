@@ -1,0 +1,142 @@
+"""Decides which environment a repository's tasks get.
+
+What an admin saved wins. Next is the file in the repository, and then the detected or repaired one.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from django.conf import settings as django_settings
+
+from agent_worker.environment import runtimes, services
+from agent_worker.environment.checks import DEFAULT_SECONDS, Check, read_checks
+from agent_worker.environment.definition import Definition, Service
+from agent_worker.sandbox.addresses import is_listed
+from webapp.environments.models import Automatic, AutomaticSetup, Environment, environment_of
+from webapp.environments.report import Origin, Report
+from webapp.repos.models import Repository
+
+DETECTED_CHECK_SECONDS = 600
+"""Nobody chose a detected check, so one that never ends must not hold a task for long."""
+
+Mode = Literal["saved", "off", "ask", "automatic"]
+
+
+@dataclass(frozen=True)
+class Effective:
+    settings: Environment
+    origin: Origin | Literal["saved", "none"]
+    definition: Definition
+    setup_hosts: tuple[str, ...]
+    setup_secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    agent_secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    report: Report | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.origin not in ("saved", "none")
+
+    @property
+    def setup_script(self) -> str:
+        wanted = self.definition
+        first = runtimes.script(wanted.runtimes) + services.setup_script(wanted.services)
+        return first + wanted.setup_script
+
+    @property
+    def resume_script(self) -> str:
+        return services.start_script(self.definition.services) + self.definition.resume_script
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {**services.variables(self.definition.services), **self.definition.variables}
+
+    @property
+    def checks(self) -> list[Check]:
+        chosen = self.origin in ("saved", "file")
+        return read_checks(
+            self.definition.checks, DEFAULT_SECONDS if chosen else DETECTED_CHECK_SECONDS
+        )
+
+    def without_setup(self) -> "Effective":
+        """Returns what is left when the setup has failed: checks that may or may not start."""
+        left = Definition(checks=self.definition.checks, variables=self.definition.variables)
+        return replace(self, definition=left)
+
+
+def effective_environment(repository: Repository) -> Effective:
+    settings = environment_of(repository)
+    mode = mode_of(settings)
+    report = None if mode in ("saved", "off") else report_of(repository)
+    if mode == "automatic" and report and report.proof:
+        environment = automatic_environment(settings, report)
+        return environment.without_setup() if report.proof.failed_script == "setup" else environment
+    own = Definition(
+        setup_script=settings.setup_script,
+        resume_script=settings.resume_script,
+        checks=settings.checks,
+    )
+    return Effective(
+        settings,
+        "saved" if mode == "saved" else "none",
+        _with_settings(own, settings),
+        settings.hosts_for_setup(),
+        settings.secrets | settings.agent_secrets if mode == "saved" else {},
+        settings.agent_secrets,
+        report if report and not report.proof else None,
+    )
+
+
+def automatic_environment(settings: Environment, report: Report) -> Effective:
+    """Returns the report's environment under the admins' settings. Its setup gets no secrets."""
+    hosts = settings.hosts_for_setup()
+    if report.repaired:
+        hosts = hosts_for_repair(settings, report.repair_hosts)
+    definition = _with_settings(report.definition, settings)
+    return Effective(settings, report.origin, definition, hosts, {}, settings.agent_secrets, report)
+
+
+def mode_of(settings: Environment) -> Mode:
+    repository = settings.repository
+    if settings.is_saved:
+        return "saved"
+    if settings.automatic == Automatic.ON:
+        return "automatic"
+    # The sample needs nothing installed, and must work with no network.
+    is_on_by_default = django_settings.CONFIG.automatic_setup and not repository.is_sample
+    if settings.automatic == Automatic.OFF or not is_on_by_default:
+        return "off"
+    return "ask" if repository.team.zdr or repository.has_zdr else "automatic"
+
+
+def report_of(repository: Repository) -> Report | None:
+    row = AutomaticSetup.objects.filter(repository=repository).first()
+    return row.report if row else None
+
+
+def hosts_for_repair(settings: Environment, contacted: Iterable[str]) -> tuple[str, ...]:
+    return within_limit([*contacted, *settings.repair_hosts], settings.hosts_for_setup())
+
+
+def within_limit(hosts: Iterable[str], limit: Iterable[str]) -> tuple[str, ...]:
+    """Returns those of the hosts that the rules in `limit` allow."""
+    places = ((each, *each.partition(":")[::2]) for each in sorted(set(hosts)))
+    return tuple(
+        each
+        for each, host, port in places
+        if is_listed(host, int(port) if port.isdigit() else 443, limit)
+    )
+
+
+def _with_settings(definition: Definition, settings: Environment) -> Definition:
+    """Adds the admins' variables, services and runtimes, which win over those of the same name."""
+    ticked = [Service(**each) for each in settings.services]
+    # A bare tick keeps the user and database that the project's own files name.
+    chosen = {each.name: each for each in [*ticked, *definition.services]}
+    chosen |= {each.name: each for each in ticked if each != Service(name=each.name)}
+    changes = {
+        "services": list(chosen.values()),
+        "variables": definition.variables | settings.variables,
+        "runtimes": definition.runtimes | settings.runtimes,
+    }
+    return definition.model_copy(update=changes)
