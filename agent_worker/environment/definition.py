@@ -34,9 +34,9 @@ class Definition(BaseModel, frozen=True):
 
     @property
     def is_empty(self) -> bool:
-        """Says whether it holds nothing to run."""
+        """Says whether it holds nothing to run or set."""
         scripts = self.setup_script or self.resume_script or self.checks
-        return not (scripts or self.services or self.runtimes)
+        return not (scripts or self.services or self.runtimes or self.variables)
 
     def parts(self, *, with_checks: bool) -> list[tuple[str, str]]:
         """Returns a title and a text for each part that is not empty."""

@@ -69,8 +69,7 @@ def effective_environment(repository: Repository) -> Effective:
     mode = mode_of(settings)
     report = None if mode in ("saved", "off") else report_of(repository)
     if mode == "automatic" and report and report.proof:
-        environment = automatic_environment(settings, report)
-        return environment.without_setup() if report.proof.failed_script == "setup" else environment
+        return automatic_environment(settings, report)
     own = Definition(
         setup_script=settings.setup_script,
         resume_script=settings.resume_script,

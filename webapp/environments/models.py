@@ -117,5 +117,6 @@ class AutomaticSetup(models.Model):
 @receiver(signals.detached)
 def _forget_secrets(repository: Repository, **_: object) -> None:
     """Deletes the secrets, and withdraws cached setups, which a script may have written one to."""
+    AutomaticSetup.objects.filter(repository=repository).delete()
     Environment.objects.filter(repository=repository).update(secrets={}, agent_secrets={})
     CachedSetup.objects.filter(environment__repository=repository).update(withdrawn=True)

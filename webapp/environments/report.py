@@ -61,8 +61,8 @@ class Proof(BaseModel):
         """Returns a sentence on each thing that does not work."""
         faults = [f"`{c.command}` {c.summary}." for c in self.checks if not c.started]
         if self.failed_script == "setup":
-            cause = " for a reason that may soon pass" if self.outage else ""
-            faults.append(f"The setup failed{cause}, so no dependencies are installed.")
+            cause = ", for a reason that may soon pass" if self.outage else ""
+            faults.append(f"The setup failed on the default branch{cause}.")
         if self.failed_script == "resume":
             faults.append("The services or the resume script failed to start.")
         return faults

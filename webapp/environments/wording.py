@@ -47,7 +47,7 @@ def for_model(environment: Effective, provided: list[str], lacking: list[str]) -
             others.append(f"{check.command}  # On the default branch it {known.summary}")
         elif known is None or known.started:
             passing.append(check.command)
-    if passing and not lacking and not (proof and proof.failed_script):
+    if passing and not lacking:
         parts.append("\n".join(["Before you finish a change, these checks should pass:", *passing]))
     else:
         others = passing + others

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from agent_worker.scripted.replies import say, shell
+from tests.support.git import commit
 from tests.support.model import API_KEY
 from webapp.api import present
 from webapp.api.bodies import Message
@@ -71,6 +72,17 @@ def test_a_follow_up_can_name_the_environment_s_model(
     settings.CONFIG = Config()
     Local(owner).follow_up(present.task(thread), Message(prompt="More", model="claude-test"))
     assert Thread.objects.get().model.name == "claude-test"
+
+
+def test_the_automatic_setup_is_steered_and_shown(treadle, refusal, origin, start, work, model):
+    commit(origin, {".treadle/environment.toml": "checks = 'no-such-runner'"})
+    here = ("--repo", str(origin))
+    assert json.loads(treadle("environment", "on", *here, "--json").stdout)["state"] == "pending"
+    model.will([say("Done.")])
+    work(start("Why?"))
+    shown = treadle("environment", *here).stdout
+    assert "`no-such-runner` could not start: a program is missing." in shown
+    assert "Change it there" in refusal("environment", "keep", *here)
 
 
 def test_a_backup_names_the_folder_that_it_cannot_write_to(treadle, tmp_path, monkeypatch):

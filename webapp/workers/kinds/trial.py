@@ -14,7 +14,8 @@ def run(context: TurnContext) -> str:
     with closing(find_workspace(context, use_cached_setup=False)) as workspace:
         environment = workspace.settle()
         # Settling an automatic environment is its trial.
-        passed = _proved(environment) if environment.report else _run_checks(context, workspace)
+        is_tried = environment.is_automatic or wording.missing(environment)
+        passed = _proved(environment) if is_tried else _run_checks(context, workspace)
     if failed := passed.count(False):
         raise TreadleError(f"{failed} of {len(passed)} checks failed. Their output is above.")
     return ""
@@ -23,7 +24,7 @@ def run(context: TurnContext) -> str:
 def _proved(environment: Effective) -> list[bool]:
     proof = environment.report.proof if environment.report else None
     if proof is None or not proof.works:
-        raise TreadleError(" ".join(wording.missing(environment)) or wording.NOTHING_FOUND)
+        raise TreadleError(" ".join(wording.missing(environment)))
     return [each.verdict == "passed" for each in proof.checks]
 
 

@@ -3,8 +3,6 @@
 One turn at a time does this for a repository. The others wait, and use what it stores.
 """
 
-import hashlib
-import json
 import logging
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
@@ -37,6 +35,7 @@ from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.proof import prove
 from webapp.workers.workspace.repair import Trial, mend
 from webapp.workers.workspace.sandboxes import Sandboxes
+from webapp.workers.workspace.setup_cache import digest
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +105,7 @@ class _Examination:
             return known
         mirror = self._sandboxes.source.mirror
         origin, found = _find(mirror, self._commit)
-        locks = _digest(snapshot.lock_files(mirror, self._commit))
+        locks = digest(snapshot.lock_files(mirror, self._commit))
         news = {"commit": self._commit, "found": found}
         news |= {"locks": locks, "conditions": self._conditions}
         if not (known and self._may_run and _same_work(known.found, found)):
@@ -240,8 +239,4 @@ def _same_work(one: Definition, other: Definition) -> bool:
 def _conditions(settings: Environment, mode: str) -> str:
     parts = [mode, settings.image, settings.repository.toolchains, settings.variables]
     parts += [settings.services, settings.runtimes]
-    return _digest([*parts, settings.hosts_for_setup(), settings.repair_hosts])
-
-
-def _digest(parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return digest([*parts, settings.hosts_for_setup(), settings.repair_hosts])

@@ -1,8 +1,8 @@
 """Gives a claim's sandboxes their environment: the cached setup, and the scripts that fall due."""
 
+import shlex
 from contextlib import closing
 from dataclasses import replace
-from datetime import timedelta
 
 from agent_worker.environment import scripts, snapshot
 from agent_worker.errors import TreadleError
@@ -22,8 +22,7 @@ from webapp.workers.workspace.scripts import run_script
 from webapp.workers.workspace.setup_cache import SETUP_SECONDS, ScriptFailed, SetupCache
 
 RESUME_SECONDS = 300
-REST_AFTER_FAILURE = timedelta(minutes=15)
-SETUP_FAILED = "The setup failed on this task's commit, so no dependencies are installed."
+SETUP_FAILED = "No dependencies are installed, since the setup fails on this task's commit."
 
 
 class EnvironmentSetup:
@@ -99,7 +98,7 @@ class EnvironmentSetup:
         """Returns None if an automatic setup fails, since that never blocks a task."""
         if not self.environment.is_automatic:
             return cache.make()
-        if not cache.failed_within(REST_AFTER_FAILURE):
+        if not cache.is_known_to_fail():
             try:
                 return cache.make()
             except TreadleError as error:
@@ -130,7 +129,8 @@ class EnvironmentSetup:
                 script = scripts.guarded(self.environment.setup_script)
                 result = run_script(self._context, sandbox, title, script, SETUP_SECONDS)
             # In a file, since what a script prints must not reach the model as our own word.
-            sandbox.run(Command(["sh", "-c", "cat >~/setup.log"], 30, stdin=result.output.encode()))
+            write = ["sh", "-c", "cat >~/setup.log"]
+            sandbox.run(Command(write, 30, stdin=result.output.encode(), system=True))
         outcome = "It succeeded." if result.outcome == "ok" else "It failed; see ~/setup.log."
         return f"Lock files changed, so the environment's setup script was run again. {outcome}"
 
@@ -138,8 +138,10 @@ class EnvironmentSetup:
 def resume(context: TurnContext, environment: Effective, sandbox: Sandbox) -> Result:
     """Starts the environment's services, and runs its resume script."""
     title = "Resume script" if environment.definition.resume_script else "Services"
+    script = scripts.guarded(environment.resume_script)
+    if environment.is_automatic and environment.agent_secrets:
+        script = f"unset {shlex.join(environment.agent_secrets)}; {script}"
     with snapshot.as_setup_output(sandbox, protect=False):
-        script = scripts.guarded(environment.resume_script)
         result = run_script(context, sandbox, title, script, RESUME_SECONDS)
     snapshot.act(sandbox, "mark_resumed", context.stop)
     return result

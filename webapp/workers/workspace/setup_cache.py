@@ -22,6 +22,7 @@ from webapp.workers.workspace.scripts import run_script
 
 SETUP_SECONDS = 3600
 AUTOMATIC_SETUP_SECONDS = 1200
+REST_AFTER_FAILURE = timedelta(minutes=15)
 
 
 class ScriptFailed(TreadleError):
@@ -34,7 +35,11 @@ class ScriptFailed(TreadleError):
         self.hosts = hosts or []
 
 
-def default_ref(repository: Repository) -> str:
+def digest(parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _default_ref(repository: Repository) -> str:
     """Returns the mirror's name for the default branch."""
     default = repository.default_branch
     return "refs/remote-head" if default == "HEAD" else f"refs/heads/{default}"
@@ -58,8 +63,13 @@ class SetupCache:
         usable = own + [row for row in rows if row.created_at > oldest]
         return next((row for row in usable if self._sandboxes.backend.has(row.name)), None)
 
-    def failed_within(self, period: timedelta) -> bool:
-        since = timezone.now() - period
+    def is_known_to_fail(self) -> bool:
+        """Says whether it failed on these lock files, in the proof or a short while ago."""
+        report = self._environment.report
+        is_failed = report and report.proof and report.proof.failed_script == "setup"
+        if report and is_failed and report.locks == digest(self._locks):
+            return True
+        since = timezone.now() - REST_AFTER_FAILURE
         failures = self._rows.filter(key=self._key, failed=True, withdrawn=False)
         return failures.filter(created_at__gt=since).exists()
 
@@ -120,7 +130,7 @@ class SetupCache:
         parts = [self._image, branch, self._locks, self._repository.toolchains]
         parts += [environment.setup_script, environment.variables, environment.setup_hosts]
         parts += [environment.setup_secrets, settings.SECRET_KEY]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+        return digest(parts)
 
     @cached_property
     def _image(self) -> str:
@@ -132,7 +142,7 @@ class SetupCache:
 
     @cached_property
     def _on_default_branch(self) -> bool:
-        mirror, tip = self._sandboxes.source.mirror, default_ref(self._repository)
+        mirror, tip = self._sandboxes.source.mirror, _default_ref(self._repository)
         try:
             git(mirror.path, "merge-base", "--is-ancestor", self._commit, tip)
         except GitError:

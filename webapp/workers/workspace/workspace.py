@@ -64,7 +64,7 @@ class Workspace:
         self.settle()
         self._use_snapshot(self.setup.snapshot())
         if self.setup.failed and not self.files.reused:
-            context.add_notice(f"{SETUP_FAILED} The task goes on.")
+            context.add_notice(SETUP_FAILED)
         notes = []
         if not self.files.reused:
             notes = build_files(context, self._backend, self.source, self.sandbox, self._snapshot)

@@ -153,15 +153,21 @@ def test_a_repair_gets_no_secret_and_a_host_only_from_an_admin(
 def test_the_default_branchs_file_beats_detection_and_what_is_saved_beats_both(
     origin, repository, model, task
 ):
-    commit(origin, WORKS | in_file("echo file $A ${TOKEN:-none} >~/by", more="variables.A = 1"))
+    more = "variables.A = 1\nresume_script = 'echo ${TOKEN:-none} >>~/by'"
+    commit(origin, WORKS | in_file("echo file $A ${TOKEN:-none} >~/by", more=more))
     git(origin, "checkout", "-qb", "other")
     commit(origin, in_file("echo branch >~/by"))
     git(origin, "checkout", "-q", "trunk")
     settings = {"variables": {"A": "2"}, "agent_secrets": {"TOKEN": "a-long-secret"}}
     Environment.objects.create(repository=repository, **settings)
     thread = task("cat ~/by", branch="other")
-    assert ran(thread) == ["Setup", "true  # on the default branch"]
-    assert model.outputs()[-1].endswith("file 2 none\n")
+    assert ran(thread) == [
+        "Setup",
+        "Resume script",
+        "true  # on the default branch",
+        "Resume script",
+    ]
+    assert model.outputs()[-1].endswith("file 2 none\nnone\n")
     Environment.objects.update(setup_script="echo saved >~/by")
     task("cat ~/by")
     assert model.outputs()[-1].endswith("saved\n")
@@ -181,8 +187,8 @@ def test_a_setup_keeps_to_an_admins_limit_and_on_another_branch_to_the_proved_ho
     commit(origin, {"install": fetch(host), "yarn.lock": ""})
     git(origin, "checkout", "-q", "trunk")
     thread = task(branch="other")
-    assert "The setup failed on this task's commit" in notices(thread)
-    assert "The setup failed on this task's commit" in told(model)
+    assert "the setup fails on this task's commit" in notices(thread)
+    assert "the setup fails on this task's commit" in told(model)
     assert ran(task(branch="other")) == []
 
     git(origin, "merge", "-q", "other")
@@ -190,6 +196,18 @@ def test_a_setup_keeps_to_an_admins_limit_and_on_another_branch_to_the_proved_ho
     assert report_of(repository).proof.hosts == [host]
     Environment.objects.update(setup_network="off")
     assert "The setup failed" in notices(task())
+
+
+def test_a_broken_default_branch_takes_nothing_from_a_task_under_way(
+    origin, model, task, follow_up
+):
+    commit(origin, in_file("test ! -e yarn.lock; touch ~/made"))
+    earlier = task()
+    commit(origin, {"yarn.lock": ""})
+    assert ran(task()) == ["Setup"]
+    model.will([shell("ls ~")], [say("Done.")])
+    follow_up(earlier)
+    assert "made" in model.outputs()[-1]
 
 
 def test_a_servers_outage_is_soon_tried_again(origin, repository, task, steer):
