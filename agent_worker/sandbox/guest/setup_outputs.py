@@ -163,7 +163,8 @@ class Workspace:
         self.git("checkout-index", "-f", "-z", "--stdin", stdin=filter(LOCK_FILE.search, changed))
         self.mark_locks()
         paths = [f"./{path}" for path in self.git("ls-files", "-z", "--others", "--directory")]
-        if secrets and (leaks := self.holding(secrets, [*paths, str(self.home)])):
+        kept = [*paths, str(self.home), str(self.cache)]
+        if secrets and (leaks := self.holding(secrets, kept)):
             sys.stdout.buffer.write(b", ".join(leaks[:5]))
             sys.exit(FOUND_SECRET)
         for name, folder, members in (("workspace", ".", paths), ("home", self.home, ["."])):

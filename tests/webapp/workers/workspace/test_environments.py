@@ -143,8 +143,9 @@ def test_secrets_are_for_the_default_branchs_setup_and_masked(
 
 
 def test_a_setup_that_leaves_a_secret_is_refused(backend, configure, start, work):
-    configure(setup_script="echo $TOKEN > ~/.netrc", secrets=f"TOKEN={SECRET}")
-    assert "left a secret in /home/agent/.netrc" in error(work(start()))
+    script = "echo $TOKEN | tee ~/.netrc > /opt/treadle/cache/npmrc"
+    configure(setup_script=script, secrets=f"TOKEN={SECRET}")
+    assert "left a secret in /home/agent/.netrc, /opt/treadle/cache/npmrc" in error(work(start()))
     assert not CachedSetup.objects.exists()
     assert not backend.names()
 
