@@ -186,9 +186,16 @@ class _Reader:
         return place
 
     def _rooms(self) -> dict[_Document, int]:
-        """Shares out the limit: to AGENTS.md first, and to the deepest imports last."""
+        """Shares out the limit: to AGENTS.md first, and to the deepest imports last.
+
+        Among the other files the small ones go first, or one README would leave nothing for them.
+        """
+
+        def rank(each: _Document) -> tuple[int, int]:
+            return (-1, 0) if each.is_agents_md else (each.depth, len(each.text))
+
         rooms, left = {}, MAX_AGENTS_BYTES
-        for each in sorted(self._documents, key=lambda each: (not each.is_agents_md, each.depth)):
+        for each in sorted(self._documents, key=rank):
             rooms[each] = left
             left = max(0, left - len(each.text.encode()))
         return rooms
@@ -245,10 +252,11 @@ def _skills(records: list[Record], mask: Mask) -> dict[str, Skill]:
 
 
 def _skill(path: str, text: str) -> Skill:
-    fields, _ = split_front_matter(text)
+    fields, body = split_front_matter(text)
+    first_line = body.strip().partition("\n")[0].strip("# ")
     return Skill(
         name=fields.get("name", "")[:64] or basename(dirname(path)),
-        description=fields.get("description", "")[:1024],
+        description=(fields.get("description") or first_line)[:1024],
         path=path,
         text=text.encode()[:MAX_SKILL_BYTES].decode(errors="ignore"),
         listed=fields.get("disable-model-invocation", "").lower() != "true",

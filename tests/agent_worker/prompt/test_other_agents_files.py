@@ -130,6 +130,11 @@ def test_a_large_import_crowds_out_no_other_file(sandbox, write):
     assert len(found.agents_md) < MAX_AGENTS_BYTES + 400
 
 
+def test_a_large_import_leaves_room_for_the_small_ones_after_it(sandbox, write):
+    write({"CLAUDE.md": "@README.md @style.md", "README.md": "x" * 40_000, "style.md": "Tabs."})
+    assert [each.state for each in read_project(sandbox, "").files] == ["read", "cut", "read"]
+
+
 def test_a_secret_is_masked_before_the_cut(sandbox, write):
     write({"CLAUDE.md": "x" * (MAX_AGENTS_BYTES - 8) + "hunter2-hunter2"})
     found = read_project(sandbox, "", lambda text: text.replace("hunter2-hunter2", "[secret: A]"))
@@ -143,6 +148,7 @@ def test_skills_come_from_all_three_folders_even_beside_an_agents_md(sandbox, wr
     write(files | {"AGENTS.md": "Ours"})
     skills = read_project(sandbox, "sub").skills
     assert [name for name, skill in skills.items() if not skill.listed] == ["deploy"]
+    assert skills["c"].description == "Do it."
     assert [skills[name].path.split("/")[2] for name in "abc"] == [".agents", "sub", ".github"]
 
 

@@ -46,7 +46,7 @@ def test_files_come_from_the_root_down_and_share_one_cap(sandbox):
         (r"---\nname: ship\ndescription: >\n  Cuts a\n  release\n---", "ship", "Cuts a release"),
         (r"---\r\nname: ship\r\ndescription: Use when: late\r\n---", "ship", "Use when: late"),
         (r"---\n- a list\n---", "folder", ""),
-        ("No front matter", "folder", ""),
+        ("No front matter", "folder", "No front matter"),
     ],
 )
 def test_a_skill_is_found_whatever_its_front_matter(sandbox, front, name, description):
