@@ -33,6 +33,12 @@ AGENT_ID = 1000
 PASSWD = f"agent:x:{AGENT_ID}:{AGENT_ID}::{HOME}:/bin/bash\n"
 GROUP = f"agent:x:{AGENT_ID}:\n"
 GITCONFIG = "[user]\nname = Treadle\nemail = treadle@localhost\n"
+# Debian's launcher reads this. Chromium's own sandbox cannot start inside ours, and each service
+# that it calls by itself would be shown as a blocked host.
+CHROMIUM_FLAGS = """CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox --disable-dev-shm-usage
+--disable-component-update --component-updater=url-source=about:blank
+--disable-features=NetworkTimeServiceQuerying,OptimizationHints"
+"""
 # The guest and the variables arrive as a line of input. As arguments or as a container's
 # settings, secrets could be read on the host, and would be kept with a snapshot.
 GUEST_ARGUMENTS = ["-IS", "-c", "exec(input())"]

@@ -11,7 +11,7 @@ from urllib.request import getproxies
 from docker.errors import APIError, NotFound
 
 from agent_worker.sandbox.engine import Engine, reporting
-from agent_worker.sandbox.guest_sandbox import GITCONFIG, GROUP, PASSWD
+from agent_worker.sandbox.guest_sandbox import CHROMIUM_FLAGS, GITCONFIG, GROUP, PASSWD
 from agent_worker.sandbox.protocol import SandboxError
 
 DEFAULT_IMAGE = "treadle-sandbox"
@@ -26,6 +26,7 @@ python3 -c 'import sys; sys.exit("Its Python is too old." if sys.version_info < 
 users=$(cat /etc/passwd) && printf '%s%s\\n' "$1" "$users" >/etc/passwd &&
 groups=$(cat /etc/group) && printf '%s%s\\n' "$2" "$groups" >/etc/group &&
 printf %s "$3" >>/etc/gitconfig &&
+mkdir -p /etc/chromium.d && printf %s "$4" >/etc/chromium.d/treadle &&
 mkdir -p /etc/profile.d && echo 'PATH=${TREADLE_PATH:-$PATH}' >/etc/profile.d/00-treadle.sh &&
 mkdir -p /usr/local/libexec && ln -sf "$(command -v python3)" /usr/local/libexec/treadle-python
 """
@@ -57,7 +58,7 @@ class Images:
         lock = self._locks.setdefault(name, threading.Lock())
         with lock, reporting(f"The image {name} cannot be used"):
             found = self.find(name) or self._obtain(name)
-            adapt = ["sh", "-c", _ADAPT, "adapt", PASSWD, GROUP, GITCONFIG]
+            adapt = ["sh", "-c", _ADAPT, "adapt", PASSWD, GROUP, GITCONFIG, CHROMIUM_FLAGS]
             repository = "localhost/treadle-ready"
             tag = hashlib.sha256(repr([found["Id"], adapt]).encode()).hexdigest()[:24]
             if not self.find(f"{repository}:{tag}"):

@@ -14,6 +14,7 @@ from pathlib import Path
 from agent_worker.sandbox.cgroups import Cgroup
 from agent_worker.sandbox.guest.watchdog import MEMORY_EVENTS
 from agent_worker.sandbox.guest_sandbox import (
+    CHROMIUM_FLAGS,
     GITCONFIG,
     GROUP,
     GUEST_ARGUMENTS,
@@ -42,7 +43,7 @@ _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _ETC = """
 alternatives ld.so.cache ld.so.conf ld.so.conf.d localtime os-release mime.types protocols services
 terminfo fonts ssl/certs ssl/openssl.cnf pki/ca-trust pki/java pki/tls/certs/ca-bundle.crt
-crypto-policies python3* java* chromium.d chromium/chromium.conf maven/m2.conf maven/logging m2.conf
+crypto-policies python3* java* chromium/chromium.conf maven/m2.conf maven/logging m2.conf
 groovy dotnet/install_location* mono/config php/*/cli/conf.d php/*/mods-available R/Renviron
 R/Makeconf R/ldpaths R/repositories ImageMagick-* texmf matplotlibrc
 """
@@ -194,4 +195,5 @@ def _own_files() -> dict[str, str]:
         "/etc/group": GROUP,
         "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
         "/etc/gitconfig": GITCONFIG,
+        "/etc/chromium.d/treadle": CHROMIUM_FLAGS,
     }

@@ -79,5 +79,5 @@ def test_postgresql_answers_a_query(sandbox):
 
 def test_headless_chromium_runs_a_page(sandbox):
     chromium = program("chromium", "chromium-browser")
-    script = f"cat > a.html; {chromium} --headless --no-sandbox --dump-dom file:///workspace/a.html"
+    script = f"cat > a.html; {chromium} --headless --dump-dom file:///workspace/a.html"
     assert "<body>42" in bash(sandbox, script, "<body><script>document.body.prepend(6*7)</script>")
