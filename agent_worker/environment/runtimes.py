@@ -9,9 +9,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from agent_worker.environment.guest.toolbox import RECORD, dotted
 from agent_worker.environment.guest_call import TOOLS, installing
-from agent_worker.environment.versions import ANY, MAX_LENGTH, Span, overlap, read_range, series
+from agent_worker.environment.versions import ANY, Span, overlap, read_range, series
 from agent_worker.lib.stop import Stop
 from agent_worker.sandbox.protocol import Command, Sandbox
+
+Source = Literal["conda", "pip", "npm", "language"]
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,9 @@ class Tool:
     probe: str
     """Prints the version first, and fails if a part that projects need is missing."""
     package: str
-    source: Literal["conda", "pip", "npm", "gem"] = "conda"
+    source: Source = "conda"
     extras: tuple[str, ...] = ()
+    """More arguments for micromamba."""
     preferred: str = ""
     """The series to install where a range leaves the choice. Packages lag behind the newest."""
     series_length: int = 1
@@ -31,11 +34,10 @@ class Tool:
     programs: tuple[str, ...] = ()
 
 
-def _manager(
-    title: str, language: str, source: Literal["conda", "pip", "npm", "gem"], *programs: str
-) -> Tool:
+def _manager(title: str, language: str, source: Source, *programs: str) -> Tool:
     probe = f"{programs[0]} --version"
-    return Tool(title, probe, title.lower(), source, language=language, programs=programs)
+    alone = ("--no-deps",)  # Maven and Gradle would bring another Java than the project's.
+    return Tool(title, probe, title.lower(), source, alone, language=language, programs=programs)
 
 
 # Languages come first, since the managers are installed with them.
@@ -51,7 +53,12 @@ _TOOLS = {
     "node": Tool("Node", "node --version && command -v npm", "nodejs", preferred="22 24 20"),
     "go": Tool("Go", "GOTOOLCHAIN=local go version", "go-nocgo", series_length=2),
     "rust": Tool(
-        "Rust", "export RUSTUP_AUTO_INSTALL=0; rustc -V && cargo -V", "rust", series_length=2
+        "Rust",
+        "export RUSTUP_AUTO_INSTALL=0; rustc -V && cargo -V",
+        "rust",
+        # Its other dependencies are a C compiler that it does not call.
+        extras=("rust-std-{machine}-unknown-linux-gnu", "--no-deps"),
+        series_length=2,
     ),
     "java": Tool("Java", "javac -version", "openjdk", preferred="17 21 25"),
     "ruby": Tool(
@@ -64,7 +71,7 @@ _TOOLS = {
     "bun": _manager("Bun", "node", "npm", "bun", "bunx"),
     "maven": _manager("Maven", "java", "conda", "mvn"),
     "gradle": _manager("Gradle", "java", "conda", "gradle"),
-    "bundler": _manager("Bundler", "ruby", "gem", "bundle", "bundler"),
+    "bundler": _manager("Bundler", "ruby", "language", "bundle"),
 }
 NAMES = tuple(_TOOLS)
 _NODE_LTS = {"fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
@@ -129,7 +136,8 @@ def provided(
     sandbox: Sandbox, wanted: Mapping[str, str], stop: Stop | None = None
 ) -> list[Provided]:
     """Says what a setup provided, services included, in any sandbox that has its cache."""
-    printed = sandbox.run(Command(["cat", f"{TOOLS}/{RECORD}"], 30, keep=16 * 1024), stop).head
+    read = Command(["cat", f"{TOOLS}/{RECORD}"], 30, keep=16 * 1024, system=True)
+    printed = sandbox.run(read, stop).head
     try:
         record = _RECORD.validate_json(printed)
     except ValidationError:
@@ -171,6 +179,6 @@ def _remark(asked: str, fits: bool) -> str:
 
 
 def _shown(text: str) -> str:
-    """Returns a repository's text in a form that cannot pass for a sentence of ours."""
-    plain = re.sub(r"[^\w .,*+/<>=!~^|@-]", "?", text.strip()[:MAX_LENGTH])
+    """Returns a repository's text as a short quotation, on one line."""
+    plain = re.sub(r"[^\w .,*+/<>=!~^|@-]", "?", text.strip()[:80])
     return f"`{plain}`" if plain else ""

@@ -95,6 +95,7 @@ def _variables(service: Service) -> dict[str, str]:
         place = {"DATABASE_URL": url, "MYSQL_URL": url, "MYSQL_HOST": HOST, "MYSQL_PORT": port}
         account = {"MYSQL_USER": user, "MYSQL_PASSWORD": password, "MYSQL_DATABASE": database}
         # The names that MySQL's own clients read.
-        return place | account | {"MYSQL_TCP_PORT": port, "MYSQL_PWD": password}
+        own = {"MYSQL_TCP_PORT": port, "MYSQL_UNIX_PORT": f"/tmp/mysql-{port}.sock"}
+        return place | account | own | {"MYSQL_PWD": password}
     found = {"REDIS_URL": url, "REDIS_HOST": HOST, "REDIS_PORT": port}
     return found | ({"REDIS_PASSWORD": password} if password else {})

@@ -47,8 +47,8 @@ def add_wheel(folder, name):
                 archive.write(installed.locate_file(file), str(file))
 
 
-def add_npm_package(folder, host, name, code):
-    facts = {"name": name, "version": "1.0.0"}
+def add_npm_package(folder, host, name, code, *, is_program=False):
+    facts = {"name": name, "version": "1.0.0"} | ({"bin": {name: "index.js"}} if is_program else {})
     (folder / "package").mkdir()
     (folder / "package/package.json").write_text(json.dumps(facts))
     (folder / "package/index.js").write_text(code)

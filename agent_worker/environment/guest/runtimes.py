@@ -9,6 +9,8 @@ from typing import Any
 
 from agent_worker.environment.guest.toolbox import Failed, Toolbox, dotted, run, say, version_in
 
+MACHINE = os.uname().machine
+
 
 def find(tool: dict[str, Any]) -> list[int] | None:
     """Returns the version that a command gets, or None if it is missing or incomplete."""
@@ -28,8 +30,8 @@ def install(box: Toolbox, tool: dict[str, Any], low: list[int], high: list[int])
     spec = package + ",".join(bounds)
     shutil.rmtree(prefix, ignore_errors=True)
     if tool["source"] == "conda":
-        # Maven and Gradle would bring another Java than the project's.
-        box.from_conda(prefix, spec, *(["--no-deps"] if tool["language"] else tool["extras"]))
+        box.from_conda(prefix, spec, *(each.format(machine=MACHINE) for each in tool["extras"]))
+        shutil.rmtree(prefix / "share/doc", ignore_errors=True)  # Half of Rust's size.
     elif tool["source"] == "pip":
         run("python3", "-m", "venv", prefix)
         run(prefix / "bin/pip", "install", "--quiet", "--no-cache-dir", spec)
@@ -38,23 +40,27 @@ def install(box: Toolbox, tool: dict[str, Any], low: list[int], high: list[int])
         options = ["--global", f"--prefix={prefix}", f"--cache={box.scratch}/npm", "--no-audit"]
         run("npm", "install", *options, f"{package}@{' '.join(bounds)}")
     else:
-        options = ["--user-install", "--no-document", f"--bindir={prefix}/bin"]
-        run("gem", "install", *options, package, "--version", ",".join(bounds))
+        raise Failed(f"{tool['title']} comes with its language, in one version.")
     # Only these, since a manager's folder can hold a Python of its own.
     for name in tool["programs"]:
         if (prefix / "bin" / name).exists():
             box.link(prefix / "bin" / name)
     if not tool["language"]:
         box.add_to_path(prefix / "bin")
-        lend_compilers(box)
+    if shutil.which("gcc"):
+        use_systems_compiler(box, tool["name"])
 
 
-def lend_compilers(box: Toolbox) -> None:
-    """Gives the system's compilers the names by which conda-forge's Go and Ruby call them."""
-    for name in ("cc", "c++", "gcc", "g++", "ar", "ld", "nm", "ranlib", "strip"):
-        found = shutil.which(name)
-        if found:
-            box.link(Path(found), f"{os.uname().machine}-conda-linux-gnu-{name}")
+def use_systems_compiler(box: Toolbox, name: str) -> None:
+    """Makes cgo and native gems work. conda-forge's builds expect its own compiler, or none."""
+    if name == "go":
+        with (box.folder / "go/go/go.env").open("a") as defaults:
+            defaults.write("\nCGO_ENABLED=1\nCC=gcc\nCXX=g++\n")
+    elif name == "ruby":
+        for program in ("cc", "c++", "gcc", "g++", "ar", "ld", "nm", "ranlib", "strip"):
+            found = shutil.which(program)
+            if found:
+                box.link(Path(found), f"{MACHINE}-conda-linux-gnu-{program}")
 
 
 def provide(box: Toolbox, tool: dict[str, Any]) -> list[int]:

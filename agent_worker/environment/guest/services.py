@@ -6,6 +6,7 @@ The setup makes each server's empty data folder once, and every sandbox starts f
 from __future__ import annotations
 
 import fcntl
+import itertools
 import os
 import shutil
 import signal
@@ -29,13 +30,14 @@ class Server:
     programs: tuple[str, ...] = ()
     """The names that the server's program can have."""
     clients: tuple[str, ...] = ()
+    """Programs to put on the PATH, each with the other names that it can have."""
     packages: tuple[str, ...] = ()
 
     def __init__(self, tools: Path, state: Path, service: dict[str, Any]) -> None:
         self.name, self.port = service["name"], str(service["port"])
         self.user, self.password = service["user"], service["password"]
         self.database = service["database"]
-        self.prefix, self.template = tools / self.name, tools / f"{self.name}-empty"
+        self.prefix = tools / self.name
         label = f"{self.name}-{self.port}"
         self.data, self.log = state / label, state / f"{label}.log"
         self.pid, self.prepared = RUNNING / f"{label}.pid", RUNNING / f"{label}.prepared"
@@ -50,12 +52,16 @@ class Server:
                 found = shutil.which(name, path=folders)
                 if found:
                     return Path(found)
-        raise Failed(f"The sandbox has no {names[0]}.")
+        raise Failed(f"The sandbox has no {' or '.join(names)}.")
 
     def product(self) -> tuple[str, list[int]]:
         printed = run(self.find(*self.programs), "--version")
         others = [name for name in ("MariaDB", "Valkey") if name in printed]
         return [*others, self.title][0], version_in(printed) or [0, 0, 0]
+
+    def template(self) -> Path:
+        """Names the empty data folder for the version, since the host can upgrade its server."""
+        return self.prefix.with_name(f"{self.name}-{dotted(self.product()[1])}-empty")
 
     def initialise(self) -> None:
         self.data.mkdir()
@@ -83,12 +89,12 @@ class Server:
         while self.is_alive() and time.monotonic() < deadline:
             time.sleep(0.02)
 
-    def launch(self) -> None:
+    def launch(self, template: Path) -> None:
         if not self.prepared.exists():  # A new sandbox, or a start that was interrupted.
             self.stop()
             shutil.rmtree(self.data, ignore_errors=True)
-            if self.template.exists():
-                run("cp", "-R", self.template, self.data)
+            if template.exists():
+                run("cp", "-R", template, self.data)
             else:
                 self.initialise()
             self.data.chmod(0o700)
@@ -160,7 +166,7 @@ class PostgreSQL(Server):
 class MySQL(Server):
     title, programs = "MySQL", ("mariadbd", "mysqld")
     packages = ("mysql-server=8.4", "mysql-client=8.4")
-    clients = ("mysql", "mysqladmin", "mysqldump")
+    clients = ("mysql mariadb", "mysqladmin mariadb-admin", "mysqldump mariadb-dump")
 
     def options(self) -> list[str]:
         # Small files, since each sandbox copies them.
@@ -183,7 +189,7 @@ class MySQL(Server):
 
     @property
     def socket(self) -> str:
-        return "/tmp/mysql.sock" if self.port == "3306" else f"/tmp/mysql-{self.port}.sock"
+        return f"/tmp/mysql-{self.port}.sock"
 
     def client(self, *names: str) -> list[str | Path]:
         place = ["--no-defaults", "--protocol=socket", f"--socket={self.socket}"]
@@ -195,8 +201,9 @@ class MySQL(Server):
     def prepare(self) -> None:
         user, password = (text.replace("'", "''") for text in (self.user, self.password))
         script = f"CREATE DATABASE IF NOT EXISTS `{self.database.replace('`', '``')}`;\n"
-        for host in ("%", "127.0.0.1", "localhost"):
-            account = f"'{user}'@'{host}'"
+        # One password for all, since the client sends MYSQL_PWD for any user, by default agent.
+        for name, host in itertools.product((user, "root", "agent"), ("127.0.0.1", "localhost")):
+            account = f"'{name}'@'{host}'"
             script += f"""CREATE USER IF NOT EXISTS {account};
                 GRANT ALL ON *.* TO {account} WITH GRANT OPTION;
                 ALTER USER {account} IDENTIFIED BY '{password}';\n"""
@@ -207,7 +214,7 @@ class MySQL(Server):
 
 class Redis(Server):
     title, programs, packages = "Redis", ("redis-server", "valkey-server"), ("redis-server=7",)
-    clients = ("redis-cli",)
+    clients = ("redis-cli valkey-cli",)
 
     def command(self) -> list[str | Path]:
         def quoted(text: str) -> str:
@@ -245,7 +252,7 @@ def leave_root(folder: Path, agent: int) -> None:
             os.chown(each, agent, agent)
     if os.geteuid() == 0:
         os.setgroups([])
-        os.setegid(agent)
+        os.setresgid(agent, agent, 0)
         os.setresuid(agent, agent, 0)  # A program that it starts cannot go back.
     # The project's settings for clients, such as PGSSLMODE, are not for ours.
     for name in [name for name in os.environ if name.startswith(("PG", "MYSQL"))]:
@@ -260,22 +267,18 @@ def make_template(server: Server, agent: int) -> None:
     try:
         for folder in (server.data, draft):
             shutil.rmtree(folder, ignore_errors=True)
-        server.find(*server.programs)
+        server.product()
         server.initialise()
         server.data.rename(draft)
-        kept, server.template = server.template, draft
-        try:
-            server.launch()
-            server.wait()
-        finally:
-            server.template = kept
-            server.stop()
-            server.prepared.unlink(missing_ok=True)
+        server.launch(draft)
+        server.wait()
     finally:
+        server.stop()
+        server.prepared.unlink(missing_ok=True)
         if was_root:
             os.setresuid(0, 0, 0)
-            os.setegid(0)
-    run("mv", draft, server.template)
+            os.setresgid(0, 0, 0)
+    run("mv", "-T", draft, server.template())
     shutil.rmtree(server.data)
 
 
@@ -287,9 +290,9 @@ def install(box: Toolbox, server: Server, agent: int) -> None:
         shutil.rmtree(server.prefix, ignore_errors=True)
         box.from_conda(server.prefix, *server.packages)
         make_template(server, agent)
-    for name in server.clients:
+    for names in map(str.split, server.clients):
         with suppress(Failed):
-            box.link(server.find(name).resolve(), name)
+            box.link(server.find(*names).resolve(), names[0])
     product, version = server.product()
     box.record(server.name, product, version)
     role = "is installed" if product == server.title else f"stands in for {server.title}"
@@ -302,7 +305,7 @@ def set_up(
     with Toolbox(tools, channel) as box:
         for service in services:
             server = SERVERS[service["name"]](box.folder, Path(state), service)
-            if box.writable and not server.template.exists():
+            if box.writable and not any(box.folder.glob(f"{server.name}-*-empty")):
                 try:
                     install(box, server, agent)
                 except Failed as error:
@@ -317,7 +320,7 @@ def start(tools: str, state: str, agent: int, services: list[dict[str, Any]]) ->
         fcntl.flock(lock, fcntl.LOCK_EX)
         for server in servers:
             try:
-                server.launch()
+                server.launch(server.template())
                 server.wait()
                 say(f"{server.product()[0]} is running on port {server.port}.")
             except (Failed, OSError) as error:

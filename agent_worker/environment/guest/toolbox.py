@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import io
 import json
@@ -63,6 +64,25 @@ def dotted(version: Sequence[int]) -> str:
     return ".".join(map(str, version))
 
 
+def download(url: str) -> bytes:
+    # Slow to import, and a service's start never needs them.
+    from http.client import HTTPException
+    from urllib.parse import unquote, urlsplit
+    from urllib.request import Request, urlopen
+
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    try:
+        request = Request(parts._replace(netloc=host).geturl())
+        if login:
+            basic = base64.b64encode(unquote(login).encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {basic}")
+        with urlopen(request, timeout=120) as reply:
+            return bytes(reply.read())
+    except (OSError, ValueError, HTTPException) as error:
+        raise Failed(f"{Path(parts.path).name} could not be fetched from {host}: {error}") from None
+
+
 class Toolbox:
     def __init__(self, folder: str, channel: str) -> None:
         self.folder, self.bin = Path(folder), Path(folder, "bin")
@@ -107,22 +127,22 @@ class Toolbox:
         if "SSL_CERT_FILE" in os.environ:
             env["MAMBA_SSL_VERIFY"] = os.environ["SSL_CERT_FILE"]
         options = ["--yes", "--no-rc", "--override-channels", "-c", self.channel]
-        run(self._micromamba(), "create", *options, "--prefix", prefix, *arguments, env=env)
+        try:
+            run(self._micromamba(), "create", *options, "--prefix", prefix, *arguments, env=env)
+        except Failed as error:
+            # Its progress comes first. With --quiet it would not give the cause either.
+            cause = re.search(r"(?ms)^(error|critical) +libmamba (.*)", str(error))
+            raise Failed(cause[2] if cause else error) from None
+        shutil.rmtree(prefix / "conda-meta")  # It records the mirror's address, with any password.
 
     def _micromamba(self) -> Path:
-        from urllib.request import urlopen  # Slow to import, and a service's start never needs it.
-
         program = self.scratch / "micromamba"
         if program.exists():
             return program
         if platform.machine() not in BUILDS or platform.libc_ver()[0] != "glibc":
             raise Failed("Packages of conda-forge need glibc, on x86-64 or 64-bit Arm.")
         folder, digest = BUILDS[platform.machine()]
-        try:
-            with urlopen(f"{self.channel}/{folder}/{MICROMAMBA}", timeout=120) as reply:
-                archive = reply.read()
-        except OSError as error:
-            raise Failed(f"{MICROMAMBA} could not be fetched from conda-forge: {error}") from None
+        archive = download(f"{self.channel}/{folder}/{MICROMAMBA}")
         if hashlib.sha256(archive).hexdigest() != digest:
             raise Failed(f"{MICROMAMBA} from conda-forge has the wrong checksum.")
         self.scratch.mkdir(exist_ok=True)
