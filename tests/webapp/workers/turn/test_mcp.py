@@ -31,7 +31,7 @@ def time_server(client, owner, repository, monkeypatch):
     python = Toolchain(
         "python", [Path(sys.base_prefix), Path(sys.prefix)], [Path(sys.prefix, "bin")]
     )
-    monkeypatch.setattr("webapp.workers.workspace.setup.find_toolchains", lambda home: [python])
+    monkeypatch.setattr("webapp.workers.workspace.sandboxes.find_toolchains", lambda home: [python])
     repository.toolchains = ["python"]
     repository.save()
     client.force_login(owner)
