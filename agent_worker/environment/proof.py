@@ -31,6 +31,7 @@ _PASSED = _any(
     r"^ *ok \d+\b",  # TAP
     r"^ok\s+\S+\s+(\(cached\)|[\d.]+s)(?!.*\[no tests to run\])",  # Go
     r"^ *--- PASS: ",
+    r"^(?=\S*\.)[.FEsxX]+ +\[ *\d+%\]$",  # pytest -qq, which prints no totals
 )
 _RAN = _any(
     _PASSED.pattern,
@@ -39,7 +40,7 @@ _RAN = _any(
     rf"{_SOME} tests? failed\b",
     rf"^Ran {_SOME} tests? in ",  # unittest, Django
     rf"^[#\u2139] fail +{_SOME}",
-    r"^ *(not ok \d+\b|--- FAIL: )",
+    r"^ *(not ok \d+\b|--- FAIL: |FAILED \S+::)",
     rf"Tests run: {_SOME}",  # Maven
     rf"{_SOME} tests? completed",  # Gradle
     rf"^{_SOME} (examples?|runs|tests|specs?), ",  # RSpec, Minitest, test-unit, Jasmine
@@ -58,7 +59,7 @@ _GRADLE_TEST = re.compile(r"^> Task \S*:test\b ?(.*)$", re.MULTILINE)
 _NOT_LOADED = _any(
     r"\berrors? during collection\b|\bImportError while loading conftest|^_+ ERROR collecting ",
     r"\bFailed to import test module\b",
-    r"\bTest suite failed to run\b|\bFailed Suites \d",
+    r"\bTest suite failed to run\b|\bFailed Suites \d|\bException during run\b",
     r"\[(setup|build) failed\]",
     r"\berrors? occurred outside of examples\b",
 )
@@ -96,6 +97,7 @@ _FAILED_TEST = _any(
     r"^ *--- FAIL: (\S+)|^FAIL\t(\S+)",  # Go
     r"^test (\S+) \.\.\. FAILED|^---- (\S+) stdout ----",  # Cargo
     r"^ *(?:●|✖|✘|\u00d7|FAIL |not ok \d+(?: -)?) +(.+?)(?: \(?[\d.]+ ?m?s\)?)?$",  # Node
+    r"^ +\d+\) (.+)",  # Mocha
     r"^\[ERROR\] {2,}([\w.$]+)|^(\S+ > .+) FAILED$",  # Maven, Gradle
     r"^rspec \S+ # (.+)|^(\w[\w:]*#test_\w+)",  # RSpec, Minitest
 )

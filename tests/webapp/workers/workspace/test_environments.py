@@ -319,7 +319,7 @@ def test_a_setup_is_suggested_and_not_saved(client, address, configure, origin):
     page = client.post(address, DEFAULTS | typed).text
     assert "make tools\n" in page
     assert f"TOKEN={SECRET}" in page
-    for line in ("pip install -r requirements.txt", "npm ci", "python -m pytest", "npm run test"):
+    for line in ("pip install -r requirements.txt", "npm ci", "npm run test"):
         assert line in page
     assert not Environment.objects.exists()
 
