@@ -103,7 +103,7 @@ class EnvironmentForm(MergingForm, forms.Form):
         stored = {name: getattr(environment, name, None) for name in self.base_fields}
         initial = stored | as_form_values(stored)
         for name in ("secrets", "agent_secrets"):
-            initial[name] = "\n".join(f"{key}={KEPT}" for key in initial[name])
+            initial[name] = "\n".join(f"{key}={KEPT}" for key in getattr(environment, name))
         super().__init__(data, initial=initial)
 
     def clean_service_details(self) -> list[Service]:

@@ -169,7 +169,8 @@ class _Examination:
         if report.proof.works or (awaits_model and report.origin != "file"):
             return None
         is_passing = report.proof.outage or self._can_repair(report)
-        pause = (AFTER_OUTAGE if is_passing else AFTER_FAULT) * 4 ** min(report.failures - 1, 8)
+        first = AFTER_OUTAGE if is_passing else AFTER_FAULT
+        pause: timedelta = first * 4 ** min(report.failures - 1, 8)
         return timezone.now() + min(pause, timedelta(days=self._settings.cache_days))
 
     def _repaired(self, report: Report, failed: Proof) -> Report:
