@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from uuid import UUID
 
 from django.conf import settings
 
@@ -14,6 +15,7 @@ class Claims:
         self.closing = threading.Event()
         self._stops: set[Stop] = set()
         self._changed = threading.Condition()
+        self._woken: set[UUID] = set()
 
     @contextmanager
     def tracking(self) -> Iterator[Stop]:
@@ -26,6 +28,21 @@ class Claims:
             with self._changed:
                 self._stops.remove(stop)
                 self._changed.notify_all()
+
+    @contextmanager
+    def answering(self, woken: UUID) -> Iterator[bool]:
+        """Yields False if this process is already trying to claim a turn for the same wake-up.
+
+        The sweeper repeats wake-ups, and on a busy database each would queue up only to lose.
+        """
+        with self._changed:
+            is_first = woken not in self._woken
+            self._woken.add(woken)
+        try:
+            yield is_first
+        finally:
+            if is_first:
+                self._woken.remove(woken)
 
     def hand_over(self, *, at_once: bool) -> None:
         """Takes no more turns, and has the running ones checkpoint and go back to the queue."""

@@ -67,14 +67,16 @@ def _wake_up(thread_id: str) -> None:
 
 def _claim_fairly(woken: UUID) -> Lease | None:
     """Claims the fairest turn, not always the woken one, so no team's queue holds up others."""
-    if (chosen := fairest(woken)) is None:
-        return None
-    # A turn that is to stop only saves its work, and must not wait for that.
-    if (lack := shortage()) and not Thread.objects.filter(pk=chosen, stop_requested=True).exists():
-        disk.spend_reserve_if_full()
-        note_refusal(woken, lack)
-        return None
-    lease = Lease.claim(str(chosen))
+    with claims.answering(woken) as is_first:
+        if not is_first or (chosen := fairest(woken)) is None:
+            return None
+        # A turn that is to stop only saves its work, and must not wait for that.
+        lack = shortage()
+        if lack and not Thread.objects.filter(pk=chosen, stop_requested=True).exists():
+            disk.spend_reserve_if_full()
+            note_refusal(woken, lack)
+            return None
+        lease = Lease.claim(str(chosen))
     if chosen != woken:
         announce.wake_worker(woken)
     return lease

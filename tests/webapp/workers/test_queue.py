@@ -1,5 +1,6 @@
 import pytest
 
+from agent_worker.scripted.replies import say
 from tests.support import ROOT
 from webapp.accounts.access import current_team
 from webapp.accounts.models import Team
@@ -9,6 +10,7 @@ from webapp.threads import actions
 from webapp.threads.live import announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest
+from webapp.workers.process import claims
 from webapp.workers.turn.lease import Lease
 from webapp.workers.upkeep.sweeper import Sweeper
 
@@ -83,3 +85,11 @@ def test_a_long_queue_does_not_hold_up_another_team(outsider, start, still_runni
 
     served = [serve(each) for each in (first, second, second, third, third)]
     assert served == [first, theirs[0], second, theirs[1], third]
+
+
+def test_a_repeated_wake_up_is_dropped_while_the_first_is_being_answered(start, work, model):
+    model.will([say("Hello")])
+    thread = start()
+    with claims.answering(thread.pk):
+        assert work(thread).status == "queued"
+    assert work(thread).status == "completed"

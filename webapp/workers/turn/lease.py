@@ -67,9 +67,9 @@ class Lease:
         """Takes a queued turn. Returns None if the team is at its cap or another worker won."""
         token = uuid.uuid4()
         queued = Thread.objects.filter(pk=thread_id, status=Status.QUEUED)
+        capped = Team.objects.filter(pk__in=queued.values("team"), max_running__gt=0)
         with transaction.atomic():
             # Claims for a team with a cap queue up on its row, so that each counts those before.
-            capped = Team.objects.filter(pk__in=queued.values("team"), max_running__gt=0)
             team = capped.select_for_update(no_key=True).first()
             if team and team.threads.filter(status__in=CLAIMED).count() >= team.max_running:
                 return None
@@ -91,11 +91,9 @@ class Lease:
 
         Raises LeaseLost if the turn is no longer this worker's.
         """
+        held = self._row().select_for_update()  # Built before SQLite's other writers must wait.
         with _transaction():
-            held = Thread.objects.filter(
-                pk=self.thread.pk, lease=self.token, lease_expires__gt=Now()
-            )
-            thread = held.select_for_update().first()
+            thread = next(iter(held), None)
             if thread is None:
                 raise LeaseLost
             thread.key = self.thread.key
@@ -104,8 +102,15 @@ class Lease:
 
     def check(self) -> None:
         """Raises LeaseLost if the lease is gone. Call it before any outside effect."""
-        with self.writing():
+        with self.appending(ThreadDelta()):
             pass
+
+    def update(self, **fields: object) -> None:
+        """Sets fields of the thread in one statement. Raises LeaseLost as `writing` does."""
+        held = self._row()
+        with _transaction():
+            if not held.update(**fields):
+                raise LeaseLost
 
     @contextmanager
     def appending(self, delta: ThreadDelta) -> Iterator[Writes]:
@@ -126,6 +131,9 @@ class Lease:
             yield
         finally:
             _heartbeat.drop(self)
+
+    def _row(self) -> QuerySet[Thread]:
+        return Thread.objects.filter(pk=self.thread.pk, lease=self.token, lease_expires__gt=Now())
 
     def _remember(self, state: ThreadState) -> None:
         self.state = state

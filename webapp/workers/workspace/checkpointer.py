@@ -111,11 +111,13 @@ class Checkpointer:
         self._saved_at, self._saved_calls = time.monotonic(), self._context.journal.calls_started
         stored = self._saver.save(self._workspace.sandbox, self._saved_digest)
         self._saved_digest = ""  # It is unknown if the commit gets no answer.
-        with lease.writing() as locked:
-            if stored:
+        if stored:
+            with lease.writing() as locked:
                 checkpoints.make_current(lease, locked, stored)
-            locked.unsaved_calls = 0
-            locked.save(update_fields=["checkpoint", "unsaved_calls"])
+                locked.unsaved_calls = 0
+                locked.save(update_fields=["checkpoint", "unsaved_calls"])
+        else:
+            lease.update(unsaved_calls=0)
         self._saved_digest, self._thread.unsaved_calls = self._current_digest(), 0
         # Branches and stashes come and go during a turn, but are saved, so they need no advice.
         unsaved = [each for each in self._thread.left_out if not each.saved]

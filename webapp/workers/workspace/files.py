@@ -68,9 +68,7 @@ def _take_over(context: TurnContext, backend: Backend, old_name: str) -> Files:
         if full:
             raise full from None
         return Files.new(thread)
-    with context.lease.writing() as locked:
-        locked.workspace, locked.workspace_abandoned = copy.id, False
-        locked.save(update_fields=["workspace", "workspace_abandoned"])
+    context.lease.update(workspace=copy.id, workspace_abandoned=False)
     thread.workspace = copy.id
     backend.remove(old_name)
     return Files(copy.id, copy.name, reused=True)
@@ -110,8 +108,12 @@ def make_current(context: TurnContext, files: Files, snapshot: str) -> None:
         if lost := context.masker.mask(describe_lost_calls(locked)):
             locked.inbox.create(sealed_text=locked.key.seal(lost))
             record.add_events(locked, [Notice(text=lost)])
-        locked.workspace_abandoned = False
-        locked.workspace, locked.snapshot, locked.unsaved_calls = files.id, snapshot, 0
-        locked.branch, locked.base_commit = thread.branch, thread.base_commit
-        locked.save()
+        Thread.objects.filter(pk=thread.pk).update(
+            workspace=files.id,
+            workspace_abandoned=False,
+            snapshot=snapshot,
+            unsaved_calls=0,
+            branch=thread.branch,
+            base_commit=thread.base_commit,
+        )
     thread.workspace, thread.snapshot, thread.unsaved_calls = files.id, snapshot, 0
