@@ -81,7 +81,8 @@ def _pip_settings(files: list[Path]) -> dict[str, str]:
 
 
 def _npm(file: Path) -> str:
-    return ["", *re.findall(r"""(?m)^\s*registry\s*=\s*["']?([^\s"']+)""", _text(file))][-1]
+    found = re.findall(r"""(?m)^\s*registry\s*=\s*["']?([^\s"']+)""", _text(file))
+    return str(found[-1]) if found else ""
 
 
 def _conda(files: list[Path]) -> str:

@@ -33,8 +33,7 @@ def install(box: Toolbox, tool: dict[str, Any], low: list[int], high: list[int])
         box.from_conda(prefix, spec, *(each.format(machine=MACHINE) for each in tool["extras"]))
         shutil.rmtree(prefix / "share/doc", ignore_errors=True)  # Half of Rust's size.
     elif tool["source"] == "pip":
-        run("python3", "-m", "venv", prefix)
-        run(prefix / "bin/pip", "install", "--quiet", "--no-cache-dir", spec)
+        run(*new_environment(prefix), "install", "--quiet", "--no-cache-dir", spec)
     elif tool["source"] == "npm":
         package = "@yarnpkg/cli-dist" if package == "yarn" and low[0] >= 2 else package
         options = ["--global", f"--prefix={prefix}", f"--cache={box.scratch}/npm", "--no-audit"]
@@ -49,6 +48,19 @@ def install(box: Toolbox, tool: dict[str, Any], low: list[int], high: list[int])
         box.add_to_path(prefix / "bin")
     if shutil.which("gcc"):
         use_systems_compiler(box, tool["name"])
+
+
+def new_environment(prefix: Path) -> list[str]:
+    """Makes a virtual environment, and returns the command of a pip that installs in it."""
+    python = str(prefix / "bin/python")
+    run("python3", "-m", "venv", "--without-pip", prefix)
+    borrowed = ["python3", "-m", "pip", "--python", python]  # Seconds quicker than its own.
+    try:
+        run(*borrowed, "--version")
+    except Failed:  # There is no pip, or one older than 22.3.
+        run(python, "-m", "ensurepip")
+        return [python, "-m", "pip"]
+    return borrowed
 
 
 def use_systems_compiler(box: Toolbox, name: str) -> None:

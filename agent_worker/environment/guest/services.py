@@ -25,6 +25,12 @@ READY_SECONDS = 90
 RUNNING = Path("/tmp/treadle-services")
 
 
+def identity(pid: str) -> str:
+    """Returns a process's number and start time, as numbers are reused, or "" if it has ended."""
+    state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return "" if state == "Z" else f"{pid}\n{fields[18]}"
+
+
 class Server:
     title = ""
     programs: tuple[str, ...] = ()
@@ -78,13 +84,13 @@ class Server:
 
     def is_alive(self) -> bool:
         with suppress(OSError):
-            # A process that has ended has no folder, and its number can go to another.
-            return Path(f"/proc/{self.pid.read_text()}/cwd").samefile(self.data)
+            known = self.pid.read_text()
+            return bool(known) and identity(known.partition("\n")[0]) == known
         return False
 
     def stop(self) -> None:
         if self.is_alive():
-            os.kill(int(self.pid.read_text()), signal.SIGTERM)
+            os.kill(int(self.pid.read_text().split()[0]), signal.SIGTERM)
         deadline = time.monotonic() + READY_SECONDS
         while self.is_alive() and time.monotonic() < deadline:
             time.sleep(0.02)
@@ -112,7 +118,7 @@ class Server:
                 stderr=log,
                 start_new_session=True,
             )
-        self.pid.write_text(str(process.pid))
+        self.pid.write_text(identity(str(process.pid)))
 
     def wait(self) -> None:
         deadline = time.monotonic() + READY_SECONDS
@@ -145,12 +151,12 @@ class PostgreSQL(Server):
         settings = ["-F", "-c", "full_page_writes=off", "-c", "shared_buffers=32MB"]
         return [self.find("postgres"), "-D", self.data, "-p", self.port, "-k", "/tmp", *settings]
 
-    def psql(self, script: str, *options: str) -> None:
-        place = ["-h", "127.0.0.1", "-p", self.port, "-U", "postgres", "-d", "template1"]
-        run(self.find("psql"), "-Xq", "-vON_ERROR_STOP=1", *place, *options, stdin=script)
+    @property
+    def place(self) -> list[str]:
+        return ["-h", "127.0.0.1", "-p", self.port, "-U", "postgres", "-d", "postgres"]
 
     def ask(self) -> None:
-        self.psql("")
+        run(self.find("pg_isready"), *self.place)
 
     def prepare(self) -> None:
         script = """
@@ -160,7 +166,8 @@ class PostgreSQL(Server):
             WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = :'database'::name) \\gexec
         """
         values = {"user": self.user, "password": self.password, "database": self.database}
-        self.psql(script, *(f"--set={name}={value}" for name, value in values.items()))
+        options = [f"--set={name}={value}" for name, value in values.items()]
+        run(self.find("psql"), "-Xq", "-vON_ERROR_STOP=1", *self.place, *options, stdin=script)
 
 
 class MySQL(Server):

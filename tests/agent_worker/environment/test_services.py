@@ -56,7 +56,7 @@ def test_the_systems_servers_run_with_the_projects_own_account_and_no_network(tm
 
         # Another start leaves a running server alone, and brings back a dead one with its data.
         run(sandbox, f"{mysql} -e 'create table notes (n int)'; {REDIS_CLI} set note kept")
-        kill = "pid=$(cat /tmp/treadle-services/mysql-3306.pid); kill -9 $pid"
+        kill = "pid=$(head -1 /tmp/treadle-services/mysql-3306.pid); kill -9 $pid"
         run(sandbox, f"{kill}; while [ -e /proc/$pid ]; do sleep 0.02; done")
         assert run(sandbox, services.RESTART)[0] == 0
         found = run(sandbox, f"{mysql} -e 'show tables'; {REDIS_CLI} get note")
