@@ -1,10 +1,11 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
 from django.db.models.functions import Cast
 
 import webapp.sealing
 
 
-def seal(apps, schema_editor):
+def seal(apps: Apps, schema_editor: object) -> None:
     servers = apps.get_model("repos", "McpServer").objects
     plain = Cast("target", models.TextField())
     # Reading the values fails under a wrong secret key, before anything is sealed with it.
@@ -12,7 +13,7 @@ def seal(apps, schema_editor):
         servers.filter(pk=pk).update(target=target)
 
 
-def unseal(apps, schema_editor):
+def unseal(apps: Apps, schema_editor: object) -> None:
     servers = apps.get_model("repos", "McpServer").objects
     for pk, target in list(servers.values_list("pk", "target")):
         servers.filter(pk=pk).update(target=models.Value(target, models.TextField()))
