@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from itertools import chain
 
-from benchmarks import changes, crowd, pages, peers, starts, steps, tasks
+from benchmarks import changes, crowd, pages, peers, projects, starts, steps, tasks
 from benchmarks.service import MODES
 
 PARTS = {"steps": steps, "starts": starts, "crowd": crowd, "pages": pages, "changes": changes}
@@ -16,13 +16,22 @@ INSIDE = "TREADLE_BENCHMARK_OFFLINE"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; or all")
+    parts = f"{', '.join(PARTS)}, which is the default; or projects, which needs the network"
+    parser.add_argument("parts", nargs="*", metavar="PART", help=parts)
+    names = [each.name for each in projects.PROJECTS]
+    parser.add_argument("--only", nargs="+", choices=names, metavar="NAME", help="these projects")
+    parser.add_argument("--verbose", action="store_true", help="print every project's setup")
     parser.add_argument("--base-url", help="give small tasks to the real model at this address")
     parser.add_argument("--model", help="that model's name")
     parser.add_argument("--mode", choices=MODES, help="only this one")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--scale", type=float, default=1, help="0.1 makes each size a tenth")
     options = parser.parse_args()
+    if "projects" in options.parts or options.only:
+        if options.parts != ["projects"] or options.base_url or options.model:
+            parser.error("projects goes with no other PART and no model, and --only goes with it")
+        print_table(projects.measure(options))
+        return
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
     if options.base_url or options.model:

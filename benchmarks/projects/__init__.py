@@ -1,0 +1,114 @@
+"""How many real projects get from attaching to running tests, with no model and no person."""
+
+import re
+import statistics
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_worker.environment.proof import any_passed
+from agent_worker.history.items import Json
+from agent_worker.scripted.replies import Answer, say, shell
+from agent_worker.scripted.server import ScriptedServer
+from benchmarks.model import MODEL, WINDOW
+from benchmarks.projects.sources import PROJECTS, as_repository, private_mirrors
+from benchmarks.service import migrate_quickly
+from tests.support.install import Install
+from webapp.environments.report import CheckProof, Overview
+
+PROMPT = "Open the workspace."
+
+
+class Result(NamedTuple):
+    overview: Overview
+    changed_files: int
+    cold_seconds: float
+    cached_seconds: float | None = None
+
+    @property
+    def fault(self) -> str:
+        """Says why the project does not count, or "" if it does."""
+        proof = self.overview.proof
+        if proof is None or not proof.checks:
+            return f"the {proof.failed_script} script failed" if proof and proof.log else "no checks"
+        if self.changed_files:
+            return "the setup left files in the diff"
+        return "" if all(map(_ran_tests, proof.checks)) else "a check ran no test that passed"
+
+
+def _ran_tests(check: CheckProof) -> bool:
+    """Is stricter than Treadle, to which a check has started if its linter found a fault."""
+    still_going = check.verdict == "slow" and re.search(r"\.{3} *\[ *\d+%\]", check.tail)
+    passes = check.verdict == "passed" or any_passed(check.tail) or still_going
+    return check.started and bool(passes)
+
+
+def measure(options: Namespace) -> Iterator[list[str]]:
+    chosen = [each for each in PROJECTS if not options.only or each.name in options.only]
+    yield ["Project", "Needs", "Tests run", "Checks", "Cold, s", "Cached, s"]
+    counted = []
+    for source in chosen:
+        with tempfile.TemporaryDirectory() as folder, Install(Path(folder)) as install:
+            migrate_quickly(install.home)
+            repository = as_repository(source, Path(folder, source.name))
+            with standing_in_for_the_model(install):
+                result = attempt(install, repository)
+                if not result.fault:
+                    result = result._replace(cached_seconds=run_task(install, repository)[0])
+                    counted.append(result)
+        if result.fault or options.verbose:
+            print(result.overview.model_dump_json(indent=1), file=sys.stderr)
+        yield [f"{source.name} {source.version}", *_cells(result)]
+    times = [(each.cold_seconds, each.cached_seconds) for each in counted]
+    medians = [f"{statistics.median(each):.0f}" for each in zip(*times, strict=True)] or ["", ""]
+    yield ["All, and the median", "", f"{len(counted)} of {len(chosen)}", "", *medians]
+
+
+def _cells(result: Result) -> list[str]:
+    definition, proof = result.overview.definition, result.overview.proof
+    needs = [*definition.runtimes, *(x.name for x in definition.services)] if definition else []
+    return [
+        ", ".join(needs),
+        f"no: {result.fault}" if result.fault else "yes",
+        ", ".join(each.verdict for each in proof.checks) if proof else "",
+        f"{result.cold_seconds:.0f}",
+        "" if result.cached_seconds is None else f"{result.cached_seconds:.0f}",
+    ]
+
+
+@contextmanager
+def standing_in_for_the_model(install: Install) -> Iterator[None]:
+    """A task needs someone to ask. This one runs one idle command, and repairs nothing."""
+
+    def script(request: Json) -> Answer:
+        has_run = any("output" in item for item in request["input"])
+        is_task = PROMPT in str(request["input"])
+        return [shell("true") if is_task and not has_run else say("There is nothing to change.")]
+
+    with ScriptedServer(script) as model:
+        install.timeout = 3600
+        install.env |= {"OPENAI_BASE_URL": model.url, "TREADLE_MODEL": MODEL}
+        install.env |= {"TREADLE_CONTEXT_WINDOW": str(WINDOW), "TREADLE_SANDBOX": "bubblewrap"}
+        hosts = [install.env.get("TREADLE_PRIVATE_HOSTS", ""), *private_mirrors()]
+        install.env["TREADLE_PRIVATE_HOSTS"] = " ".join(hosts)
+        yield
+
+
+def attempt(install: Install, repository: Path) -> Result:
+    """Runs the repository's first task, which attaches it, sets it up and proves the setup."""
+    seconds, changed_files = run_task(install, repository)
+    overview = Overview(**install.json("environment", cwd=repository))
+    assert overview.origin == "detected", overview.summary
+    return Result(overview, changed_files, seconds)
+
+
+def run_task(install: Install, repository: Path) -> tuple[float, int]:
+    began = time.monotonic()
+    task = install.json("run", PROMPT, cwd=repository)
+    assert task["status"] == "completed", task["error"]
+    return time.monotonic() - began, task["changes"]["files"]
