@@ -18,6 +18,8 @@ from agent_worker.lib.text import clean_text
 
 MAX_JSONC_CHARACTERS = 32 * 1024  # Its parser is slow.
 MAX_EXPANDED_YAML = 1024**2
+NODE_SIZE = 10
+"""What a node of YAML counts for, beside its characters."""
 _PARSE_ERRORS = (
     ValueError,
     SyntaxError,
@@ -146,7 +148,7 @@ def _yaml(content: str) -> object:
     size, waiting = 0, [root]
     while waiting:
         node = waiting.pop()
-        size += 1 + len(node.value)
+        size += NODE_SIZE + len(node.value)
         if size > MAX_EXPANDED_YAML:
             raise _TooLarge
         if isinstance(node, yaml.MappingNode):

@@ -1,0 +1,72 @@
+import pytest
+
+from agent_worker.environment.detection import detect
+
+POM = """<project xmlns="urn:pom"><properties>
+<maven.compiler.source>1.8</maven.compiler.source></properties></project>"""
+GRADLE_WRAPPER = {"gradlew": "", "gradle/wrapper/gradle-wrapper.jar": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "runtimes", "fetch", "check"),
+    [
+        (
+            {"go.mod": "module a\ngo 1.22\n", "a_test.go": "", "tools/go.mod": "module t"},
+            {"go": ">=1.22"},
+            "go mod download",
+            "go test ./...",
+        ),
+        (
+            {"Cargo.toml": "[workspace]\nmembers = ['a']", "a/Cargo.toml": "[package]"}
+            | {"Cargo.lock": "", "rust-toolchain.toml": "[toolchain]\nchannel = '1.80'"},
+            {"rust": "1.80"},
+            "cargo fetch --locked",
+            "cargo test --offline --workspace",
+        ),
+        (
+            {"pom.xml": POM, "core/pom.xml": POM, "core/src/test/A.java": ""},
+            {"java": ">=8", "maven": ""},
+            "failure.ignore=true test",
+            "mvn -B -o test",
+        ),
+        (
+            {"build.gradle.kts": "jvmToolchain(21)", "src/test/A.kt": "", **GRADLE_WRAPPER},
+            {"java": "21"},
+            "gradlew --no-daemon testClasses",
+            "bash gradlew --no-daemon --offline test",
+        ),
+        (
+            {"Gemfile": "ruby '~> 3.2'", "Gemfile.lock": "", "spec/a_spec.rb": ""},
+            {"ruby": "~> 3.2"},
+            "BUNDLE_FROZEN=true bundle install",
+            "bundle exec rspec",
+        ),
+    ],
+)
+def test_a_project_is_fetched_once_and_tested_offline(files, runtimes, fetch, check):
+    found = detect(files)
+    assert (found.runtimes, found.checks, found.missing) == (runtimes, check, [])
+    assert found.setup_script.count(fetch) == 1
+
+
+def test_another_language_gets_its_makefiles_tests_and_a_sentence():
+    found = detect({"composer.json": "", "Makefile": "check := 1\ntest: all\n\tphpunit\n"})
+    assert found.checks == "make test"
+    assert found.missing == ["composer.json is for PHP, which Treadle does not set up."]
+
+
+@pytest.mark.parametrize(
+    ("files", "version"),
+    [
+        ({}, ">=18"),
+        ({".nvmrc": "# Ours\r\nv20.11.1\r\n"}, "20.11.1"),
+        ({".nvmrc": "18", "web/.node-version": "22"}, "22"),
+        ({".tool-versions": "ruby 3.3\nnodejs 22.1.0 20.0.0"}, "22.1.0"),
+        ({"mise.toml": "[tools]\nnode = {version = '24'}"}, "24"),
+        ({".devcontainer.json": "{image: 'x/devcontainers/typescript-node:1-22-bookworm'}"}, "22"),
+        ({".nvmrc": "$(reboot)"}, ">=18"),
+    ],
+)
+def test_the_nearest_version_file_wins_over_the_manifests_range(files, version):
+    found = detect({"web/package.json": '{"engines": {"node": ">=18"}}'} | files)
+    assert found.runtimes == {"node": version}
