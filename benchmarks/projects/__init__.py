@@ -35,7 +35,9 @@ class Result(NamedTuple):
         """Says why the project does not count, or "" if it does."""
         proof = self.overview.proof
         if proof is None or not proof.checks:
-            return f"the {proof.failed_script} script failed" if proof and proof.log else "no checks"
+            return (
+                f"the {proof.failed_script} script failed" if proof and proof.log else "no checks"
+            )
         if self.changed_files:
             return "the setup left files in the diff"
         return "" if all(map(_ran_tests, proof.checks)) else "a check ran no test that passed"

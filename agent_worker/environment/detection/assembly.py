@@ -1,5 +1,6 @@
 """Joins a repository's projects, jobs and services into one definition."""
 
+from dataclasses import replace
 from posixpath import basename
 
 from agent_worker.environment.definition import Definition
@@ -46,15 +47,20 @@ def detect(files: Files) -> Definition:
     jobs = Jobs(ci.test_jobs(tree), ci.setup_jobs(tree))
     projects = _chosen(tree, [each for find in _LANGUAGES for each in find(tree, jobs)])
     checks = [in_folder(each.folder, check) for each in projects for check in each.checks]
-    setup = [line for each in projects for line in _setup(each, needed=each.checks or not checks)]
-    setup += [line for job in jobs.setups for line in extras.setup_steps(tree, job)]
+    setup = [
+        line for each in projects for line in _setup(each, needed=bool(each.checks) or not checks)
+    ]
+    if steps := [line for job in jobs.setups for line in extras.setup_steps(tree, job)]:
+        # A step may have installed a copy of a project, which the task's changes would not reach.
+        linked = [replace(each, setup=each.link) for each in projects if each.checks]
+        setup += steps + [line for each in linked for line in _setup(each, needed=True)]
     checks = checks or _make_checks(tree)
 
     # A job may run the tests through a script of its own, and still say what they need.
     used = [*(jobs.used or jobs.tests[:1]), *jobs.setups]
     tree.sources.update(job.path for job in used)
     containers = [each for job in used for each in job.containers]
-    containers = containers or list(compose_containers(tree, [each.folder for each in projects]))
+    containers = containers or compose_containers(tree, [each.folder for each in projects])
     packages = {name for each in projects for name in each.packages}
     services = find_services(tree, containers, packages)
     variables = extras.job_variables(tree, used, containers)
@@ -90,7 +96,7 @@ def _chosen(tree: Tree, found: list[Project]) -> list[Project]:
     return ranked[:MAX_PROJECTS]
 
 
-def _setup(project: Project, *, needed: object) -> list[str]:
+def _setup(project: Project, *, needed: bool) -> list[str]:
     """Writes a project's setup. One that no check needs may fail."""
     if not project.setup:
         return []

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 from agent_worker.environment.detection.commands import Command, read_commands, through_make, within
@@ -12,8 +12,11 @@ from agent_worker.environment.detection.tree import Tree
 from agent_worker.environment.detection.values import items, strings, table, text, variables
 
 MAX_WORKFLOWS = 30
-MAX_JOBS = 50
-MAX_COMMANDS = 200
+MAX_JOBS = 100
+MAX_SCRIPT = 32 * 1024
+MAX_COMMANDS = 100
+MAX_MAKES = 5
+MAX_CONTAINERS = 20
 _RUNS_TESTS = re.compile(r"\b(py|unit|next)?tests?\b|\b(tox|nox|rspec|rake|jest|vitest|verify)\b")
 _RELEASES = re.compile(r"(?i)publish|deploy|release|upload")
 _STATIC = re.compile(r"(?i)lint(?!.*test)|\b(docs?|mypy|typing|format|style)\b(?!.*test)")
@@ -42,7 +45,7 @@ class Container(NamedTuple):
     ports: list[str]
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     path: str
     name: str
@@ -51,10 +54,6 @@ class Job:
     containers: list[Container] = field(default_factory=list)
     runtimes: dict[str, str] = field(default_factory=dict)
     commands: list[Command] = field(default_factory=list)
-
-    @property
-    def test_folders(self) -> set[str]:
-        return {each.folder for each in self.commands if runs_tests(each)}
 
 
 def runs_tests(command: Command) -> bool:
@@ -67,10 +66,12 @@ def test_jobs(tree: Tree) -> list[Job]:
     paths = [path for path in _workflows(tree) if "copilot-setup-steps" not in path]
     found = [job for path in paths[:MAX_WORKFLOWS] for job in _workflow_jobs(tree, path)]
     found += _gitlab_jobs(tree)
-    jobs = [_with_commands(tree, job) for job in found if not _is_for_other_work(job)]
+    found = [job for job in found if len(job.name) < 200 and not _is_for_other_work(job)]
+    found.sort(key=lambda job: "test" not in job.path + job.name)
+    jobs = [_with_commands(tree, job) for job in found[:MAX_JOBS]]
     tree.sources = before  # Only the jobs that are chosen count.
     return sorted(
-        (job for job in jobs if job.test_folders),
+        (job for job in jobs if any(map(runs_tests, job.commands))),
         key=lambda job: (
             bool(_RELEASES.search(job.path)),
             bool(_SPECIAL.search(f"{job.path} {job.name}")),
@@ -94,9 +95,14 @@ def setup_jobs(tree: Tree) -> list[Job]:
 
 
 def _with_commands(tree: Tree, job: Job) -> Job:
+    sizes = accumulate(len(step.script) for step in job.steps)
+    job.steps = [step for step, size in zip(job.steps, sizes, strict=True) if size <= MAX_SCRIPT]
     plain = (each for step in job.steps for each in read_commands(step.script, step.folder))
-    expanded = (inner for each in plain for inner in through_make(tree, each))
-    job.commands = list(islice(expanded, MAX_COMMANDS))
+    makes = 0
+    for command in islice(plain, MAX_COMMANDS):
+        makes += command.starts("make")
+        job.commands += through_make(tree, command) if makes <= MAX_MAKES else [command]
+    del job.containers[MAX_CONTAINERS:]
     return job
 
 
@@ -145,11 +151,11 @@ def _gitlab_jobs(tree: Tree) -> Iterator[Job]:
         job.variables = variables(pipeline, "variables") | variables(data, "variables")
         lines = [*items(data, "before_script"), *items(data, "script")]
         job.steps = [Step("", "\n".join(line for each in lines for line in strings(each)), {})]
-        for service in items(data, "services"):
+        for service in items(data, "services")[:MAX_CONTAINERS]:
             image = text(service) or text(service, "name")
-            hosts = [image.partition(":")[0].replace("/", "-"), *strings(service, "alias")]
+            hosts = [image.partition(":")[0].replace("/", "-"), text(service, "alias")]
             given = job.variables | variables(service, "variables")
-            job.containers.append(Container(hosts, image, given, []))
+            job.containers.append(Container(list(filter(None, hosts)), image, given, []))
         yield job
 
 

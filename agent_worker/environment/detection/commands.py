@@ -104,7 +104,9 @@ def recipe(tree: Tree, folder: str, target: str) -> list[Command] | None:
     rules = tree.parse(path, "Make", _rules) if (path := makefile(tree, folder)) else None
     if not rules or target not in rules:
         return None
-    lines = [line.lstrip("\t@-") for line in rules[target].split("\n")[:20]]
+    lines = [
+        line.lstrip("\t@-") for line in rules[target][:MAX_LINE].replace("\\\n", " ").split("\n")
+    ]
     return [command for line in lines for command in read_commands(line, folder)]
 
 

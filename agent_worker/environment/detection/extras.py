@@ -19,7 +19,7 @@ _NOT_TAKEN = re.compile(
     r"|BUNDLE_|DOCKER_|CODECOV|COVERALLS|SSL_|XDG_|PYTHON(?!WARNINGS)|PERL|RUBY(OPT|LIB))\w*"
     r"|\w*(PROXY|_HOME|_OPTIONS|_COLORS?|_CA_\w+)|GO(PATH|CACHE|MODCACHE|FLAGS)|VIRTUAL_ENV)"
 )
-_FORBIDDEN = re.compile(r"\b(sudo|apt(-get)?|docker|publish|deploy|upload|push|release)\b")
+_FORBIDDEN = re.compile(r"(?<!-)\b(sudo|apt(-get)?|docker|publish|deploy|upload|push|release)\b")
 # The projects' own setup has done these, into the places that the checks use.
 _COVERED = (
     r"pip3? install|uv (sync|venv|python)|(poetry|pipenv|pdm|bundle) (install|sync|config)|venv"
@@ -63,13 +63,14 @@ def setup_steps(tree: Tree, job: Job) -> list[str]:
     """Returns the steps of a written setup that do more than install dependencies."""
     lines = []
     for step in job.steps[:MAX_STEPS]:
-        script = "\n".join(line for line in _lines(step) if not _is_covered(line)).strip()
-        if not script:
+        # An empty command takes such a line's place, since a block cannot be empty.
+        script = "\n".join(":" if _is_covered(line) else line for line in _lines(step))
+        if not (script := script.strip()).strip(":\n"):
             continue
         if _FORBIDDEN.search(script) or re.search(
             r"\$\{(\{|local|container)", script + step.folder
         ):
-            first = script.partition("\n")[0]
+            first = step.script.strip().partition("\n")[0]
             tree.missing.append(f"This step of {job.path} cannot run in a sandbox: {first}")
         else:
             given = [shlex.quote(f"{k}={v}") for k, v in step.variables.items() if "$" not in v]

@@ -11,6 +11,7 @@ from agent_worker.workspace.git import git
 Files = Mapping[str, str | None]
 """Each file's text by its path: empty if it does not matter, and None if it is too large."""
 
+MAX_PATH = 1024
 MAX_FILE_BYTES = 256 * 1024
 MAX_TOTAL_BYTES = 2 * 1024**2
 MAX_LOCK_BYTES = 16 * 1024**2
@@ -43,6 +44,7 @@ def read_files(mirror: Path, commit: str) -> Files:
     """Lists a commit's files and reads those that matter, nearest the root first."""
     listing = git(mirror, "ls-tree", "-r", "-l", "-z", commit) if commit else b""
     entries = re.findall(r"(\d+) blob (\w+) +(\d+)\t([^\0]+)\0", listing.decode(errors="replace"))
+    entries = [entry for entry in entries if len(entry[3]) <= MAX_PATH]
     files: dict[str, str | None] = {path: "" for *_, path in entries}
     wanted, left, left_for_locks = {}, MAX_TOTAL_BYTES, MAX_LOCK_BYTES
     for mode, blob, digits, path in sorted(entries, key=lambda entry: entry[3].count("/")):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from posixpath import dirname
 
-from agent_worker.environment.detection.ci import Job
+from agent_worker.environment.detection.ci import Job, runs_tests
 from agent_worker.environment.detection.commands import Command
 from agent_worker.environment.detection.tree import Tree
 
@@ -27,6 +27,8 @@ class Project:
     """The package managers that it needs, with their versions."""
     packages: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)
+    link: list[str] = field(default_factory=list)
+    """The part of the setup that makes the tests use the checkout, and not an installed copy."""
 
 
 @dataclass
@@ -41,8 +43,8 @@ class Jobs:
         """Returns the folder's commands in the best test job that runs one of these programs."""
         for job in self.tests:
             here = [each for each in job.commands if each.folder == folder]
-            if folder in job.test_folders and any(each.starts(programs) for each in here):
-                self.used.append(job)
+            if any(map(runs_tests, here)) and any(each.starts(programs) for each in here):
+                self.used += [job] if job not in self.used else []
                 return here
         return []
 

@@ -72,14 +72,16 @@ def projects(tree: Tree, jobs: Jobs) -> Iterator[Project]:
         venv = f".venvs/{folder.replace('/', '-') or 'root'}" if number else ".venv"
         activate = f". ~/{quote_path(venv)}/bin/activate"
         create = f"uv venv --seed --allow-existing --python python3 ~/{quote_path(venv)}"
+        link = _install_project(needs)
         project = Project(
             "python",
             folder,
-            [create, activate, *_install(needs, is_workspace=bool(folders[folder]))],
+            [create, activate, *_install(needs, is_workspace=bool(folders[folder])), *link],
             [f"{activate} && {check}" if number else check for check in checks],
             _version(needs),
             {"uv": "", "poetry": ""} if _manager(needs) == "poetry" else {"uv": ""},
             packages,
+            link=[activate, *link] if link else [],
         )
         if len(own) == 1:
             project.variables = needs.variables | _manager_variables(needs)
@@ -164,12 +166,16 @@ def _install(needs: Needs, *, is_workspace: bool) -> list[str]:
     lines += [f"uv pip install -r {quote_path(name)}" for name in lists]
     if loose := [*groups * by_pip, *map(shlex.quote, unique(needs.requirements))]:
         lines.append(" ".join(["uv pip install", *loose]))
-    # The project comes last. If a tool for tests depends on it, the registry's copy was installed
-    # above, and the tests would pass whatever the task changed.
-    return lines + _install_project(needs, manager, extras)
+    return lines
 
 
-def _install_project(needs: Needs, manager: str, extras: list[str]) -> list[str]:
+def _install_project(needs: Needs) -> list[str]:
+    """Returns the commands that install the checkout itself, which must come last.
+
+    A tool for tests can depend on the project, and so bring in the registry's copy. The tests would
+    then pass whatever the task changed.
+    """
+    manager, extras = _manager(needs), unique(needs.extras)
     known = [f"--extra {name}" for name in extras if name in needs.all_extras]
     target = shlex.quote(f".[{','.join(extras)}]" if extras else ".")
     editable = f"uv pip install -e {target}"

@@ -160,7 +160,8 @@ class Needs:
         self.extras += [name for each in setting("extras") for name in re.split("[ ,]+", each)]
         self.groups += [x for each in setting("dependency_groups") for x in re.split("[ ,]+", each)]
         given = variables([re.sub(" ?= ?", "=", x, count=1) for x in setting("setenv", "set_env")])
-        self.variables |= {k: v for k, v in given.items() if k == "DJANGO_SETTINGS_MODULE"}
+        if _is_name(module := given.get("DJANGO_SETTINGS_MODULE", "")):
+            self.variables["DJANGO_SETTINGS_MODULE"] = module
         if not setting("changedir", "change_dir"):
             listed = [" ".join(strings(each)) for each in items(toml, "env_run_base", "commands")]
             self._add_commands([*setting("commands"), *listed])

@@ -1,12 +1,12 @@
 """Works out which servers the tests need, from CI, Compose files and dependencies."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from posixpath import dirname, join
 from typing import Literal
 
 from agent_worker.environment.definition import Service
-from agent_worker.environment.detection.ci import Container
+from agent_worker.environment.detection.ci import MAX_CONTAINERS, Container
 from agent_worker.environment.detection.tree import Tree
 from agent_worker.environment.detection.values import strings, table, text, variables
 
@@ -32,20 +32,22 @@ _CLIENTS: dict[Name, str] = {
 }
 
 
-def compose_containers(tree: Tree, folders: Iterable[str]) -> Iterator[Container]:
-    """Yields the known servers of the Compose files beside the projects, those for tests first."""
+def compose_containers(tree: Tree, folders: Iterable[str]) -> list[Container]:
+    """Lists the known servers of the Compose files beside the projects, those for tests first."""
     stems = [f"{a}compose{b}" for b in (".test", "", ".dev") for a in ("", "docker-")]
     names = [stem + ending for stem in stems for ending in (".yml", ".yaml")]
     places = {"", ".devcontainer", "docker", *folders}
     places |= {join(folder, "tests") for folder in places}
     paths = [path for name in names for path in tree.named(name) if dirname(path) in places]
+    found = []
     for path in paths:
         for host, service in table(tree.yaml(path), "services").items():
             image = text(service, "image")
             if _provided(image) or _OTHER_SERVERS.search(image):
                 given = {k: _default(v) for k, v in variables(service, "environment").items()}
                 ports = [_default(port) for port in strings(service, "ports")]
-                yield Container([host], image, given, ports)
+                found.append(Container([host], image, given, ports))
+    return found[:MAX_CONTAINERS]
 
 
 def find_services(tree: Tree, containers: list[Container], packages: set[str]) -> list[Service]:

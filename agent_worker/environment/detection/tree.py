@@ -5,7 +5,7 @@ import json
 import tomllib
 from collections import defaultdict
 from collections.abc import Callable
-from posixpath import basename, dirname, join, normpath
+from posixpath import join, normpath
 from typing import Any
 from xml.etree import ElementTree
 
@@ -16,7 +16,13 @@ from agent_worker.environment.detection.files import Files, side_folder
 from agent_worker.environment.detection.values import table
 from agent_worker.lib.text import clean_text
 
-MAX_JSONC_CHARACTERS = 32 * 1024  # Its parser is slow.
+MAX_DEPTH = 6
+"""How many folders deep a project can be."""
+# Past these, the parsers can take minutes or gigabytes.
+MAX_JSONC_CHARACTERS = 32 * 1024
+MAX_INI_CHARACTERS = 64 * 1024
+MAX_INI_LINE = 2000
+MAX_DOTS_IN_TOML_LINE = 300
 MAX_EXPANDED_YAML = 1024**2
 NODE_SIZE = 10
 """What a node of YAML counts for, beside its characters."""
@@ -39,12 +45,12 @@ class Tree:
         self._below: dict[str, list[str]] = defaultdict(list)
         self._named: dict[str, list[str]] = defaultdict(list)
         for path in sorted(files, key=lambda path: (path.count("/"), path)):
-            if path.isprintable() and len(path) < 1024:
-                self._named[basename(path)].append(path)
-                self._below[""].append(path)
-                folder = path
-                while (folder := dirname(folder)).strip("/"):
-                    self._below[folder].append(path[len(folder) + 1 :])
+            if path.isprintable():
+                parts = path.split("/")
+                if len(parts) <= MAX_DEPTH + 1:
+                    self._named[parts[-1]].append(path)
+                for depth in range(min(len(parts), MAX_DEPTH + 1)):
+                    self._below["/".join(parts[:depth])].append("/".join(parts[depth:]))
         self.sources: set[str] = set()
         self.missing: list[str] = []
 
@@ -76,7 +82,7 @@ class Tree:
         return clean_text(content or "").replace("\0", "")
 
     def toml(self, path: str) -> dict[str, Any]:
-        return self._table(path, "TOML", tomllib.loads)
+        return self._table(path, "TOML", _toml)
 
     def json(self, path: str) -> dict[str, Any]:
         return self._table(path, "JSON", json.loads)
@@ -123,7 +129,15 @@ def _jsonc(content: str) -> object:
     return json5.loads(content)
 
 
+def _toml(content: str) -> object:
+    if any(line.count(".") > MAX_DOTS_IN_TOML_LINE for line in content.split("\n")):
+        raise _TooLarge
+    return tomllib.loads(content)
+
+
 def _ini(content: str) -> object:
+    if len(content) > MAX_INI_CHARACTERS or max(map(len, content.split("\n"))) > MAX_INI_LINE:
+        raise _TooLarge
     # With no default section, whose values would be copied into each of the others.
     parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="\0")
     parser.read_string(content)

@@ -123,7 +123,8 @@ def test_a_dev_container_may_have_comments_and_commands_of_any_form():
       "postCreateCommand": {"one": "pip install freezegun", "two": "make data",},
       "containerEnv": {"MODE": "dev", "HERE": "${localWorkspaceFolder}"},
     }"""
-    found = detect({".devcontainer/devcontainer.json": written, "test_it.py": ""})
+    found = detect({".devcontainer/devcontainer.json": written, "test_it.py": "", "setup.py": ""})
+    assert "uv pip install -e ." in found.setup_script.partition("make data")[2]
     assert "uv pip install freezegun pytest" in found.setup_script
     assert found.setup_script.count("bash -ec") == 2
     assert found.variables == {"MODE": "dev"}
