@@ -86,11 +86,12 @@ def _unwrapped(words: list[str], folder: str) -> Command | None:
         if _ASSIGNMENT.match(words[0]):
             name, _, variables[name] = words[0].partition("=")
             words = words[1:]
+        elif "/bin/" in words[0]:
+            words = [basename(words[0]), *words[1:]]
         elif found := re.match(rf"(?:{_WRAPPERS.pattern}) ", " ".join(words)):
             words = words[found[0].count(" ") :]
         else:
-            program = basename(words[0]) if "/bin/" in words[0] else words[0]
-            return Command(folder, (program, *words[1:]), variables)
+            return Command(folder, tuple(words), variables)
     return None
 
 

@@ -21,7 +21,7 @@ _READ = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|(tox|\.?pytest)\.ini|(tox|hatch)\.toml|Pipfile"
     r"|[^/]*requirements([^/]*|/[^/]+)\.(txt|in)|package\.json|pnpm-workspace\.yaml"
     r"|go\.mod|Cargo\.toml|rust-toolchain(\.toml)?|pom\.xml|build\.gradle(\.kts)?"
-    r"|Gemfile|(GNUm|M|m)akefile|\.nvmrc|\.(python|node|go|ruby|java)-version"
+    r"|Gemfile|[^/]+\.gemspec|(GNUm|M|m)akefile|\.nvmrc|\.(python|node|go|ruby|java)-version"
     r"|\.tool-versions|\.?mise\.toml|\.?devcontainer\.json|(docker-)?compose[^/]*\.ya?ml)$"
     r"|^(\.(github|gitea|forgejo)/workflows/[^/]+\.ya?ml|\.gitlab-ci\.yml)$"
 )

@@ -15,6 +15,8 @@ _JAVA_SETTINGS = ("maven.compiler.release", "maven.compiler.source", "java.versi
 _GRADLE_JAVA = re.compile(
     r"(?:JavaLanguageVersion\.of\(|jvmToolchain\()(\d+)|JavaVersion\.VERSION_(?:1_)?(\d+)"
 )
+_RUBY_VERSION = re.compile(r"""(?m)(?:^ruby[ (]+|\.required_ruby_version *= *)["']([^"'\n]+)""")
+_GEM = re.compile(r"""(?m)^[ \t]*(?:gem|\w+\.add_\w*dependency)[ (]+["']([\w-]+)""")
 
 
 def go(tree: Tree, jobs: Jobs) -> Iterator[Project]:
@@ -108,8 +110,9 @@ def ruby(tree: Tree, jobs: Jobs) -> Iterator[Project]:
             checks.append(f"bundle exec {'rails' if 'bin/rails' in files else 'rake'} test")
         if tree.uses(folder, "config/database.yml"):
             checks = [f"RAILS_ENV=test bundle exec rails db:prepare && {each}" for each in checks]
-        version = re.search(r"""(?m)^ruby[ (]+["']([^"'\n]+)""", gemfile)
-        gems = set(re.findall(r"""(?m)^[ \t]*gem[ (]+["']([\w-]+)""", gemfile))
+        specs = [name for name in files if name.endswith(".gemspec") and "/" not in name]
+        written = "\n".join([gemfile, *(tree.text(join(folder, name)) for name in specs)])
+        version, gems = _RUBY_VERSION.search(written), set(_GEM.findall(written))
         yield Project("ruby", folder, setup, checks, version[1] if version else "", packages=gems)
 
 

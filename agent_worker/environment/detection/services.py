@@ -27,7 +27,7 @@ _CLIENTS: dict[Name, str] = {
     "postgresql": r"psycopg2?(-binary)?|asyncpg|pg8000|pg|postgres|pg-promise|tokio-postgres"
     r"|.*/(lib/pq|jackc/pgx(/v\d+)?)",
     "mysql": r"mysqlclient|pymysql|aiomysql|mysql-connector-python|mysql2?|.*/go-sql-driver/mysql",
-    "redis": r"(io|aio|django-|channels-)?redis|rq|arq|bull(mq)?|sidekiq|resque"
+    "redis": r"(io|aio|django-|channels-)?redis|redis-client|rq|arq|bull(mq)?|sidekiq|resque"
     r"|.*/(go-redis(/redis)?(/v\d+)?|redigo)",
 }
 

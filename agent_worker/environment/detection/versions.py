@@ -39,6 +39,7 @@ def _read(tree: Tree, path: str, language: str) -> str:
 def clean_version(written: str) -> str:
     """Returns a version or range without a prefix such as `v` or `temurin-`, or "" for any."""
     version = re.sub(r"^(v|(?!nightly|beta)[a-z]+-)(?=\d)", "", written.strip())
+    version = re.sub(r"(?<=\d)-[a-z]+$", "", version)  # A vendor, as in 21-oracle.
     usual = re.fullmatch(r"[\d<>=!~^][\w .,*<>=!~^|+-]{0,80}", version, re.ASCII)
     named = re.fullmatch(r"lts/[a-z*]{1,20}|stable|(nightly|beta)[\d-]{0,11}", version)
     return version if usual or named else ""

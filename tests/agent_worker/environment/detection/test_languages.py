@@ -49,6 +49,13 @@ def test_a_project_is_fetched_once_and_tested_offline(files, runtimes, fetch, ch
     assert found.setup_script.count(fetch) == 1
 
 
+def test_a_gem_says_in_its_gemspec_what_it_needs():
+    spec = 's.required_ruby_version = ">= 3.2"\n  s.add_dependency "redis-client", ">= 0.2"'
+    found = detect({"Gemfile": "gemspec", "a.gemspec": spec, "test/a_test.rb": ""})
+    assert (found.runtimes, found.checks) == ({"ruby": ">= 3.2"}, "bundle exec rake test")
+    assert [each.name for each in found.services] == ["redis"]
+
+
 def test_another_language_gets_its_makefiles_tests_and_a_sentence():
     found = detect({"composer.json": "", "Makefile": "check := 1\ntest: all\n\tphpunit\n"})
     assert found.checks == "make test"
