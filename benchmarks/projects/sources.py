@@ -69,7 +69,7 @@ def _download(source: Source, folder: Path) -> Path:
     elif source.fetched_by == "npm":
         _run("npm", "pack", "--ignore-scripts", f"{name}@{version}", cwd=folder)
     else:
-        only = ("--download-only", "--only-source")
+        only = ("--download-only", "--only-source", "--tar-only")
         _run("apt-get", *_apt_options(_apt_folder()), "source", *only, name, cwd=folder)
     pattern = f"{name}_{version}.orig.tar.?z" if source.fetched_by == "apt" else "*gz"
     if archive := next(folder.glob(pattern), None):
