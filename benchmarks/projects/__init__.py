@@ -26,7 +26,7 @@ PROMPT = "Open the workspace."
 
 class Result(NamedTuple):
     overview: Overview
-    changed_files: int
+    has_diff: bool
     cold_seconds: float
     cached_seconds: float | None = None
 
@@ -38,7 +38,7 @@ class Result(NamedTuple):
             return (
                 f"the {proof.failed_script} script failed" if proof and proof.log else "no checks"
             )
-        if self.changed_files:
+        if self.has_diff:
             return "the setup left files in the diff"
         return "" if all(map(_ran_tests, proof.checks)) else "a check ran no test that passed"
 
@@ -96,6 +96,7 @@ def standing_in_for_the_model(install: Install) -> Iterator[None]:
         install.timeout = 3600
         install.env |= {"OPENAI_BASE_URL": model.url, "TREADLE_MODEL": MODEL}
         install.env |= {"TREADLE_CONTEXT_WINDOW": str(WINDOW), "TREADLE_SANDBOX": "bubblewrap"}
+        install.env["TREADLE_AUTOMATIC_SETUP"] = "true"
         hosts = [install.env.get("TREADLE_PRIVATE_HOSTS", ""), *private_mirrors()]
         install.env["TREADLE_PRIVATE_HOSTS"] = " ".join(hosts)
         yield
@@ -103,14 +104,16 @@ def standing_in_for_the_model(install: Install) -> Iterator[None]:
 
 def attempt(install: Install, repository: Path) -> Result:
     """Runs the repository's first task, which attaches it, sets it up and proves the setup."""
-    seconds, changed_files = run_task(install, repository)
+    seconds, has_diff = run_task(install, repository)
     overview = Overview(**install.json("environment", cwd=repository))
     assert overview.origin == "detected", overview.summary
-    return Result(overview, changed_files, seconds)
+    return Result(overview, has_diff, seconds)
 
 
-def run_task(install: Install, repository: Path) -> tuple[float, int]:
+def run_task(install: Install, repository: Path) -> tuple[float, bool]:
+    """Returns how long a task took, and whether it has a diff."""
     began = time.monotonic()
-    task = install.json("run", PROMPT, cwd=repository)
+    patch = repository.with_suffix(".patch")
+    task = install.json("run", "--patch", patch, PROMPT, cwd=repository)
     assert task["status"] == "completed", task["error"]
-    return time.monotonic() - began, task["changes"]["files"]
+    return time.monotonic() - began, patch.exists() and patch.stat().st_size > 0
