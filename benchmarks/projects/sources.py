@@ -110,7 +110,7 @@ def private_mirrors() -> set[str]:
     urls = [_run("npm", "config", "get", "registry"), *mirrors.variables().values()]
     hosts = {urlsplit(url).hostname for each in urls for url in each.replace(",", " ").split()}
     found = {socket.gethostbyname(host) for host in hosts if host}
-    return {address for address in found if not ipaddress.ip_address(address).is_global}
+    return {f"{address}/32" for address in found if not ipaddress.ip_address(address).is_global}
 
 
 def _run(*argv: str | Path, cwd: Path | None = None) -> str:
