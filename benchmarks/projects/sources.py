@@ -105,6 +105,7 @@ def _apt_options(folder: tempfile.TemporaryDirectory[str]) -> list[str]:
     return [f"-oDir::{name}={value}" for name, value in settings.items()]
 
 
+@cache
 def private_mirrors() -> set[str]:
     """Returns the private addresses of this host's package mirrors, which Treadle must be told."""
     urls = [_run("npm", "config", "get", "registry"), *mirrors.variables().values()]

@@ -93,7 +93,17 @@ def _read(
 ) -> tuple[Needs, list[str]]:
     needs, ci = Needs(tree, folder), jobs.commands(folder, _PROGRAMS)
     needs.collect([*ci, *jobs.setup_commands(folder)])
-    return needs, _checks(needs, ci, tests[folder], list(tests)) if tests[folder] else []
+    checks = _checks(needs, ci, tests[folder], list(tests)) if tests[folder] else []
+    # Otherwise the tests would load the extension as it was before the task changed it.
+    rebuild = "uv pip install --offline --no-deps -e . && " if _has_extension(needs) else ""
+    return needs, [rebuild + check for check in checks]
+
+
+def _has_extension(needs: Needs) -> bool:
+    backend = text(needs.pyproject, "build-system", "build-backend")
+    declared = needs.setup_py.keys() & {"ext_modules", "rust_extensions", "cffi_modules"}
+    listed = pick(needs.pyproject, "tool", "setuptools", "ext-modules")
+    return bool(declared or listed or re.match("maturin|scikit_build|mesonpy", backend))
 
 
 def _has_python(tree: Tree, folder: str) -> bool:

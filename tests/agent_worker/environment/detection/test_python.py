@@ -89,6 +89,10 @@ def test_what_the_tests_need_is_installed_and_the_project_itself_last(files, exp
         ({"manage.py": "", "shop/tests.py": ""}, "python manage.py test"),
         ({"manage.py": "", "requirements.txt": "pytest-django", **TESTS}, "python -m pytest"),
         ({"setup.py": "", "tests.py": ""}, "python -m pytest tests.py"),
+        (
+            {"setup.py": "setup(ext_modules=[Extension('a', ['a.c'])])", **TESTS},
+            "uv pip install --offline --no-deps -e . && python -m pytest",
+        ),
         ({"examples/a/test_a.py": "", **TESTS}, "python -m pytest --ignore examples"),
         (
             {"tox.ini": "[testenv]\ncommands = pytest --cov app -W error {posargs:tests}", **TESTS},
