@@ -36,6 +36,7 @@ PROJECTS = [
     Source("pip", "django-taggit", "6.1.0"),
     Source("apt", "python-cleo", "2.2.1"),
     Source("apt", "python-pgspecial", "2.1.3"),
+    Source("apt", "flit", "3.12.0"),
     Source("npm", "minimist", "1.2.8"),
     Source("npm", "fastq", "1.19.1"),
     Source("apt", "node-cookie", "0.7.1+~0.6.0"),
