@@ -35,6 +35,7 @@ function fold(group) {
 }
 
 export function foldRuns(transcript) {
+  foldRepairs(transcript);
   let group = [];
   for (const entry of [...transcript.children].slice(0, -NEWEST_LEFT_OUT)) {
     if (entry.matches(`.run, ${FOLDABLE}`)) group.push(entry);
@@ -44,7 +45,7 @@ export function foldRuns(transcript) {
 }
 
 // Puts a repair's steps inside its entry. Those from an earlier page stand before it.
-export function foldRepairs(transcript) {
+function foldRepairs(transcript) {
   for (const repair of transcript.querySelectorAll(".repair")) {
     const steps = [...transcript.querySelectorAll(`:scope > [data-repair="${repair.id}"]`)];
     const isEarlier = (step) => step.compareDocumentPosition(repair) & Node.DOCUMENT_POSITION_FOLLOWING;

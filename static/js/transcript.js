@@ -1,7 +1,7 @@
 // The conversation: where entries go, when it scrolls, and links to its items.
 
 import { onKey, step } from "./keys.js";
-import { foldRepairs, foldRuns } from "./runs.js";
+import { foldRuns } from "./runs.js";
 
 const byId = (id) => document.getElementById(id);
 const [scroller, transcript, newest, permalink] = ["scroller", "transcript", "newest", "permalink"].map(byId);
@@ -48,7 +48,6 @@ export function place(entries) {
     }
     htmx.process(byId(id));
   }
-  foldRepairs(transcript);
   foldRuns(transcript);
 }
 
@@ -92,7 +91,6 @@ transcript.addEventListener("htmx:beforeSwap", ({ target }) => {
   follow(following && !target.matches(".earlier, .later"));
 });
 transcript.addEventListener("htmx:afterSettle", () => {
-  foldRepairs(transcript);
   foldRuns(transcript);
   if (fromEnd !== null) scroller.scrollTop = scroller.scrollHeight - fromEnd;
   fromEnd = null;

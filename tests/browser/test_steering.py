@@ -5,8 +5,10 @@ import re
 
 from playwright.sync_api import expect
 
-from agent_worker.scripted.replies import Events, say, shell, stream
-from tests.support.model import PNG, escalated
+from agent_worker.scripted.replies import Events, call, say, shell, stream
+from tests.support.git import commit
+from tests.support.model import PNG, Held, escalated
+from tests.support.projects import LACKS_A_MODULE
 
 PASTE = """async (box, data) => {
     const clipboardData = new DataTransfer();
@@ -102,3 +104,36 @@ def test_one_click_continues_a_paused_turn_in_every_tab_after_a_restart(site, pa
     page.locator(".approval").get_by_role("button", name="Continue").dblclick()
     expect(other.locator("#head .status")).to_have_text("Done")
     expect(other.locator(".approval > :first-child")).to_have_text("Paused, and Admin continued")
+
+
+def test_a_repair_is_folded_and_stays_open_for_its_reader(site, page):
+    commit(site.origin, LACKS_A_MODULE)
+    page.goto(f"{site.url}/repositories/1/environment/")
+    page.get_by_role("button", name="Turn on").click()
+    page.get_by_role("button", name="Turn off").wait_for()
+    held = Held([say("It needs lib."), call("try_setup", script="touch ~/lib.py")], before="lib.")
+    site.model.will([shell("grep import shop_spec.py # <b>")], held, [say("It is so.")])
+    page.goto(site.url)
+    page.get_by_label("Task", exact=True).fill("Why?")
+    page.get_by_role("button", name="Start task").click()
+
+    repair = page.locator(".repair")
+    expect(repair.locator(".call.ok")).to_contain_text("# <b>")
+    expect(repair.locator(".call")).to_be_hidden()
+    repair.get_by_text("the model is repairing").click()
+    held.release.set()
+    expect(page.locator(".seen")).to_contain_text("no commands run")
+    expect(repair).to_contain_text("The model repaired the setup")
+    expect(repair.locator(".call .verb")).to_have_text(["$", "Try", "Environment", "Check"])
+    expect(repair.get_by_text("It needs lib.")).to_be_visible()
+
+    watched = repair.inner_text()
+    page.reload()
+    expect(repair.locator(".call")).to_have_count(4)
+    expect(repair.locator(".call").first).to_be_hidden()
+    repair.get_by_text("The model repaired").click()
+    assert repair.inner_text() == watched
+
+    page.goto(f"{site.url}/repositories/1/environment/")
+    page.get_by_role("button", name="Turn off").click()
+    page.get_by_role("button", name="Turn on").wait_for()

@@ -23,10 +23,16 @@ from agent_worker.model.client import ModelClient
 from agent_worker.model.dialects import Dialect
 from agent_worker.prompt.briefing import Briefing
 from agent_worker.rules import Rules
+from agent_worker.sandbox.protocol import Command
 from agent_worker.tools import Toolbox, ToolContext
 from agent_worker.tools.shell import Shell
+from agent_worker.workspace.checkout import require
 
 INSTRUCTIONS = files(__package__).joinpath("prompt.md").read_text("utf-8").strip()
+# They hold other people's work, and commit messages that quote tasks and issues.
+_HIDE_BRANCHES = """set -o pipefail
+git for-each-ref --no-merged HEAD --format='delete %(refname)' | git update-ref --no-deref --stdin
+"""
 _NOT_TRIED = (
     "Nothing is repaired until try_setup says so. Call it now with the whole script, or say in "
     "one sentence why no script can work."
@@ -69,6 +75,9 @@ def run_repair(
     model: Asked, context: ToolContext, recorder: Recorder, budget: Budget, tries: Tries, log: str
 ) -> None:
     """Returns when the model gives up. Raises Stopped when `tries` ends it, or as a turn does."""
+    hidden = context.sandbox.run(Command(["bash", "-ec", _HIDE_BRANCHES], 120), context.stop)
+    context.stop.check()
+    require(hidden, "The other branches could not be hidden")
     journal = ScratchJournal(recorder, context.rules)
     tools = Toolbox([Shell.simple_spec(can_ask=False), tries.spec()], context)
     window = Window(1, model.configure(INSTRUCTIONS, tools.definitions()))

@@ -26,8 +26,6 @@ CANARY = "treadle_canary"
 # A syntax error in each of the languages below.
 _WRECKED = f"<?php )]}} {CANARY} <<\n"
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]s|[jt]sx|vue|go|rs|java|kt|scala|rb|php|cs|c|cc|cpp|exs?)$")
-# The system's programs, not those that the setup has put first.
-_LAUNCH = 'export LEFT_PATH=$PATH; PATH=/usr/local/bin:/usr/bin:/bin:$PATH exec python3 -ISc "$@"'
 # Settings that reach a test runner from outside the repository, and choose or excuse its tests.
 _STEERING = re.compile(
     r"PYTEST_(ADDOPTS|PLUGINS)|pytest11|pytest_(collection|runtest|sessionfinish|ignore)\w*"
@@ -126,9 +124,10 @@ def _letters(text: str) -> str:
 
 def _act(sandbox: Sandbox, action: str, stop: Stop, **arguments: object) -> bytes:
     source = (files(guest) / "leftovers.py").read_text("utf-8")
-    argv = ["/bin/sh", "-c", _LAUNCH, "leftovers", source, STATE, action]
+    argv = ["python3", "-ISc", source, STATE, action]
     stdin = json.dumps(arguments).encode()
-    finished = sandbox.run(Command(argv, LOOK_SECONDS, stdin=stdin, keep=LISTING_BYTES), stop)
+    command = Command(argv, LOOK_SECONDS, stdin=stdin, keep=LISTING_BYTES, system=True)
+    finished = sandbox.run(command, stop)
     stop.check()
     if not finished.ok or finished.skipped:
         raise _Unreadable(finished.head[-500:].decode(errors="replace").strip())

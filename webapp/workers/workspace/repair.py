@@ -171,9 +171,10 @@ def _attempt(
     except Exception as error:
         if isinstance(error, LeaseLost) or is_outage(error) or disk.as_full_disk(error):
             raise
-        if not context.turn.steps.filter(cause=REPAIR).exists():
-            model.provider.protocol = protocol  # None has answered, so the task tries them all.
         return error
+    finally:
+        # The task has chosen its endpoint already, and must be free to try the other protocols.
+        model.provider.protocol = protocol
     return None
 
 

@@ -95,7 +95,7 @@ def look() -> dict[str, Any]:
         "added": git("--others", "--directory"),
         "handmade": [os.path.normpath(file) for site in sites for file in handmade(site)],
         "copies": [name for site in sites for name in copies(site)],
-        "programs": small_programs(os.environ["LEFT_PATH"]),
+        "programs": small_programs(os.environ["TREADLE_PATH"]),
     }
 
 
