@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
 def _ran_tests(check: CheckProof) -> bool:
     """Is stricter than Treadle, to which a check has started if its linter found a fault."""
-    still_going = check.verdict == "slow" and re.search(r"\.{3} *\[ *\d+%\]", check.tail)
+    still_going = check.verdict == "slow" and re.search(r"(?m)^(\S+\.py )?\.{3}", check.tail)
     passes = check.verdict == "passed" or any_passed(check.tail) or still_going
     return check.started and bool(passes)
 

@@ -35,6 +35,8 @@ _NOT_UNIT_TESTS = re.compile(r"e2e|browser|watch|lint|type|integration|ui")
 _BROWSERS = ("@playwright/test", "playwright", "cypress", "karma", "puppeteer")
 _IN_BROWSER = re.compile(r"((npx|bunx) )?(playwright test|cypress run|karma start)")
 _PLACEHOLDER = re.compile(r"(echo [^&;|]*(&& *)?)?(exit \d|true)?")
+_UNIT_SCRIPTS = ("test:unit", "unit")
+_RUNS_MANY = re.compile(r"run ['\"]?/|\b(run-[sp]|npm-run-all|concurrently)\b")
 _DELEGATES = re.compile(r"--filter|workspace|pnpm (run )?-r|--recursive")
 
 
@@ -132,7 +134,9 @@ def _script_run_by(command: Command) -> str:
 
 def _test_script(scripts: dict[str, Any], in_ci: list[str]) -> str:
     tests = [name for name in in_ci if "test" in name and not _NOT_UNIT_TESTS.search(name)]
-    for name in ["test"] if "test" in tests else [*tests, "test", "test:unit", "tests", "unit"]:
+    names = [*["test"] * ("test" in tests), *tests, "test", *_UNIT_SCRIPTS, "tests"]
+    # A script that runs many others often has one that needs the network, and stops at it.
+    for name in [*_UNIT_SCRIPTS, *names] if _RUNS_MANY.search(text(scripts, "test")) else names:
         script = text(scripts, name)
         if not (_PLACEHOLDER.fullmatch(script) or _IN_BROWSER.match(script)):
             return name

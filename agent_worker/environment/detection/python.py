@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator
 from posixpath import basename, relpath
 
+from packaging.utils import canonicalize_name
+
 from agent_worker.environment.detection.commands import Command, recipe, within
 from agent_worker.environment.detection.files import side_folder
 from agent_worker.environment.detection.project import (
@@ -42,50 +44,69 @@ _PLUGINS = {
 
 
 def projects(tree: Tree, jobs: Jobs) -> Iterator[Project]:
+    roots = _roots(tree)
+    every = [*roots, *(member for inner in roots.values() for member in inner)]
+    tests = {folder: _test_files(tree, folder, every) for folder in every}
+    waiting = sorted(roots, key=lambda root: not any(tests[x] for x in [root, *roots[root]]))
+    is_first = True
+    while waiting:
+        folder = waiting.pop(0)
+        needs, checks = _read(tree, jobs, folder, tests)
+        packages, setup, link = needs.packages(), [], _install_project(needs)
+        # A package further in that this one depends on is used in place of the registry's.
+        parts = [x for x in waiting if is_inside(x, folder) and _name(tree, x) in packages]
+        waiting = [each for each in waiting if each not in parts]
+        for member in [*parts, *roots[folder][:MAX_MEMBERS]]:
+            inner, theirs = _read(tree, jobs, member, tests)
+            (place,) = _inner(folder, [member])
+            packages |= inner.packages()
+            checks += [in_folder(place, check) for check in theirs]
+            if member in parts:
+                setup += [f"({in_folder(place, x)})" for x in _install(inner, is_workspace=False)]
+                link += [f"({in_folder(place, x)})" for x in _install_project(inner)]
+            else:
+                needs.add(inner)
+        if left := roots[folder][MAX_MEMBERS:]:
+            tree.missing.append(f"The tests of {left[0]} and later workspace members are not run.")
+        # Only the first is on the PATH. The others may need other versions of the same packages.
+        venv = quote_path(".venv" if is_first else f".venvs/{folder.replace('/', '-') or 'root'}")
+        activate = f". ~/{venv}/bin/activate"
+        create = f"uv venv --seed --allow-existing --python python3 ~/{venv}"
+        setup = [create, activate, *setup, *_install(needs, is_workspace=bool(roots[folder]))]
+        yield Project(
+            "python",
+            folder,
+            setup + link,
+            checks if is_first else [f"{activate} && {check}" for check in checks],
+            _version(needs),
+            {"uv": ""} | ({"poetry": ""} if any("poetry install" in x for x in setup) else {}),
+            packages,
+            needs.variables | _manager_variables(needs) if is_first and not waiting else {},
+            [activate, *link] if link else [],
+        )
+        is_first = False
+
+
+def _roots(tree: Tree) -> dict[str, list[str]]:
+    """Returns each project's folder, with the members of its workspace."""
     found = [each for each in folders_with(tree, *_MANIFESTS, *_LISTS) if _has_python(tree, each)]
     if not found and any(_TEST_FILE.search(x) and not side_folder(x) for x in tree.below("")):
         found = [""]
-    folders: dict[str, list[str]] = {}
+    roots: dict[str, list[str]] = {}
     for folder in found:
-        if not any(folder in inner for inner in folders.values()):
-            workspace = table(
-                tree.toml(within(folder, "pyproject.toml")), "tool", "uv", "workspace"
-            )
+        is_member = any(folder in inner for inner in roots.values())
+        # A manage.py or a requirements file further in belongs to the project around it.
+        is_nested = any(is_inside(folder, root) for root in roots)
+        if not is_member and (not is_nested or _is_package(tree, folder)):
+            pyproject = tree.toml(within(folder, "pyproject.toml"))
+            workspace = table(pyproject, "tool", "uv", "workspace")
             excluded = [f"!{each}" for each in strings(workspace, "exclude")]
-            folders[folder] = members(folder, strings(workspace, "members") + excluded, found)
-    # A manage.py or a requirements file further in belongs to the project around it.
-    own = [f for f in folders if _is_package(tree, f) or not any(is_inside(f, o) for o in folders)]
-    every = [*own, *(member for folder in own for member in folders[folder])]
-    tests = {folder: _test_files(tree, folder, every) for folder in every}
-    own.sort(key=lambda folder: not any(tests[each] for each in [folder, *folders[folder]]))
-    for number, folder in enumerate(own):
-        needs, checks = _read(tree, jobs, folder, tests)
-        packages = needs.packages()
-        for member in folders[folder][:MAX_MEMBERS]:
-            inner, theirs = _read(tree, jobs, member, tests)
-            needs.add(inner)
-            packages |= inner.packages()
-            checks += [in_folder(_inner(folder, [member])[0], check) for check in theirs]
-        if left := folders[folder][MAX_MEMBERS:]:
-            tree.missing.append(f"The tests of {left[0]} and later workspace members are not run.")
-        # Only the first is on the PATH. The others may need other versions of the same packages.
-        venv = f".venvs/{folder.replace('/', '-') or 'root'}" if number else ".venv"
-        activate = f". ~/{quote_path(venv)}/bin/activate"
-        create = f"uv venv --seed --allow-existing --python python3 ~/{quote_path(venv)}"
-        link = _install_project(needs)
-        project = Project(
-            "python",
-            folder,
-            [create, activate, *_install(needs, is_workspace=bool(folders[folder])), *link],
-            [f"{activate} && {check}" if number else check for check in checks],
-            _version(needs),
-            {"uv": "", "poetry": ""} if _manager(needs) == "poetry" else {"uv": ""},
-            packages,
-            link=[activate, *link] if link else [],
-        )
-        if len(own) == 1:
-            project.variables = needs.variables | _manager_variables(needs)
-        yield project
+            roots[folder] = members(folder, strings(workspace, "members") + excluded, found)
+    return roots
+
+
+def _name(tree: Tree, folder: str) -> str:
+    return canonicalize_name(text(tree.toml(within(folder, "pyproject.toml")), "project", "name"))
 
 
 def _read(

@@ -59,3 +59,9 @@ def test_a_build_that_ci_runs_before_the_tests_is_part_of_the_check():
     files = {"package.json": json.dumps({"scripts": scripts})}
     found = detect(files | {".github/workflows/ci.yml": f"jobs: {{all: {{steps: {steps}}}}}"})
     assert found.checks == "CI=true npm run build && CI=true npm run test:ci"
+
+
+def test_a_script_that_starts_many_others_gives_way_to_the_unit_tests():
+    scripts = {"test": "run-s test:*", "test:links": "check-links", "test:unit": "uvu"}
+    found = detect({"package.json": json.dumps({"scripts": scripts})})
+    assert found.checks == "CI=true npm run test:unit"

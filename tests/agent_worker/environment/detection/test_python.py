@@ -120,3 +120,13 @@ def test_each_project_has_its_own_environment_and_a_workspace_shares_one():
     assert workspace.checks == "cd api && python -m pytest\ncd worker && python -m pytest"
     assert workspace.setup_script.count("uv venv") == 1
     assert "--all-packages" in workspace.setup_script
+
+
+def test_a_package_further_in_is_used_in_place_of_the_registrys():
+    files = {"pyproject.toml": PACKAGE + "dependencies = ['App_Core>=1']", "core/test_c.py": ""}
+    files["core/pyproject.toml"] = PACKAGE.replace("app", "app-core")
+    assert installs(files)[-2:] == ["uv pip install -e .", "(cd core && uv pip install -e .)"]
+    assert detect(TESTS | files).checks.split("\n") == [
+        "python -m pytest --ignore core",
+        "cd core && python -m pytest",
+    ]
