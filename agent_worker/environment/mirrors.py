@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import yaml
 
@@ -54,16 +53,19 @@ def _addresses(name: str, urls: list[str]) -> list[str]:
         elif re.match(r"https?://", url):
             # Cut as text, since a password that holds "/" or "#" would be parsed as the host.
             scheme, _, rest = url.partition("://")
-            address = f"{scheme}://{re.split('[?#]', rest.rpartition('@')[2])[0]}"
-            if _TOKEN.search(urlsplit(address).path):
+            place = re.split("[?#]", rest.rpartition("@")[2])[0]
+            if _TOKEN.search("/" + place.partition("/")[2]):
                 logger.warning("Sandboxes do not get %s, as its path may hold a token", name)
             else:
-                kept.append(address)
+                kept.append(f"{scheme}://{place}")
     return kept
 
 
 def _text(file: Path) -> str:
-    return file.read_text(errors="replace") if os.access(file, os.R_OK) else ""
+    try:
+        return file.read_text("utf-8-sig", errors="replace")
+    except OSError:
+        return ""
 
 
 def _pip_settings(files: list[Path]) -> dict[str, str]:

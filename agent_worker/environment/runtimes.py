@@ -94,7 +94,7 @@ class Provided(NamedTuple):
 
 def allowed(name: str, asked: str) -> list[Span]:
     """Returns the versions that satisfy a request. There are none if it cannot be read."""
-    text = _DECORATION.sub("", asked.strip().lower())
+    text = _DECORATION.sub("", asked.lstrip("\ufeff").strip().lower())
     if name == "java":
         text = re.sub(r"(?<![\d.])1\.(?=[5-9]\b)", "", text)
     like_npm = (_TOOLS[name].language or name) not in ("python", "ruby")

@@ -43,7 +43,7 @@ class Server:
         self.name, self.port = service["name"], str(service["port"])
         self.user, self.password = service["user"], service["password"]
         self.database = service["database"]
-        self.prefix = tools / self.name
+        self.prefix: Path = tools / self.name
         label = f"{self.name}-{self.port}"
         self.data, self.log = state / label, state / f"{label}.log"
         self.pid, self.prepared = RUNNING / f"{label}.pid", RUNNING / f"{label}.prepared"

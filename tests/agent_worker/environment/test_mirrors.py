@@ -33,6 +33,7 @@ def test_the_hosts_files_name_the_mirrors_and_its_variables_win(tmp_path):
         ("https://token@py.example/simple?key=secret", "https://py.example/simple"),
         ("https://py.example/t/secret/simple", None),
         ("https://py.example/a1B2c3D4e5F6g7H8/simple", None),
+        ("https://[typo/simple", "https://[typo/simple"),
         ("/srv/wheels", None),
     ],
 )
@@ -44,6 +45,6 @@ def test_no_credential_and_no_path_of_the_host_is_passed_on(url, passed, tmp_pat
 def test_a_broken_file_is_named_in_the_log_and_fails_no_task(tmp_path, caplog):
     (tmp_path / "pip.conf").write_text("index-url = https://py.example")
     (tmp_path / ".condarc").write_text("- [")
-    assert mirrors.variables({"HOME": str(tmp_path)}, tmp_path) == {}
+    assert mirrors.variables({"HOME": str(tmp_path), "PIP_CONFIG_FILE": ""}, tmp_path) == {}
     assert "pip.conf cannot be read" in caplog.text
     assert ".condarc cannot be read" in caplog.text
