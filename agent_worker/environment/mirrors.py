@@ -1,22 +1,40 @@
-"""Passes the package mirrors that this host uses on to sandboxes, without their credentials."""
+"""Passes the package mirrors that this host uses on to sandboxes, where they can work there."""
 
 import configparser
 import logging
 import os
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
+from urllib.request import getproxies
 
 import yaml
 
+from agent_worker.sandbox.addresses import ANY_HOST, is_listed
+from agent_worker.sandbox.egress import Refused, checked_addresses
+
 logger = logging.getLogger(__name__)
 
+LOOKUP_SECONDS = 600
+_GO_WORDS = ("", "direct", "off")
+# With no login and no query.
+_PLAIN = re.compile(r"http(?P<tls>s?)://(?P<host>[\w.-]+)(:(?P<port>\d{1,5}))?(?P<path>/[^@?#]*)?")
 # Some registries take a token as a part of the path: a long run of letters and digits.
 _TOKEN = re.compile(r"/t/|(?=[a-zA-Z]*\d)[a-zA-Z\d]{16}")
 
 
-def variables(environ: Mapping[str, str] = os.environ, etc: Path = Path("/etc")) -> dict[str, str]:
-    """Returns the variables that point each package manager at the host's mirror for it."""
+def variables(
+    hosts: Iterable[str] = (ANY_HOST,),
+    private_hosts: Iterable[str] = (ANY_HOST,),
+    environ: Mapping[str, str] = os.environ,
+    etc: Path = Path("/etc"),
+) -> dict[str, str]:
+    """Returns the variables that point each package manager at the host's mirror for it.
+
+    A mirror is left out if it needs a login, or if the proxy would refuse it under these rules.
+    """
     home = Path(environ.get("HOME", "/"))
     config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
     pip_files = [etc / "xdg/pip/pip.conf", etc / "pip.conf", home / ".pip/pip.conf"]
@@ -39,26 +57,56 @@ def variables(environ: Mapping[str, str] = os.environ, etc: Path = Path("/etc"))
         "YARN_NPM_REGISTRY_SERVER": npm,
         "CONDA_CHANNEL_ALIAS": conda,
     }
-    found = {name: " ".join(_addresses(name, text.split())) for name, text in found.items()}
-    found["GOPROXY"] = ",".join(_addresses("GOPROXY", re.split(r"[,|]", first("GOPROXY"))))
+    rules, private, logins = tuple(hosts), tuple(private_hosts), _hosts_with_logins(home)
+
+    def usable(name: str, url: str) -> bool:
+        if not url.startswith(("http://", "https://")):
+            return False  # A sandbox has none of the host's files.
+        if obstacle := _obstacle(url, rules, private, logins):
+            _warn(f"Sandboxes do not get the host's {name}. {obstacle}.")
+        return not obstacle
+
+    found = {
+        name: " ".join(url for url in text.split() if usable(name, url))
+        for name, text in found.items()
+    }
+    proxies = [each for each in re.split(r"[,|]", first("GOPROXY")) if each not in _GO_WORDS]
+    if proxies and all(usable("GOPROXY", url) for url in proxies):
+        found["GOPROXY"] = first("GOPROXY")
     return {name: value for name, value in found.items() if value}
 
 
-def _addresses(name: str, urls: list[str]) -> list[str]:
-    """Returns the web addresses, with no user, password or query. A sandbox has no host's files."""
-    kept = []
-    for url in urls:
-        if name == "GOPROXY" and url in ("direct", "off"):
-            kept.append(url)
-        elif re.match(r"https?://", url):
-            # Cut as text, since a password that holds "/" or "#" would be parsed as the host.
-            scheme, _, rest = url.partition("://")
-            place = re.split("[?#]", rest.rpartition("@")[2])[0]
-            if _TOKEN.search("/" + place.partition("/")[2]):
-                logger.warning("Sandboxes do not get %s, as its path may hold a token", name)
-            else:
-                kept.append(f"{scheme}://{place}")
-    return kept
+def _obstacle(url: str, hosts: tuple[str, ...], private: tuple[str, ...], logins: set[str]) -> str:
+    """Returns why a sandbox cannot use this mirror, or "" if it can."""
+    found = _PLAIN.fullmatch(url)
+    if not found or _TOKEN.search(found["path"] or "") or found["host"].lower() in logins:
+        return "It seems to need a login, and no credential enters a sandbox"
+    host, port = found["host"].lower(), int(found["port"] or (443 if found["tls"] else 80))
+    if not is_listed(host, port, hosts):
+        return f"An environment's network rule does not allow {host}"
+    if is_listed(host, port, private):
+        return ""
+    return _refusal(host, port, private, time.monotonic() // LOOKUP_SECONDS)
+
+
+@lru_cache
+def _refusal(host: str, port: int, private: tuple[str, ...], _period: float) -> str:
+    try:
+        checked_addresses(host, port, private, may_be_unknown="https" in getproxies())
+    except Refused as refusal:
+        return str(refusal)
+    return ""
+
+
+@lru_cache
+def _warn(text: str) -> None:
+    """Logs each text once, since every sandbox's start would repeat it."""
+    logger.warning(text)
+
+
+def _hosts_with_logins(home: Path) -> set[str]:
+    npm = re.findall(r"(?m)^\s*//([\w.-]+)\S*:_(?:auth|password)", _text(home / ".npmrc"))
+    return {*map(str.lower, npm + re.findall(r"\bmachine\s+(\S+)", _text(home / ".netrc")))}
 
 
 def _text(file: Path) -> str:
@@ -75,7 +123,7 @@ def _pip_settings(files: list[Path]) -> dict[str, str]:
         try:
             parser.read_string(_text(file))
         except configparser.Error:
-            logger.warning("%s cannot be read, so sandboxes do not get its mirror", file)
+            _warn(f"{file} cannot be read, so sandboxes do not get its mirror.")
             continue
         for section in filter(parser.has_section, ["global", "install"]):
             settings |= {name.replace("_", "-"): value for name, value in parser.items(section)}
@@ -93,5 +141,5 @@ def _conda(files: list[Path]) -> str:
         try:
             alias = dict(yaml.safe_load(_text(file)) or {}).get("channel_alias") or alias
         except (yaml.YAMLError, ValueError, TypeError):
-            logger.warning("%s cannot be read, so sandboxes do not get its mirror", file)
+            _warn(f"{file} cannot be read, so sandboxes do not get its mirror.")
     return str(alias)

@@ -44,15 +44,16 @@ class Sandboxes:
         self, workspace: str, snapshot_name: str, path: str, *, note_hosts: bool = True
     ) -> OwnedSandbox:
         """Returns a sandbox with the variables and secrets that the agent may have."""
-        spec = self._spec(workspace, snapshot_name)
+        hosts = self.environment.settings.hosts_for_agent() or self.environment.setup_hosts
+        spec = self._spec(workspace, snapshot_name, hosts)
         secrets = {} if self.context.thread.is_on_a_fork else self.environment.agent_secrets
         variables = {**spec.variables, **secrets, **({"PATH": path} if path else {})}
         egress = Egress(settings.CONFIG.private(), self._note_host if note_hosts else None)
         return self.backend.sandbox(replace(spec, variables=variables), egress)
 
     def for_setup(self, workspace: str, snapshot_name: str, egress: Egress) -> OwnedSandbox:
-        spec = replace(self._spec(workspace, snapshot_name), setting_up=True)
-        return self.backend.sandbox(spec, egress)
+        spec = self._spec(workspace, snapshot_name, self.environment.setup_hosts)
+        return self.backend.sandbox(replace(spec, setting_up=True), egress)
 
     def setup_egress(self) -> Egress:
         return Egress(settings.CONFIG.private(), self._note_setup_host)
@@ -78,7 +79,7 @@ class Sandboxes:
             sandbox.set_rights(Rights(hosts=frozenset(hosts)))
             yield sandbox
 
-    def _spec(self, workspace: str, snapshot_name: str) -> Spec:
+    def _spec(self, workspace: str, snapshot_name: str, hosts: Iterable[str]) -> Spec:
         chosen = self.context.thread.repository.toolchains
         bundle = Path(os.environ.get("SSL_CERT_FILE", ""))
         certificates = bundle.read_text(errors="replace") if bundle.is_file() else ""
@@ -88,7 +89,9 @@ class Sandboxes:
             self.source.mirror.objects,
             self.environment.settings.image,
             [each for each in find_toolchains(Path.home()) if each.name in chosen],
-            trust | mirrors.variables() | self.environment.variables,
+            trust
+            | mirrors.variables(hosts, settings.CONFIG.private())
+            | self.environment.variables,
             certificates,
             snapshot_name,
         )
