@@ -89,7 +89,7 @@ _OUTAGE = _any(
     r"(?i:\b(HTTP|status|error|code|got|response)\b[ :a-z]{0,16}\(?E?(429|50[0234])\b)",
     r"\b(ETIMEDOUT|ECONNRESET|EAI_AGAIN|ReadTimeoutError|ConnectTimeoutError)\b",
     r"(?i:\b(connection|operation|read) timed out|connection reset by peer|i/o timeout)",
-    r"\bdoes not (answer|resolve)\b",  # Treadle's own proxy
+    r"\bdoes not (answer|resolve)\b|\bTREADLE_PRIVATE_HOSTS\b",  # Treadle's own proxy
 )
 _FAILED_TEST = _any(
     r"^(?:FAILED|ERROR) (\S+::\S+|\S+\.py)",  # pytest
@@ -137,7 +137,7 @@ def any_passed(output: str) -> bool:
 
 
 def is_outage(output: str) -> bool:
-    """Says whether a failed setup's output blames a server that may soon be back."""
+    """Says whether a failed setup's output blames the way to a server, which no script can mend."""
     return bool(_OUTAGE.search(_plain(output)))
 
 

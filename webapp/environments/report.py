@@ -45,7 +45,7 @@ class Proof(BaseModel):
     log: str = ""
     """The end of the failed script's output."""
     outage: bool = False
-    """The setup failed because of a server or the host, so it may work later as it is."""
+    """The setup failed because of a server or the sandbox, so it may work later as it is."""
     checks: list[CheckProof] = []
     hosts: list[str] = []
     """The hosts that the setup contacted."""
@@ -61,7 +61,7 @@ class Proof(BaseModel):
         """Returns a sentence on each thing that does not work."""
         faults = [f"`{c.command}` {c.summary}." for c in self.checks if not c.started]
         if self.failed_script == "setup":
-            cause = ", for a reason that may soon pass" if self.outage else ""
+            cause = ", for a reason outside the repository" if self.outage else ""
             faults.append(f"The setup failed on the default branch{cause}.")
         if self.failed_script == "resume":
             faults.append("The services or the resume script failed to start.")

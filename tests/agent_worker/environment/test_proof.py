@@ -139,6 +139,7 @@ def test_what_shows_neither_is_not_taken_for_a_run_of_tests():
         ("npm error code ECONNRESET", True),
         ("curl: (22) The requested URL returned error: 503", True),
         ("Tunnel connection failed: 403 packages.test:443 does not answer", True),
+        ("[An instance admin can list packages.test:443 in TREADLE_PRIVATE_HOSTS.]", True),
         ("ERROR: No matching distribution found for nothing==5.0.3", False),
         ("Downloading a-1.0.whl (503 kB)\nerror: command 'gcc' failed", False),
         ('File "setup.py", line 502, in <module>', False),

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from django.conf import settings as django_settings
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -239,5 +240,5 @@ def _same_work(one: Definition, other: Definition) -> bool:
 
 def _conditions(settings: Environment, mode: str) -> str:
     parts = [mode, settings.image, settings.repository.toolchains, settings.variables]
-    parts += [settings.services, settings.runtimes]
+    parts += [settings.services, settings.runtimes, django_settings.CONFIG.private_hosts]
     return digest([*parts, settings.hosts_for_setup(), settings.repair_hosts])

@@ -212,7 +212,7 @@ def test_a_broken_default_branch_takes_nothing_from_a_task_under_way(
 
 def test_a_servers_outage_is_soon_tried_again(origin, repository, task, steer):
     commit(origin, in_file("echo 'HTTP error 503 while getting a'; false"))
-    assert "may soon pass" in notices(task())
+    assert "a reason outside the repository" in notices(task())
     first = AutomaticSetup.objects.get().retry_at - timezone.now()
     assert (ran(task()), first < timedelta(minutes=5)) == ([], True)
     AutomaticSetup.objects.update(retry_at=timezone.now())
