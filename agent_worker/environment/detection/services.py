@@ -12,6 +12,7 @@ from agent_worker.environment.detection.values import strings, table, text, vari
 
 Name = Literal["postgresql", "mysql", "redis"]
 
+MAX_SETTING = 200
 _IMAGES: dict[Name, str] = {
     "postgresql": r"postgres(ql)?|postgis|pgvector|timescaledb",
     "mysql": r"mysql(-server)?|mariadb",
@@ -87,7 +88,8 @@ def _service(name: Name, container: Container) -> Service:
     def setting(*endings: str) -> str:
         prefixes = {"postgresql": ["POSTGRES"], "mysql": ["MYSQL", "MARIADB"], "redis": []}[name]
         given = (container.variables.get(f"{a}_{b}", "") for b in endings for a in prefixes)
-        return next((each for each in given if re.fullmatch(r"\w[\w.!@+-]{0,31}", each, re.A)), "")
+        usable = (x for x in given if len(x) <= MAX_SETTING and not re.search(r"\$[{A-Z]", x))
+        return next(filter(None, usable), "")
 
     mapped = re.search(rf"(?:^|[ :])(\d{{4,5}}):{_PORTS[name]}\b", " ".join(container.ports))
     moved = mapped and mapped[1] != _PORTS[name] and 1024 <= int(mapped[1]) < 65536

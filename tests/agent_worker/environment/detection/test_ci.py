@@ -19,7 +19,7 @@ jobs:
     services:
       db:
         image: postgres:16
-        env: {POSTGRES_USER: shop, POSTGRES_PASSWORD: secret}
+        env: {POSTGRES_USER: shop, POSTGRES_PASSWORD: it's p@ss}
         ports: ["5433:5432"]
       search: {image: "elasticsearch:8"}
     steps:
@@ -50,7 +50,7 @@ def test_a_workflow_gives_its_test_command_packages_services_and_variables():
     assert "  uv pip install freezegun pytest\n" in found.setup_script
     assert found.runtimes["python"] == "3.10"
     assert found.services == [
-        Service(name="postgresql", port=5433, user="shop", password="secret", database="shop")
+        Service(name="postgresql", port=5433, user="shop", password="it's p@ss", database="shop")
     ]
     assert found.variables == {
         "LEVEL": "3.10",
