@@ -82,7 +82,9 @@ def _install(tree: Tree, folder: str, manifest: dict[str, Any]) -> tuple[str, st
     if manager == "npm":
         loose = "npm install --no-save --include=dev"
         first = "npm ci --include=dev" if lock else loose
-        return manager, "", f"{first} || {loose} --legacy-peer-deps"
+        # A package's own script may want a download, such as a browser, that no test needs.
+        lenient = f"{loose} --legacy-peer-deps"
+        return manager, "", f"{first} ||\n  {lenient} ||\n  {lenient} --ignore-scripts"
     if manager == "pnpm":
         written = re.search(r"lockfileVersion: '?(\d+)", head)
         version = version or _PNPM_FOR_LOCK.get(written[1] if written else "", "10")

@@ -97,7 +97,8 @@ class Tree:
         return self._table(path, "INI", _ini)
 
     def xml(self, path: str) -> ElementTree.Element | None:
-        return self.parse(path, "XML", ElementTree.fromstring)
+        root: ElementTree.Element | None = self.parse(path, "XML", ElementTree.fromstring)
+        return root
 
     def parse(self, path: str, language: str, parser: Callable[[str], Any]) -> Any:
         """Returns what the parser makes of a file, or None if that is absent, empty or broken."""
