@@ -52,7 +52,7 @@ class Asked:
 
 
 class _ShortBriefing(Briefing):
-    """Tells only of the sandbox. The repository's instructions and skills are about its code."""
+    """Tells only of the sandbox's programs. The other messages are about doing a task."""
 
     def context(self, rules: Rules) -> list[Item]:
         return _about_the_sandbox(super().context(rules))
@@ -68,7 +68,7 @@ class _ShortBriefing(Briefing):
 
 
 def _about_the_sandbox(messages: list[Item]) -> list[Item]:
-    return [each for each in messages if each.tag in ("permissions", "environment")]
+    return [each for each in messages if each.tag == "environment"]
 
 
 def run_repair(
@@ -92,14 +92,14 @@ def run_repair(
         inbox=journal,
         stop=context.stop,
     )
-    journal.send(context.masker.mask(_request(tries.failed, end_of(log, context))))
+    journal.send(context.masker.mask(_request(tries.failed, context, log)))
     agent.run_turn()
     if not tries.count:
         journal.send(_NOT_TRIED)
         agent.run_turn()
 
 
-def _request(failed: Definition, log: str) -> str:
+def _request(failed: Definition, context: ToolContext, log: str) -> str:
     parts = {
         "setup_script": failed.setup_script,
         "checks": failed.checks,
@@ -109,7 +109,8 @@ def _request(failed: Definition, log: str) -> str:
         ),
         "services": ", ".join(each.name for each in failed.services),
         "variables": "\n".join(f"{name}={value}" for name, value in failed.variables.items()),
-        "end_of_log": log,
+        "only_reachable_hosts": ", ".join(context.rules.hosts) or "none",
+        "end_of_log": end_of(log, context),
     }
     shown = [f"<{name}>\n{text.strip()}\n</{name}>" for name, text in parts.items() if text]
     return "\n\n".join(["The checks cannot start after this setup.", *shown])
