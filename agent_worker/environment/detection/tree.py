@@ -170,4 +170,4 @@ def _yaml(content: str) -> object:
             waiting += [each for pair in node.value for each in pair]
         elif isinstance(node, yaml.SequenceNode):
             waiting += node.value
-    return loader.construct_document(root)  # type: ignore[no-untyped-call]
+    return loader.construct_document(root)
