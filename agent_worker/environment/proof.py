@@ -11,6 +11,8 @@ Verdict = Literal["passed", "failed", "slow", "not_started", "unclear"]
 """`slow` reached its time limit. `unclear` failed, with no sign of a test or of a known fault."""
 
 LONGEST_LINE = 500
+REMARK = "  # on the default branch"
+"""Follows a check's command in the transcript when it runs for the proof."""
 
 
 class Finding(NamedTuple):

@@ -2,6 +2,7 @@
 
 from django import template
 
+from agent_worker.environment.proof import REMARK
 from agent_worker.events import Approval, CallFinished, CallStarted, PlanStep
 
 register = template.Library()
@@ -60,7 +61,8 @@ def starts_open(call: CallStarted | CallFinished) -> bool:
         return False
     if call.tool == "script":
         return bool(call.exit_code)
-    return call.tool == "check" and call.outcome != "ok"
+    # A failure in the proof is not this task's doing.
+    return call.tool == "check" and call.outcome != "ok" and not call.title.endswith(REMARK)
 
 
 @register.filter

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from agent_worker.environment.proof import is_outage
+from agent_worker.environment.proof import REMARK, is_outage
 from agent_worker.environment.snapshot import unpack
 from agent_worker.errors import TreadleError
 from agent_worker.sandbox.protocol import Rights, Sandbox
@@ -77,9 +77,7 @@ def _run_checks(sandboxes: Sandboxes, sandbox: Sandbox) -> Iterator[CheckProof]:
     for check in checks:
         share = max(PROOF_SECONDS / len(checks), LEAST_SECONDS)
         seconds = check.seconds if context.thread.is_trial else min(check.seconds, share)
-        ran = run_check(
-            context, sandbox, check._replace(seconds=seconds), "  # on the default branch"
-        )
+        ran = run_check(context, sandbox, check._replace(seconds=seconds), REMARK)
         verdict, reason = finding_of(ran)
         yield CheckProof(
             command=context.masker.mask(check.command),

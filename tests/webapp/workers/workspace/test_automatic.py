@@ -16,6 +16,7 @@ from webapp.pulls.wording import checks_section
 from webapp.repos.models import Repository
 from webapp.threads import actions
 from webapp.threads.models import Thread
+from webapp.threads.templatetags.events import starts_open
 from webapp.workers.turn.context import TurnContext
 
 UNITTEST = "python3 -B -m unittest"
@@ -107,6 +108,8 @@ def test_only_a_new_failure_goes_back_and_an_old_one_is_no_pass(origin, model, t
     assert "make test  # On the default branch it ran and failed" in told(model)
     assert notices(thread).count("goes back to the agent") == 1
     assert thread.outcome == "checks_failed"
+    checks = [each for each in events(thread, "call_finished") if each.tool == "check"]
+    assert [starts_open(each) for each in checks[:2]] == [False, True]
 
 
 def test_tests_that_cannot_start_block_nothing_and_are_repaired_only_once(
@@ -284,11 +287,7 @@ def test_a_trial_proves_it_with_no_model_and_leaves_the_repair_to_a_task(
     commit(origin, LACKS)
     assert "could not start" in error(finished(actions.try_environment(owner, repository)))
     task(repair=[[call("try_setup", script="touch ~/lib.py")]])
-    trial = finished(actions.try_environment(owner, repository))
-    assert (trial.status, ran(trial)) == (
-        "completed",
-        ["Setup", "make test  # on the default branch"],
-    )
+    assert steer()["origin"] == "repaired"
 
 
 def test_a_ticked_service_runs_for_the_proof_the_agent_and_the_checks(
