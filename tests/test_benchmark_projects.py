@@ -8,7 +8,7 @@ from tests.support import program
 from webapp.environments.report import CheckProof, Overview, Proof
 
 
-@pytest.mark.parametrize("name", ["itsdangerous", "minimist"])
+@pytest.mark.parametrize("name", ["itsdangerous", "schedule"])
 def test_a_real_project_reaches_passing_tests_by_itself(name, install, tmp_path):
     program("npm")
     (source,) = (each for each in PROJECTS if each.name == name)

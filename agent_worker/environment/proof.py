@@ -33,6 +33,7 @@ _PASSED = _any(
     r"^ *ok \d+\b",  # TAP
     r"^ok\s+\S+\s+(\(cached\)|[\d.]+s)(?!.*\[no tests to run\])",  # Go
     r"^ *--- PASS: ",
+    rf"^ +Passed: +{_SOME}$",  # uvu
     r"^(?=\S*\.)[.FEsxX]+ +\[ *\d+%\]$",  # pytest -qq, which prints no totals
 )
 _RAN = _any(

@@ -73,6 +73,7 @@ def test_a_run_of_no_tests_is_not_a_pass(output):
         "Test Suites: 1 failed, 1 total\nTests:       1 failed, 1 total",
         " Test Files  1 failed (1)\n      Tests  1 failed (1)",
         "  0 passing (4ms)\n  1 failing",
+        "  Total:     630\n  Passed:    628\n  Skipped:   0",
         "not ok 1 - adds\n# tests 1\n# pass 0\n# fail 1",
         "--- FAIL: TestAdd (0.00s)\nFAIL\texample.test/a\t0.002s",
         "test result: FAILED. 0 passed; 1 failed; 0 ignored",
