@@ -8,6 +8,7 @@ ANY_HOST = "*"
 
 _HOST = re.compile(r"(\*\.)?[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?(:\d{1,5})?")
 _RANGE = re.compile(r"(?P<range>\d+(\.\d+){3}/\d+)(?P<port>:\d{1,5})?")
+_IPV4 = re.compile(r"(?P<address>\d+(\.\d+){3})(:(?P<port>\d{1,5}))?")
 _IPV6 = re.compile(r"\[(?P<address>[\da-fA-F:.]+)\](:(?P<port>\d{1,5}))?")
 _NAT64 = ip_network("64:ff9b::/96")
 
@@ -34,14 +35,18 @@ def clean_private_rule(text: str) -> str:
 
 
 def may_reach(host: str, port: int, addresses: Iterable[str], rules: Iterable[str]) -> bool:
-    """Says whether the host is listed, or each of its addresses is public or in a listed range."""
+    """Says whether the host is listed, or each of its addresses is public or listed."""
     rules = list(rules)
     parts = (rule.partition(":") for rule in rules if _RANGE.fullmatch(rule))
     ranges = [ip_network(name) for name, _, only in parts if port in _ports(only)]
     literals = filter(None, map(_IPV6.fullmatch, rules))
     ranges += [ip_network(each["address"]) for each in literals if port in _ports(each["port"])]
+    singles = filter(None, map(_IPV4.fullmatch, rules))
+    listed = {each["address"] for each in singles if port in _ports(each["port"])}
     return is_listed(host, port, rules) or all(
-        is_public(address) or any(ip_address(address) in each for each in ranges)
+        is_public(address)
+        or address in listed
+        or any(ip_address(address) in each for each in ranges)
         for address in addresses
     )
 

@@ -51,6 +51,14 @@ def test_a_listed_range_opens_its_addresses_and_no_others():
         assert not may_reach("a.test", 443, ["10.1.9.9", outside], rules)
 
 
+def test_a_listed_address_opens_the_names_that_resolve_to_it():
+    rules = [clean_private_rule(each) for each in ("10.1.2.3", "10.1.2.4:22", "999.1.1.1")]
+    assert may_reach("a.test", 443, ["10.1.2.3"], rules)
+    assert may_reach("a.test", 22, ["10.1.2.4"], rules)
+    assert not may_reach("a.test", 22, ["10.1.2.3"], rules)
+    assert not may_reach("a.test", 443, ["10.1.2.3", "10.1.2.4"], rules)
+
+
 @pytest.mark.parametrize("text", ["10.0.0.0/40", "10.0/8", "10.0.0.1-10.0.0.9", "a.test:ssh"])
 def test_a_private_rule_that_could_match_nothing_is_refused(text):
     with pytest.raises(ValueError, match=text):
