@@ -132,6 +132,12 @@ def script(wanted: Mapping[str, str]) -> str:
     return installing("runtimes", wanted=orders) if orders else ""
 
 
+def script_for_open_sandbox(wanted: Mapping[str, str]) -> str:
+    """Returns Bash that provides the tools to later commands, whose PATH it cannot change."""
+    link = f'case $folder in {TOOLS}/*) cp -sn "$folder"/* ~/.local/bin;; esac'
+    return f"{script(wanted)}mkdir -p ~/.local/bin; IFS=:; for folder in $PATH; do {link}; done"
+
+
 def provided(
     sandbox: Sandbox, wanted: Mapping[str, str], stop: Stop | None = None
 ) -> list[Provided]:

@@ -9,6 +9,7 @@ from agent_worker.answers.judge import Judge
 from agent_worker.calls import Calls
 from agent_worker.compaction import Compactor
 from agent_worker.conversation import Conversation
+from agent_worker.environment import runtimes
 from agent_worker.environment.definition import Definition
 from agent_worker.environment.repair.journal import Recorder, ScratchJournal
 from agent_worker.environment.repair.tries import Tries, end_of
@@ -29,6 +30,7 @@ from agent_worker.tools.shell import Shell
 from agent_worker.workspace.checkout import require
 
 INSTRUCTIONS = files(__package__).joinpath("prompt.md").read_text("utf-8").strip()
+INSTALL_SECONDS = 300
 # They hold other people's work, and commit messages that quote tasks and issues.
 _HIDE_BRANCHES = """set -o pipefail
 git for-each-ref --no-merged HEAD --format='delete %(refname)' | git update-ref --no-deref --stdin
@@ -78,6 +80,10 @@ def run_repair(
     hidden = context.sandbox.run(Command(["bash", "-ec", _HIDE_BRANCHES], 120), context.stop)
     context.stop.check()
     require(hidden, "The other branches could not be hidden")
+    # If that fails, it may be the very fault, which the model finds in the log.
+    script = runtimes.script_for_open_sandbox(tries.failed.runtimes)
+    context.sandbox.run(Command(["bash", "-c", script], INSTALL_SECONDS), context.stop)
+    context.stop.check()
     journal = ScratchJournal(recorder, context.rules)
     tools = Toolbox([Shell.simple_spec(can_ask=False), tries.spec()], context)
     window = Window(1, model.configure(INSTRUCTIONS, tools.definitions()))

@@ -111,6 +111,10 @@ def test_a_setup_keeps_what_fits_installs_what_does_not_and_names_a_substitute(t
     again = Spec("task", snapshot=snapshot, setting_up=True)
     with closing(backend.sandbox(again, Egress())) as sandbox:
         assert run(sandbox, runtimes.script(wanted) + versions) == expected
+        # As for a repair, whose shell starts anew for each command.
+        assert run(sandbox, versions) != expected
+        run(sandbox, runtimes.script_for_open_sandbox(wanted))
+        assert run(sandbox, versions) == expected
 
 
 def test_with_no_network_the_sandboxs_own_version_stands_in_or_the_setup_fails(tmp_path):
