@@ -30,10 +30,19 @@ function noteScrolling() {
   lastTop = scroller.scrollTop;
 }
 
+// An entry never changes, so the head says which hosts have been allowed since.
+function markAllowedHosts() {
+  const allowed = byId("head").dataset.hosts.split(" ");
+  for (const row of transcript.querySelectorAll("form.blocked")) {
+    row.classList.toggle("lifted", allowed.includes(row.elements.host.value));
+  }
+}
+
 /** Runs `change`, and stays at the end if that is where the reader was. */
 export function keepingPlace(change) {
   noteScrolling();
   change();
+  markAllowedHosts();
   if (following) scrollToEnd();
 }
 
@@ -92,6 +101,7 @@ transcript.addEventListener("htmx:beforeSwap", ({ target }) => {
 });
 transcript.addEventListener("htmx:afterSettle", () => {
   foldRuns(transcript);
+  markAllowedHosts();
   if (fromEnd !== null) scroller.scrollTop = scroller.scrollHeight - fromEnd;
   fromEnd = null;
   follow(atEnd());
@@ -112,5 +122,6 @@ onKey("k", () => move(-1));
 onKey(".", scrollToEnd);
 
 foldRuns(transcript);
+markAllowedHosts();
 scrollToEnd();
 showLinked();

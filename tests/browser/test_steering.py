@@ -21,7 +21,9 @@ PASTE = """async (box, data) => {
 def test_a_plan_an_approval_across_a_restart_and_a_denial(site, page):
     model = site.model
     status = page.locator("#head .status")
-    model.will([say("1. Fetch it.")], [escalated("touch fetched", "a.test")])
+    blocked = page.locator(".blocked").get_by_role("button")
+    model.will([shell("curl -s a.test")], [say("1. Fetch it.")])
+    model.will([escalated("touch fetched", "a.test")])
     page.get_by_label("Task", exact=True).fill("Fetch it")
     page.locator("[name=mode]").select_option(label="Plan first")
     page.get_by_role("button", name="Start task").click()
@@ -32,8 +34,10 @@ def test_a_plan_an_approval_across_a_restart_and_a_denial(site, page):
 
     site.crash_and_restart()
     model.will([escalated("touch more", "b.test")], [say("Fine.")])
-    page.get_by_role("button", name="Allow for this task").click()
+    expect(blocked).to_have_count(2)
+    page.locator(".approval").get_by_role("button", name="Allow for this task").click()
     expect(page.locator("#changes")).to_contain_text("fetched")
+    expect(blocked).to_have_count(0)
     page.locator(".approval.open", has_text="b.test").get_by_role("textbox").fill("Not that one")
     page.keyboard.press("Enter")
     expect(status).to_have_text("Done")
@@ -46,6 +50,7 @@ def test_a_plan_an_approval_across_a_restart_and_a_denial(site, page):
     expect(page.locator(".allowed")).to_have_text("host: a.test")
     page.get_by_role("button", name="Take back").click()
     expect(page.locator(".allowed")).to_have_count(0)
+    expect(blocked).to_have_count(2)
     page.get_by_label("Mode", exact=True).select_option(label="Read only")
     page.get_by_role("button", name="Apply").click()
     expect(page.locator("#head .pill")).to_have_text("Read only")
