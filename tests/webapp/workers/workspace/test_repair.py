@@ -18,8 +18,9 @@ from tests.support.servers import echo_server
 from tests.support.threads import causes, error, events, finished, in_background, meanwhile
 from webapp.accounts.models import Team
 from webapp.environments.effective import report_of
-from webapp.environments.models import Environment
+from webapp.environments.models import AutomaticSetup, Environment
 from webapp.providers.models import Model, Provider
+from webapp.repos.models import Repository
 from webapp.threads import actions
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.models import Step, Thread
@@ -118,6 +119,29 @@ def test_a_repair_knows_nothing_of_the_task_and_is_charged_but_not_taken_for_it(
     erase_thread(owner, thread)
     assert not any(each.exists() for each in stored if str(thread.pk) in str(each))
     assert "I will look" not in client.get(f"{review}export.jsonl").getvalue().decode()
+
+
+def test_under_zero_data_retention_it_needs_approval_and_leaves_only_its_script(
+    owner, repository, provider, model, start
+):
+    Repository.objects.update(zdr=True)
+    Environment.objects.create(repository=repository, automatic="on")
+    provider.zdr_approved = True
+    provider.save()
+    model.will(meanwhile(lambda: Provider.objects.update(zdr_approved=False), [shell("ls")]))
+    refused = finished(start("private-prompt"))
+    assert (states(refused)[-1], len(model.requests)) == ("failed", 1)
+    assert "not approved" in error(refused)
+
+    provider.save()
+    AutomaticSetup.objects.update(retry_at=timezone.now())
+    model.will([say("private-remark"), shell("echo private-output")], MENDS, DONE)
+    thread = finished(start("private-prompt"))
+    assert (thread.zdr, states(thread)[-1]) == (True, "repaired")
+    assert not any(each["store"] for each in model.requests)
+    erase_thread(owner, thread)
+    kept = AutomaticSetup.objects.get().report_json
+    assert ("touch ~/lib.py" in kept, "private" in kept) == (True, False)
 
 
 @pytest.mark.parametrize("protocol", ["messages", "chat"])
