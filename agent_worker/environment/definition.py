@@ -38,6 +38,10 @@ class Definition(BaseModel, frozen=True):
         scripts = self.setup_script or self.resume_script or self.checks
         return not (scripts or self.services or self.runtimes or self.variables)
 
+    def does_the_same_as(self, other: "Definition") -> bool:
+        remarks = {"sources", "missing"}
+        return self.model_dump(exclude=remarks) == other.model_dump(exclude=remarks)
+
     def parts(self, *, with_checks: bool) -> list[tuple[str, str]]:
         """Returns a title and a text for each part that is not empty."""
         parts = {

@@ -7,12 +7,17 @@ setup. The patterns follow what the usual runners of Python, Node, Go, Rust, Jav
 import re
 from typing import Literal, NamedTuple
 
-Verdict = Literal["passed", "failed", "slow", "not_started", "unclear"]
-"""`slow` reached its time limit. `unclear` failed, with no sign of a test or of a known fault."""
+Verdict = Literal["passed", "failed", "slow", "not_started", "unclear", "blind"]
+"""`slow` reached its time limit. `unclear` failed, with no sign of a test or of a known fault.
+
+`blind` passed, but on what the setup built or copied, so it would miss a change to the sources.
+"""
+BLIND = "it still passes when the sources are broken, so it tests what the setup built"
 
 LONGEST_LINE = 500
 REMARK = "  # on the default branch"
 """Follows a check's command in the transcript when it runs for the proof."""
+BASE_REMARK = "  # on the base commit"
 
 
 class Finding(NamedTuple):
@@ -81,6 +86,7 @@ _NO_PROGRAM = _any(
     r"\bMissing script: |\bNo rule to make target\b|\bJAVA_HOME is not (set|defined)",
     r"\brequires (go >=|rustc )|\b(invalid target release|release version \d+ not supported)",
 )
+_NO_FOLDER = _any(r"^bash: line \d+: cd: .*: No such file or directory$")
 _REFUSED = r"(?i:connection refused|ECONNREFUSED|can't connect to|could not connect to)"
 _SERVICE = r"(?i:\b(5432|3306|6379|27017|5672|11211|9200)\b|postgres|psycopg|mysql|redis|mongo)"
 _NO_SERVICE = _any(
@@ -124,10 +130,14 @@ def classify(output: str, exit_code: int | None, *, timed_out: bool = False) -> 
         not_loaded or (not _PASSED.search(text) and _all_lack(text, ran))
     ):
         return Finding("not_started", "a dependency is missing")
-    if ran:
-        return Finding("failed")
+    return Finding("failed") if ran else _why_none_ran(text, exit_code, not_loaded=not_loaded)
+
+
+def _why_none_ran(text: str, exit_code: int | None, *, not_loaded: bool) -> Finding:
     if exit_code in (126, 127) or _NO_PROGRAM.search(text):
         return Finding("not_started", "a program is missing")
+    if _NO_FOLDER.search(text):
+        return Finding("not_started", "its folder is missing")
     if not_loaded:
         return Finding("not_started", "the tests could not be loaded")
     if _found_no_tests(text):

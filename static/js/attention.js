@@ -10,6 +10,7 @@ const NEWS = {
   ci_failed: ["✗", "CI failed"],
   unpublished: ["✗", "Not published"],
   left_out: ["!", "Work left out"],
+  untested: ["!", "Not tested"],
   unchanged: ["○", "No changes"],
   completed: ["✓", "Done"],
   failed: ["✗", "Failed"],

@@ -21,6 +21,7 @@ Outcome = Literal[
     "ci_failed",
     "unpublished",
     "left_out",
+    "untested",
     "unchanged",
 ]
 Dollars = Annotated[

@@ -64,10 +64,13 @@ class Effective:
         return replace(self, definition=left)
 
 
-def effective_environment(repository: Repository) -> Effective:
+def effective_environment(repository: Repository, kept: Report | None = None) -> Effective:
+    """`kept` is a task's own report. It counts once the default branch asks for something else."""
     settings = environment_of(repository)
     mode = mode_of(settings)
     report = None if mode in ("saved", "off") else report_of(repository)
+    if mode == "automatic" and report and kept and not kept.found.does_the_same_as(report.found):
+        report = kept.model_copy(update=report.model_dump(include={"conditions", "discarded"}))
     if mode == "automatic" and report and report.proof:
         return automatic_environment(settings, report)
     own = Definition(

@@ -15,6 +15,7 @@ _SAID = {
     "slow": "was still running at its time limit",
     "not_started": "could not start",
     "unclear": "could not be proved",
+    "blind": "would miss a change",
 }
 
 
@@ -27,7 +28,7 @@ class CheckProof(BaseModel):
 
     @property
     def started(self) -> bool:
-        return self.verdict not in ("not_started", "unclear")
+        return self.verdict not in ("not_started", "unclear", "blind")
 
     @property
     def ending(self) -> str:
@@ -55,6 +56,12 @@ class Proof(BaseModel):
     @property
     def works(self) -> bool:
         return not self.failed_script and all(each.started for each in self.checks)
+
+    @property
+    def needs_another_script(self) -> bool:
+        """Says whether a repair could help. A blind check needs a build, which it cannot add."""
+        unstarted = (each.verdict != "blind" for each in self.checks if not each.started)
+        return not self.outage and (bool(self.failed_script) or any(unstarted))
 
     @property
     def faults(self) -> list[str]:

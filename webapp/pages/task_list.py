@@ -35,6 +35,7 @@ _NEWS = (
     Outcome.CI_FAILED,
     Outcome.UNPUBLISHED,
     Outcome.LEFT_OUT,
+    Outcome.UNTESTED,
 )
 STATUSES: dict[str, tuple[str, tuple[Outcome, ...]]] = {
     "active": ("Under way", (Outcome.QUEUED, Outcome.PREPARING, Outcome.RUNNING)),

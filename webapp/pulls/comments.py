@@ -23,6 +23,7 @@ _STATES = {
     Outcome.CI_FAILED: "❌ **CI failed.**",
     Outcome.UNPUBLISHED: "⚠️ **Not published.**",
     Outcome.LEFT_OUT: "⚠️ **Some work is not in the diff.**",
+    Outcome.UNTESTED: "⚠️ **Not tested.**",
     Outcome.UNCHANGED: "⚪ **No changes.**",
     Outcome.COMPLETED: "✅ **Done.**",
     Outcome.FAILED: "❌ **The task failed.**",

@@ -82,7 +82,7 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     turn.outcome, turn.ended_at = outcome, timezone.now()
     turn.sealed_answer, turn.sealed_error = thread.key.seal(answer), thread.key.seal(error)
     turn.unread = thread.inbox.filter(compact=False).count()
-    turn.last_event, turn.verdict = thread.last_event + 1, thread.checks
+    turn.last_event, turn.verdict = thread.last_event + 1, thread.current_verdict
     turn.model_id, turn.sealed_rules = thread.model_id, thread.sealed_rules
     if last := thread.items.order_by("window", "position").values("window", "position").last():
         turn.window, turn.length = last["window"], last["position"] + 1

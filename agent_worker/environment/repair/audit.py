@@ -1,11 +1,11 @@
 """Refuses a setup under which the checks would start, but prove nothing.
 
-Each function returns its objection, worded for the model, or "" if it has none.
+Each audit returns its objection, worded for the model, or "" if it has none.
 """
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from posixpath import basename
 
@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from agent_worker.environment.checks import read_checks
 from agent_worker.environment.definition import Definition
 from agent_worker.environment.repair import guest
+from agent_worker.errors import TreadleError
 from agent_worker.lib.stop import Stop
 from agent_worker.sandbox.protocol import STATE, Command, Sandbox
 from agent_worker.workspace.paths import is_test, matching
@@ -42,6 +43,8 @@ _CONFIGURATION = (
     *(".rspec*", "Rakefile", "GNUmakefile", "[Mm]akefile", ".cargo/", "maven.config"),
 )
 
+_BEFORE_TESTS = ("*.config.*", "*.setup.*", "setupTests.*", ".*")
+
 
 class _Unreadable(Exception):
     pass
@@ -69,6 +72,26 @@ def audit_sandbox(sandbox: Sandbox, candidate: Definition, original: str, stop: 
         return _audit(sandbox, candidate, original, stop)
     except _Unreadable as error:
         return f"What the setup left could not be examined: {error}"
+
+
+def blind_checks(sandbox: Sandbox, commands: Sequence[str], stop: Stop) -> list[str]:
+    """Returns those of these passing checks that test what the setup built, and not the sources.
+
+    It breaks the sources but not the tests, so the sandbox is of no use for other checks.
+    """
+    try:
+        tracked = json.loads(_act(sandbox, "built", stop, sources=_SOURCE.pattern))
+        spared = set(matching((*_CONFIGURATION, *_BEFORE_TESTS), tracked))
+        wrecked = [p for p in tracked if _SOURCE.search(p) and not (is_test(p) or p in spared)]
+        if not wrecked:
+            return []
+        _act(sandbox, "wreck", stop, files=wrecked, text=_WRECKED)
+    except _Unreadable as error:
+        raise TreadleError(f"What the setup left could not be examined: {error}") from None
+    runs = {each: Command(["bash", "-ec", each], CHECK_SECONDS) for each in commands}
+    blind = [each for each, command in runs.items() if sandbox.run(command, stop).ok]
+    stop.check()
+    return blind
 
 
 def _audit(sandbox: Sandbox, candidate: Definition, original: str, stop: Stop) -> str:

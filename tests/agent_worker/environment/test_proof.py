@@ -105,6 +105,7 @@ def test_tests_that_ran_and_failed_are_the_repositorys(output):
         ('connection to server at "localhost", port 5432 failed: Connection refused', SERVICE),
         ("Error: connect ECONNREFUSED 127.0.0.1:3306\n  1 failing", SERVICE),
         ("sh: 1: jest: not found", PROGRAM),
+        ("bash: line 1: cd: backend: No such file or directory", "its folder is missing"),
         ("make: cargo: No such file or directory\nmake: *** [Makefile:2: test] Error 127", PROGRAM),
         ('npm error Missing script: "test"', PROGRAM),
         ("Error: no test specified", NO_TESTS),

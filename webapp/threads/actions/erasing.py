@@ -46,8 +46,10 @@ def erase(thread: Thread, user: User | None, cause: Cause) -> None:
     thread.erased_at, thread.erased_by, thread.erased_for = timezone.now(), user, cause
     vars(thread).pop("key", None)
     thread.wrapped_key = thread.sealed_title = thread.sealed_rules = b""
+    thread.sealed_environment = b""
     thread.checkpoint = thread.workspace = None
     emptied = ["wrapped_key", "sealed_title", "sealed_rules", "checkpoint", "workspace"]
+    emptied.append("sealed_environment")
     thread.save(update_fields=["erased_at", "erased_by", "erased_for", *emptied])
     for rows in (thread.inbox, thread.questions, thread.events, thread.items, thread.windows):
         rows.all().delete()

@@ -46,6 +46,8 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
     fork.sealed_title = fork.key.seal(_title(source))
     # What was allowed for that thread was not allowed for this one.
     fork.rules = rules_after(source, turn).model_copy(update={"hosts": (), "trusted": ()})
+    if source.sealed_environment:
+        fork.sealed_environment = fork.key.seal(source.key.open(source.sealed_environment))
     fork.save()
     _copy_transcript(source, fork, turn)
     _copy_history(source, fork, turn)

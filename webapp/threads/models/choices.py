@@ -30,6 +30,7 @@ class Outcome(models.TextChoices):
     CI_FAILED = "ci_failed", "CI failed"
     UNPUBLISHED = "unpublished", "Not published"
     LEFT_OUT = "left_out", "Work left out"
+    UNTESTED = "untested", "Not tested"
     UNCHANGED = "unchanged", "No changes"
     COMPLETED = "completed", "Done"
     FAILED = "failed"
@@ -41,6 +42,8 @@ class Verdict(models.TextChoices):
 
     PASSED = "passed"
     FAILED = "failed"
+    UNTESTED = "untested"
+    """None failed, but one could not test the change."""
     NONE = "none"
 
 

@@ -82,6 +82,8 @@ class Thread(models.Model):
     """Its worker lost the lease, and may only be frozen, with a sandbox that still writes there."""
     snapshot = models.CharField(max_length=100, blank=True)
     """The setup whose files that workspace has."""
+    sealed_environment = models.BinaryField(default=b"")
+    """The automatic environment that it keeps. Read it through `threads/environment.py`."""
     is_trial = models.BooleanField(default=False)
     """It only tries its repository's environment, and asks no model."""
     checkpoint = models.ForeignKey(Checkpoint, models.SET_NULL, null=True, related_name="+")
@@ -177,6 +179,12 @@ class Thread(models.Model):
 
     @property
     def checks(self) -> Verdict:
+        """Says whether the checks passed or failed. If they did neither, the outcome says why."""
+        verdict = self.current_verdict
+        return Verdict.NONE if verdict == Verdict.UNTESTED else verdict
+
+    @property
+    def current_verdict(self) -> Verdict:
         """Returns the verdict of the checks on the files as they are now."""
         is_current = self.checkpoint and self.checkpoint.tree == self.checked_tree
         return Verdict(self.verdict) if is_current else Verdict.NONE

@@ -5,8 +5,8 @@ A status says only how the latest turn went. `Thread.outcome` is what every surf
 
 from typing import Any, NamedTuple
 
-from webapp.environments.effective import effective_environment
 from webapp.threads import signals
+from webapp.threads.environment import task_environment
 from webapp.threads.live import announce
 from webapp.threads.models import PAUSE_KEY, Outcome, Status, Thread, Turn, Verdict
 from webapp.threads.results.past import rules_after
@@ -44,6 +44,8 @@ def derive(thread: Thread) -> Outcome:
         return Outcome.PLANNED
     if any(each.kind != "dependencies" for each in thread.left_out):
         return Outcome.LEFT_OUT
+    if thread.current_verdict == Verdict.UNTESTED:
+        return Outcome.UNTESTED
     has_changes = published.ever_pushed or (thread.checkpoint and thread.checkpoint.files)
     return Outcome.UNCHANGED if not has_changes and _is_editing(thread) else Outcome.COMPLETED
 
@@ -127,4 +129,5 @@ def error_of(thread: Thread) -> str:
 
 def has_checks(thread: Thread) -> bool:
     """Says whether there are checks to run, or results to clear because the checks were removed."""
-    return thread.checks != Verdict.NONE or bool(effective_environment(thread.repository).checks)
+    has_results = thread.current_verdict != Verdict.NONE
+    return has_results or bool(task_environment(thread).checks)

@@ -8,7 +8,7 @@ from functools import cached_property
 from django.utils.crypto import salted_hmac
 
 from agent_worker.environment.checks import Check, CheckResult
-from agent_worker.environment.proof import any_passed, has_new_failures
+from agent_worker.environment.proof import BASE_REMARK, BLIND, any_passed, has_new_failures
 from agent_worker.environment.snapshot import unpack
 from agent_worker.sandbox.protocol import Rights, Sandbox
 from agent_worker.tools import Result
@@ -80,12 +80,18 @@ class Checks:
             result.reason = found.reason
             if ran.outcome == "ok":
                 result.outcome = "not_started"
+        elif ran.outcome == "ok" and self._in_the_proof(result) == "blind":
+            result.outcome, result.reason = "not_started", BLIND
+
+    def _in_the_proof(self, result: CheckResult) -> str:
+        """Returns the check's verdict on the default branch, or "" if it has none."""
+        proof = self._environment.report.proof if self._environment.report else None
+        verdicts = {each.command: each.verdict for each in proof.checks} if proof else {}
+        return verdicts.get(result.command, "")
 
     def _is_known_to_be_slow(self, result: CheckResult) -> bool:
         """Says whether the check timed out as it did in the proof, so that the base would too."""
-        proof = self._environment.report.proof if self._environment.report else None
-        slow = [each.command for each in proof.checks if each.verdict == "slow"] if proof else []
-        return result.outcome == "timed_out" and result.command in slow
+        return result.outcome == "timed_out" and self._in_the_proof(result) == "slow"
 
     def _is_for_the_agent(self, result: CheckResult) -> bool:
         """Says whether a failure goes back. In an automatic environment it must be a new one."""
@@ -111,7 +117,7 @@ class Checks:
         if base and unknown:
             with self._fresh_sandbox(None) as sandbox:
                 for check, result in unknown:
-                    on_base = run_check(self._context, sandbox, check, "  # on the base commit")
+                    on_base = run_check(self._context, sandbox, check, BASE_REMARK)
                     if on_base.outcome != "ok":
                         result.base_fails, result.base_tail = True, tail_of(on_base.output)
                         result.base_started = finding_of(on_base).verdict != "not_started"
@@ -140,6 +146,8 @@ class Checks:
 
     def _note_verdict(self, locked: Thread, commit: Commit) -> None:
         verdict = Verdict.PASSED if commit.passed else Verdict.NONE
+        if any(each.outcome == "not_started" for each in commit.results):
+            verdict = Verdict.UNTESTED
         if any(each.failed for each in commit.results):
             verdict = Verdict.FAILED
         for thread in (locked, self._thread):
@@ -191,7 +199,5 @@ def _summary(commit: Commit, results: list[CheckResult]) -> str:
     if failed:
         sentences.append(f"{len(failed)} of {len(ran)} checks failed on {commit.sha[:10]}.")
     if unstarted := sum(each.outcome == "not_started" for each in ran):
-        sentences.append(
-            f"{unstarted} of {len(ran)} checks could not start, so the change is not tested."
-        )
+        sentences.append(f"{unstarted} of {len(ran)} checks could not test the change.")
     return " ".join(sentences) or f"Treadle's checks pass on {commit.sha[:10]}."

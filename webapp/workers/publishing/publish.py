@@ -11,13 +11,13 @@ from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.paths import protected
 from agent_worker.workspace.remote import SECOND_TRY_SECONDS, Overtaken
 from agent_worker.workspace.trees import Tree
-from webapp.environments.effective import effective_environment
 from webapp.forges.protocol import ForgeError, NotFound, Unavailable
 from webapp.pulls import retries
 from webapp.pulls.actions import FORK
 from webapp.pulls.models import Commit, workflow_of
 from webapp.pulls.wording import fingerprint
 from webapp.threads import record
+from webapp.threads.environment import task_environment
 from webapp.threads.models import Verdict
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.checks import Checks
@@ -94,11 +94,11 @@ class Publisher:
         checks = self._load_checks()
         self._drop_outdated_reason()
         # With no checks left, running them takes back the results of those that were removed.
-        if (checks.checks or self._thread.checks != Verdict.NONE) and self._has_changes():
+        if (checks.checks or self._thread.current_verdict != Verdict.NONE) and self._has_changes():
             self._check_only(checks)
 
     def _load_checks(self) -> Checks:
-        environment = effective_environment(self._repository)
+        environment = task_environment(self._thread)
         return Checks(
             self._context, environment, self._branch.source, agent_fixes=self._agent_fixes_checks
         )

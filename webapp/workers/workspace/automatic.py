@@ -24,13 +24,13 @@ from webapp.environments import wording
 from webapp.environments.effective import (
     Effective,
     automatic_environment,
-    effective_environment,
     hosts_for_repair,
     mode_of,
 )
 from webapp.environments.models import AutomaticSetup, Environment
 from webapp.environments.report import Origin, Proof, Report
 from webapp.lib.db.connections import release_connection
+from webapp.threads.environment import task_environment
 from webapp.threads.models import Thread
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.proof import prove
@@ -69,7 +69,7 @@ def settle_environment(sandboxes: Sandboxes, listing: Listing | None) -> Effecti
     if listing.is_empty or not listing.default_branch:
         return before
     _Examination(sandboxes, listing.resolve("")[1], conditions, may_run=mode == "automatic").run()
-    environment = effective_environment(thread.repository)
+    environment = task_environment(thread)
     if notice := wording.notice(environment):
         context.add_notice(notice)
     return environment
@@ -109,7 +109,7 @@ class _Examination:
         locks = digest(snapshot.lock_files(mirror, self._commit))
         news = {"commit": self._commit, "found": found}
         news |= {"locks": locks, "conditions": self._conditions}
-        if not (known and self._may_run and _same_work(known.found, found)):
+        if not (known and self._may_run and known.found.does_the_same_as(found)):
             return Report(origin=origin, at=timezone.now(), **news)
         if (known.locks, known.conditions) != (locks, self._conditions):
             news |= {"proof": None, "failures": 0, "repair_tried": False}
@@ -130,7 +130,7 @@ class _Examination:
         assert report.proof
         has_model = not self._thread.model.provider.scripted
         is_ours = report.origin != "file"
-        is_fault = not (report.proof.works or report.proof.outage)
+        is_fault = report.proof.needs_another_script
         return has_model and is_ours and is_fault and not report.repair_tried
 
     def _claim(self, row: AutomaticSetup) -> bool:
@@ -231,11 +231,6 @@ def _find(mirror: Mirror, commit: str) -> tuple[Origin, Definition]:
         # Detection reads files of any shape, and a fault in it must not fail every task.
         log.exception("Detection failed")
         return "detected", Definition(missing=["Treadle could not read the project's manifests."])
-
-
-def _same_work(one: Definition, other: Definition) -> bool:
-    remarks = {"sources", "missing"}
-    return one.model_dump(exclude=remarks) == other.model_dump(exclude=remarks)
 
 
 def _conditions(settings: Environment, mode: str) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from agent_worker.environment.proof import REMARK, is_outage
+from agent_worker.environment.proof import BLIND, REMARK, is_outage
+from agent_worker.environment.repair.audit import blind_checks
 from agent_worker.environment.snapshot import unpack
 from agent_worker.errors import TreadleError
 from agent_worker.sandbox.protocol import Rights, Sandbox
@@ -69,7 +70,18 @@ def _prove_on(
             proof.failed_script, proof.log = "resume", tail_of(resumed.output)
         else:
             proof.checks = list(_run_checks(sandboxes, sandbox))
+            _mark_blind(sandboxes, sandbox, proof)
         return proof, audit(sandbox) if proof.works else ""
+
+
+def _mark_blind(sandboxes: Sandboxes, sandbox: Sandbox, proof: Proof) -> None:
+    """Leaves a team's own file alone, since its checks need not be about source files."""
+    environment = sandboxes.environment
+    pairs = zip(environment.checks, proof.checks, strict=True)
+    passed = {check.command: proved for check, proved in pairs if proved.verdict == "passed"}
+    if passed and environment.setup_script and environment.origin != "file":
+        for command in blind_checks(sandbox, list(passed), sandboxes.context.stop):
+            passed[command].verdict, passed[command].reason = "blind", BLIND
 
 
 def _run_checks(sandboxes: Sandboxes, sandbox: Sandbox) -> Iterator[CheckProof]:

@@ -3,8 +3,9 @@
 from agent_worker.sandbox.backend import Backend, OwnedSandbox
 from agent_worker.workspace.left_out import advise_agent
 from agent_worker.workspace.remote import Listing
-from webapp.environments.effective import Effective, effective_environment
+from webapp.environments.effective import Effective
 from webapp.repos.source import Source
+from webapp.threads.environment import keep_environment, task_environment
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.automatic import settle_environment
 from webapp.workers.workspace.backend import get_backend
@@ -55,6 +56,9 @@ class Workspace:
         if not self._is_settled:
             listing = self._fetch_base()
             self.setup.use(settle_environment(self.setup.sandboxes, listing))
+            if keep_environment(thread := self._context.thread, self.setup.environment):
+                with self._context.lease.writing():
+                    thread.save(update_fields=["sealed_environment"])
             self._is_settled = True
         return self.setup.environment
 
@@ -110,7 +114,7 @@ def find_workspace(context: TurnContext, *, use_cached_setup: bool = True) -> Wo
     """Returns the thread's workspace on this host, not yet opened. The caller must close it."""
     thread, backend = context.thread, get_backend()
     source = Source(thread.repository)
-    environment = effective_environment(thread.repository)
+    environment = task_environment(thread)
     setup = EnvironmentSetup(context, environment, backend, source, use_cache=use_cached_setup)
     files = find_files(context, backend)
     snapshot = thread.snapshot if thread.snapshot and backend.has(thread.snapshot) else ""

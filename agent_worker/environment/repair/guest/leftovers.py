@@ -10,6 +10,7 @@ import csv
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -99,6 +100,14 @@ def look() -> dict[str, Any]:
     }
 
 
+def built(sources: str) -> list[str]:
+    """Returns the tracked files, if the setup has built source files or installed a copy."""
+    dependencies = [f"--exclude={name}" for name in ("node_modules", ".venv", "venv", "vendor")]
+    has_built = any(re.search(sources, name) for name in git("--others", *dependencies))
+    has_copied = any(name for site in site_folders() for name in copies(site))
+    return git() if has_built or has_copied else []
+
+
 def wreck(files: list[str], text: str) -> None:
     for file in map(Path, files):
         if file.is_file() and not file.is_symlink():
@@ -106,5 +115,5 @@ def wreck(files: list[str], text: str) -> None:
 
 
 if __name__ == "__main__":
-    action: Any = {"look": look, "wreck": wreck}[sys.argv[2]]
+    action: Any = {"look": look, "built": built, "wreck": wreck}[sys.argv[2]]
     json.dump(action(**json.load(sys.stdin)), sys.stdout)

@@ -1,3 +1,4 @@
+import json
 import uuid
 from datetime import timedelta
 
@@ -15,6 +16,8 @@ from webapp.environments.models import AutomaticSetup, Environment
 from webapp.pulls.wording import checks_section
 from webapp.repos.models import Repository
 from webapp.threads import actions
+from webapp.threads.actions.erasing import erase_thread
+from webapp.threads.actions.forking import fork_thread
 from webapp.threads.models import Thread
 from webapp.threads.templatetags.events import starts_open
 from webapp.workers.turn.context import TurnContext
@@ -120,11 +123,13 @@ def test_tests_that_cannot_start_block_nothing_and_are_repaired_only_once(
     fault = "`make test` could not start: a dependency is missing."
     assert fault in told(model)
     assert fault in notices(thread)
-    assert "the change is not tested" in notices(thread)
+    assert "could not test the change" in notices(thread)
     assert "not tested: a dependency is missing" in checks_section(thread.commits.get())
     shown = Api(admin).get(f"tasks/{thread.pk}")["checks"]
     assert (shown["outcome"], shown["results"][0]["outcome"]) == ("none", "not_started")
     assert (steer()["state"], steer()["missing"]) == ("incomplete", [fault])
+    assert Api(admin).get(f"tasks/{thread.pk}")["outcome"] == "untested"
+    assert fork_thread(admin, thread, thread.last_event).outcome == "untested"
 
     second = task()
     assert (ran(second), fault in notices(second)) == ([], True)
@@ -211,6 +216,30 @@ def test_a_broken_default_branch_takes_nothing_from_a_task_under_way(
     model.will([shell("ls ~")], [say("Done.")])
     follow_up(earlier)
     assert "made" in model.outputs()[-1]
+
+
+def test_a_task_and_its_fork_keep_their_environment_when_the_default_branch_moves_on(
+    origin, owner, model, task, follow_up
+):
+    commit(origin, in_file("touch ~/old", checks="test -e ~/old"))
+    earlier = task()
+    commit(origin, in_file("sh install", checks="test -e install") | {"install": ""})
+    assert ran(task())[-1] == "test -e install  # on the default branch"
+    for thread in (fork_thread(owner, earlier, earlier.last_event), earlier):
+        model.will([shell("touch note")], [say("Done.")])
+        thread = follow_up(thread)
+        assert (ran(thread)[-1], thread.checks) == ("test -e ~/old", "passed")
+    erase_thread(owner, earlier)
+    assert not Thread.objects.get(pk=earlier.pk).sealed_environment
+
+
+def test_a_check_of_what_the_setup_built_is_no_test_of_a_change(origin, model, task, steer):
+    build = {"postCreateCommand": "cp shop.py built.py"}
+    files = {"shop.py": "", "spec/a_spec.py": SPEC.format("import built")}
+    commit(origin, PROJECT | files | {".devcontainer.json": json.dumps(build)})
+    thread = task("echo broken >shop.py")
+    assert (thread.outcome, thread.checks, steer()["state"]) == ("untested", "none", "incomplete")
+    assert "still passes when the sources are broken" in told(model)
 
 
 def test_a_servers_outage_is_soon_tried_again(origin, repository, task, steer):
