@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=parts)
     names = [each.name for each in projects.PROJECTS]
     parser.add_argument("--only", nargs="+", choices=names, metavar="NAME", help="these projects")
+    parser.add_argument("--jobs", type=int, default=1, help="how many projects run at once")
     parser.add_argument("--verbose", action="store_true", help="print every project's setup")
     parser.add_argument("--base-url", help="give small tasks to the real model at this address")
     parser.add_argument("--model", help="that model's name")

@@ -2,10 +2,11 @@
 ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 ARG PACKAGES="bash build-essential ca-certificates cargo curl git git-lfs golang-go jq less \
-nodejs npm pkg-config procps python-is-python3 python3 python3-dev python3-pip python3-venv \
+locales nodejs npm pkg-config procps python-is-python3 python3 python3-dev python3-pip python3-venv \
 ripgrep unzip xz-utils"
 RUN if [ -n "$PACKAGES" ]; then \
         apt-get update \
         && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $PACKAGES \
         && rm -rf /var/lib/apt/lists/*; \
-    fi
+    fi \
+    && if [ -f /usr/share/i18n/locales/en_US ]; then localedef -i en_US -f UTF-8 en_US.UTF-8; fi

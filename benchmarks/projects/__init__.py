@@ -4,9 +4,11 @@ import re
 import statistics
 import sys
 import tempfile
+import threading
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -16,12 +18,14 @@ from agent_worker.history.items import Json
 from agent_worker.scripted.replies import Answer, say, shell
 from agent_worker.scripted.server import ScriptedServer
 from benchmarks.model import MODEL, WINDOW
-from benchmarks.projects.sources import PROJECTS, as_repository, private_mirrors
+from benchmarks.projects.sources import PROJECTS, Source, as_repository, private_mirrors
 from benchmarks.service import migrate_quickly
 from tests.support.install import Install
 from webapp.environments.report import CheckProof, Overview
 
 PROMPT = "Open the workspace."
+_PREPARING = threading.Lock()
+"""The projects share one migrated database and one list of Debian's sources."""
 
 
 class Result(NamedTuple):
@@ -53,22 +57,28 @@ def _ran_tests(check: CheckProof) -> bool:
 def measure(options: Namespace) -> Iterator[list[str]]:
     chosen = [each for each in PROJECTS if not options.only or each.name in options.only]
     yield ["Project", "Needs", "Tests run", "Checks", "Cold, s", "Cached, s"]
-    counted = []
-    for source in chosen:
-        with tempfile.TemporaryDirectory() as folder, Install(Path(folder)) as install:
-            migrate_quickly(install.home)
-            repository = as_repository(source, Path(folder, source.name))
-            with standing_in_for_the_model(install):
-                result = attempt(install, repository)
-                if not result.fault:
-                    result = result._replace(cached_seconds=run_task(install, repository)[0])
-                    counted.append(result)
-        if result.fault or options.verbose:
-            print(result.overview.model_dump_json(indent=1), file=sys.stderr)
-        yield [f"{source.name} {source.version}", *_cells(result)]
+    counted: list[Result] = []
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for source, result in zip(chosen, pool.map(_measure_one, chosen), strict=True):
+            counted += [] if result.fault else [result]
+            if result.fault or options.verbose:
+                print(result.overview.model_dump_json(indent=1), file=sys.stderr)
+            yield [f"{source.name} {source.version}", *_cells(result)]
     times = [(each.cold_seconds, each.cached_seconds) for each in counted]
     medians = [f"{statistics.median(each):.0f}" for each in zip(*times, strict=True)] or ["", ""]
     yield ["All, and the median", "", f"{len(counted)} of {len(chosen)}", "", *medians]
+
+
+def _measure_one(source: Source) -> Result:
+    with tempfile.TemporaryDirectory() as folder, Install(Path(folder)) as install:
+        with _PREPARING:
+            migrate_quickly(install.home)
+            repository = as_repository(source, Path(folder, source.name))
+        with standing_in_for_the_model(install):
+            result = attempt(install, repository)
+            if result.fault:
+                return result
+            return result._replace(cached_seconds=run_task(install, repository)[0])
 
 
 def _cells(result: Result) -> list[str]:

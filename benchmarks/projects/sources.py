@@ -25,7 +25,7 @@ class Source(NamedTuple):
 
 PROJECTS = [
     Source("pip", "humanize", "4.12.3"),
-    Source("pip", "rq", "2.4.0"),
+    Source("pip", "rq", "3.1.0"),
     Source("pip", "itsdangerous", "2.2.0"),
     Source("pip", "markupsafe", "3.0.2"),
     Source("pip", "flask", "3.1.2"),

@@ -47,13 +47,11 @@ def detect(files: Files) -> Definition:
     jobs = Jobs(ci.test_jobs(tree), ci.setup_jobs(tree))
     projects = _chosen(tree, [each for find in _LANGUAGES for each in find(tree, jobs)])
     checks = [in_folder(each.folder, check) for each in projects for check in each.checks]
-    setup = [
-        line for each in projects for line in _setup(each, needed=bool(each.checks) or not checks)
-    ]
+    setup = _setups(projects)
     if steps := [line for job in jobs.setups for line in extras.setup_steps(tree, job)]:
         # A step may have installed a copy of a project, which the task's changes would not reach.
         linked = [replace(each, setup=each.link) for each in projects if each.checks]
-        setup += steps + [line for each in linked for line in _setup(each, needed=True)]
+        setup += steps + _setups(linked)
     checks = checks or _make_checks(tree)
 
     # A job may run the tests through a script of its own, and still say what they need.
@@ -96,13 +94,29 @@ def _chosen(tree: Tree, found: list[Project]) -> list[Project]:
     return ranked[:MAX_PROJECTS]
 
 
-def _setup(project: Project, *, needed: bool) -> list[str]:
-    """Writes a project's setup. One that no check needs may fail."""
-    if not project.setup:
-        return []
-    if not needed:
-        what = f"The {project.language} setup in {project.folder or 'the root'}"
-        return [extras.optional(project.folder, project.setup, what)]
+def _setups(projects: list[Project]) -> list[str]:
+    """Writes the projects' setup, which fails only if that leaves none of them to test."""
+    needed = [each for each in projects if each.checks] or projects
+    if len(needed) == 1:
+        return [
+            line
+            for each in projects
+            if each.setup
+            for line in (_alone(each) if each in needed else [_among_others(each)])
+        ]
+    lines = [_among_others(each, counted=each in needed) for each in projects if each.setup]
+    if needed and all(each.setup for each in needed):
+        return ["installed=no", *lines, 'test "$installed" = yes']
+    return lines
+
+
+def _among_others(project: Project, *, counted: bool = False) -> str:
+    what = f"The {project.language} setup in {project.folder or 'the root'}"
+    then = "installed=yes" if counted else ""
+    return extras.optional(project.folder, project.setup, what, then=then, undo=project.undo)
+
+
+def _alone(project: Project) -> list[str]:
     # A subshell keeps the folder and the active virtual environment from the next project.
     lines = [f"cd {quote_path(project.folder)}"] * bool(project.folder) + project.setup
     is_plain = not project.folder and project.language != "python"

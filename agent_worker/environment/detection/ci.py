@@ -7,15 +7,22 @@ from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
-from agent_worker.environment.detection.commands import Command, read_commands, through_make, within
+from agent_worker.environment.detection.commands import (
+    RUNS_SCRIPT,
+    Command,
+    followed,
+    read_commands,
+    within,
+)
 from agent_worker.environment.detection.tree import Tree
 from agent_worker.environment.detection.values import items, strings, table, text, variables
+from agent_worker.environment.detection.versions import version_in_file
 
 MAX_WORKFLOWS = 30
 MAX_JOBS = 100
 MAX_SCRIPT = 32 * 1024
 MAX_COMMANDS = 100
-MAX_MAKES = 5
+MAX_CALLS = 5
 MAX_CONTAINERS = 20
 _RUNS_TESTS = re.compile(r"\b(py|unit|next)?tests?\b|\b(tox|nox|rspec|rake|jest|vitest|verify)\b")
 _RELEASES = re.compile(r"(?i)publish|deploy|release|upload")
@@ -98,10 +105,10 @@ def _with_commands(tree: Tree, job: Job) -> Job:
     sizes = accumulate(len(step.script) for step in job.steps)
     job.steps = [step for step, size in zip(job.steps, sizes, strict=True) if size <= MAX_SCRIPT]
     plain = (each for step in job.steps for each in read_commands(step.script, step.folder))
-    makes = 0
+    calls = 0
     for command in islice(plain, MAX_COMMANDS):
-        makes += command.starts("make")
-        job.commands += through_make(tree, command) if makes <= MAX_MAKES else [command]
+        calls += command.starts(f"make|{RUNS_SCRIPT}")
+        job.commands += islice(followed(tree, command), MAX_COMMANDS if calls <= MAX_CALLS else 1)
     del job.containers[MAX_CONTAINERS:]
     return job
 
@@ -120,17 +127,19 @@ def _workflow_jobs(tree: Tree, path: str) -> Iterator[Job]:
         job = Job(path, name, variables=variables(workflow, "env") | variables(data, "env"))
         default = ("defaults", "run", "working-directory")
         for step in items(data, "steps"):
-            _add_step(job, step, text(data, *default) or text(workflow, *default))
+            _add_step(tree, job, step, text(data, *default) or text(workflow, *default))
         for host, service in table(data, "services").items():
             image, ports = text(service, "image") or text(service), strings(service, "ports")
             job.containers.append(Container([host], image, variables(service, "env"), ports))
         yield job
 
 
-def _add_step(job: Job, step: object, folder: str) -> None:
+def _add_step(tree: Tree, job: Job, step: object, folder: str) -> None:
     action, script = text(step, "uses"), text(step, "run")
     if found := _SETUP_ACTION.match(action):
-        job.runtimes[found[1]] = text(step, "with", f"{found[1]}-version")
+        language, path = found[1], within("", text(step, "with", f"{found[1]}-version-file"))
+        in_file = version_in_file(tree, path, language) if path.endswith(("-version", "rc")) else ""
+        job.runtimes[language] = text(step, "with", f"{language}-version") or in_file
     elif found := re.search(r"(?i)(redis|postgres|mysql|mariadb|mongo)", action):
         job.containers.append(Container([], found[1].lower(), {}, []))
     elsewhere = re.search(r"(?i)(==|With\(.{0,40},) *.(windows|macos)", text(step, "if"))

@@ -9,6 +9,7 @@ from posixpath import basename, join, normpath
 from agent_worker.environment.detection.tree import Tree
 
 MAX_LINE = 2000
+RUNS_SCRIPT = r"((ba)?sh )?\S+\.sh"
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 _WRAPPERS = re.compile(
     r"(uv|poetry|pipenv|pdm) run( --(frozen|locked|no-sync))*|python[\d.]*( -[bBIu]+)* -m"
@@ -53,6 +54,10 @@ def read_commands(script: str, folder: str) -> Iterator[Command]:
         for words in _split(line):
             depth += words[0] in ("if", "for", "while", "case")
             depth -= words[0] in ("fi", "done", "esac")
+            # No plain command of a script depends on its arguments.
+            call = _unwrapped(words, folder)
+            if call and call.starts(RUNS_SCRIPT) and not {"|", "||", "&"} & set(words):
+                words = words[: len(words) - len(call.words) + 1 + call.starts("(ba)?sh")]
             plain = not any(re.search(r"[$`*{}]|^[|&<>()]+$", word) for word in words)
             if words[0] in ("cd", "pushd"):
                 if not plain or len(words) != 2:
@@ -115,10 +120,17 @@ def _rules(content: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^([\w-]+) *:(?!=).*\n?((?:\t.*\n?)*)", content))
 
 
-def through_make(tree: Tree, command: Command) -> list[Command]:
-    """Returns the command, and after `make target` the commands of that target too."""
-    found = [command]
-    for target in command.words[1:3] if command.starts("make") else ():
-        for each in recipe(tree, command.folder, target) or []:
-            found.append(replace(each, variables=command.variables | each.variables))
-    return found
+def followed(tree: Tree, command: Command, depth: int = 2) -> Iterator[Command]:
+    """Yields the command, and then those of the shell script or Make's targets that it runs."""
+    yield command
+    inner: list[Command] = []
+    if command.starts("make"):
+        inner = [x for name in command.words[1:3] for x in recipe(tree, command.folder, name) or []]
+    elif command.starts(RUNS_SCRIPT):
+        path = within(command.folder, command.words[command.starts("(ba)?sh")])
+        lines = tree.parse(path, "shell", lambda content: list(read_commands(content, "")))
+        inner = [replace(x, folder=within(command.folder, x.folder)) for x in lines or []]
+    for each in inner:
+        each = replace(each, variables=command.variables | each.variables)
+        deeper = depth > 1 and each.starts(RUNS_SCRIPT)
+        yield from followed(tree, each, depth - 1) if deeper else [each]

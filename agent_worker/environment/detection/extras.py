@@ -89,10 +89,11 @@ def _is_covered(line: str) -> bool:
     return whole and all(each.starts(_COVERED) for each in commands)
 
 
-def optional(folder: str, lines: list[str], what: str) -> str:
+def optional(folder: str, lines: list[str], what: str, *, then: str = "", undo: str = "") -> str:
     """Writes commands whose failure is reported and does not stop the setup."""
     # In a shell of their own, since `( ... ) || ...` would turn off `set -e` inside.
     script = shlex.quote("\n".join(lines))
     failed = shlex.quote(f"{what} failed. The setup goes on without it.")
-    command = f"bash -ec {script}"
-    return f"{f'({in_folder(folder, command)})' if folder else command} || echo {failed}"
+    command = f"({in_folder(folder, f'bash -ec {script}')})" if folder else f"bash -ec {script}"
+    otherwise = f"{{ {undo}; echo {failed}; }}" if undo else f"echo {failed}"
+    return f"{command}{f' && {then}' if then else ''} ||\n  {otherwise}"

@@ -16,6 +16,7 @@ MAX_FILE_BYTES = 256 * 1024
 MAX_TOTAL_BYTES = 2 * 1024**2
 MAX_LOCK_BYTES = 16 * 1024**2
 LOCK_HEAD_BYTES = 256
+MAX_SCRIPT_BYTES = 4096
 
 _READ = re.compile(
     r"(^|/)(pyproject\.toml|setup\.(py|cfg)|(tox|\.?pytest)\.ini|(tox|hatch)\.toml|Pipfile"
@@ -27,6 +28,7 @@ _READ = re.compile(
 )
 # The first lines of these say which version of the package manager wrote them.
 _READ_HEAD = re.compile(r"(^|/)(pnpm-lock\.yaml|yarn\.lock)$")
+_SCRIPT = re.compile(r"(^|/)(scripts?|\.?ci)/[^/]+\.sh$|^[^/]+\.sh$")
 _SIDE_FOLDER = re.compile(
     r"(?i)(^|/)(_*(test[-_]?)?fixtures?_*|test[-_]?data|examples?|samples?|demos?|docs?(_src)?"
     r"|vendor(ed)?|_vendor|third[-_]?party|node_modules|site-packages|\.?venv|templates?"
@@ -47,9 +49,15 @@ def read_files(mirror: Path, commit: str) -> Files:
     entries = [entry for entry in entries if len(entry[3]) <= MAX_PATH]
     files: dict[str, str | None] = {path: "" for *_, path in entries}
     wanted, left, left_for_locks = {}, MAX_TOTAL_BYTES, MAX_LOCK_BYTES
-    for mode, blob, digits, path in sorted(entries, key=lambda entry: entry[3].count("/")):
+    entries.sort(key=lambda entry: (entry[3].endswith(".sh"), entry[3].count("/")))
+    for mode, blob, digits, path in entries:
         size, is_lock = int(digits), _READ_HEAD.search(path)
-        if mode == "120000" or not (is_lock or _READ.search(path)) or side_folder(path):
+        is_script = _SCRIPT.search(path) and size <= min(MAX_SCRIPT_BYTES, left)
+        if (
+            mode == "120000"
+            or not (is_lock or is_script or _READ.search(path))
+            or side_folder(path)
+        ):
             continue
         if is_lock:
             if size <= left_for_locks:

@@ -76,10 +76,13 @@ def _maven(tree: Tree, folder: str) -> Project:
     pom = tree.xml(join(folder, "pom.xml"))
     written = [] if pom is None else [pom.findtext(f".//{{*}}{x}", "") for x in _JAVA_SETTINGS]
     versions = [found[1] for x in written if (found := re.fullmatch(r"(?:1\.)?(\d+)", x.strip()))]
-    setup = [f"{mvn} --no-transfer-progress -Dmaven.test.failure.ignore=true test", f"{mvn} clean"]
+    # A module may need another's jar, which the phase `test` does not make.
+    phase = "test" if pom is None or pom.find("{*}modules") is None else "package"
+    lenient = "--no-transfer-progress -Dmaven.test.failure.ignore=true"
+    setup = [f"{mvn} {lenient} {phase}", f"{mvn} clean"]
     at_least = f">={versions[0]}" if versions else ""
     return Project(
-        "java", folder, setup, [f"{mvn} -o test"], at_least, {} if wrapped else {"maven": ""}
+        "java", folder, setup, [f"{mvn} -o {phase}"], at_least, {} if wrapped else {"maven": ""}
     )
 
 

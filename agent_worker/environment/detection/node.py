@@ -7,6 +7,12 @@ from posixpath import join, relpath
 from typing import Any
 
 from agent_worker.environment.detection.commands import Command
+from agent_worker.environment.detection.node_builds import (
+    builds,
+    dependencies,
+    manifest_of,
+    with_dependencies,
+)
 from agent_worker.environment.detection.project import (
     Jobs,
     Project,
@@ -34,6 +40,7 @@ _PNPM_FOR_LOCK = {"5": "7", "6": "8"}
 _NOT_UNIT_TESTS = re.compile(r"e2e|browser|watch|lint|type|integration|ui")
 _BROWSERS = ("@playwright/test", "playwright", "cypress", "karma", "puppeteer")
 _IN_BROWSER = re.compile(r"((npx|bunx) )?(playwright test|cypress run|karma start)")
+_BROWSER = re.compile(r"--browser\b|--project[= ]['\"]?browser")
 _PLACEHOLDER = re.compile(r"(echo [^&;|]*(&& *)?)?(exit \d|true)?")
 _UNIT_SCRIPTS = ("test:unit", "unit")
 _RUNS_MANY = re.compile(r"run ['\"]?/|\b(run-[sp]|npm-run-all|concurrently)\b")
@@ -44,29 +51,23 @@ def projects(tree: Tree, jobs: Jobs) -> Iterator[Project]:
     folders = folders_with(tree, "package.json")
     covered: set[str] = set()
     for folder in folders:
-        if folder in covered or not (manifest := _manifest(tree, folder)):
+        if folder in covered or not (manifest := manifest_of(tree, folder)):
             continue
         patterns = strings(tree.yaml(join(folder, "pnpm-workspace.yaml")), "packages")
         patterns += strings(manifest, "workspaces") + strings(manifest, "workspaces", "packages")
         inner = members(folder, patterns, folders)
         covered.update(inner)
         manager, wanted, install = _install(tree, folder, manifest)
-        packages = {
-            name
-            for each in [folder, *inner]
-            for kind in ("dependencies", "devDependencies")
-            for name in table(_manifest(tree, each), kind)
-        }
+        packages = {x for each in [folder, *inner] for x in dependencies(manifest_of(tree, each))}
         if browser := next((name for name in _BROWSERS if name in packages), ""):
             tree.missing.append(f"Tests that use {browser} need a browser, which is not installed.")
-        checks = _checks(tree, folder, inner, manager, jobs.commands(folder, _MANAGERS))
+        # What a written setup builds is cached, like what an install builds.
+        ci = jobs.commands(folder, _MANAGERS)
+        ci = [x for x in jobs.setup_commands(folder) if _script_run_by(x) == "build"] + ci
+        checks = _checks(tree, folder, inner, manager, ci)
         version = text(manifest, "volta", "node") or text(manifest, "engines", "node")
         tools = {manager: wanted} if manager != "npm" else {}
         yield Project("node", folder, [install], checks, version, tools, packages)
-
-
-def _manifest(tree: Tree, folder: str) -> dict[str, Any]:
-    return tree.json(join(folder, "package.json"))
 
 
 def _install(tree: Tree, folder: str, manifest: dict[str, Any]) -> tuple[str, str, str]:
@@ -108,23 +109,29 @@ def _is_berry(tree: Tree, folder: str, version: str, lock_head: str) -> bool:
 def _checks(
     tree: Tree, folder: str, inner: list[str], manager: str, ci: list[Command]
 ) -> list[str]:
-    scripts = table(_manifest(tree, folder), "scripts")
+    scripts = table(manifest_of(tree, folder), "scripts")
     in_ci = unique(name for each in ci if (name := _script_run_by(each)) in scripts)
     # Without CI, some runners wait for files to change.
     run = f"CI=true {manager} run"
-    # Tests of built files must see the task's change, so the build is part of the check.
-    build = f"{run} build && " if "build" in in_ci else ""
-    names = {each: _test_script(table(_manifest(tree, each), "scripts"), []) for each in inner}
+
+    def built(wanted: list[str], test: str = "") -> str:
+        if "build" in (in_ci[: in_ci.index(test)] if test in in_ci else in_ci):
+            return f"{run} build && "
+        if test and re.search(r"\bbuild\b", f"{text(scripts, test)} {text(scripts, f'pre{test}')}"):
+            return ""
+        needed = with_dependencies(tree, wanted, inner)
+        return builds(tree, folder, needed, run, guess=not any("test" in x for x in in_ci))
+
+    names = {each: _test_script(table(manifest_of(tree, each), "scripts"), []) for each in inner}
     tested = [each for each in inner if names[each]]
     name = _test_script(scripts, in_ci)
     if name and (tested or not inner or not _DELEGATES.search(text(scripts, name))):
-        if name in in_ci and "build" in in_ci[in_ci.index(name) :]:
-            build = ""
-        return [f"{build}{run} {shlex.quote(name)}"]
+        return [f"{built([*inner, folder], name)}{run} {shlex.quote(name)}"]
     if left := tested[MAX_MEMBER_CHECKS:]:
         tree.missing.append(f"The tests of {left[0]} and later workspace members are not run.")
     return [
-        build + in_folder(relpath(f"/{each}", f"/{folder}"), f"{run} {shlex.quote(names[each])}")
+        built([each, folder])
+        + in_folder(relpath(f"/{each}", f"/{folder}"), f"{run} {shlex.quote(names[each])}")
         for each in tested[:MAX_MEMBER_CHECKS]
     ]
 
@@ -138,7 +145,8 @@ def _test_script(scripts: dict[str, Any], in_ci: list[str]) -> str:
     tests = [name for name in in_ci if "test" in name and not _NOT_UNIT_TESTS.search(name)]
     names = [*["test"] * ("test" in tests), *tests, "test", *_UNIT_SCRIPTS, "tests"]
     # A script that runs many others often has one that needs the network, and stops at it.
-    for name in [*_UNIT_SCRIPTS, *names] if _RUNS_MANY.search(text(scripts, "test")) else names:
+    broad = _RUNS_MANY.search(text(scripts, "test")) or _BROWSER.search(text(scripts, names[0]))
+    for name in [*_UNIT_SCRIPTS, *names] if broad else names:
         script = text(scripts, name)
         if not (_PLACEHOLDER.fullmatch(script) or _IN_BROWSER.match(script)):
             return name

@@ -29,6 +29,8 @@ class Project:
     variables: dict[str, str] = field(default_factory=dict)
     link: list[str] = field(default_factory=list)
     """The part of the setup that makes the tests use the checkout, and not an installed copy."""
+    undo: str = ""
+    """Removes what a failed setup left, if that could be an installed copy."""
 
 
 @dataclass

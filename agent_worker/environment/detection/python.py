@@ -30,7 +30,7 @@ _LISTS = ("requirements-dev.txt", "requirements-test.txt", "dev-requirements.txt
 _PROGRAMS = r"py\.?test|python[\d.]*|pip3?|uvx?|poetry|pdm|pipenv|hatch|tox|nox|unittest"
 _OWN_RUNNER = r"(python[\d.]* )?\S*(manage\.py test|run_?tests\.py)|(django|django-admin) test"
 _TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
-_OTHER_TEST_FILE = re.compile(r"(^|/)tests?(/[^_/][^/]*|[^/]*)\.py$")
+_OTHER_TEST_FILE = re.compile(r"((^|/)(tests?/[^_/]|tests)|^test)[^/]*\.py$")
 # Reports that nobody reads here, and which would leave files behind.
 _REPORT = re.compile(r"--(cov(-[\w-]+)?|junit-?xml|html)(=.*)?")
 _PLUGINS = {
@@ -83,6 +83,7 @@ def projects(tree: Tree, jobs: Jobs) -> Iterator[Project]:
             packages,
             needs.variables | _manager_variables(needs) if is_first and not waiting else {},
             [activate, *link] if link else [],
+            f"rm -rf ~/{venv} && {create}",
         )
         is_first = False
 
@@ -117,7 +118,9 @@ def _read(
     checks = _checks(needs, ci, tests[folder], list(tests)) if tests[folder] else []
     # Otherwise the tests would load the extension as it was before the task changed it.
     rebuild = "uv pip install --offline --no-deps -e . && " if _has_extension(needs) else ""
-    return needs, [rebuild + check for check in checks]
+    # Each sandbox starts with an empty database.
+    migrate = [f"{x.shell(*x.words)} && " for x in ci if x.starts("alembic upgrade")]
+    return needs, ["".join([rebuild, *migrate[:1], check]) for check in checks]
 
 
 def _has_extension(needs: Needs) -> bool:
@@ -190,7 +193,9 @@ def _install(needs: Needs, *, is_workspace: bool) -> list[str]:
         lines = [" ".join(["poetry install --no-root", *options])]
     elif manager == "pipenv":
         how = "sync" if needs.path("Pipfile.lock") in needs.tree else "install --skip-lock"
-        lines = ["uv tool install pipenv", f"pipenv {how} --dev"]
+        # A Pipfile names its own index, so pip's setting does not reach it.
+        mirror = '${PIP_INDEX_URL:+--pypi-mirror "$PIP_INDEX_URL"}'
+        lines = ["uv tool install pipenv", f"pipenv {how} --dev {mirror}"]
     # Beside a lock file, a list is usually an export of it.
     by_pip = not lines
     lists = unique(needs.lists) if by_pip else []

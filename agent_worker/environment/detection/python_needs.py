@@ -40,7 +40,7 @@ class Needs:
     member_extras: set[str] = field(default_factory=set)
     groups: list[str] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
-    """The commands of tox and Hatch."""
+    """The commands of tox, Hatch and Pipenv."""
     variables: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -65,6 +65,8 @@ class Needs:
         self.lists += filter(_MAIN_LIST.fullmatch, lists)
         self._from_tox()
         self._from_hatch()
+        scripts = table(self.tree.toml(self.path("Pipfile")), "scripts")
+        self._add_commands([text(scripts, "test") or text(scripts, "tests")])
         for command in ci:
             self._from_command(command)
         self._require(strings(self.setup_py, "tests_require"))

@@ -18,12 +18,12 @@ def pinned_version(tree: Tree, folder: str, language: str) -> str:
     own = _OWN_FILES.get(language, [f".{language}-version"])
     for name in (*own, ".tool-versions", "mise.toml", ".mise.toml"):
         path = join(folder, name)
-        if path in tree and (found := clean_version(_read(tree, path, language))):
+        if path in tree and (found := clean_version(version_in_file(tree, path, language))):
             return found
     return pinned_version(tree, dirname(folder), language) if folder else ""
 
 
-def _read(tree: Tree, path: str, language: str) -> str:
+def version_in_file(tree: Tree, path: str, language: str) -> str:
     if path.endswith("mise.toml"):
         first = next(iter(items(tree.toml(path), "tools", language)), "")
         return text(first) or text(first, "version")

@@ -21,6 +21,7 @@ from typing import Any
 from agent_worker.environment.guest.toolbox import Failed, Toolbox, dotted, run, say, version_in
 
 READY_SECONDS = 90
+LOCALE = "en_US.utf8"
 # It goes with the sandbox, as the processes do.
 RUNNING = Path("/tmp/treadle-services")
 
@@ -68,6 +69,9 @@ class Server:
     def template(self) -> Path:
         """Names the empty data folder for the version, since the host can upgrade its server."""
         return self.prefix.with_name(f"{self.name}-{dotted(self.product()[1])}-empty")
+
+    def provide(self) -> None:
+        """Adds to the setup's tools what the server needs beside its programs."""
 
     def initialise(self) -> None:
         self.data.mkdir()
@@ -142,14 +146,33 @@ class PostgreSQL(Server):
     title, programs, packages = "PostgreSQL", ("postgres",), ("postgresql=17",)
     clients = ("psql", "createdb", "createuser", "dropdb", "pg_dump", "pg_isready", "pg_restore")
 
+    @property
+    def locales(self) -> Path:
+        return self.prefix.with_name("locales")
+
+    def provide(self) -> None:
+        """Compiles the locale of PostgreSQL's image, where the sandbox has only its source."""
+        with suppress(Failed, OSError):
+            if LOCALE not in run("locale", "-a").split():
+                self.locales.mkdir(exist_ok=True)
+                run("localedef", "-i", "en_US", "-f", "UTF-8", self.locales / LOCALE)
+
+    def program(self, name: str) -> list[str | Path]:
+        compiled = (self.locales / LOCALE / "LC_COLLATE").exists()
+        return ["env", *[f"LOCPATH={self.locales}:/usr/lib/locale"] * compiled, self.find(name)]
+
     def initialise(self) -> None:
-        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8"]
-        run(self.find("initdb"), *options, "--no-sync", self.data)
+        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync"]
+        try:
+            run(*self.program("initdb"), *options, "--locale=en_US.UTF-8", self.data)
+        except Failed:
+            run(*self.program("initdb"), *options, "--locale=C.UTF-8", self.data)
 
     def command(self) -> list[str | Path]:
         # The data is thrown away, so it need not survive a power cut.
         settings = ["-F", "-c", "full_page_writes=off", "-c", "shared_buffers=32MB"]
-        return [self.find("postgres"), "-D", self.data, "-p", self.port, "-k", "/tmp", *settings]
+        place = ["-p", self.port, "-k", "/tmp"]
+        return [*self.program("postgres"), "-D", self.data, *place, *settings]
 
     @property
     def place(self) -> list[str]:
@@ -290,6 +313,7 @@ def make_template(server: Server, agent: int) -> None:
 
 
 def install(box: Toolbox, server: Server, agent: int) -> None:
+    server.provide()
     try:
         make_template(server, agent)
     except Failed as error:

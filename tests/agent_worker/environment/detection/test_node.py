@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -42,9 +43,7 @@ def test_a_workspace_is_installed_once_and_each_member_is_tested():
         "cd packages/a && CI=true npm run test",
         "cd packages/own && CI=true npm run test",
     ]
-    assert [line for line in found.setup_script.split("\n") if "cd " in line] == [
-        "  cd packages/own"
-    ]
+    assert re.findall(r"cd (\S+)", found.setup_script) == ["packages/own"]
 
 
 def test_the_placeholder_of_npm_init_is_no_test():
