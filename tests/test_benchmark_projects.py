@@ -21,7 +21,7 @@ def test_a_real_project_reaches_passing_tests_by_itself(name, install, tmp_path)
     ("verdict", "tail", "counts"),
     [
         ("failed", "1 failed, 20 passed in 0.1s", True),
-        ("slow", "tests/test_a.py ......  [ 12%]", True),
+        ("slow", "tests/test_a.py ......  [ 12%]", False),
         ("failed", "3 problems (3 errors, 0 warnings)", False),
         ("slow", "", False),
         ("not_started", "Connection refused\n1 passed", False),

@@ -1,6 +1,5 @@
 """How many real projects get from attaching to running tests, with no model and no person."""
 
-import re
 import statistics
 import sys
 import tempfile
@@ -44,14 +43,15 @@ class Result(NamedTuple):
             )
         if self.has_diff:
             return "the setup left files in the diff"
+        if any(each.verdict == "slow" for each in proof.checks):
+            return "a check did not finish in time"
         return "" if all(map(_ran_tests, proof.checks)) else "a check ran no test that passed"
 
 
 def _ran_tests(check: CheckProof) -> bool:
     """Is stricter than Treadle, to which a check has started if its linter found a fault."""
-    still_going = check.verdict == "slow" and re.search(r"(?m)^(\S+\.py )?\.{3}", check.tail)
-    passes = check.verdict == "passed" or any_passed(check.tail) or still_going
-    return check.started and bool(passes)
+    passes = check.verdict == "passed" or any_passed(check.tail)
+    return check.started and passes
 
 
 def measure(options: Namespace) -> Iterator[list[str]]:

@@ -53,6 +53,8 @@ class Variables:
         """Sets the variables by which programs find the proxy."""
         for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
             os.environ[name] = f"http://127.0.0.1:{port}"
+        # Yarn 2 and later read only their own.
+        os.environ["YARN_HTTP_PROXY"] = os.environ["YARN_HTTPS_PROXY"] = os.environ["http_proxy"]
         own = socket.gethostname()
         os.environ["no_proxy"] = os.environ["NO_PROXY"] = f"localhost,127.0.0.1,::1,0.0.0.0,{own}"
         # Java reads none of those. The environment's own options come last, so that they win.
