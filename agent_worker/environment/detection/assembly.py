@@ -4,7 +4,7 @@ from dataclasses import replace
 from posixpath import basename
 
 from agent_worker.environment.definition import Definition
-from agent_worker.environment.detection import ci, extras, languages, node, python
+from agent_worker.environment.detection import ci, job_steps, languages, node, python
 from agent_worker.environment.detection.commands import recipe
 from agent_worker.environment.detection.files import Files
 from agent_worker.environment.detection.project import (
@@ -48,7 +48,7 @@ def detect(files: Files) -> Definition:
     projects = _chosen(tree, [each for find in _LANGUAGES for each in find(tree, jobs)])
     checks = [in_folder(each.folder, check) for each in projects for check in each.checks]
     setup = _setups(projects)
-    if steps := [line for job in jobs.setups for line in extras.setup_steps(tree, job)]:
+    if steps := [line for job in jobs.setups for line in job_steps.setup_steps(tree, job)]:
         # A step may have installed a copy of a project, which the task's changes would not reach.
         linked = [replace(each, setup=each.link) for each in projects if each.checks]
         setup += steps + _setups(linked)
@@ -61,11 +61,11 @@ def detect(files: Files) -> Definition:
     containers = containers or compose_containers(tree, [each.folder for each in projects])
     packages = {name for each in projects for name in each.packages}
     services = find_services(tree, containers, packages)
-    variables = extras.job_variables(tree, used, containers)
+    variables = job_steps.job_variables(tree, used, containers)
     for project in projects:
         variables |= project.variables
     runtimes = _runtimes(tree, projects, jobs.setups, used)
-    extras.note_system_packages(tree, [job for job in used if job not in jobs.setups])
+    job_steps.note_system_packages(tree, [job for job in used if job not in jobs.setups])
     _note_gaps(tree, checks)
     return Definition(
         setup_script="\n".join(setup),
@@ -113,12 +113,14 @@ def _setups(projects: list[Project]) -> list[str]:
 def _among_others(project: Project, *, counted: bool = False) -> str:
     what = f"The {project.language} setup in {project.folder or 'the root'}"
     then = "installed=yes" if counted else ""
-    return extras.optional(project.folder, project.setup, what, then=then, undo=project.undo)
+    return job_steps.optional(project.folder, project.setup, what, then=then, undo=project.undo)
 
 
 def _alone(project: Project) -> list[str]:
     # A subshell keeps the folder and the active virtual environment from the next project.
-    lines = [f"cd {quote_path(project.folder)}"] * bool(project.folder) + project.setup
+    lines = project.setup
+    if project.folder:
+        lines = [f"cd {quote_path(project.folder)}", *lines]
     is_plain = not project.folder and project.language != "python"
     return lines if is_plain else ["(", *(f"  {line}" for line in lines), ")"]
 

@@ -29,7 +29,8 @@ def go(tree: Tree, jobs: Jobs) -> Iterator[Project]:
         setup = [] if vendored else ["go mod download -modcacherw"]
         ci = _first(jobs.commands(folder, "go|make"), "go test")
         tags = [f"-tags={each}" for each in ci.option("-tags")[:1]]
-        check = ci.shell("go", "test", *tags, *["-short"] * ("-short" in ci.words), "./...")
+        short = ["-short"] if "-short" in ci.words else []
+        check = ci.shell("go", "test", *tags, *short, "./...")
         checks = [check] if any(name.endswith("_test.go") for name in tree.below(folder)) else []
         at_least = f">={version[1]}" if version else ""
         yield Project("go", folder, setup, checks, at_least, packages=set(direct))
@@ -51,8 +52,10 @@ def rust(tree: Tree, jobs: Jobs) -> Iterator[Project]:
         setup = ["cargo fetch --locked" if tree.uses(folder, "Cargo.lock") else "cargo fetch"]
         ci = _first(jobs.commands(folder, "cargo|make"), "cargo test")
         options = [f"--features={each}" for each in ci.option("--features")]
-        options += ["--all-features"] * ("--all-features" in ci.words)
-        options += ["--workspace"] * ("workspace" in manifest)
+        if "--all-features" in ci.words:
+            options.append("--all-features")
+        if "workspace" in manifest:
+            options.append("--workspace")
         check = ci.shell("cargo", "test", "--offline", *options)
         version = text(manifest, "package", "rust-version")
         version = version or text(manifest, "workspace", "package", "rust-version")

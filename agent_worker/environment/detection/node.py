@@ -143,7 +143,8 @@ def _script_run_by(command: Command) -> str:
 
 def _test_script(scripts: dict[str, Any], in_ci: list[str]) -> str:
     tests = [name for name in in_ci if "test" in name and not _NOT_UNIT_TESTS.search(name)]
-    names = [*["test"] * ("test" in tests), *tests, "test", *_UNIT_SCRIPTS, "tests"]
+    tests.sort(key=lambda name: name != "test")
+    names = [*tests, "test", *_UNIT_SCRIPTS, "tests"]
     # A script that runs many others often has one that needs the network, and stops at it.
     broad = _RUNS_MANY.search(text(scripts, "test")) or _BROWSER.search(text(scripts, names[0]))
     for name in [*_UNIT_SCRIPTS, *names] if broad else names:

@@ -32,9 +32,8 @@ def builds(tree: Tree, root: str, folders: list[str], run: str, *, guess: bool) 
     is a package whose entry point is not in the repository.
     """
     scripts = {each: name for each in folders if (name := _build_script(tree, each, guess))}
-    if scripts and root not in scripts and text(manifest_of(tree, root), "scripts", "build"):
-        scripts = {root: "build"}
-    if scripts.get(root) == "build":  # A workspace's own script knows how to build its members.
+    if scripts.keys() - {root} and text(manifest_of(tree, root), "scripts", "build"):
+        # A workspace's own script knows how to build its members.
         scripts = {root: "build"}
     if len(scripts) > MAX_BUILDS:
         tree.missing.append(f"Only {MAX_BUILDS} workspace members are built before the tests.")
@@ -75,7 +74,9 @@ def _build_script(tree: Tree, folder: str, guess: bool) -> str:
             return "build"
         if is_built and not building and (guess or hooks):
             return "build"
-    return next(iter(building or hooks * is_built), "")
+    if building:
+        return building[0]
+    return hooks[0] if hooks and is_built else ""
 
 
 def _has_built_entry(tree: Tree, folder: str, manifest: dict[str, Any]) -> bool:

@@ -184,7 +184,9 @@ def _install(needs: Needs, *, is_workspace: bool) -> list[str]:
     groups = [f"--group {name}" for name in unique(needs.groups)]
     lines = []
     if manager == "uv" or is_workspace:
-        options = ["--frozen"] * (manager == "uv") + ["--all-packages"] * is_workspace
+        options = ["--frozen"] if manager == "uv" else []
+        if is_workspace:
+            options.append("--all-packages")
         lines = [" ".join(["uv sync --active --inexact", *options, *known, *groups])]
     elif manager == "poetry":
         options = [each.replace("--extra", "--extras") for each in known]
@@ -200,7 +202,7 @@ def _install(needs: Needs, *, is_workspace: bool) -> list[str]:
     by_pip = not lines
     lists = unique(needs.lists) if by_pip else []
     lines += [f"uv pip install -r {quote_path(name)}" for name in lists]
-    if loose := [*groups * by_pip, *map(shlex.quote, unique(needs.requirements))]:
+    if loose := [*(groups if by_pip else []), *map(shlex.quote, unique(needs.requirements))]:
         lines.append(" ".join(["uv pip install", *loose]))
     return lines
 

@@ -158,8 +158,9 @@ class PostgreSQL(Server):
                 run("localedef", "-i", "en_US", "-f", "UTF-8", self.locales / LOCALE)
 
     def program(self, name: str) -> list[str | Path]:
-        compiled = (self.locales / LOCALE / "LC_COLLATE").exists()
-        return ["env", *[f"LOCPATH={self.locales}:/usr/lib/locale"] * compiled, self.find(name)]
+        if (self.locales / LOCALE / "LC_COLLATE").exists():
+            return ["env", f"LOCPATH={self.locales}:/usr/lib/locale", self.find(name)]
+        return [self.find(name)]
 
     def initialise(self) -> None:
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync"]

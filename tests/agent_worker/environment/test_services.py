@@ -32,6 +32,7 @@ def start(sandbox, wanted):
 
 def test_the_systems_servers_run_with_the_projects_own_account_and_no_network(tmp_path):
     program("/usr/lib/postgresql/*/bin/initdb", "/usr/bin/initdb")
+    program("localedef")
     program("/usr/sbin/mariadbd", "/usr/bin/mariadbd")
     backend, wanted = (
         BubblewrapBackend(tmp_path),
@@ -47,6 +48,8 @@ def test_the_systems_servers_run_with_the_projects_own_account_and_no_network(tm
         assert [each.as_asked for each in runtimes.provided(sandbox, {})] == [True, False, True]
         who = "select current_user, current_database()"
         assert run(sandbox, f'psql "$DATABASE_URL" -Atc "{who}"') == (0, f"{USER}|{DATABASE}\n")
+        order = "select string_agg(x, '' order by x) from unnest(array['B', 'a']) x"
+        assert run(sandbox, f'psql -Atc "{order}"') == (0, "aB\n")  # As en_US sorts, unlike C.
         mysql = 'mysql -u "$MYSQL_USER" --default-character-set=utf8mb4 -Nr "$MYSQL_DATABASE"'
         answer = run(sandbox, f"{mysql} -e 'select current_user(), database()'")
         assert answer[1] in (f"{USER}@{host}\t{DATABASE}\n" for host in ("localhost", "127.0.0.1"))

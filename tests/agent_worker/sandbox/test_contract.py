@@ -194,8 +194,9 @@ def test_a_result_names_the_hosts_that_were_blocked_while_it_ran(box):
 
 def test_java_and_node_are_pointed_at_the_proxy_and_keep_their_own_options(box):
     sandbox = box(variables={"JAVA_TOOL_OPTIONS": "-Xmx1g", "NODE_OPTIONS": "--no-warnings"})
-    script = 'echo "${https_proxy##*:}"; printenv JAVA_TOOL_OPTIONS NODE_OPTIONS'
-    port, java, node = bash(sandbox, script).splitlines()
+    script = 'echo "${https_proxy##*:}"; printenv JAVA_TOOL_OPTIONS NODE_OPTIONS YARN_HTTPS_PROXY'
+    port, java, node, yarn = bash(sandbox, script).splitlines()
+    assert yarn == f"http://127.0.0.1:{port}"
     assert f"-Dhttps.proxyPort={port} " in java
     assert java.endswith(" -Xmx1g")
     assert node == f"--require {FETCH_PROXY} --no-warnings"

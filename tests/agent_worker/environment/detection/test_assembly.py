@@ -147,3 +147,46 @@ def test_values_of_the_wrong_type_still_give_scripts_that_parse(random):
     found = detect(files)
     script = "\n".join([found.setup_script, *(each.command for each in read_checks(found.checks))])
     subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+
+
+@pytest.mark.parametrize(("broken", "code"), [("none", 0), ("api", 0), ("web", 0), ("*", 1)])
+def test_a_setup_fails_only_if_no_project_is_left_to_test(broken, code, tmp_path):
+    for folder in ("api", "web"):
+        (tmp_path / folder).mkdir()
+    found = detect({"api/setup.py": "", "api/test_a.py": "", "web/package.json": NODE})
+    installers = f"""
+        npm() {{ [[ $PWD != */{broken} ]]; }}
+        uv() {{ mkdir -p ~/.venv/bin; : >~/.venv/bin/activate; [ $1 = venv ] || pip; }}
+        pip() {{ : >~/.venv/installed; npm; }}
+        export -f npm uv pip
+    """
+    done = subprocess.run(
+        ["env", f"HOME={tmp_path}", "bash", "-ec", installers + found.setup_script],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == code
+    assert ("The node setup in web failed" in done.stdout) == (broken in ("web", "*"))
+    # Half an install could hold a published copy of the project, which its tests would then load.
+    assert (tmp_path / ".venv/installed").exists() == (broken in ("none", "web"))
+
+
+def test_the_scripts_and_version_files_that_ci_names_are_followed(tmp_path):
+    steps = [
+        {"uses": "actions/setup-python@v5", "with": {"python-version-file": "ci/.python-version"}},
+        {"run": "uv run bash scripts/prepare.sh", "working-directory": "api"},
+        {"run": './scripts/tests.sh "${{ github.sha }}"', "working-directory": "api"},
+    ]
+    files = {
+        WORKFLOW: json.dumps({"jobs": {"test": {"steps": steps}}}),
+        "ci/.python-version": "3.13\n",
+        "api/requirements.txt": "",
+        "api/tests/test_a.py": "",
+        "api/scripts/prepare.sh": "alembic upgrade head\nsh scripts/prepare.sh\n",
+        "api/scripts/tests.sh": 'set -e\nbash scripts/unit.sh "$@"\n',
+        "api/scripts/unit.sh": "MODE=test coverage run -m pytest tests\n",
+    }
+    found = detect(read_files(make_repository(tmp_path / "project", files) / ".git", "HEAD"))
+    assert found.checks == "cd api && alembic upgrade head && MODE=test python -m pytest tests"
+    assert found.runtimes["python"] == "3.13"

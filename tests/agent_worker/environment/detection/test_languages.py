@@ -77,3 +77,8 @@ def test_another_language_gets_its_makefiles_tests_and_a_sentence():
 def test_the_nearest_version_file_wins_over_the_manifests_range(files, version):
     found = detect({"web/package.json": '{"engines": {"node": ">=18"}}'} | files)
     assert found.runtimes == {"node": version}
+
+
+def test_mavens_modules_are_packaged_since_one_may_need_anothers_jar():
+    pom = '<project xmlns="urn:pom"><modules><module>a</module></modules></project>'
+    assert detect({"pom.xml": pom, "a/src/test/A.java": ""}).checks == "mvn -B -o package"

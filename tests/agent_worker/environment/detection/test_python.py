@@ -130,3 +130,19 @@ def test_a_package_further_in_is_used_in_place_of_the_registrys():
         "python -m pytest --ignore core",
         "cd core && python -m pytest",
     ]
+
+
+@pytest.mark.parametrize(
+    ("lock", "how"), [({"Pipfile.lock": ""}, "sync"), ({}, "install --skip-lock")]
+)
+def test_pipenv_installs_from_the_mirror_and_its_test_script_is_the_check(lock, how):
+    pipfile = "[packages]\nrq = '*'\n[scripts]\ntest = 'pytest -m unit'\n"
+    found = detect({"Pipfile": pipfile, "test_a.py": ""} | lock)
+    assert f"pipenv {how} --dev ${{PIP_INDEX_URL:+--pypi-mirror" in found.setup_script
+    assert found.checks == "python -m pytest -m unit"
+    assert [each.name for each in found.services] == ["redis"]
+
+
+def test_a_module_named_test_inside_a_package_is_not_a_test():
+    assert detect({"setup.py": "", "shop/models/test.py": ""}).checks == ""
+    assert detect({"setup.py": "", "test.py": ""}).checks == "python -m pytest test.py"
