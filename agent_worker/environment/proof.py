@@ -7,6 +7,8 @@ setup. The patterns follow what the usual runners of Python, Node, Go, Rust, Jav
 import re
 from typing import Literal, NamedTuple
 
+from agent_worker.events import CallFinished, CallStarted
+
 Verdict = Literal["passed", "failed", "slow", "not_started", "unclear", "blind"]
 """`slow` reached its time limit. `unclear` failed, with no sign of a test or of a known fault.
 
@@ -143,6 +145,11 @@ def _why_none_ran(text: str, exit_code: int | None, *, not_loaded: bool) -> Find
     if _found_no_tests(text):
         return Finding("not_started", "it found no tests")
     return Finding("unclear", "it failed with no sign that a test ran")
+
+
+def is_for_comparison(call: CallStarted | CallFinished) -> bool:
+    """Says whether a check ran without the task's change, so that a failure is not its doing."""
+    return call.tool == "check" and call.title.endswith((REMARK, BASE_REMARK))
 
 
 def any_passed(output: str) -> bool:

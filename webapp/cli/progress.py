@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from types import FrameType
 
 from agent_worker import events
+from agent_worker.environment.proof import is_for_comparison
 from agent_worker.errors import TreadleError
 from agent_worker.events import EDITING_TOOLS
 from webapp.api.schemas import Task
@@ -120,10 +121,11 @@ def _print_result(event: events.CallFinished) -> None:
         tell(f"Could not edit {event.title}\n  {cause}", "red")
     elif event.outcome != "ok":
         ending = f"exit {event.exit_code}" if event.exit_code else event.outcome
-        shown = 30 if event.tool in ("script", "check") else 1
+        is_news = event.outcome != "interrupted" and not is_for_comparison(event)
+        shown = 30 if is_news and event.tool in ("script", "check") else 1
         lines = event.output.strip().split("\n")[-shown:]
         said = "\n".join(line[:200] for line in lines)
-        tell(f"  {ending}: {said}" if said else f"  {ending}", "red")
+        tell(f"  {ending}: {said}" if said else f"  {ending}", "red" if is_news else "dim")
     elif event.tool == "check":
         tell("  passed", "green")
     elif event.tool in EDITING_TOOLS:

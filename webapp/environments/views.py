@@ -18,7 +18,7 @@ from webapp.repos.views import managed_repository
 
 _DONE = {
     "on": "Automatic setup is on. The next task runs it.",
-    "off": "Automatic setup is off.",
+    "off": "Automatic setup is off. Only what is saved below applies.",
     "retry": "The next task starts the setup afresh.",
     "keep": "Kept. It is now the saved environment.",
     "allow": "Allowed. The next task tries the repair again.",

@@ -2,7 +2,7 @@
 
 from django import template
 
-from agent_worker.environment.proof import BASE_REMARK, REMARK
+from agent_worker.environment.proof import is_for_comparison
 from agent_worker.events import Approval, CallFinished, CallStarted, PlanStep
 
 register = template.Library()
@@ -35,7 +35,7 @@ def call_verb(call: CallStarted | CallFinished) -> str:
 def call_classes(call: CallStarted | CallFinished) -> str:
     """Returns the CSS classes for a call's outcome and, if the page sets it apart, its kind."""
     outcome = call.outcome if isinstance(call, CallFinished) else "started"
-    if _is_for_comparison(call):
+    if is_for_comparison(call):
         return f"{outcome} check comparison"
     return f"{outcome} {call.tool}" if call.tool in ("check", "script", "read_file") else outcome
 
@@ -63,12 +63,7 @@ def starts_open(call: CallStarted | CallFinished) -> bool:
         return False
     if call.tool == "script":
         return bool(call.exit_code)
-    return call.tool == "check" and call.outcome != "ok" and not _is_for_comparison(call)
-
-
-def _is_for_comparison(call: CallStarted | CallFinished) -> bool:
-    """Says whether a check ran without the task's change, so that a failure is not its doing."""
-    return call.tool == "check" and call.title.endswith((REMARK, BASE_REMARK))
+    return call.tool == "check" and call.outcome != "ok" and not is_for_comparison(call)
 
 
 @register.filter

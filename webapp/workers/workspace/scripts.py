@@ -35,6 +35,8 @@ def run_script(
         result = Result(output, "failed", exit_code=finished.exit_code, seconds=finished.seconds)
         if finished.ok or finished.ended == "timed_out":
             result.outcome = "ok" if finished.ok else "timed_out"
+        elif finished.ended == "stopped":
+            result.outcome, result.exit_code = "interrupted", None
     finally:
         context.journal.add_events([result.event(started)])
     context.stop.check()
