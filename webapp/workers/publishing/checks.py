@@ -176,12 +176,15 @@ class Checks:
 def _conditions(environment: Effective, hosts: Sequence[str], toolchains: list[str]) -> str:
     """Hashes all that can change a commit's results. The hash is keyed, as secrets go into it."""
     settings = environment.settings
-    parts = [
+    parts: list[object] = [
         [environment.definition.checks, environment.setup_script, environment.resume_script],
         [settings.image, toolchains, environment.variables],
         [settings.secrets, settings.agent_secrets],
         [environment.setup_hosts, settings.hosts_for_agent(), hosts],
     ]
+    if environment.report and (proof := environment.report.proof):
+        # The same script can work once a server is back.
+        parts.append([proof.failed_script, *(each.started for each in proof.checks)])
     return salted_hmac("checks", json.dumps(parts, sort_keys=True), algorithm="sha256").hexdigest()
 
 

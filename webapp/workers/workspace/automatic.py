@@ -27,7 +27,7 @@ from webapp.environments.effective import (
     hosts_for_repair,
     mode_of,
 )
-from webapp.environments.models import AutomaticSetup, Environment
+from webapp.environments.models import Automatic, AutomaticSetup, Environment
 from webapp.environments.report import Origin, Proof, Report
 from webapp.lib.db.connections import release_connection
 from webapp.threads.environment import task_environment
@@ -49,8 +49,8 @@ AFTER_FAULT = timedelta(hours=1)
 def settle_environment(sandboxes: Sandboxes, listing: Listing | None) -> Effective:
     """Brings the automatic setup up to date if it applies, and returns the task's environment.
 
-    A new task reads the default branch. Its later turns do so only if an admin changed something,
-    so that a conversation is not held up by other people's commits.
+    A new task reads the default branch. Its later turns do so only if an admin changed something or
+    a failure is due another try, so that a conversation is not held up by other people's commits.
     """
     context, before = sandboxes.context, sandboxes.environment
     settings, thread = before.settings, context.thread
@@ -58,9 +58,7 @@ def settle_environment(sandboxes: Sandboxes, listing: Listing | None) -> Effecti
     if mode in ("saved", "off"):
         return before
     conditions = _conditions(settings, mode)
-    known = before.report
-    is_changed = known and (known.discarded or known.conditions != conditions)
-    if not (is_new or is_changed):
+    if not (is_new or _is_outdated(before, conditions)):
         return before
     try:
         listing = listing or sandboxes.source.fetch(context.stop)
@@ -73,6 +71,16 @@ def settle_environment(sandboxes: Sandboxes, listing: Listing | None) -> Effecti
     if notice := wording.notice(environment):
         context.add_notice(notice)
     return environment
+
+
+def _is_outdated(environment: Effective, conditions: str) -> bool:
+    known, settings = environment.report, environment.settings
+    if known is None:
+        return settings.automatic == Automatic.ON
+    if known.discarded or known.conditions != conditions:
+        return True
+    due = AutomaticSetup.objects.filter(repository=settings.repository, retry_at__lte=Now())
+    return bool(known.proof and not known.proof.works and due.exists())
 
 
 class _Examination:

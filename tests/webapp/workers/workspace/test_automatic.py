@@ -252,6 +252,20 @@ def test_a_servers_outage_is_soon_tried_again(origin, repository, task, steer):
     assert AutomaticSetup.objects.get().retry_at - timezone.now() > 2 * first
 
 
+def test_a_follow_up_tests_the_change_once_the_setup_can_run(origin, model, task, follow_up, steer):
+    setup = 'test -z "$DOWN" || { echo HTTP error 503; false; }; ln -s /bin/true ~/tool'
+    commit(origin, in_file(setup, checks="~/tool"))
+    steer(action="off")
+    thread = task("touch note")
+    steer(action="on")
+    model.will([say("Done.")], [say("Done.")])
+    with pytest.MonkeyPatch.context() as outage:
+        outage.setattr("agent_worker.environment.mirrors.variables", lambda *_: {"DOWN": "1"})
+        assert follow_up(thread, "Why?").outcome == "untested"
+    AutomaticSetup.objects.update(retry_at=timezone.now() - timedelta(seconds=1))
+    assert follow_up(thread, "Why?").checks == "passed"
+
+
 def test_a_repository_with_zero_data_retention_asks_first(
     origin, provider, repository, task, follow_up, model, steer
 ):
@@ -308,6 +322,7 @@ def test_a_stop_during_the_setup_is_not_remembered_as_a_failure(
     actions.stop_turn(owner, thread)
     worker.join()
     assert (finished(thread).status, steer()["state"]) == ("cancelled", "pending")
+    assert events(thread, "call_finished")[0].outcome == "interrupted"
 
 
 def test_a_trial_proves_it_with_no_model_and_leaves_the_repair_to_a_task(
