@@ -27,7 +27,7 @@ _ADVICE = {
     "ci_failed": "The pull request's CI failed. `treadle pr {id}` lists its jobs.",
     "unpublished": "The changes are not published. Try again with `treadle pr {id}`.",
     "left_out": "Some work is not in the diff. A follow-up can bring it in, or delete it.",
-    "untested": "The changes are not tested. See what is missing with `treadle environment`.",
+    "untested": "The changes are not tested. An admin sees why with `treadle environment`.",
     "unchanged": "No changes.",
     "failed": "The task failed. A follow-up goes on from there.",
     "cancelled": "The task was stopped. A follow-up goes on from there.",

@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 
 from agent_worker.scripted.replies import Refusal, say, shell
@@ -39,6 +41,21 @@ def test_the_comment_and_the_pull_request_follow_the_checks_and_ci(owner, shop, 
         shop.call("POST", f"statuses/{pull['head']['sha']}", state=state, context="lint")
         assert settle().outcome == outcome
         assert words in shop.bot_comments(1)[0]
+
+
+def test_an_issue_stays_out_of_the_repair_and_an_untested_change_is_a_draft(
+    settings, shop, model, settle
+):
+    settings.CONFIG = settings.CONFIG.model_copy(update={"automatic_setup": True})
+    makefile = base64.b64encode(b"test:\n\tno-such-runner\n").decode()
+    shop.call("POST", "contents/Makefile", content=makefile)
+    shop.label(shop.issue("private-wish"))
+    model.will([say("I give up.")], [say("I give up.")], *change("touch new", "It is tested."))
+    assert settle().outcome == "untested"
+    assert ["private-wish" in str(each) for each in model.requests[:3]] == [False, False, True]
+    (comment,), (pull,) = shop.bot_comments(1), shop.pulls()
+    assert ("⚠️ **Not tested.**" in comment, "✅" in comment) == (True, False)
+    assert (pull["draft"], "not tested: a program is missing" in pull["body"]) == (True, True)
 
 
 def test_a_hold_needs_a_person_and_the_answer_outlasts_its_approval(owner, shop, model, settle):
