@@ -24,7 +24,10 @@ MAX_SCRIPT = 32 * 1024
 MAX_COMMANDS = 100
 MAX_CALLS = 5
 MAX_CONTAINERS = 20
-_RUNS_TESTS = re.compile(r"\b(py|unit|next)?tests?\b|\b(tox|nox|rspec|rake|jest|vitest|verify)\b")
+_RUNS_TESTS = re.compile(
+    r"\b(py|unit|next)?tests?\b|\b(tox|nox|rspec|rake|jest|vitest|verify)\b"
+    r"|\bgradlew? (clean )?(build|check)\b"
+)
 _RELEASES = re.compile(r"(?i)publish|deploy|release|upload")
 _STATIC = re.compile(r"(?i)lint(?!.*test)|\b(docs?|mypy|typing|format|style)\b(?!.*test)")
 _SPECIAL = re.compile(

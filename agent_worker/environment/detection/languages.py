@@ -23,7 +23,7 @@ def go(tree: Tree, jobs: Jobs) -> Iterator[Project]:
     for folder in folders_with(tree, "go.mod"):
         manifest = tree.text(join(folder, "go.mod"))
         version = re.search(r"(?m)^go +(\d+\.\d+(\.\d+)?)", manifest)
-        direct = re.findall(r"(?m)^(?:require |[ \t]+)([\w./-]+) v\S+$", manifest)
+        direct = re.findall(r"(?m)^(?:require |[ \t]+)([\w./-]+) v\S+[ \t]*$", manifest)
         # Go's cache is read-only by default, and then cannot be deleted.
         vendored = tree.uses(folder, "vendor/modules.txt")
         setup = [] if vendored else ["go mod download -modcacherw"]

@@ -82,3 +82,15 @@ def test_the_nearest_version_file_wins_over_the_manifests_range(files, version):
 def test_mavens_modules_are_packaged_since_one_may_need_anothers_jar():
     pom = '<project xmlns="urn:pom"><modules><module>a</module></modules></project>'
     assert detect({"pom.xml": pom, "a/src/test/A.java": ""}).checks == "mvn -B -o package"
+
+
+def test_a_job_that_builds_with_gradle_is_a_test_job():
+    steps = "[{uses: actions/setup-java@v5, with: {java-version: 21}}, {run: ./gradlew build}]"
+    workflow = f"jobs: {{build: {{steps: {steps}}}}}"
+    found = detect({"build.gradle": "", ".github/workflows/build.yml": workflow})
+    assert found.runtimes["java"] == "21"
+
+
+def test_a_client_in_go_mod_brings_its_server_whatever_ends_its_line():
+    found = detect({"go.mod": "require (\n\texample.com/lib/pq v1.0.0 \r\n)\n"})
+    assert [each.name for each in found.services] == ["postgresql"]
