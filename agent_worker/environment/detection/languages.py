@@ -32,6 +32,9 @@ def go(tree: Tree, jobs: Jobs) -> Iterator[Project]:
         short = ["-short"] if "-short" in ci.words else []
         check = ci.shell("go", "test", *tags, *short, "./...")
         checks = [check] if any(name.endswith("_test.go") for name in tree.below(folder)) else []
+        if checks:
+            # Fills the build cache, or every task would compile the standard library again.
+            setup.append(f"{ci.shell('go', 'test', *tags, '-exec=true', './...')} || true")
         at_least = f">={version[1]}" if version else ""
         yield Project("go", folder, setup, checks, at_least, packages=set(direct))
 

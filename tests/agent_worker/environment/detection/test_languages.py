@@ -94,3 +94,8 @@ def test_a_job_that_builds_with_gradle_is_a_test_job():
 def test_a_client_in_go_mod_brings_its_server_whatever_ends_its_line():
     found = detect({"go.mod": "require (\n\texample.com/lib/pq v1.0.0 \r\n)\n"})
     assert [each.name for each in found.services] == ["postgresql"]
+
+
+def test_gos_setup_compiles_the_tests_and_goes_on_if_they_are_broken():
+    found = detect({"go.mod": "module a", "a_test.go": ""})
+    assert found.setup_script.endswith("\ngo test -exec=true ./... || true")
