@@ -9,7 +9,7 @@ from typing import Literal
 
 from django.conf import settings as django_settings
 
-from agent_worker.environment import runtimes, services
+from agent_worker.environment import file, runtimes, services
 from agent_worker.environment.checks import DEFAULT_SECONDS, Check, read_checks
 from agent_worker.environment.definition import Definition, Service
 from agent_worker.sandbox.addresses import is_listed
@@ -57,6 +57,17 @@ class Effective:
         return read_checks(
             self.definition.checks, DEFAULT_SECONDS if chosen else DETECTED_CHECK_SECONDS
         )
+
+    @property
+    def unrunnable_checks(self) -> dict[str, str]:
+        """Returns the checks that the repository has and that may not run, each with the reason."""
+        report = self.report
+        if report is None or report.proof:
+            return {}
+        if report.origin == "file" and report.found.missing:
+            return {file.PATH: "the file has a mistake"}
+        waiting = read_checks(report.found.checks)
+        return {each.command: "the setup has not run yet" for each in waiting}
 
     def without_setup(self) -> "Effective":
         """Returns what is left when the setup has failed: checks that may or may not start."""

@@ -37,6 +37,7 @@ class Checks:
         self._source = source
         self._agent_fixes = agent_fixes
         self.checks = environment.checks
+        self.unrunnable = environment.unrunnable_checks
 
     @cached_property
     def _key(self) -> str:
@@ -70,6 +71,8 @@ class Checks:
         for _, result in failed:
             if result.reason and not result.base_started and not _ran_and_got_worse(result):
                 result.outcome = "not_started"
+        for command, reason in self.unrunnable.items():
+            results.append(CheckResult(command=mask(command), outcome="not_started", reason=reason))
         self._record(commit, results)
 
     def _fill(self, result: CheckResult, ran: Result) -> None:
@@ -185,6 +188,8 @@ def _conditions(environment: Effective, hosts: Sequence[str], toolchains: list[s
     if environment.report and (proof := environment.report.proof):
         # The same script can work once a server is back.
         parts.append([proof.failed_script, *(each.started for each in proof.checks)])
+    if environment.unrunnable_checks:
+        parts.append(environment.unrunnable_checks)
     return salted_hmac("checks", json.dumps(parts, sort_keys=True), algorithm="sha256").hexdigest()
 
 

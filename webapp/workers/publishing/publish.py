@@ -94,7 +94,8 @@ class Publisher:
         checks = self._load_checks()
         self._drop_outdated_reason()
         # With no checks left, running them takes back the results of those that were removed.
-        if (checks.checks or self._thread.current_verdict != Verdict.NONE) and self._has_changes():
+        is_due = checks.checks or checks.unrunnable or self._thread.current_verdict != Verdict.NONE
+        if is_due and self._has_changes():
             self._check_only(checks)
 
     def _load_checks(self) -> Checks:

@@ -185,6 +185,8 @@ def test_a_bad_file_is_named_and_nothing_is_guessed_in_its_place(origin, task):
     commit(origin, WORKS | {PATH: "check = 'make test'"})
     thread = task("touch note")
     assert (ran(thread), "'check' is not a known key" in notices(thread)) == ([], True)
+    assert thread.outcome == "untested"
+    assert "the file has a mistake" in checks_section(thread.commits.get())
 
 
 def test_a_setup_keeps_to_an_admins_limit_and_on_another_branch_to_the_proved_hosts(
@@ -273,12 +275,12 @@ def test_a_repository_with_zero_data_retention_asks_first(
     provider.zdr_approved = True
     provider.save()
     Repository.objects.update(zdr=True)
-    thread = task()
-    assert (ran(thread), steer()["state"]) == ([], "ask")
+    thread = task("touch note")
+    assert (ran(thread), steer()["state"], thread.outcome) == ([], "ask", "untested")
     assert "an admin must first allow" in notices(thread)
     steer(action="on")
     model.will([shell("ls ~")], [say("Done.")])
-    follow_up(thread)
+    assert follow_up(thread).outcome == "completed"
     assert "made" in model.outputs()[-1]
 
 
