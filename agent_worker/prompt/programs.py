@@ -46,7 +46,7 @@ else
     done
 fi
 echo
-PATH=$TREADLE_PATH
+PATH=$SANDBOX_PATH
 for name in {" ".join(NAMES)}; do command -v $name; done
 """
 

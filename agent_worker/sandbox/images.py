@@ -27,7 +27,7 @@ users=$(cat /etc/passwd) && printf '%s%s\\n' "$1" "$users" >/etc/passwd &&
 groups=$(cat /etc/group) && printf '%s%s\\n' "$2" "$groups" >/etc/group &&
 printf %s "$3" >>/etc/gitconfig &&
 mkdir -p /etc/chromium.d && printf %s "$4" >/etc/chromium.d/treadle &&
-mkdir -p /etc/profile.d && echo 'PATH=${TREADLE_PATH:-$PATH}' >/etc/profile.d/00-treadle.sh &&
+mkdir -p /etc/profile.d && echo 'PATH=${SANDBOX_PATH:-$PATH}' >/etc/profile.d/00-treadle.sh &&
 mkdir -p /usr/local/libexec && ln -sf "$(command -v python3)" /usr/local/libexec/treadle-python
 """
 PYTHON = "/usr/local/libexec/treadle-python"

@@ -42,7 +42,7 @@ class Command:
     an agent that has reached the limit."""
     system: bool = False
     """It finds only the system's programs, and gets none of the environment's variables. For all
-    that runs without anyone's approval. The usual PATH is in TREADLE_PATH."""
+    that runs without anyone's approval. The usual PATH is in SANDBOX_PATH."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ _VARIABLES = {
 }
 # These answer from the usual PATH, and start nothing that is on it.
 _PRELUDE = (
-    'which() { PATH=$TREADLE_PATH type -P "$@"; }; '
+    'which() { PATH=$SANDBOX_PATH type -P "$@"; }; '
     "command_not_found_handle() { "
     'echo "$1: command not found. Without approval, only programs of the system can run." >&2; '
     'path=$(which "$1") && echo "To ask for it, give its path: $path" >&2; return 127; }; '

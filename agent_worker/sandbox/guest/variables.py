@@ -36,7 +36,7 @@ class Variables:
             self._system.update({f"GIT_CONFIG_KEY_{n}": key, f"GIT_CONFIG_VALUE_{n}": value})
         os.environ.update({**basic, **given})
         # For system commands to search, and for a container's login shell, which resets PATH.
-        os.environ["TREADLE_PATH"] = self._system["TREADLE_PATH"] = os.environ["PATH"]
+        os.environ["SANDBOX_PATH"] = self._system["SANDBOX_PATH"] = os.environ["PATH"]
 
     def options(self, argv: list[str], env: dict[str, str], system: bool) -> dict[str, object]:
         """Returns what Popen needs besides `argv`.

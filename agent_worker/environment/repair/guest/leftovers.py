@@ -96,7 +96,7 @@ def look() -> dict[str, Any]:
         "added": git("--others", "--directory"),
         "handmade": [os.path.normpath(file) for site in sites for file in handmade(site)],
         "copies": [name for site in sites for name in copies(site)],
-        "programs": small_programs(os.environ["TREADLE_PATH"]),
+        "programs": small_programs(os.environ["SANDBOX_PATH"]),
     }
 
 
