@@ -1,0 +1,44 @@
+"""What Treadle measured of each attempt. The ranking reads nothing else."""
+
+from decimal import Decimal
+from typing import Literal
+
+from pydantic import BaseModel
+
+Result = Literal["passed", "failed", "incompatible", "private", "not_run"]
+"""What one attempt's test did on another's change.
+
+An `incompatible` test needs a name that only its author's change has, and a `private` one needs a
+name that its author marked as private. Neither says anything about the other change.
+"""
+
+
+class CrossRun(BaseModel):
+    """The tests that prove one attempt's change, run on another attempt's change."""
+
+    author: int
+    target: int
+    results: dict[str, Result]
+
+
+class Evidence(BaseModel):
+    """One attempt's own results."""
+
+    number: int
+    finished: bool = True
+    changed: bool = True
+    checks: Literal["passed", "failed", "untested", "none"] = "passed"
+    """A failure that the base commit shares, test for test, does not make this `failed`."""
+    per_test: bool = True
+    """The checks gave their results test by test."""
+    fixed: int = 0
+    broken: int = 0
+    proving: int = 0
+    """The new tests that fail without the change and pass with it."""
+    alters_tests: bool = False
+    """It removes, skips or edits an existing test."""
+    alters_runner: bool = False
+    """It touches the test runner's configuration, which can make any test pass."""
+    cost: Decimal | None = None
+    """None if the model has no price."""
+    tokens: int = 0
