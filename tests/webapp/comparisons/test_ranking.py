@@ -89,7 +89,8 @@ def test_no_price_changes_a_standing_and_only_a_sound_attempt_is_recommended(rac
     if number := recommended(ranked):
         best = ranked[0].evidence
         assert (best.number, best.finished, best.changed) == (number, True, True)
-        assert not (best.broken or best.alters_runner or best.checks in ("failed", "untested"))
+        assert (best.broken, best.alters_runner) == (0, False)
+        assert best.checks in ("passed", "none")
 
 
 @pytest.mark.parametrize(
