@@ -16,6 +16,7 @@ Outcome = Literal[
     Status,
     "paused",
     "held",
+    "unpicked",
     "planned",
     "checks_failed",
     "ci_failed",

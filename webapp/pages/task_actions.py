@@ -16,7 +16,7 @@ from agent_worker.rules import Rules
 from webapp.accounts.access import SignedInRequest, current_team, require
 from webapp.accounts.models import Role
 from webapp.pages.forms import DecisionForm, MessageForm, OptionsForm, RulesForm, TaskForm
-from webapp.pages.tasks import visible_thread
+from webapp.pages.tasks import visible_task
 from webapp.providers.models import Model
 from webapp.pulls.actions import start_from_prompt
 from webapp.threads import actions
@@ -34,7 +34,7 @@ def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:
     @wraps(view)
     def respond(request: SignedInRequest, pk: UUID | None = None, **rest: Any) -> HttpResponse:
         if pk is not None:
-            rest["thread"] = thread = visible_thread(request, pk, erased_too=True)
+            rest["thread"] = thread = visible_task(request, pk)
             require(request.user, thread.team, Role.MEMBER)
         try:
             made = view(request, **rest)
@@ -89,12 +89,29 @@ def message(request: SignedInRequest, thread: Thread) -> None:
 
 @command
 def retry(request: SignedInRequest, thread: Thread) -> None:
-    actions.retry_turn(request.user, thread, chosen_model(request, thread))
+    if _names_task(request, thread):
+        actions.retry_task(request.user, thread)
+    else:
+        actions.retry_turn(request.user, thread, chosen_model(request, thread))
 
 
 @command
 def stop(request: SignedInRequest, thread: Thread) -> None:
-    actions.stop_turn(request.user, thread)
+    action = actions.stop_task if _names_task(request, thread) else actions.stop_turn
+    action(request.user, thread)
+
+
+@command
+def pick(request: SignedInRequest, thread: Thread) -> Thread:
+    if _names_task(request, thread):
+        raise TreadleError("Say which attempt to pick.")
+    actions.pick(request.user, thread)
+    return thread
+
+
+def _names_task(request: SignedInRequest, thread: Thread) -> bool:
+    """Says whether the address names a whole task with several attempts, and not one of them."""
+    return bool(request.resolver_match and request.resolver_match.kwargs["pk"] != thread.pk)
 
 
 @command

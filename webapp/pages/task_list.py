@@ -85,7 +85,7 @@ def listing(user: User, team_id: int, query: Mapping[str, str]) -> Listing:
 
 
 def _filtered(user: User, team_id: int, chosen: Mapping[str, str]) -> QuerySet[Thread]:
-    threads = visible_threads(user).select_related(None).filter(team=team_id)
+    threads = visible_threads(user).select_related(None).filter(team=team_id, listed=True)
     if "archived" in chosen or "q" not in chosen:  # A search reaches into the archive.
         threads = threads.filter(archived_at__isnull="archived" not in chosen)
     if (repository := read_number(chosen.get("repository"))) is not None:

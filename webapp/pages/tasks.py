@@ -26,7 +26,7 @@ from webapp.threads import actions
 from webapp.threads.actions.zdr import set_repository_zdr
 from webapp.threads.budgets import why_no_turn
 from webapp.threads.diffs import changes
-from webapp.threads.models import Thread, visible_threads
+from webapp.threads.models import Thread, find_thread, names_all_attempts
 from webapp.threads.read_audit import note_opening, note_reading, take_patch
 from webapp.threads.render import transcript
 from webapp.threads.render.chart import chart
@@ -37,10 +37,19 @@ from webapp.threads.retention.zdr import why_not_turn_on
 
 
 def visible_thread(request: SignedInRequest, pk: UUID, *, erased_too: bool = False) -> Thread:
-    thread = get_object_or_404(visible_threads(request.user), pk=pk)
-    if thread.erased_at and not erased_too:
+    """Finds a thread by its id, or by its task's once an attempt is picked."""
+    thread = visible_task(request, pk)
+    if (thread.erased_at and not erased_too) or names_all_attempts(pk, thread):
         raise Http404
     return thread
+
+
+def visible_task(request: SignedInRequest, pk: UUID) -> Thread:
+    """Finds a thread by its id or its task's. Before a pick, the first attempt stands for all."""
+    try:
+        return find_thread(request.user, pk)
+    except Thread.DoesNotExist:
+        raise Http404 from None
 
 
 def thread_to_read(request: SignedInRequest, pk: UUID) -> Thread:
@@ -81,7 +90,10 @@ def home(request: SignedInRequest) -> HttpResponse:
 @require_safe
 @never_cache
 def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
-    thread = visible_thread(request, pk, erased_too=True)
+    thread = visible_task(request, pk)
+    if thread.pk != pk:
+        race = None if thread.erased_at else thread.open_race
+        return redirect((race or thread).get_absolute_url())
     show_team(request.user, thread.team)
     if thread.erased_at:
         can_write = has_role(request.user, thread.team, Role.MEMBER)

@@ -21,6 +21,7 @@ urlpatterns = [
     path("tasks/<uuid:pk>/message/", task_actions.message, name="task_message"),
     path("tasks/<uuid:pk>/retry/", task_actions.retry, name="task_retry"),
     path("tasks/<uuid:pk>/stop/", task_actions.stop, name="task_stop"),
+    path("tasks/<uuid:pk>/pick/", task_actions.pick, name="task_pick"),
     path("tasks/<uuid:pk>/compact/", task_actions.compact, name="task_compact"),
     path("tasks/<uuid:pk>/decide/", task_actions.decide, name="task_decide"),
     path("tasks/<uuid:pk>/rules/", task_actions.rules, name="task_rules"),

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.utils import timezone
 
 from webapp.forges.protocol import Comment, Forbidden, LineComment, NotFound, Review
@@ -9,7 +10,7 @@ from webapp.pulls.jobs import renew
 from webapp.pulls.models import StatusComment, publication_of
 from webapp.pulls.wording import MARK, checks_section, fingerprint, inert, link_to
 from webapp.repos.models import Repository
-from webapp.threads.models import Outcome, Thread
+from webapp.threads.models import Outcome, Race, Thread
 from webapp.threads.results import evidence, outcome
 
 CLOCK_SLACK = timedelta(hours=1)
@@ -18,6 +19,7 @@ _STATES = {
     Outcome.WAITING: "✋ **Waiting for an approval.**",
     Outcome.PAUSED: "⏸️ **Paused for its spending, until a person continues it.**",
     Outcome.HELD: "✋ **Waiting for an approval to publish.**",
+    Outcome.UNPICKED: "✋ **The attempts have ended, and wait for a person to pick one.**",
     Outcome.PLANNED: "✋ **Plan ready.**",
     Outcome.CHECKS_FAILED: "❌ **Checks failed.**",
     Outcome.CI_FAILED: "❌ **CI failed.**",
@@ -68,7 +70,15 @@ def write_status(comment: StatusComment) -> None:
     StatusComment.objects.filter(pk=comment.pk).update(comment_id=comment_id, written=written)
 
 
+def _status_of_race(race: Race) -> list[str]:
+    state = _STATES.get(Outcome(race.outcome), "⏳ **Working on it.**")
+    verb = "Follow" if race.active else "Compare"
+    return [f"{state} [{verb} the {race.size} attempts]({settings.SITE_URL}/tasks/{race.pk}/)"]
+
+
 def _status(thread: Thread) -> list[str]:
+    if thread.open_race and not thread.erased_at:
+        return _status_of_race(thread.open_race)
     publication = publication_of(thread)
     state = _STATES.get(thread.outcome, "⏳ **Working on it.**")
     verb = "Follow the task live" if thread.active else "Open the task"

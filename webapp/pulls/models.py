@@ -36,6 +36,8 @@ class Workflow(RetryableJob):
     repository = models.OneToOneField(Repository, models.CASCADE, related_name="+")
     label = models.CharField(max_length=100, default="treadle")
     model = models.ForeignKey(Model, models.SET_NULL, null=True, blank=True, related_name="+")
+    rivals = models.JSONField(default=list, blank=True)
+    """The ids of the models that each make a further attempt at an issue."""
     publish_issues = models.BooleanField(default=True)
     protected_paths = models.TextField(blank=True, default="\n".join([*CI_FILES, "CODEOWNERS"]))
     ci_fixes = models.PositiveSmallIntegerField(default=0)

@@ -3,12 +3,14 @@ from typing import Any
 from django.dispatch import receiver
 from django.utils import timezone
 
+from webapp.accounts.models import User
 from webapp.forges.models import Connection
 from webapp.forges.signals import connection_tested
+from webapp.pulls import retries
 from webapp.pulls.jobs import resume
-from webapp.pulls.models import Workflow
-from webapp.threads import signals
-from webapp.threads.models import Status, Thread
+from webapp.pulls.models import Reply, StatusComment, Trigger, Workflow, publication_of, workflow_of
+from webapp.threads import record, signals
+from webapp.threads.models import Job, Outcome, Race, Status, Thread
 
 
 @receiver(signals.status_changed)
@@ -18,6 +20,46 @@ def update_comments(thread: Thread, **_: Any) -> None:
     now = timezone.now()
     if thread.status_comments.update(due_at=now):
         thread.replies.filter(sent=False).update(due_at=now)
+
+
+@receiver(signals.race_changed)
+def update_comment_on_race(race: Race, **_: Any) -> None:
+    StatusComment.objects.filter(thread__race=race).update(due_at=timezone.now())
+
+
+@receiver(signals.picked)
+def hand_issue_to_pick(race: Race, thread: Thread, user: User, **_: Any) -> None:
+    """Moves what the forge is owed to the picked attempt, and publishes it if that is due."""
+    StatusComment.objects.filter(thread__race=race).update(thread=thread, due_at=timezone.now())
+    Trigger.objects.filter(thread__race=race).update(thread=thread)
+    # Every attempt got the review in its first message.
+    replies = Reply.objects.filter(thread__race=race)
+    replies.update(thread=thread, after_event=1, due_at=timezone.now())
+    _publish_pick(thread, user)
+
+
+@receiver(signals.status_changed)
+def publish_early_pick(thread: Thread, **_: Any) -> None:
+    """Publishes an attempt that was picked while it ran, since that turn only checked it."""
+    if thread.attempt and thread.may_go_on and thread.status == Status.COMPLETED:
+        race, turn = Race.objects.get(attempts=thread), thread.turn
+        if turn and race.picked_at and turn.created_at < race.picked_at:
+            _publish_pick(thread, race.picked_by or thread.created_by)
+
+
+def _publish_pick(thread: Thread, user: User) -> None:
+    """Queues the publishing that a task with one attempt would have done at its turn's end."""
+    repository, publication = thread.repository, publication_of(thread)
+    unfinished = (Outcome.FAILED, Outcome.CANCELLED)
+    is_finished = thread.status == Status.COMPLETED and thread.outcome not in unfinished
+    has_changes = thread.checkpoint and thread.checkpoint.files
+    is_untried = not (publication.pushed_at or publication.sealed_reason)
+    from_issue = repository.connection_id and thread.status_comments.exists()
+    is_wanted = from_issue and not repository.detached and workflow_of(repository).publish_issues
+    if is_finished and has_changes and is_untried and is_wanted:
+        record.queue_turn(thread, user, Job.PUBLISH)
+        assert thread.turn
+        retries.mark_as_unasked(thread, thread.turn)
 
 
 @receiver(connection_tested)

@@ -21,6 +21,12 @@ def is_retry(turn: Turn) -> bool:
     return turn.job == Job.PUBLISH and PublishRetry.objects.filter(turn=turn, count__gt=0).exists()
 
 
+def mark_as_unasked(locked: Thread, turn: Turn) -> None:
+    """Counts a turn as Treadle's first try, so that it publishes only what needs no person."""
+    fields = {"turn": turn, "count": 1, "due_at": None}
+    PublishRetry.objects.update_or_create(thread=locked, defaults=fields)
+
+
 def schedule(locked: Thread, turn: Turn, wait: float) -> bool:
     """Schedules a retry in at least `wait` seconds. Returns False if no retries are left."""
     count = PublishRetry.objects.filter(turn=turn).values_list("count", flat=True).first() or 0

@@ -141,7 +141,7 @@ class RequestScanner:
             refuse(**self._about, thread=None, why=CLOSED)
             return "Ignored: the pull request is closed."
         thread = self._current_thread()
-        if request.kind == "label" and thread and thread.under_way:
+        if request.kind == "label" and thread and (thread.open_race or thread).under_way:
             return "Ignored: a task is at work on it."
         goes_on = thread if request.kind != "label" else None
         try:
@@ -205,7 +205,8 @@ class RequestScanner:
         return thread
 
     def _current_thread(self) -> Thread | None:
-        threads = self._repository.threads.filter(erased_at=None).order_by("created_at")
+        threads = self._repository.threads.filter(erased_at=None, listed=True)
+        threads = threads.order_by("created_at")
         if self._subject.issue.is_pull:
             return threads.filter(publications__number=self._subject.issue.number).last()
         return threads.filter(status_comments__number=self._subject.issue.number).last()

@@ -12,7 +12,7 @@ from webapp.accounts.models import User
 from webapp.environments.models import Environment
 from webapp.providers.environment import vendor_keys
 from webapp.repos.models import McpServer
-from webapp.threads import signals
+from webapp.threads import races, signals
 from webapp.threads.live import announce
 from webapp.threads.models import CLAIMED, Event, Job, Status, Thread
 from webapp.threads.results import evidence
@@ -20,8 +20,20 @@ from webapp.threads.results.outcome import caveat_of, status_after
 
 
 def lock(thread: Thread) -> Thread:
-    """Reads the thread again, and locks its row until the transaction ends."""
+    """Reads the thread again, and locks its row until the transaction ends.
+
+    The threads of one task are locked together and in one order, so that no two actions deadlock.
+    """
+    if thread.race_id:
+        return next(each for each in lock_task(thread) if each == thread)
     return Thread.objects.select_for_update().get(pk=thread.pk)
+
+
+def lock_task(locked: Thread) -> list[Thread]:
+    """Returns all the threads of a locked thread's task, each locked."""
+    if not locked.race_id:
+        return [locked]
+    return list(Thread.objects.select_for_update().filter(race=locked.race_id).order_by("attempt"))
 
 
 def masker_for(thread: Thread) -> Masker:
@@ -64,6 +76,8 @@ def set_status(thread: Thread, status: Status) -> None:
     if status not in CLAIMED:
         thread.lease = thread.lease_expires = None
     thread.save()
+    if thread.race_id:
+        races.refresh(thread)
     signals.status_changed.send(Thread, thread=thread)
     announce.thread_changed(thread, in_list=True)
     if status == Status.QUEUED:

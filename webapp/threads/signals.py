@@ -5,6 +5,15 @@ from django.dispatch import Signal
 status_changed = Signal()
 outcome_changed = Signal()
 """Sent where the outcome changes and the status does not."""
+attempts_ended = Signal()
+"""Sent with `race` too, whenever an attempt's turn ends and leaves none under way.
+
+It is not sent after a pick, or a stop of the whole task. Receivers must lock no other attempt.
+"""
+race_changed = Signal()
+"""Sent with `race` alone, when the outcome of a task changes before its pick."""
+picked = Signal()
+"""Sent with `race` and `user` too. `thread` is the picked attempt, and all are locked."""
 publication_asked = Signal()
 """Its one receiver returns an `outcome.Published`."""
 erased = Signal()

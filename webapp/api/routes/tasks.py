@@ -45,6 +45,7 @@ def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.P
     user, team = request.user, current_team(request.user)
     conditions = {
         "team": team,
+        "listed": True,
         "repository": wanted.repository,
         "status": wanted.status,
         "archived_at__isnull": None if wanted.archived is None else not wanted.archived,

@@ -12,7 +12,7 @@ from webapp.providers.models import Model
 from webapp.pulls import ci_logs, prompts
 from webapp.pulls.models import Workflow, publication_of
 from webapp.threads import record
-from webapp.threads.actions import locked_for, send_message
+from webapp.threads.actions import locked_for, require_picked, send_message
 from webapp.threads.models import Job, Thread
 from webapp.threads.results.outcome import has_checks
 
@@ -68,7 +68,7 @@ def run_checks(user: User, thread: Thread) -> None:
 
 def fix_ci(user: User, thread: Thread, model: Model | None = None) -> None:
     with transaction.atomic():
-        locked_for(user, thread)
+        require_picked(locked_for(user, thread))
     repository, seen = thread.repository, publication_of(thread)
     failed = [job for job in seen.jobs() if job.state == "failed"][:MAX_JOBS]
     if not failed or seen.has_ended:
@@ -101,6 +101,7 @@ def _idle_for(user: User, thread: Thread) -> Thread:
     thread = locked_for(user, thread)
     if thread.repository.is_sample or thread.is_trial:
         raise TreadleError("This task has no remote to publish to. Download its patch.")
+    require_picked(thread)
     if publication_of(thread).from_fork:
         raise TreadleError(FORK)
     _require_idle(thread)

@@ -1,5 +1,6 @@
 """Starts a task from a prompt, which may name an issue or a pull request to work on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import transaction
@@ -39,29 +40,40 @@ def start_from_prompt(user: User, repository: Repository, prompt: str, **options
 
 @transaction.atomic
 def start_on(
-    user: User, subject: Subject, request: str, model: Model | None = None, **options: Any
+    user: User,
+    subject: Subject,
+    request: str,
+    model: Model | None = None,
+    rivals: Sequence[Model] = (),
+    **options: Any,
 ) -> Thread:
+    """Starts a task on an issue or pull request. Without a model, the repository's are used."""
     repository, issue, pull = subject.repository, subject.issue, subject.pull
     if pull and pull.state != "open":
         raise TreadleError(f"That pull request is {pull.state}. Open an issue for more work.")
     about_it = Q(publications__number=issue.number) | Q(status_comments__number=issue.number)
     inherits_zdr = repository.threads.filter(about_it, zdr=True).exists()
-    model = model or _model_for(repository, zdr=inherits_zdr)
-    if inherits_zdr and not model.provider.zdr_approved:
-        raise TreadleError(unapproved(model.provider))
-    prompt = prompts.about_issue(request, issue, subject.discussion, prompts.room_in(model))
-    thread = start_thread(user, repository, model, prompt, **options)
-    if pull:
-        _adopt(thread, pull)
-    else:
-        next_publication(thread, issue.number).save()
-    if not (pull and request):
-        title = record.masker_for(thread).mask(plain_line(issue.title))
-        thread.sealed_title = thread.key.seal(title[:TITLE_CHARACTERS] or "Untitled")
-    thread.zdr |= inherits_zdr
-    thread.save(update_fields=["sealed_title", "branch", "base_commit", "pull_state", "zdr"])
-    report_on(thread, issue.number)
-    return thread
+    if model is None:
+        model, rivals = _model_for(repository, zdr=inherits_zdr), _rivals_for(repository)
+    for each in (model, *rivals):
+        if inherits_zdr and not each.provider.zdr_approved:
+            raise TreadleError(unapproved(each.provider))
+    room = min(prompts.room_in(each) for each in (model, *rivals))
+    prompt = prompts.about_issue(request, issue, subject.discussion, room)
+    first = start_thread(user, repository, model, prompt, rivals=rivals, **options)
+    threads = record.lock_task(first)
+    for thread in threads:
+        if pull:
+            _adopt(thread, pull)
+        else:
+            next_publication(thread, issue.number).save()
+        if not (pull and request):
+            title = record.masker_for(thread).mask(plain_line(issue.title))
+            thread.sealed_title = thread.key.seal(title[:TITLE_CHARACTERS] or "Untitled")
+        thread.zdr |= inherits_zdr
+        thread.save(update_fields=["sealed_title", "branch", "base_commit", "pull_state", "zdr"])
+    report_on(threads[0], issue.number)
+    return threads[0]
 
 
 def send_from_forge(user: User, thread: Thread, subject: Subject, text: str) -> None:
@@ -95,3 +107,15 @@ def _model_for(repository: Repository, *, zdr: bool) -> Model:
     if chosen is None:
         raise TreadleError("The team has no model for this repository. An admin can connect one.")
     return chosen
+
+
+def _rivals_for(repository: Repository) -> list[Model]:
+    """Returns the models of the further attempts that the repository wants for an issue."""
+    wanted = workflow_of(repository).rivals
+    offered = offered_models(repository.team).in_bulk(wanted)
+    if any(pk not in offered for pk in wanted):
+        raise TreadleError(
+            "A model of this repository's attempts is no longer offered. An admin can choose "
+            "another in the repository's settings for issues."
+        )
+    return [offered[pk] for pk in wanted]

@@ -1,6 +1,7 @@
 """Every change that people make to threads, whether by page, API or command line."""
 
-from webapp.threads.actions.guards import locked_for
+from webapp.threads.actions.attempts import pick, retry_task, stop_task
+from webapp.threads.actions.guards import locked_for, require_picked
 from webapp.threads.actions.hosts import allow_host, decide, why_not_for_repository
 from webapp.threads.actions.messages import MAX_IMAGES
 from webapp.threads.actions.start import (
@@ -27,10 +28,14 @@ __all__ = [
     "compact_thread",
     "decide",
     "locked_for",
+    "pick",
+    "require_picked",
+    "retry_task",
     "retry_turn",
     "send_message",
     "start_sample",
     "start_thread",
+    "stop_task",
     "stop_turn",
     "try_environment",
     "why_not_for_repository",

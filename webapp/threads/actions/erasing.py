@@ -12,7 +12,7 @@ from agent_worker.errors import TreadleError
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, User
 from webapp.repos.models import require_repository
-from webapp.threads import record, signals
+from webapp.threads import races, record, signals
 from webapp.threads.live import announce
 from webapp.threads.models import Cause, Checkpoint, Status, Thread
 from webapp.threads.retention.ledger import remember
@@ -25,19 +25,26 @@ MAX_VACUUM_BYTES = 64 * 1024**2
 
 
 def erase_thread(user: User, thread: Thread) -> None:
-    """Erases a thread at a person's request. Erasing it again changes nothing."""
+    """Erases a thread's task at a person's request. Erasing it again changes nothing."""
     require_repository(user, thread.repository, Role.MEMBER)
     if reason := why_not_erase(user, thread):
         raise TreadleError(reason)
     with transaction.atomic():
-        erase(record.lock(thread), user, Cause.REQUEST)
+        erase_task(record.lock(thread), user, Cause.REQUEST)
     sweep_erased()
+
+
+def erase_task(thread: Thread, user: User | None, cause: Cause) -> None:
+    """Erases a locked thread, and every other attempt at its task."""
+    for each in record.lock_task(thread):
+        erase(each, user, cause)
 
 
 def erase(thread: Thread, user: User | None, cause: Cause) -> None:
     """Erases a locked thread. The caller sweeps after the commit, or else a periodic job does."""
     if thread.erased_at:
         return
+    races.mark_stopped(thread)
     if thread.under_way:  # This ends the lease, so that its worker can write no more.
         thread.message_pending = False
         record.end_turn(thread, Status.CANCELLED)

@@ -26,6 +26,30 @@ def locked_for(user: User, thread: Thread, *, erased_too: bool = False) -> Threa
     return thread
 
 
+def require_picked(thread: Thread) -> None:
+    """Refuses a thread that may neither be published nor take a follow-up."""
+    if thread.may_go_on:
+        return
+    refuse_if_passed_over(thread)
+    if thread.awaits_pick:
+        raise TreadleError(
+            "This task has several attempts, and none is picked yet. Only the picked one can be "
+            "published or take a follow-up. Pick one, then try again."
+        )
+    raise TreadleError(
+        "This run only measures something, so it cannot be published or take a follow-up. "
+        "Start a task."
+    )
+
+
+def refuse_if_passed_over(thread: Thread) -> None:
+    if thread.unpicked and thread.race and thread.race.picked:
+        raise TreadleError(
+            f"Attempt {thread.race.picked} was picked, so attempt {thread.attempt} goes no "
+            "further. To work on with it, fork it."
+        )
+
+
 def clean_rules(rules: Rules) -> Rules:
     typed = rules.folder.strip().replace("\\", "/")
     folder = normpath(re.sub(r"^/workspace(/|$)", "", typed).lstrip("/"))

@@ -39,6 +39,14 @@ def post_message(
 
     `quoted` is appended for the model only.
     """
+    check_fit(thread, text, images)
+    check_funds(thread, user)
+    count_message(user)
+    deliver(thread, user, text, images, quoted)
+
+
+def check_fit(thread: Thread, text: str, images: Sequence[bytes]) -> None:
+    """Refuses a message that the thread's model cannot take."""
     tokens = len(text) // BYTES_PER_TOKEN + len(images) * TOKENS_PER_IMAGE
     if tokens > (room := thread.model.compaction_limit // 2):
         raise TreadleError(
@@ -50,8 +58,12 @@ def post_message(
     for number, image in enumerate(images, 1):
         if problem := problem_with(image):
             raise TreadleError(f"Attachment {number} {problem}.")
-    check_funds(thread, user)
-    count_message(user)
+
+
+def deliver(
+    thread: Thread, user: User, text: str, images: Sequence[bytes], quoted: str = ""
+) -> None:
+    """Does the work of `post_message`, for a message that has passed its checks."""
     names = [thread.write_file(image) for image in images]
     thread.inbox.create(author=user, sealed_text=thread.key.seal(text + quoted), images=names)
     thread.message_pending = thread.under_way

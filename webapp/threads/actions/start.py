@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from django.db import transaction
 
+from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from agent_worker.scripted import sample
 from webapp.accounts.audit import audit
@@ -16,11 +17,13 @@ from webapp.repos.actions import attach_sample, check_repository
 from webapp.repos.models import Repository, require_repository
 from webapp.threads import record
 from webapp.threads.actions.guards import (
+    check_funds,
     check_usable,
     clean_rules,
+    count_message,
 )
-from webapp.threads.actions.messages import clean_prompt, post_message
-from webapp.threads.models import Thread
+from webapp.threads.actions.messages import check_fit, clean_prompt, deliver
+from webapp.threads.models import MAX_ATTEMPTS, Race, Thread
 from webapp.threads.retention.zdr import starts_with_zdr
 
 TITLE_CHARACTERS = 100
@@ -36,27 +39,52 @@ def start_thread(
     images: Sequence[bytes] = (),
     zdr: bool = False,
     along: Callable[[Thread], object] | None = None,
+    rivals: Sequence[Model] = (),
+    listed: bool = True,
 ) -> Thread:
     """Creates a thread with its first message, and queues its first turn.
 
-    `along` runs in the same transaction, for rows that must be stored with the thread.
+    `along` runs in the same transaction, for rows that must be stored with the thread. Each of
+    `rivals` makes a further attempt in a thread of its own, and the first attempt is returned.
+    A thread that is not `listed` is no task: it is never published, and takes no follow-up.
     """
     require_repository(user, repository, Role.MEMBER)
-    thread = Thread(team=repository.team, repository=repository, model=model, created_by=user)
-    thread.zdr = starts_with_zdr(repository, zdr)
-    check_usable(thread)
-    text = clean_prompt(thread, prompt)
-    thread.rules = clean_rules(rules or Rules())
-    thread.branch = _existing_branch(user, repository, branch.strip())
-    thread.sealed_title = thread.key.seal(_title(text))
+    if len(rivals) >= MAX_ATTEMPTS:
+        raise TreadleError(f"A task can have at most {MAX_ATTEMPTS} attempts.")
+    shared = {"team": repository.team, "repository": repository, "created_by": user}
+    has_zdr = starts_with_zdr(repository, zdr)
+    first, *_ = threads = [
+        Thread(**shared, model=each, zdr=has_zdr, listed=listed) for each in (model, *rivals)
+    ]
+    for thread in threads:
+        check_usable(thread)
+    text, rules = clean_prompt(first, prompt), clean_rules(rules or Rules())
+    branch = _existing_branch(user, repository, branch.strip())
+    for thread in threads:
+        check_fit(thread, text, images)
+        thread.rules, thread.branch = rules, branch
+        thread.sealed_title = thread.key.seal(_title(text))
     with transaction.atomic():
-        thread.save()
+        if rivals:
+            _make_race(threads)
+        for thread in threads:
+            thread.save()
         if along:
-            along(thread)
-        post_message(thread, user, text, images)
+            along(first)
+        check_funds(first, user)
+        count_message(user)
+        for thread in threads:
+            deliver(thread, user, text, images)
         if zdr:
-            audit(user, thread.team, "task.zdr_on", thread.pk)
-    return thread
+            audit(user, first.team, "task.zdr_on", first.pk)
+    return first
+
+
+def _make_race(threads: Sequence[Thread]) -> None:
+    race = Race.objects.create(size=len(threads))
+    for number, thread in enumerate(threads, 1):
+        thread.race, thread.attempt, thread.unpicked = race, number, True
+        thread.listed &= number == 1
 
 
 @transaction.atomic

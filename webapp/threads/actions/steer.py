@@ -17,13 +17,15 @@ from webapp.threads.actions.guards import (
     clean_rules,
     count_message,
     locked_for,
+    refuse_if_passed_over,
+    require_picked,
 )
 from webapp.threads.actions.messages import (
     clean_prompt,
     post_message,
 )
 from webapp.threads.live import announce
-from webapp.threads.models import Job, Outcome, Status, Thread
+from webapp.threads.models import Job, Outcome, Race, Status, Thread
 from webapp.threads.results import outcome
 from webapp.threads.results.plans import quoted_plan
 from webapp.threads.wording import describe_change, switch_warning
@@ -43,6 +45,7 @@ def send_message(
     thread = locked_for(user, thread)
     if thread.is_trial:
         raise TreadleError("A trial of an environment has no model to talk to. Start a task.")
+    require_picked(thread)
     _use_model(thread, model)
     if prompt.strip().lower() == "/compact":
         compact_thread(user, thread)
@@ -56,6 +59,7 @@ def send_message(
 def compact_thread(user: User, thread: Thread) -> None:
     """Compacts the context now, or at the next step if a turn is running."""
     thread = locked_for(user, thread)
+    require_picked(thread)
     check_usable(thread)
     if not thread.context_tokens:
         raise TreadleError("There is nothing to compact yet.")
@@ -77,7 +81,11 @@ def compact_thread(user: User, thread: Thread) -> None:
 def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
     """Continues from where a failed or stopped turn ended."""
     thread = locked_for(user, thread)
+    refuse_if_passed_over(thread)
     if thread.outcome in (Outcome.FAILED, Outcome.CANCELLED):
+        if thread.awaits_pick:
+            Race.objects.filter(pk=thread.task_id).update(stopped=False, comparing=False)
+            Thread.objects.filter(race=thread.race_id).update(archived_at=None)
         _use_model(thread, model)
         unfinished = outcome.unfinished_turn(thread)
         job = unfinished.job if unfinished else Job.AGENT
@@ -155,6 +163,7 @@ def change_rules(user: User, thread: Thread, **changes: object) -> None:
 @transaction.atomic
 def carry_out_plan(user: User, thread: Thread, model: Model | None = None) -> None:
     thread = locked_for(user, thread)
+    require_picked(thread)
     if thread.rules.mode == "plan":
         change_rules(user, thread, mode="workspace-write")
         thread = record.lock(thread)

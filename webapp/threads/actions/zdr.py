@@ -27,7 +27,9 @@ def turn_on_zdr(user: User, thread: Thread) -> None:
     if not thread.zdr:
         if reason := why_not_turn_on(user, thread):
             raise TreadleError(reason)
-        _mark(thread, f"{user.display_name} turned on zero data retention.")
+        for each in record.lock_task(thread):
+            if not each.zdr:
+                _mark(each, f"{user.display_name} turned on zero data retention.")
         audit(user, thread.team, "task.zdr_on", thread.pk)
 
 

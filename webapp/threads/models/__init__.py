@@ -3,11 +3,14 @@
 from webapp.threads.models.checkpoints import Checkpoint, Manifest
 from webapp.threads.models.choices import ACTIVE, CLAIMED, Cause, Job, Outcome, Status, Verdict
 from webapp.threads.models.history import Item, Window
+from webapp.threads.models.race import MAX_ATTEMPTS, Race
 from webapp.threads.models.thread import (
     CLOSED,
     ENDED_PULLS,
     Erased,
     Thread,
+    find_thread,
+    names_all_attempts,
     unfit_for_backup,
     visible_threads,
     with_outcome,
@@ -19,6 +22,7 @@ __all__ = [
     "CLAIMED",
     "CLOSED",
     "ENDED_PULLS",
+    "MAX_ATTEMPTS",
     "PAUSE_KEY",
     "REPAIR",
     "Cause",
@@ -31,12 +35,15 @@ __all__ = [
     "Manifest",
     "Outcome",
     "Question",
+    "Race",
     "Status",
     "Step",
     "Thread",
     "Turn",
     "Verdict",
     "Window",
+    "find_thread",
+    "names_all_attempts",
     "unfit_for_backup",
     "visible_threads",
     "with_outcome",

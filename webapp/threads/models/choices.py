@@ -25,6 +25,7 @@ class Outcome(models.TextChoices):
     WAITING = "waiting", "Needs approval"
     PAUSED = "paused"
     HELD = "held", "Needs approval"
+    UNPICKED = "unpicked", "Needs a pick"
     PLANNED = "planned", "Plan ready"
     CHECKS_FAILED = "checks_failed", "Checks failed"
     CI_FAILED = "ci_failed", "CI failed"

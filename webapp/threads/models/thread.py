@@ -24,10 +24,12 @@ from webapp.repos.models import Repository, visible_repositories
 from webapp.threads.diffs.stored_diff import StoredDiff
 from webapp.threads.models.checkpoints import Checkpoint, Manifest
 from webapp.threads.models.choices import ACTIVE, Cause, Outcome, Status, Verdict
+from webapp.threads.models.race import Race
 
 ENDED_PULLS = ("merged", "closed")
 CLOSED = models.Q(archived_at__isnull=False) | models.Q(pull_state__in=ENDED_PULLS)
 _OPEN, _ARCHIVED = models.Q(archived_at=None), models.Q(archived_at__isnull=False)
+_UNDECIDED = models.Q(listed=True, unpicked=True)
 _LATEST = ("-active_at", "-id")
 
 
@@ -53,6 +55,14 @@ class Thread(models.Model):
     forked_from = models.ForeignKey("self", models.SET_NULL, null=True, related_name="forks")
     forked_at = models.PositiveIntegerField(null=True)
     """The number of the event that ended the last turn that it shares with that thread."""
+    race = models.ForeignKey(Race, models.PROTECT, null=True, related_name="attempts")
+    """Set if its task has several attempts."""
+    attempt = models.PositiveSmallIntegerField(default=0)
+    """Its number among them, from 1. It is 0 for any thread that is not one of several."""
+    unpicked = models.BooleanField(default=False)
+    """It is an attempt, and either none or another one has been picked."""
+    listed = models.BooleanField(default=True)
+    """It stands for a task in lists. Of attempts, the first does so until one is picked."""
 
     wrapped_key = models.BinaryField(default=sealing.new_wrapped_key)
     sealed_title = models.BinaryField()
@@ -86,6 +96,8 @@ class Thread(models.Model):
     """The automatic environment that it keeps. Read it through `threads/environment.py`."""
     is_trial = models.BooleanField(default=False)
     """It only tries its repository's environment, and asks no model."""
+    is_replay = models.BooleanField(default=False)
+    """It belongs to an eval: it sees only its base commit's history, and takes no orders."""
     checkpoint = models.ForeignKey(Checkpoint, models.SET_NULL, null=True, related_name="+")
     unsaved_calls = models.PositiveIntegerField(default=0)
     """How many calls have started since the workspace was last recorded."""
@@ -123,6 +135,7 @@ class Thread(models.Model):
                 models.Index(fields=["team", by, *_LATEST], name=f"thread_list_{by}")
                 for by in ("status", "created_by", "repository")
             ),
+            models.Index(fields=["team", *_LATEST], condition=_UNDECIDED, name="thread_undecided"),
             models.Index(fields=["team", "caveat", *_LATEST], name="thread_list_caveat"),
             models.Index(fields=["team", "caveat", "-created_at", "-id"], name="thread_by_caveat"),
             models.Index(fields=["team", "-created_at", "-id"], name="thread_review"),
@@ -136,6 +149,30 @@ class Thread(models.Model):
     def get_absolute_url(self) -> str:
         # Written out, because `reverse` would load every view into commands and workers.
         return f"/tasks/{self.pk}/"
+
+    @property
+    def task_id(self) -> uuid.UUID:
+        return self.race_id or self.pk
+
+    @property
+    def awaits_pick(self) -> bool:
+        """Says whether it is one of several attempts, of which none has been picked yet."""
+        return self.unpicked and self.race is not None and not self.race.picked
+
+    @property
+    def open_race(self) -> Race | None:
+        """Returns the race that this thread stands for in lists, until an attempt is picked."""
+        return self.race if self.listed and self.unpicked else None
+
+    @property
+    def task_outcome(self) -> Outcome:
+        """Returns the outcome of the task that this thread stands for in lists."""
+        return Outcome(self.open_race.outcome) if self.open_race else self.outcome
+
+    @property
+    def may_go_on(self) -> bool:
+        """Says whether it may be published and take follow-ups."""
+        return self.listed and not self.unpicked
 
     @cached_property
     def key(self) -> sealing.Key:
@@ -277,8 +314,31 @@ class Thread(models.Model):
 
 def visible_threads(user: User) -> models.QuerySet[Thread]:
     return Thread.objects.filter(repository__in=visible_repositories(user)).select_related(
-        "repository", "model__provider", "checkpoint", "created_by", "erased_by", "turn", "team"
+        "repository",
+        "model__provider",
+        "checkpoint",
+        "created_by",
+        "erased_by",
+        "turn",
+        "team",
+        "race",
     )
+
+
+def find_thread(user: User, pk: uuid.UUID) -> Thread:
+    """Returns the thread with this id, or else the one that stands for the task with this id.
+
+    Raises Thread.DoesNotExist if the user can see neither.
+    """
+    try:
+        return visible_threads(user).get(pk=pk)
+    except Thread.DoesNotExist:
+        return visible_threads(user).get(race=pk, listed=True)
+
+
+def names_all_attempts(pk: uuid.UUID, found: Thread) -> bool:
+    """Says whether the id that found the thread is that of a task which awaits its pick."""
+    return found.pk != pk and found.unpicked
 
 
 def with_outcome(outcome: str) -> list[models.Q]:

@@ -12,10 +12,11 @@ from webapp.workers.turn.context import TurnContext
 
 def run(context: TurnContext) -> str:
     branch = Branch(context, publication_of(context.thread))
-    _merge_new_commits(context, branch)
+    if not context.thread.unpicked:  # Attempts stay on one commit, so that they can be compared.
+        _merge_new_commits(context, branch)
     answer = run_agent(context, Agent.run_turn, branch.merge_notices)
     publisher = Publisher(context, branch, agent_fixes_checks=True)
-    if branch.publishes_automatically():
+    if context.thread.may_go_on and branch.publishes_automatically():
         publisher.publish()
     else:
         publisher.check()

@@ -6,6 +6,7 @@ from agent_worker.workspace.remote import Listing
 from webapp.environments.effective import Effective
 from webapp.repos.source import Source
 from webapp.threads.environment import keep_environment, task_environment
+from webapp.threads.races import agree_on_base
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.automatic import settle_environment
 from webapp.workers.workspace.backend import get_backend
@@ -91,6 +92,8 @@ class Workspace:
             self._context.show_progress("Fetching the repository")
             listing = self.source.fetch(stop)
             thread.branch, thread.base_commit = listing.resolve(thread.branch)
+            if thread.attempt:
+                agree_on_base(thread)
         self.source.ensure(thread.base_commit, stop)
         return listing
 
