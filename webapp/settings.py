@@ -32,6 +32,7 @@ INSTALLED_APPS = [
     "webapp.environments",
     "webapp.threads",
     "webapp.pulls",
+    "webapp.comparisons",
     "webapp.oversight",
     "webapp.api",
     "webapp.operations",

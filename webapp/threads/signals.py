@@ -14,6 +14,8 @@ race_changed = Signal()
 """Sent with `race` alone, when the outcome of a task changes before its pick."""
 picked = Signal()
 """Sent with `race` and `user` too. `thread` is the picked attempt, and all are locked."""
+ranking_asked = Signal()
+"""Sent with `race` alone. Its one receiver returns paragraphs of Markdown for a forge."""
 publication_asked = Signal()
 """Its one receiver returns an `outcome.Published`."""
 erased = Signal()

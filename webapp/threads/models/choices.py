@@ -57,6 +57,8 @@ class Job(models.TextChoices):
     PUBLISH = "publish"
     UPDATE = "update"
     """Merges the base branch in. If there are conflicts, the turn becomes an agent's turn."""
+    COMPARE = "compare"
+    """Runs each attempt's new tests on the other attempts' changes."""
 
 
 class Cause(models.TextChoices):
