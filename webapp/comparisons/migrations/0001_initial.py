@@ -8,7 +8,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("threads", "0013_initial"),
+        ("threads", "0013_compare_job"),
     ]
 
     operations = [
