@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from agent_worker.environment.checks import Check
 from agent_worker.environment.proof import Finding, classify
 from agent_worker.events import CallStarted, Live
-from agent_worker.sandbox.protocol import Command, Sandbox
+from agent_worker.reports.collect import read_report
+from agent_worker.reports.hooks import hooked_command
+from agent_worker.reports.results import Report
+from agent_worker.sandbox.protocol import Command, Finished, Sandbox
 from agent_worker.tools import Result, ToolContext
 from agent_worker.tools.output import LiveOutput, bounded
 from webapp.workers.turn.context import TurnContext
@@ -24,12 +27,18 @@ def run_script(
     secrets: Mapping[str, str] | None = None,
     tool: str = "script",
 ) -> Result:
+    command = Command(["bash", "-ec", script], seconds, env=secrets or {})
+    return _run(context, sandbox, title, command, tool)[0]
+
+
+def _run(
+    context: TurnContext, sandbox: Sandbox, title: str, command: Command, tool: str
+) -> tuple[Result, Finished]:
     started = CallStarted(key=uuid.uuid4().hex, tool=tool, title=context.masker.mask(title))
     context.journal.add_events([started])
     live = LiveOutput(context.masker, lambda text: context.journal.show([Live("output", text)]))
     result = Result("", "failed")
     try:
-        command = Command(["bash", "-ec", script], seconds, env=secrets or {})
         finished = sandbox.run(command, context.stop, live)
         output = bounded(finished, ToolContext(sandbox, context.masker, context.stop))
         result = Result(output, "failed", exit_code=finished.exit_code, seconds=finished.seconds)
@@ -40,12 +49,30 @@ def run_script(
     finally:
         context.journal.add_events([result.event(started)])
     context.stop.check()
-    return result
+    return result, finished
 
 
 def run_check(context: TurnContext, sandbox: Sandbox, check: Check, remark: str = "") -> Result:
     title = check.command + remark
     return run_script(context, sandbox, title, check.command, check.seconds, tool="check")
+
+
+def run_check_with_report(
+    context: TurnContext,
+    sandbox: Sandbox,
+    check: Check,
+    remark: str = "",
+    *,
+    keep_going: bool = False,
+) -> tuple[Result, Report | None]:
+    """Runs a check, and also returns its results test by test if its runners give any.
+
+    With `keep_going`, pytest and unittest go on past a failure or a file that does not import.
+    That can change the exit code, so it is for runs of which only the report counts.
+    """
+    command = hooked_command(sandbox, check, context.stop, keep_going)
+    result, finished = _run(context, sandbox, check.command + remark, command, "check")
+    return result, read_report(sandbox, check, finished, context.masker, context.stop)
 
 
 def finding_of(result: Result) -> Finding:

@@ -1,0 +1,1 @@
+"""Results test by test, from whichever runners a check starts."""
