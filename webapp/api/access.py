@@ -18,8 +18,8 @@ from webapp.api.bodies import ModelChoice
 from webapp.lib import rate_limit
 from webapp.providers.models import Model
 from webapp.repos.models import Repository, usable_repositories
-from webapp.threads.models import Thread, visible_threads
-from webapp.threads.read_audit import note_reading
+from webapp.threads.models import NeedsPick, Thread, find_thread, names_all_attempts
+from webapp.threads.read_audit import note_reading, note_reading_task
 
 P = ParamSpec("P")
 
@@ -74,23 +74,55 @@ def repository_for(request: SignedInRequest, repository_id: int, role: Role) -> 
     return repository
 
 
-def readable(request: SignedInRequest, task_id: UUID, *, erased_too: bool = False) -> Thread:
+def readable(request: SignedInRequest, task_id: UUID) -> Thread:
     """Returns a task whose transcript the caller may read, and records the reading."""
-    thread = visible_threads(request.user).get(pk=task_id)
-    if not erased_too:
-        thread.refuse_if_erased()
+    thread = one_thread(request, task_id)
+    thread.refuse_if_erased()
     note_reading(request.user, thread)
     return thread
 
 
 def writable(request: SignedInRequest, task_id: UUID) -> Thread:
-    thread = visible_threads(request.user).get(pk=task_id)
+    thread = writable_task(request, task_id)
+    _require_one(task_id, thread)
+    return thread
+
+
+def writable_task(request: SignedInRequest, task_id: UUID) -> Thread:
+    """Returns a thread for an action that covers all of a task's attempts."""
+    thread = find_thread(request.user, task_id)
     require_holder(request, Role.MEMBER)
     return thread
 
 
+def one_thread(request: SignedInRequest, task_id: UUID) -> Thread:
+    """Returns the task's only thread, its picked attempt, or the attempt that has this id."""
+    thread = find_thread(request.user, task_id)
+    _require_one(task_id, thread)
+    return thread
+
+
+def _require_one(task_id: UUID, thread: Thread) -> None:
+    if names_all_attempts(task_id, thread):
+        thread.refuse_if_erased()
+        raise NeedsPick(
+            "This task has several attempts, and none is picked yet. Pick one, or use the id of "
+            "one of its `attempts` to read it or to answer its question."
+        )
+
+
 def current_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
-    return present.task(readable(request, task_id, erased_too=True))
+    thread = find_thread(request.user, task_id)
+    note_reading_task(request.user, thread)
+    return present.task(thread, task_id)
+
+
+def perform_on_task(
+    request: SignedInRequest, task_id: UUID, action: Callable[[User, Thread], object]
+) -> schemas.Task:
+    """Runs an action that covers all of a task's attempts, and returns the task's new state."""
+    action(request.user, writable_task(request, task_id))
+    return current_task(request, task_id)
 
 
 def perform(

@@ -1,8 +1,10 @@
 """Turns a request's body into the pages' actions, for the API and the command line alike."""
 
 from collections.abc import Callable
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 
 from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
@@ -13,8 +15,9 @@ from webapp.providers.models import Model, offered_models
 from webapp.pulls.actions.start import start_from_prompt
 from webapp.repos.address import is_only_an_issue, issue_in
 from webapp.repos.models import Repository, repository_at, usable_repositories
-from webapp.threads.actions import change_rules, send_message
+from webapp.threads.actions import change_rules, pick, send_message, stop_task, stop_turn
 from webapp.threads.actions.zdr import turn_on_zdr
+from webapp.threads.estimates import Estimate, estimate_all
 from webapp.threads.models import Thread
 
 
@@ -25,20 +28,72 @@ def start_task(
     along: Callable[[Thread], None] | None = None,
 ) -> Thread:
     """Starts a task. `model` is used if the body names none."""
-    team = current_team(user, Role.MEMBER)
-    repository = _repository_for(user, team, body)
-    zdr = body.zdr or team.zdr or repository.has_zdr
+    repository, (first, *rivals) = _plan(user, body, model)
     return start_from_prompt(
         user,
         repository,
         body.prompt,
-        model=named_model(team, body.model) or model or _first_model(team, zdr=zdr),
+        model=first,
+        rivals=rivals,
         branch=body.branch,
         rules=Rules(**body.rules.model_dump(exclude_none=True)),
         images=[decode_image(each) for each in body.images],
         zdr=body.zdr,
         along=along,
     )
+
+
+def estimate_task(user: User, body: NewTask, model: Model | None = None) -> list[Estimate]:
+    """Estimates the cost of each attempt that `start_task` would start."""
+    repository, models = _plan(user, body, model)
+    return estimate_all(models, repository)
+
+
+def _plan(user: User, body: NewTask, default: Model | None) -> tuple[Repository, list[Model]]:
+    """Returns the repository of a new task, and the model of each of its attempts."""
+    team = current_team(user, Role.MEMBER)
+    repository = _repository_for(user, team, body)
+    if body.models and body.model is not None:
+        raise TreadleError("Give either `model` or `models`.")
+    # The pages do not offer the models of a command's own environment.
+    own = default.provider.models.filter(retired=False) if default and body.models else []
+    by_name: dict[int | str | None, Model] = {each.name: each for each in own}
+    zdr = body.zdr or team.zdr or repository.has_zdr
+    models = [
+        by_name.get(name) or named_model(team, name) or default or _first_model(team, zdr=zdr)
+        for name in body.models or [body.model]
+    ]
+    if len(models) == 1:
+        return repository, models * (body.attempts or 1)
+    if body.attempts not in (None, len(models)):
+        raise TreadleError(
+            f"{len(models)} models are named, but the number of attempts is {body.attempts}. Name "
+            "one model for all, or one for each."
+        )
+    return repository, models
+
+
+def pick_attempt(user: User, thread: Thread, named: UUID, number: int | None) -> None:
+    """Picks the attempt with this number, or else the one that the id `named` belongs to."""
+    if thread.race and number not in (None, thread.attempt) and thread.pk == named:
+        raise TreadleError(f"That id is attempt {thread.attempt}'s, and not attempt {number}'s.")
+    if thread.race and thread.pk != named:
+        if (found := thread.race.attempts.filter(attempt=number or 0).first()) is None:
+            raise TreadleError(f"Name the attempt to pick, from 1 to {thread.race.size}.")
+        thread = found
+    pick(user, thread)
+
+
+def stop(user: User, thread: Thread, named: UUID) -> None:
+    """Stops the thread, or all the attempts of the task if `named` is the task's id."""
+    (stop_turn if thread.pk == named else stop_task)(user, thread)
+
+
+def by_prefix(threads: QuerySet[Thread], prefix: str) -> QuerySet[Thread]:
+    """Selects the tasks. With the start of an id, it selects the attempts that have it too."""
+    if not prefix:
+        return threads.filter(listed=True)
+    return threads.filter(Q(pk__startswith=prefix) | Q(listed=True, race__id__startswith=prefix))
 
 
 @transaction.atomic

@@ -10,6 +10,7 @@ from agent_worker.rules import Effort, Mode, Policy
 
 MAX_NUMBER = 2**31 - 1
 MAX_PAIRS = 200
+MAX_ATTEMPTS = 4
 
 
 def _storable(text: str) -> str:
@@ -104,6 +105,15 @@ class NewTask(Message):
     repository: Number | None = None
     """Not needed if the prompt's first line holds the address of an issue or a pull request."""
     branch: Annotated[Text, Field(max_length=500)] = ""
+    attempts: Annotated[int, Field(ge=1, le=MAX_ATTEMPTS)] | None = None
+    """How many attempts to make, of which one is then picked. By default one for each model."""
+    models: Annotated[list[Number | Text], Field(max_length=MAX_ATTEMPTS)] = []
+    """In place of `model`: the model of each attempt."""
+
+
+class Pick(Body):
+    attempt: Number | None = None
+    """The attempt's number. It is not needed with an attempt's own id."""
 
 
 class SetupOrder(Body):

@@ -16,7 +16,7 @@ from agent_worker.errors import TreadleError
 from webapp.api.idempotency import KeyReused
 from webapp.api.schemas import Error, Fault, Problem
 from webapp.lib.rate_limit import TooFast
-from webapp.threads.models import Erased
+from webapp.threads.models import Erased, NeedsPick
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ _FIXED: dict[type[Exception], tuple[int, str, str]] = {
     Http404: (404, "not_found", NOT_FOUND),
     ObjectDoesNotExist: (404, "not_found", NOT_FOUND),
     KeyReused: (409, "idempotency_key_reused", ""),
+    NeedsPick: (409, "needs_pick", ""),
     Erased: (410, "erased", ""),
     RequestDataTooBig: (413, "too_large", "The request's body is too large."),
     SuspiciousOperation: (400, "bad_request", "The request is malformed."),

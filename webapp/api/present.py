@@ -1,5 +1,7 @@
 """Converts database rows to the schemas that the API and the command line show."""
 
+from uuid import UUID
+
 from django.conf import settings
 from django.utils import timezone
 
@@ -7,10 +9,10 @@ from agent_worker.events import Approval
 from agent_worker.workspace.checkpoint import LeftOut
 from agent_worker.workspace.left_out import describe
 from agent_worker.workspace.parts import readable
-from webapp.api import schemas
+from webapp.api import present_attempts, schemas
 from webapp.pulls.models import Commit, Publication, publication_of
 from webapp.repos.models import Repository
-from webapp.threads.models import Status, Thread
+from webapp.threads.models import SHOWN_WITH_THREAD, Status, Thread
 from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
 from webapp.threads.results import evidence, outcome
@@ -18,8 +20,32 @@ from webapp.threads.retention.policy import erased_on_close, idle_days
 from webapp.threads.retention.receipt import models_used, surviving_forks
 
 
-def task(thread: Thread, *, results: bool = True) -> schemas.Task:
-    """Presents a task. `results` adds transcript text, so the caller must record the reading."""
+def task(thread: Thread, named: UUID | None = None, *, results: bool = True) -> schemas.Task:
+    """Presents a task. `results` adds transcript text, so the caller must record the reading.
+
+    `named` is the id that was asked for, which decides between one attempt and its whole task.
+    """
+    if thread.race is None:
+        return _thread(thread, results=results)
+    related = thread.race.attempts.select_related(*SHOWN_WITH_THREAD).order_by("attempt")
+    # The caller's row is kept, as it may have read events up to that state.
+    rows = [thread if each == thread else each for each in related]
+    attempts = [_thread(each, results=results) for each in rows]
+    if named == thread.race.pk:
+        shown = present_attempts.whole_task(thread.race, attempts)
+    else:
+        shown = attempts[thread.attempt - 1].model_copy(update={"attempt_of": thread.race.pk})
+    shown.attempts = [present_attempts.attempt(*each) for each in zip(rows, attempts, strict=True)]
+    return shown
+
+
+def listed(thread: Thread, prefix: str, *, results: bool) -> schemas.Task:
+    """Presents a row of a list: as a task, unless only an attempt's own id has the prefix."""
+    is_task = thread.listed and thread.task_id.hex.startswith(prefix.replace("-", ""))
+    return task(thread, thread.task_id if is_task else thread.pk, results=results)
+
+
+def _thread(thread: Thread, *, results: bool) -> schemas.Task:
     busy = thread.model.provider.busy_until
     shown = schemas.Task(
         id=thread.pk,

@@ -179,6 +179,47 @@ class TaskChecks(Shape):
     results: list[Check] = []
 
 
+class Attempt(Shape):
+    """One of a task's attempts. Every route that takes a task's id also takes an attempt's."""
+
+    id: UUID
+    number: int
+    picked: bool
+    url: str
+    model: Named
+    status: Status
+    outcome: Outcome
+    outcome_label: str
+    changes: Changes
+    cost: Dollars
+    answer: str | None
+    error: str | None
+    question: Approval | None
+
+    @property
+    def short_id(self) -> str:
+        return str(self.id)[:8]
+
+
+class AttemptEstimate(Shape):
+    model: Named
+    typical: Dollars | None
+    """The median of similar earlier tasks, at today's prices. Null if it is not known."""
+    low: Dollars | None
+    high: Dollars | None
+    """Eight of ten of those tasks lie between `low` and `high`."""
+    basis: str
+    """What it is worked out from, or why it is not known."""
+
+
+class Estimate(Shape):
+    attempts: list[AttemptEstimate]
+    typical: Dollars | None
+    """For all the attempts together. Null if that of any one is not known."""
+    summary: str
+    """All of this in words."""
+
+
 class Task(Shape):
     id: UUID
     url: str
@@ -186,6 +227,11 @@ class Task(Shape):
     title: str
     forked_from: UUID | None = None
     """The task that it is a fork of."""
+    attempts: list[Attempt] = []
+    """Empty unless the task has several. The task then shows the work of the picked one, and none
+    before the pick. Its `cost` and `usage` are those of all together."""
+    attempt_of: UUID | None = None
+    """Set if this is a single attempt, asked for by its own id: the id of its task."""
     status: Status
     """How its latest turn went."""
     outcome: Outcome
@@ -234,6 +280,12 @@ class Task(Shape):
     @property
     def short_id(self) -> str:
         return str(self.id)[:8]
+
+    @property
+    def awaits_pick(self) -> bool:
+        """Says whether this is a whole task with several attempts, of which none is picked."""
+        is_picked = any(each.picked for each in self.attempts)
+        return bool(self.attempts) and not (self.attempt_of or is_picked)
 
     @property
     def active(self) -> bool:

@@ -5,6 +5,7 @@ import typer
 from agent_worker.errors import TreadleError
 from webapp.api.schemas import Publication, Task
 from webapp.cli.applying import Applied, apply_patch
+from webapp.cli.attempts import require_pick
 from webapp.cli.backend import Backend
 from webapp.cli.checkout import current_checkout, git, remotes_of
 from webapp.cli.patches import DoesNotApply, Patch
@@ -21,6 +22,7 @@ def apply(backend: Backend, task: Task) -> None:
         "This folder is in no git checkout. Go to one of the task's repository."
     )
     refuse_if_erased(task)
+    require_pick(task)
     if task.active:
         raise TreadleError(f"The task is still {task.status}. Run: treadle wait {task.short_id}")
     base = task.base_commit
@@ -75,6 +77,7 @@ def _warn_of_unrecorded_work(task: Task) -> None:
 def open_pull_request(backend: Backend, task: Task, approve: str) -> None:
     """Publishes any unpublished changes, and prints the pull request's address or the branch."""
     refuse_if_erased(task)
+    require_pick(task)
     state = backend.publication(task)
     if task.under_way or not state.up_to_date or state.problem:
         task = backend.publish(task, approve)

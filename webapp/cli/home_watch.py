@@ -4,8 +4,10 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from uuid import UUID
 
 from django.conf import settings
+from django.db.models import Q
 from kombu.exceptions import OperationalError
 
 from agent_worker.errors import TreadleError
@@ -17,7 +19,7 @@ from webapp.celery import app
 from webapp.cli.home import WorkerLock
 from webapp.cli.terminal import tell
 from webapp.lib.db.connections import release_connection, retry_on_outage
-from webapp.threads.models import CLAIMED, Thread, visible_threads
+from webapp.threads.models import CLAIMED, Thread, find_thread, names_all_attempts, visible_threads
 from webapp.workers.process import claims
 from webapp.workers.tasks import workers_here
 
@@ -26,11 +28,15 @@ BATCH = 1000
 
 
 class HomeWatch:
-    def __init__(self, owner: User, thread: Thread, workers: ExitStack) -> None:
-        self._rows = visible_threads(owner).filter(pk=thread.pk)
+    def __init__(self, owner: User, task_id: UUID, workers: ExitStack) -> None:
+        self._task_id = task_id
+        thread = find_thread(owner, task_id)
+        self._rows = visible_threads(owner).filter(
+            Q(pk=task_id) if thread.pk == task_id else Q(race=task_id, listed=True)
+        )
         self._workers = workers
         self._lock = None if settings.CONFIG.redis_url and team_has_workers() else WorkerLock()
-        self._after = present.start_of_turn(thread)
+        self._after = 0 if names_all_attempts(task_id, thread) else present.start_of_turn(thread)
         self._caught_up = False
 
     def poll(self) -> tuple[Sequence[Event], Task | None]:
@@ -44,8 +50,11 @@ class HomeWatch:
 
     def _read(self) -> tuple[Sequence[Event], Task | None]:
         thread = self._rows.get()
+        if names_all_attempts(self._task_id, thread):
+            self._caught_up = True
+            return [], present.task(thread, self._task_id)
         page = present.events(thread, self._after, BATCH)
-        task = None if page.more else present.task(thread)
+        task = None if page.more else present.task(thread, self._task_id)
         self._after, self._caught_up = page.after, not page.more
         return [each.event for each in page.items], task
 
@@ -58,14 +67,14 @@ class HomeWatch:
     def leave(self) -> Task:
         self.hurry()
         claims.wait()
-        return present.task(self._rows.get())
+        return present.task(self._rows.get(), self._task_id)
 
 
 @contextmanager
-def watching(owner: User, thread: Thread) -> Iterator[HomeWatch]:
-    """Yields a watch on the thread. Any workers that it starts run until the block ends."""
+def watching(owner: User, task_id: UUID) -> Iterator[HomeWatch]:
+    """Yields a watch on the task. Any workers that it starts run until the block ends."""
     with ExitStack() as workers:
-        yield HomeWatch(owner, thread, workers)
+        yield HomeWatch(owner, task_id, workers)
         if claims.count and Thread.objects.filter(status__in=CLAIMED).exists():
             tell("Letting the other tasks that run in this process finish their step.", "dim")
 

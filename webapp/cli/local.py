@@ -9,10 +9,10 @@ from agent_worker.errors import TreadleError
 from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
-from webapp.api import present
-from webapp.api.actions import follow_up, start_task
+from webapp.api import present, present_attempts
+from webapp.api.actions import by_prefix, estimate_task, follow_up, pick_attempt, start_task, stop
 from webapp.api.bodies import Host, Message, NewTask, SetupOrder, Verdict
-from webapp.api.schemas import Publication, Task
+from webapp.api.schemas import Estimate, Publication, Task
 from webapp.cli.backend import Watch
 from webapp.cli.checkout import current_checkout
 from webapp.cli.home import setting_up
@@ -29,9 +29,9 @@ from webapp.repos.models import Repository
 from webapp.threads import actions
 from webapp.threads.actions import retention
 from webapp.threads.actions.erasing import erase_thread
-from webapp.threads.models import Thread, visible_threads
+from webapp.threads.models import Thread, find_thread, visible_threads
 from webapp.threads.periodic import apply_retention
-from webapp.threads.read_audit import note_opening, note_reading, take_patch
+from webapp.threads.read_audit import note_opening, note_reading_task, take_patch
 from webapp.threads.retention import policy
 
 NO_MODEL = (
@@ -51,9 +51,9 @@ class Local:
         if not settings.CONFIG.redis_url and Thread.objects.exclude(erased_at=None).exists():
             _remove_workspaces()
         own = visible_threads(self._owner).filter(created_by=self._owner, erased_at=None)
-        for thread in own.filter(warned_at__gt=F("active_at")):
+        for thread in own.filter(listed=True, warned_at__gt=F("active_at")):
             if due := policy.erasure_due(thread):
-                when, short = f"{due:%Y-%m-%d %H:%M} UTC", str(thread.pk)[:8]
+                when, short = f"{due:%Y-%m-%d %H:%M} UTC", str(thread.task_id)[:8]
                 tell(
                     f"Task {short} is idle, and will be erased on {when}. A follow-up keeps it.",
                     "yellow",
@@ -62,15 +62,15 @@ class Local:
     def tasks(
         self, *, archived: bool | None, prefix: str = "", results: bool = False
     ) -> list[Task]:
-        threads = visible_threads(self._owner).filter(pk__startswith=prefix)
+        threads = by_prefix(visible_threads(self._owner), prefix)
         if archived is not None:
             threads = threads.filter(archived_at__isnull=not archived)
         for thread in threads if results else []:
-            note_reading(self._owner, thread)
-        return [present.task(thread, results=results) for thread in threads]
+            note_reading_task(self._owner, thread)
+        return [present.listed(thread, prefix, results=results) for thread in threads]
 
     def reload(self, task: Task) -> Task:
-        return present.task(self._thread(task))
+        return present.task(self._thread(task), task.id)
 
     def repository(self, address: str | None) -> int:
         address = str(current_checkout()) if address is None else address
@@ -83,6 +83,19 @@ class Local:
         return overview_of(environment_of(found))
 
     def start(self, body: NewTask) -> Task:
+        thread = start_task(self._owner, *self._with_model(body))
+        return present.task(thread, thread.task_id)
+
+    def estimate(self, body: NewTask) -> Estimate:
+        return present_attempts.estimate(estimate_task(self._owner, *self._with_model(body)))
+
+    def pick(self, task: Task, number: int | None) -> Task:
+        thread = self._thread(task)
+        pick_attempt(self._owner, thread, task.id, number)
+        return present.task(find_thread(self._owner, thread.task_id), thread.task_id)
+
+    def _with_model(self, body: NewTask) -> tuple[NewTask, Model | None]:
+        """Adds the environment's model, which is for a task that names no other."""
         team = current_team(self._owner)
         with setting_up():
             model = import_from_environment(team, Provider.Source.COMMAND)
@@ -90,7 +103,7 @@ class Local:
             raise TreadleError(NO_MODEL)
         if model and body.model == model.name:  # The pages do not offer this model.
             body = body.model_copy(update={"model": None})
-        return present.task(start_task(self._owner, body, model))
+        return body, model
 
     def follow_up(self, task: Task, body: Message) -> Task:
         thread = self._thread(task)
@@ -113,7 +126,7 @@ class Local:
         return self.reload(task)
 
     def stop(self, task: Task) -> Task:
-        actions.stop_turn(self._owner, self._thread(task))
+        stop(self._owner, self._thread(task), task.id)
         return self.reload(task)
 
     def archive(self, task: Task) -> Task:
@@ -151,10 +164,10 @@ class Local:
 
         thread = self._thread(task)
         note_opening(self._owner, thread)
-        return watching(self._owner, thread)
+        return watching(self._owner, task.id)
 
     def _thread(self, task: Task) -> Thread:
-        return visible_threads(self._owner).get(pk=task.id)
+        return find_thread(self._owner, task.id)
 
 
 def _followed_model(thread: Thread, named: int | str | None) -> Model | None:

@@ -128,7 +128,12 @@ def run(
         typer.Option(metavar="ID", help="Follow up on a task.", autocompletion=_complete_id),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One of the team's models.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="One of the team's models. Repeat it to race several."),
+    ] = None,
+    attempts: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=4, help="Make N attempts, then pick one. Exits 4."),
     ] = None,
     effort: Annotated[
         Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
@@ -156,10 +161,20 @@ def run(
 
     if thread is not None and (repo is not None or branch):
         raise typer.BadParameter("--repo and --branch are for a new task, so not with --thread.")
+    models = model or []
+    is_race = len(models) > 1 or (attempts or 1) > 1
+    if is_race and thread is not None:
+        raise typer.BadParameter("Several attempts are for a new task, so not with --thread.")
+    if is_race and patch:
+        raise typer.BadParameter("With several attempts, give --patch to `treadle pick`.")
     with report_errors(as_json):
         results.check_writable(patch)
         rules = {"mode": mode, "policy": approvals, "folder": cwd, "effort": effort}
-        given = {"prompt": read_prompt(prompt), "model": model, "rules": rules, "zdr": zdr}
+        given = {"prompt": read_prompt(prompt), "rules": rules, "zdr": zdr}
+        if is_race:
+            given |= {"models": models, "attempts": attempts}
+        elif models:
+            given["model"] = models[0]
         backend = connect()
         if thread is None:
             task = tasks.start(backend, repo, branch=branch, **given)
@@ -176,6 +191,25 @@ def wait(task_id: TaskId, patch: PatchFile = None, as_json: AsJson = False) -> N
     with report_errors(as_json):
         results.check_writable(patch)
         results.wait_and_report(*_find(task_id), patch, as_json, started_here=False)
+
+
+@app.command(rich_help_panel=TASKS)
+def pick(
+    task_id: TaskId,
+    number: Annotated[
+        int | None, typer.Argument(metavar="[N]", min=1, max=4, help="The attempt's number.")
+    ] = None,
+    patch: PatchFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pick one of a task's attempts for good, stop the others, and print its answer."""
+    from webapp.cli import attempts, results
+
+    with report_errors(as_json):
+        results.check_writable(patch)
+        backend, task = _find(task_id)
+        task = attempts.pick(backend, task, number)
+        results.wait_and_report(backend, task, patch, as_json, started_here=False)
 
 
 @app.command(rich_help_panel=TASKS)

@@ -30,6 +30,7 @@ def follow(backend: Backend, task: Task, watch: Watch, *, started_here: bool) ->
                 progress.show(event)
             if now:
                 progress.show_delays(task := now)
+                progress.show_attempts(task)
                 if not task.active:
                     return task
             if signals == [signal.SIGINT] and started_here:
@@ -64,6 +65,7 @@ class Progress:
         self._held = ""
         self._delay: str | None = None
         self._busy_until: datetime | None = None
+        self._attempts: dict[int, str] = {}
 
     def show(self, event: events.Event) -> None:
         # The last message is the answer, which goes to stdout, so each waits for what follows.
@@ -71,6 +73,17 @@ class Progress:
             tell(self._held)
         self._held = event.text if isinstance(event, events.AgentMessage) else ""
         _print(event)
+
+    def show_attempts(self, task: Task) -> None:
+        """Prints each change of an attempt's state, as their events would be a jumble."""
+        for each in task.attempts if task.awaits_pick else []:
+            if self._attempts.get(each.number) != each.outcome:
+                self._attempts[each.number] = each.outcome
+                line = f"Attempt {each.number}, {each.model.name}: {each.outcome_label}"
+                if each.status == "waiting":
+                    tell(f"{line}. See what for: treadle wait {each.short_id}", "yellow")
+                else:
+                    tell(line, "dim")
 
     def show_delays(self, task: Task) -> None:
         if task.delay and task.delay != self._delay:
@@ -88,7 +101,7 @@ def _print(event: events.Event) -> None:
         case events.CallFinished():
             _print_result(event)
         case events.Approval(decision=None):
-            _print_question(event)
+            print_question(event)
         case events.HostSeen(allowed=False):
             tell(f"Blocked {event.host}. {event.reason}", "yellow")
         case events.Compacted():
@@ -103,7 +116,7 @@ def _print(event: events.Event) -> None:
             tell(event.error or "Stopped.", "red" if event.status == "failed" else "yellow")
 
 
-def _print_question(event: events.Approval) -> None:
+def print_question(event: events.Approval) -> None:
     if event.pause:
         tell(f"Paused. {event.title}", "yellow")
         return

@@ -7,8 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from agent_worker.errors import TreadleError
-from webapp.api.bodies import Host, Message, NewRepository, NewTask, Publish, SetupOrder, Verdict
-from webapp.api.schemas import Page, Publication, Repository, Task
+from webapp.api.bodies import (
+    Host,
+    Message,
+    NewRepository,
+    NewTask,
+    Pick,
+    Publish,
+    SetupOrder,
+    Verdict,
+)
+from webapp.api.schemas import Estimate, Page, Publication, Repository, Task
 from webapp.cli.backend import Watch
 from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
@@ -75,6 +84,12 @@ class Remote:
 
     def start(self, body: NewTask) -> Task:
         return self._server.post(Task, "tasks", body, key=str(uuid.uuid4()))
+
+    def estimate(self, body: NewTask) -> Estimate:
+        return self._server.post(Estimate, "tasks/estimate", body)
+
+    def pick(self, task: Task, number: int | None) -> Task:
+        return self._server.post(Task, f"tasks/{task.id}/pick", Pick(attempt=number))
 
     def follow_up(self, task: Task, body: Message) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/messages", body)

@@ -10,6 +10,7 @@ import typer
 from agent_worker.errors import TreadleError
 from webapp.api.bodies import Verdict
 from webapp.api.schemas import Task
+from webapp.cli import attempts
 from webapp.cli.backend import Backend
 from webapp.cli.progress import follow
 from webapp.cli.terminal import agrees, put, tell
@@ -17,6 +18,7 @@ from webapp.cli.terminal import agrees, put, tell
 ERASED = "The task has been erased."
 UNRECORDED = "The latest work is not recorded, so the diff lacks it."
 CHECKS_FAILED = 3
+NEEDS_PICK = 4
 # What to tell a person about an outcome that the answer does not show.
 _ADVICE = {
     "waiting": "Answer with `treadle approve {id}` or `treadle deny {id}`.",
@@ -74,6 +76,7 @@ def _offer_to_continue(backend: Backend, task: Task) -> Task | None:
 
 def run_checks_and_report(backend: Backend, task: Task, as_json: bool) -> None:
     """Runs the checks and exits with their result, however the agent's last turn ended."""
+    attempts.require_pick(task)
     task = backend.check(task)
     with backend.watch(task) as watch:
         task = follow(backend, task, watch, started_here=True)
@@ -93,12 +96,17 @@ def run_checks_and_report(backend: Backend, task: Task, as_json: bool) -> None:
 def exit_code(task: Task) -> int:
     if task.status != "completed" or task.outcome == "cancelled" or task.receipt or task.error:
         return 1
+    if task.awaits_pick:
+        return NEEDS_PICK
     return CHECKS_FAILED if task.checks.outcome == "failed" else 0
 
 
 def _write_patch(backend: Backend, task: Task, patch: Path) -> str:
     """Writes the patch. Returns an error message, or an empty string."""
     remedy = f"Get the patch with: treadle wait {task.short_id} --patch FILE"
+    if task.awaits_pick:
+        command = f"treadle pick {task.short_id} N --patch FILE"
+        return f"No attempt is picked, so no patch is written. Get one with: {command}"
     try:
         patch.write_bytes(backend.patch(task))
     except OSError as error:
@@ -111,9 +119,13 @@ def _write_patch(backend: Backend, task: Task, patch: Path) -> str:
 def _report(task: Task, as_json: bool) -> None:
     if as_json:
         print(json.dumps(summary(task)), flush=True)
+    elif task.awaits_pick and not task.receipt:
+        attempts.print_table(task)
     elif task.answer:
         put(task.answer)
     name = task.short_id
+    if not (task.receipt or task.active) and attempts.advise(task):
+        return
     if task.seen:
         tell(str(task.seen), "dim")
     if task.active:
@@ -143,4 +155,4 @@ def summary(task: Task) -> dict[str, Any]:
         "left_out": [each.model_dump() for each in task.left_out],
         "error": ERASED if task.receipt else task.error,
         "usage": task.usage.model_dump(),
-    }
+    } | attempts.summary(task)

@@ -11,6 +11,7 @@ from rich.table import Table
 from agent_worker.errors import TreadleError
 from webapp.api.bodies import Host, Message, NewTask, Verdict
 from webapp.api.schemas import Task
+from webapp.cli.attempts import require_pick
 from webapp.cli.backend import Backend
 from webapp.cli.results import summary
 from webapp.cli.terminal import console, inert, tell
@@ -43,6 +44,8 @@ def start(backend: Backend, address: str | None, **given: Any) -> Task:
     # An issue's address names its repository, wherever the command runs.
     if address is not None or not is_only_an_issue(body.prompt.strip().partition("\n")[0]):
         body.repository = backend.repository(address)
+    if body.models[1:] or (body.attempts or 1) > 1:
+        tell(backend.estimate(body).summary)
     task = backend.start(body)
     if (url := task.repository.url).startswith("/"):
         tell(f"The task sees what is committed in {url}.", "dim")
@@ -60,6 +63,7 @@ def start(backend: Backend, address: str | None, **given: Any) -> Task:
 
 
 def follow_up(backend: Backend, task: Task, **given: Any) -> Task:
+    require_pick(task)
     return backend.follow_up(task, _valid(Message, given))
 
 
@@ -78,6 +82,9 @@ def decide(
     message: str,
 ) -> Task:
     refuse_if_erased(task)
+    if task.awaits_pick and (waiting := [a for a in task.attempts if a.status == "waiting"]):
+        names = ", ".join(f"{each.short_id} (attempt {each.number})" for each in waiting)
+        raise TreadleError(f"Name the attempt that you answer. Waiting: {names}.")
     if task.outcome == "held":
         raise TreadleError(
             f"The task is waiting for approval to publish. See: treadle pr {task.short_id}"
@@ -91,6 +98,7 @@ def decide(
 
 def allow_host(backend: Backend, task: Task, host: str, *, for_repository: bool) -> Task:
     refuse_if_erased(task)
+    require_pick(task)
     return backend.allow_host(task, _valid(Host, {"host": host, "for_repository": for_repository}))
 
 
@@ -105,6 +113,7 @@ def print_list(backend: Backend, as_json: bool, *, archived: bool) -> None:
         for each in tasks:
             status = "Erased" if each.receipt else each.outcome_label
             title = f"[ZDR] {each.title}" if each.zdr else each.title
+            title += f" ({len(each.attempts)} attempts)" if each.awaits_pick else ""
             table.add_row(*map(inert, (each.short_id, status, each.repository.name, title)))
         console(stderr=False).print(table)
     elif archived:
@@ -124,4 +133,6 @@ def cancel(backend: Backend, task: Task) -> None:
         task = backend.reload(task)
     if task.active:
         return tell("The stop is recorded. It takes effect when a worker sees it.")
+    if task.awaits_pick:
+        return tell("No attempt is running now. Their work so far is kept.")
     return tell(f"The task is {task.status}. Its work so far is kept.")

@@ -28,6 +28,12 @@ def note_reading(user: User, thread: Thread) -> None:
             audit(user, thread.team, OPENED, thread.pk, **way)
 
 
+def note_reading_task(user: User, thread: Thread) -> None:
+    """Logs the reading of each of a task's attempts, for what shows the answers of all."""
+    for each in thread.race.attempts.all() if thread.race else [thread]:
+        note_reading(user, each)
+
+
 def _way_in(user: User) -> dict[str, str]:
     if user.by_token:  # By its number, since two tokens can have one name.
         return {"through": f"token {user.by_token.pk}"}

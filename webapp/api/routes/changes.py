@@ -9,11 +9,10 @@ from ninja import Query, Router
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest
 from webapp.api import bodies, schemas
-from webapp.api.access import readable
+from webapp.api.access import one_thread, readable
 from webapp.api.routes.transcript import answers_with
 from webapp.threads.diffs import changes
 from webapp.threads.diffs.file_lines import all_lines
-from webapp.threads.models import visible_threads
 from webapp.threads.read_audit import take_patch
 
 router = Router(tags=["Changes"])
@@ -49,7 +48,7 @@ class Lines(schemas.Shape):
 @router.get("/tasks/{uuid:task_id}/diff", openapi_extra=answers_with("text/x-diff"))
 def get_diff(request: SignedInRequest, task_id: UUID) -> HttpResponse:
     """Returns the whole diff from `base_commit`, for `git apply`. Each download is audited."""
-    thread = visible_threads(request.user).get(pk=task_id)
+    thread = one_thread(request, task_id)
     return HttpResponse(take_patch(request.user, thread), "text/x-diff")
 
 

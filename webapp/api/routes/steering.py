@@ -7,9 +7,17 @@ from ninja import Router
 
 from webapp.accounts.access import SignedInRequest
 from webapp.api import bodies, schemas
-from webapp.api.access import current_task, perform, perform_with_model, writable
-from webapp.api.actions import follow_up, named_model
+from webapp.api.access import (
+    current_task,
+    perform,
+    perform_on_task,
+    perform_with_model,
+    writable,
+    writable_task,
+)
+from webapp.api.actions import follow_up, named_model, stop
 from webapp.threads import actions
+from webapp.threads.models import names_all_attempts
 
 router = Router(tags=["Steering"])
 
@@ -22,15 +30,23 @@ def send_message(request: SignedInRequest, task_id: UUID, body: bodies.Message) 
 
 @router.post("/tasks/{uuid:task_id}/stop", response=schemas.Task)
 def stop_turn(request: SignedInRequest, task_id: UUID) -> schemas.Task:
-    """Stops the turn, keeping its work. The task is `cancelled` once its worker has saved that."""
-    return perform(request, task_id, actions.stop_turn)
+    """Stops the turn, keeping its work. The task is `cancelled` once its worker has saved that.
+
+    A task's id stops all its attempts, and an attempt's id only that one.
+    """
+    return perform_on_task(request, task_id, partial(stop, named=task_id))
 
 
 @router.post("/tasks/{uuid:task_id}/retry", response=schemas.Task)
 def retry_turn(
     request: SignedInRequest, task_id: UUID, body: bodies.ModelChoice | None = None
 ) -> schemas.Task:
-    """Continues a failed or stopped turn. It does nothing to any other task."""
+    """Continues a failed or stopped turn. It does nothing to any other task.
+
+    Before a pick, a task's id continues each such attempt with its own model.
+    """
+    if names_all_attempts(task_id, writable_task(request, task_id)) and not (body and body.model):
+        return perform_on_task(request, task_id, actions.retry_task)
     return perform_with_model(request, task_id, actions.retry_turn, body)
 
 

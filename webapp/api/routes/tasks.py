@@ -6,21 +6,22 @@ from typing import Annotated
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
+from django.db.models import Q
 from ninja import Header, Query, Router, Status
 from pydantic import Field
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, current_team
-from webapp.api import bodies, present, schemas
-from webapp.api.access import current_task, perform, writable
-from webapp.api.actions import start_task
+from webapp.api import bodies, present, present_attempts, schemas
+from webapp.api.access import current_task, perform_on_task, writable, writable_task
+from webapp.api.actions import by_prefix, estimate_task, pick_attempt, start_task
 from webapp.api.idempotency import start_once
 from webapp.api.paging import Paging, page_of
 from webapp.oversight.search.task_search import search_tasks
 from webapp.threads.actions import erasing, retention, zdr
 from webapp.threads.actions.forking import fork_thread
-from webapp.threads.models import visible_threads, with_outcome
-from webapp.threads.read_audit import note_reading
+from webapp.threads.models import find_thread, visible_threads, with_task_outcome
+from webapp.threads.read_audit import note_reading_task
 from webapp.threads.retention.policy import why_not_erase
 
 router = Router(tags=["Tasks"])
@@ -45,22 +46,24 @@ def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.P
     user, team = request.user, current_team(request.user)
     conditions = {
         "team": team,
-        "listed": True,
         "repository": wanted.repository,
-        "status": wanted.status,
         "archived_at__isnull": None if wanted.archived is None else not wanted.archived,
         "created_by": user if wanted.mine else None,
-        "pk__startswith": wanted.id_prefix or None,
     }
     found = visible_threads(user).filter(**{k: v for k, v in conditions.items() if v is not None})
+    found = by_prefix(found, wanted.id_prefix)
+    if status := wanted.status:
+        found = found.filter(
+            Q(unpicked=False, status=status) | Q(unpicked=True, race__status=status)
+        )
     if wanted.outcome:
-        found = found.filter(reduce(or_, with_outcome(wanted.outcome)))
+        found = found.filter(reduce(or_, with_task_outcome([wanted.outcome])))
     if words := wanted.q.strip():
         found = found.filter(pk__in=search_tasks(found.select_related(None), team.pk, words))
     rows, cursor = page_of(found, wanted, "-created_at", "-id")
     for thread in rows if wanted.results else []:
-        note_reading(user, thread)
-    items = [present.task(thread, results=wanted.results) for thread in rows]
+        note_reading_task(user, thread)
+    items = [present.listed(each, wanted.id_prefix, results=wanted.results) for each in rows]
     return schemas.Page[schemas.Task](items=items, next=cursor)
 
 
@@ -79,13 +82,27 @@ def create_task(
     """
     user = request.user
     thread, made = start_once(user, key, body) if key else (start_task(user, body), True)
-    return Status(201 if made else 200, current_task(request, thread.pk))
+    return Status(201 if made else 200, current_task(request, thread.task_id))
+
+
+@router.post("/tasks/estimate", response=schemas.Estimate)
+def estimate_cost(request: SignedInRequest, body: bodies.NewTask) -> schemas.Estimate:
+    """Estimates what the task with this body would cost, from earlier tasks. It starts nothing."""
+    return present_attempts.estimate(estimate_task(request.user, body))
 
 
 @router.get("/tasks/{uuid:task_id}", response=schemas.Task)
 def get_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Returns a task. An erased task has only what its receipt keeps."""
     return current_task(request, task_id)
+
+
+@router.post("/tasks/{uuid:task_id}/pick", response=schemas.Task)
+def pick(request: SignedInRequest, task_id: UUID, body: bodies.Pick | None = None) -> schemas.Task:
+    """Picks one of a task's attempts for good, stops the others, and returns the whole task."""
+    thread = writable_task(request, task_id)
+    pick_attempt(request.user, thread, task_id, body.attempt if body else None)
+    return current_task(request, thread.task_id)
 
 
 @router.post("/tasks/{uuid:task_id}/fork", response={201: schemas.Task})
@@ -105,30 +122,30 @@ def fork_task(
 @router.post("/tasks/{uuid:task_id}/archive", response=schemas.Task)
 def archive_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Archives a task. If the task has `erased_on_close`, this erases it."""
-    return perform(request, task_id, retention.archive_thread)
+    return perform_on_task(request, task_id, retention.archive_thread)
 
 
 @router.post("/tasks/{uuid:task_id}/unarchive", response=schemas.Task)
 def unarchive_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
-    return perform(request, task_id, retention.unarchive_thread)
+    return perform_on_task(request, task_id, retention.unarchive_thread)
 
 
 @router.post("/tasks/{uuid:task_id}/keep", response=schemas.Task)
 def keep_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Resets the task's idle time, which postpones its erasure."""
-    return perform(request, task_id, retention.keep_thread)
+    return perform_on_task(request, task_id, retention.keep_thread)
 
 
 @router.post("/tasks/{uuid:task_id}/zdr", response=schemas.Task, summary="Turn on ZDR")
 def turn_on_zdr(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Turns on zero data retention for the task. It cannot be turned off."""
-    return perform(request, task_id, zdr.turn_on_zdr)
+    return perform_on_task(request, task_id, zdr.turn_on_zdr)
 
 
 @router.post("/tasks/{uuid:task_id}/erase", response=schemas.Task)
 def erase_task(request: SignedInRequest, task_id: UUID) -> schemas.Task:
     """Permanently erases the task's messages, files, workspaces and key. Its `receipt` stays."""
-    thread = visible_threads(request.user).get(pk=task_id)
+    thread = find_thread(request.user, task_id)
     if reason := why_not_erase(request.user, thread):
         raise PermissionDenied(reason)
     erasing.erase_thread(request.user, thread)

@@ -14,7 +14,8 @@ from webapp.api.access import readable
 from webapp.api.bodies import MAX_NUMBER
 from webapp.api.feed import Feed
 from webapp.api.streaming import event_stream
-from webapp.threads.models import Thread
+from webapp.threads.models import Thread, find_thread, names_all_attempts
+from webapp.threads.read_audit import note_reading_task
 
 router = Router(tags=["Events"])
 
@@ -60,12 +61,16 @@ def stream_events(
 
     A `message` event is a NumberedEvent. A `task` event is the Task, sent after the events so far
     and after each change. An `error` event ends the stream when the token or the access to the task
-    is gone.
+    is gone. A task with several attempts has only `task` events until the pick, and then the
+    picked attempt's events from its first.
     """
-    thread = readable(request, task_id, erased_too=True)
+    thread = find_thread(request.user, task_id)
+    note_reading_task(request.user, thread)
     secret = request.headers["Authorization"].partition(" ")[2]
     after = wanted.cursor(thread) if last is None else last
-    feed = Feed(secret, thread, after, until_idle=wanted.until == "idle")
+    if names_all_attempts(task_id, thread):
+        after = 0
+    feed = Feed(secret, task_id, thread, after, until_idle=wanted.until == "idle")
     return event_stream(request, feed.chunks())
 
 

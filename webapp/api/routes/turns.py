@@ -7,6 +7,7 @@ from ninja import Query, Router
 
 from webapp.accounts.access import SignedInRequest
 from webapp.api import schemas
+from webapp.api.access import one_thread
 from webapp.api.paging import Paging, page_of
 from webapp.threads import models
 
@@ -42,7 +43,7 @@ def list_turns(
     request: SignedInRequest, task_id: UUID, paging: Query[Paging]
 ) -> schemas.Page[Turn]:
     """Lists a task's turns, oldest first."""
-    thread = models.visible_threads(request.user).get(pk=task_id)
+    thread = one_thread(request, task_id)
     rows, cursor = page_of(thread.turns.select_related("started_by"), paging, "id")
     items = [
         Turn(
@@ -64,7 +65,7 @@ def list_steps(
     request: SignedInRequest, task_id: UUID, paging: Query[Paging]
 ) -> schemas.Page[Step]:
     """Lists the requests that the model answered, oldest first."""
-    thread = models.visible_threads(request.user).get(pk=task_id)
+    thread = one_thread(request, task_id)
     steps = models.Step.objects.filter(turn__thread=thread).select_related("model")
     rows, cursor = page_of(steps, paging, "id")
     return schemas.Page[Step](items=rows, next=cursor)

@@ -13,7 +13,7 @@ from webapp.lib import rate_limit
 from webapp.repos.models import require_repository
 from webapp.threads import record
 from webapp.threads.budgets import require_funds
-from webapp.threads.models import Thread
+from webapp.threads.models import NeedsPick, Thread
 from webapp.threads.retention.zdr import unapproved
 
 
@@ -32,7 +32,7 @@ def require_picked(thread: Thread) -> None:
         return
     refuse_if_passed_over(thread)
     if thread.awaits_pick:
-        raise TreadleError(
+        raise NeedsPick(
             "This task has several attempts, and none is picked yet. Only the picked one can be "
             "published or take a follow-up. Pick one, then try again."
         )

@@ -3,10 +3,11 @@
 from webapp.threads.models.checkpoints import Checkpoint, Manifest
 from webapp.threads.models.choices import ACTIVE, CLAIMED, Cause, Job, Outcome, Status, Verdict
 from webapp.threads.models.history import Item, Window
-from webapp.threads.models.race import MAX_ATTEMPTS, Race
+from webapp.threads.models.race import MAX_ATTEMPTS, NeedsPick, Race
 from webapp.threads.models.thread import (
     CLOSED,
     ENDED_PULLS,
+    SHOWN_WITH_THREAD,
     Erased,
     Thread,
     find_thread,
@@ -14,6 +15,7 @@ from webapp.threads.models.thread import (
     unfit_for_backup,
     visible_threads,
     with_outcome,
+    with_task_outcome,
 )
 from webapp.threads.models.turns import PAUSE_KEY, REPAIR, Event, InboxMessage, Question, Step, Turn
 
@@ -25,6 +27,7 @@ __all__ = [
     "MAX_ATTEMPTS",
     "PAUSE_KEY",
     "REPAIR",
+    "SHOWN_WITH_THREAD",
     "Cause",
     "Checkpoint",
     "Erased",
@@ -33,6 +36,7 @@ __all__ = [
     "Item",
     "Job",
     "Manifest",
+    "NeedsPick",
     "Outcome",
     "Question",
     "Race",
@@ -47,4 +51,5 @@ __all__ = [
     "unfit_for_backup",
     "visible_threads",
     "with_outcome",
+    "with_task_outcome",
 ]

@@ -4,10 +4,15 @@ import uuid
 
 from django.db import models
 
+from agent_worker.errors import TreadleError
 from webapp.accounts.models import User
 from webapp.threads.models.choices import ACTIVE, Outcome, Status
 
 MAX_ATTEMPTS = 4
+
+
+class NeedsPick(TreadleError):
+    """Raised for what can be done only once one of a task's attempts is picked."""
 
 
 class Race(models.Model):

@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -29,6 +30,10 @@ from webapp.threads.models.race import Race
 ENDED_PULLS = ("merged", "closed")
 CLOSED = models.Q(archived_at__isnull=False) | models.Q(pull_state__in=ENDED_PULLS)
 _OPEN, _ARCHIVED = models.Q(archived_at=None), models.Q(archived_at__isnull=False)
+SHOWN_WITH_THREAD = (
+    *("repository", "model__provider", "checkpoint", "created_by", "erased_by"),
+    *("turn", "team", "race"),
+)
 _UNDECIDED = models.Q(listed=True, unpicked=True)
 _LATEST = ("-active_at", "-id")
 
@@ -313,16 +318,8 @@ class Thread(models.Model):
 
 
 def visible_threads(user: User) -> models.QuerySet[Thread]:
-    return Thread.objects.filter(repository__in=visible_repositories(user)).select_related(
-        "repository",
-        "model__provider",
-        "checkpoint",
-        "created_by",
-        "erased_by",
-        "turn",
-        "team",
-        "race",
-    )
+    threads = Thread.objects.filter(repository__in=visible_repositories(user))
+    return threads.select_related(*SHOWN_WITH_THREAD)
 
 
 def find_thread(user: User, pk: uuid.UUID) -> Thread:
@@ -351,6 +348,12 @@ def with_outcome(outcome: str) -> list[models.Q]:
     if outcome not in ACTIVE:
         found.append(models.Q(caveat=outcome))
     return found
+
+
+def with_task_outcome(outcomes: Sequence[str]) -> list[models.Q]:
+    """Does what `with_outcome` does for lists, where one attempt stands for its whole task."""
+    own = [each & models.Q(unpicked=False) for name in outcomes for each in with_outcome(name)]
+    return [*own, _UNDECIDED & models.Q(race__outcome__in=outcomes)]
 
 
 def unfit_for_backup() -> models.QuerySet[Thread]:
