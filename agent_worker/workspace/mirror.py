@@ -12,7 +12,7 @@ from agent_worker.workspace.git import GitError, git
 from agent_worker.workspace.remote import Listing, Remote
 from agent_worker.workspace.size import within_size
 
-_REMOTE_HEAD = "refs/remote-head"
+REMOTE_HEAD = "refs/remote-head"
 _CONFIG = {
     # Checkouts borrow objects from here, so none may ever be dropped.
     "gc.pruneExpire": "never",
@@ -43,10 +43,10 @@ class Mirror:
                 for stale in [*self.path.glob("*.lock"), *self.path.glob("refs/**/*.lock")]:
                     stale.unlink()
                 specs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-                specs += [f"+HEAD:{_REMOTE_HEAD}"] if "HEAD" in listing.refs else []
+                specs += [f"+HEAD:{REMOTE_HEAD}"] if "HEAD" in listing.refs else []
                 self._fetch(remote, ["--prune"], specs, stop)
                 if "HEAD" not in listing.refs:
-                    git(self.path, "update-ref", "-d", _REMOTE_HEAD)
+                    git(self.path, "update-ref", "-d", REMOTE_HEAD)
                 refs = self._refs()
             self._fetched = refs
             return Listing(refs, listing.head)
@@ -78,7 +78,7 @@ class Mirror:
 
     def has_on_default_branch(self, path: str) -> bool:
         """Says whether the remote's default branch had this file at the last update."""
-        return self.has(f"{_REMOTE_HEAD}:{path}")
+        return self.has(f"{REMOTE_HEAD}:{path}")
 
     def shallow(self) -> str:
         """Returns git's `shallow` file, which lists the commits at which history is cut."""
@@ -93,13 +93,18 @@ class Mirror:
 
     @contextmanager
     def pack(
-        self, commit: str, without: Iterable[str], also: Iterable[str] = ()
+        self,
+        commit: str,
+        without: Iterable[str],
+        also: Iterable[str] = (),
+        stop: Stop | None = None,
     ) -> Iterator[IO[bytes]]:
         """Packs commits and their history, less what `without` reaches."""
         left_out = (f"^{each}" for each in without if self.has(each))
         revisions = "".join(f"{each}\n" for each in (commit, *also, *left_out))
         with tempfile.TemporaryDirectory(dir=self.path) as folder:
-            git(self.path, "pack-objects", "-q", "--revs", f"{folder}/p", stdin=revisions.encode())
+            arguments = ("pack-objects", "-q", "--revs", f"{folder}/p")
+            git(self.path, *arguments, stdin=revisions.encode(), stop=stop)
             with next(Path(folder).glob("*.pack")).open("rb") as file:
                 yield file
 
@@ -133,7 +138,7 @@ class Mirror:
     def _refs(self) -> dict[str, str]:
         output = git(self.path, "for-each-ref", "--format=%(refname) %(objectname)")
         pairs = (line.split(" ") for line in output.decode(errors="replace").split("\n") if line)
-        return {"HEAD" if name == _REMOTE_HEAD else name: value for name, value in pairs}
+        return {"HEAD" if name == REMOTE_HEAD else name: value for name, value in pairs}
 
     @contextmanager
     def _locked(self, stop: Stop) -> Iterator[None]:

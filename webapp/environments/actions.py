@@ -41,7 +41,9 @@ def reset_cache(user: User, environment: Environment) -> None:
 
 def contacted_hosts(environment: Environment) -> list[str]:
     """Returns the hosts that the latest setup contacted."""
-    last = environment.cached.filter(failed=False).order_by("pk").last() if environment.pk else None
+    if not environment.pk:
+        return []
+    last = environment.cached.filter(failed=False, only_for="").order_by("pk").last()
     return list(last.hosts) if last else []
 
 

@@ -13,7 +13,13 @@ from agent_worker.environment import file, runtimes, services
 from agent_worker.environment.checks import DEFAULT_SECONDS, Check, read_checks
 from agent_worker.environment.definition import Definition, Service
 from agent_worker.sandbox.addresses import is_listed
-from webapp.environments.models import Automatic, AutomaticSetup, Environment, environment_of
+from webapp.environments.models import (
+    Automatic,
+    AutomaticSetup,
+    Environment,
+    Network,
+    environment_of,
+)
 from webapp.environments.report import Origin, Report
 from webapp.repos.models import Repository
 
@@ -84,6 +90,23 @@ def effective_environment(repository: Repository, kept: Report | None = None) ->
         report = kept.model_copy(update=report.model_dump(include={"conditions", "discarded"}))
     if mode == "automatic" and report and report.proof:
         return automatic_environment(settings, report)
+    return _own_environment(settings, mode, report)
+
+
+def replay_environment(repository: Repository, report: Report | None) -> Effective:
+    """Returns an eval's environment, in which the agent has no network.
+
+    `report` is about the replayed commit. The repository's own comes from later code.
+    """
+    settings = environment_of(repository)
+    settings.agent_network = Network.OFF
+    mode = mode_of(settings)
+    if mode == "automatic" and report:
+        return automatic_environment(settings, report)
+    return _own_environment(settings, mode, None)
+
+
+def _own_environment(settings: Environment, mode: Mode, report: Report | None) -> Effective:
     own = Definition(
         setup_script=settings.setup_script,
         resume_script=settings.resume_script,

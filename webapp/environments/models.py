@@ -87,6 +87,8 @@ class CachedSetup(models.Model):
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="cached")
     key = models.CharField(max_length=64)
     name = models.CharField(max_length=100, unique=True)
+    only_for = models.CharField(max_length=64, blank=True, default="")
+    """The commit that an eval made it for. No task and no other commit uses it."""
     hosts = models.JSONField(default=list)
     """The hosts that the setup contacted."""
     path = models.TextField(blank=True, default="")

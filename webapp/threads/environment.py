@@ -6,7 +6,7 @@ that an earlier task's checkout lacks.
 
 from pydantic import BaseModel
 
-from webapp.environments.effective import Effective, effective_environment
+from webapp.environments.effective import Effective, effective_environment, replay_environment
 from webapp.environments.report import Report
 from webapp.threads.models import Thread
 
@@ -19,7 +19,8 @@ class _Kept(BaseModel):
 def task_environment(thread: Thread) -> Effective:
     kept = _kept(thread)
     fits = kept and kept.base_commit == thread.base_commit
-    return effective_environment(thread.repository, kept.report if kept and fits else None)
+    choose = replay_environment if thread.is_replay else effective_environment
+    return choose(thread.repository, kept.report if kept and fits else None)
 
 
 def keep_environment(thread: Thread, environment: Effective) -> bool:

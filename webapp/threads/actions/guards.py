@@ -17,9 +17,16 @@ from webapp.threads.models import NeedsPick, Thread
 from webapp.threads.retention.zdr import unapproved
 
 
-def locked_for(user: User, thread: Thread, *, erased_too: bool = False) -> Thread:
+def locked_for(
+    user: User, thread: Thread, *, erased_too: bool = False, replay_too: bool = False
+) -> Thread:
     """Checks that the user may change the thread, and returns it locked."""
     require_repository(user, thread.repository, Role.MEMBER)
+    if thread.is_replay and not replay_too:
+        raise TreadleError(
+            "This run belongs to an eval. It can be read and stopped, but not steered, forked or "
+            "published. To go on with it, resume the eval."
+        )
     thread = record.lock(thread)
     if not erased_too:
         thread.refuse_if_erased()

@@ -99,7 +99,10 @@ def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
 
 @transaction.atomic
 def stop_turn(user: User, thread: Thread) -> None:
-    thread = locked_for(user, thread)
+    stop_locked(user, locked_for(user, thread, replay_too=True))
+
+
+def stop_locked(user: User, thread: Thread) -> None:
     thread.message_pending = False
     if thread.status == Status.WAITING:
         record.answer(thread, "withdrawn", user)

@@ -90,7 +90,7 @@ def _prepare_agent(
     thread, journal, model = context.thread, context.journal, context.thread.model
     endpoint = _endpoint(thread, cleanup)
     refresh_window(model, context.stop)
-    servers = list(thread.repository.mcp_servers.order_by("name"))
+    servers = [] if thread.is_replay else list(thread.repository.mcp_servers.order_by("name"))
     guard = TurnGuard(context.lease, servers)
     budget = _budget(context)
     resumed = budget.steps > 0

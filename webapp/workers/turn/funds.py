@@ -17,6 +17,10 @@ from webapp.workers.turn.lease import Lease
 RECOUNT_SECONDS = 60
 
 
+class OutOfFunds(LimitReached):
+    """A monthly budget is used up, as opposed to a limit of the turn's own."""
+
+
 class Funds:
     """Counts the month once, and then only the steps that are new since it last looked."""
 
@@ -25,7 +29,7 @@ class Funds:
         self._start_over(month_start())
 
     def check(self) -> None:
-        """Raises LimitReached if a budget is used up. It takes one query, or none if unlimited."""
+        """Raises OutOfFunds if a budget is used up. It takes one query, or none if unlimited."""
         budgets = self._lease.budgets[self._lease.payer_id]
         if not budgets.are_set:
             return
@@ -35,9 +39,7 @@ class Funds:
             self._start_over(month)
         self._count_new_steps()
         if reason := budgets.used_up(self._by_team, self._by_person):
-            raise LimitReached(
-                f"{reason} This turn's work is kept, and a new one goes on from here."
-            )
+            raise OutOfFunds(f"{reason} This turn's work is kept, and a new one goes on from here.")
 
     def _start_over(self, month: datetime) -> None:
         self._month, self._counted_at, self._last_step = month, time.monotonic(), 0

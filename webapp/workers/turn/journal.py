@@ -80,6 +80,8 @@ class DatabaseJournal:
     @cached_property
     def _given_hosts(self) -> tuple[str, ...]:
         """Returns the hosts that the repository's environment lets the agent reach."""
+        if self._thread.is_replay:
+            return ()
         hosts = environment_of(self._thread.repository).hosts_for_agent()
         release_connection()
         return hosts

@@ -5,7 +5,7 @@ One turn at a time does this for a repository. The others wait, and use what it 
 
 import logging
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -26,10 +26,12 @@ from webapp.environments.effective import (
     automatic_environment,
     hosts_for_repair,
     mode_of,
+    replay_environment,
 )
 from webapp.environments.models import Automatic, AutomaticSetup, Environment
 from webapp.environments.report import Origin, Proof, Report
 from webapp.lib.db.connections import release_connection
+from webapp.repos.source import IsolatedSource
 from webapp.threads.environment import task_environment
 from webapp.threads.models import Thread
 from webapp.workers.turn.context import TurnContext
@@ -57,6 +59,8 @@ def settle_environment(sandboxes: Sandboxes, listing: Listing | None) -> Effecti
     mode, is_new = mode_of(settings), thread.workspace is None
     if mode in ("saved", "off"):
         return before
+    if thread.is_replay:
+        return _as_of_base(sandboxes)
     conditions = _conditions(settings, mode)
     if not (is_new or _is_outdated(before, conditions)):
         return before
@@ -71,6 +75,15 @@ def settle_environment(sandboxes: Sandboxes, listing: Listing | None) -> Effecti
     if notice := wording.notice(environment):
         context.add_notice(notice)
     return environment
+
+
+def _as_of_base(sandboxes: Sandboxes) -> Effective:
+    """Detects a replay's environment from its own commit, and stores nothing for the repository."""
+    thread = sandboxes.context.thread
+    origin, found = _find(sandboxes.source.mirror, thread.base_commit)
+    report = Report(origin=origin, commit=thread.base_commit, at=thread.created_at, found=found)
+    report.proof = Proof()  # The eval's own measurements are its proof.
+    return replay_environment(thread.repository, report)
 
 
 def _is_outdated(environment: Effective, conditions: str) -> bool:
@@ -184,16 +197,22 @@ class _Examination:
 
     def _repaired(self, report: Report, failed: Proof) -> Report:
         proofs: dict[str, Proof] = {}
+        branch = self._thread.repository.default_branch
+        # What the model writes is run for every task, so no other branch may have a say in it.
+        source = IsolatedSource(self._thread.repository, branch, f"{self._context.lease.token}-r")
 
         def as_repaired(definition: Definition) -> Report:
             return report.model_copy(update={"origin": "repaired", "repaired": definition})
 
+        def sandboxes_for(context: TurnContext, definition: Definition) -> Sandboxes:
+            source.ensure(self._commit, context.stop)
+            return replace(self._under(as_repaired(definition)), context=context, source=source)
+
         def scratch(
             context: TurnContext, definition: Definition, hosts: Collection[str]
         ) -> AbstractContextManager[Sandbox]:
-            sandboxes = replace(self._under(as_repaired(definition)), context=context)
-            branch, egress = self._thread.repository.default_branch, sandboxes.setup_egress()
-            return sandboxes.ready_for_setup(branch, self._commit, hosts, egress)
+            sandboxes = sandboxes_for(context, definition)
+            return sandboxes.ready_for_setup(branch, self._commit, hosts, sandboxes.setup_egress())
 
         def try_out(
             context: TurnContext,
@@ -201,20 +220,20 @@ class _Examination:
             _hosts: Collection[str],
             audit: Callable[[Sandbox], str],
         ) -> Trial:
-            sandboxes = replace(self._under(as_repaired(candidate)), context=context)
-            proof, objection = prove(sandboxes, self._commit, audit)
+            proof, objection = prove(sandboxes_for(context, candidate), self._commit, audit)
             proofs[candidate.model_dump_json()] = proof
             return Trial(proof.works and not objection, objection or proof.fault_log)
 
         hosts = hosts_for_repair(self._settings, report.repair_hosts)
-        mended = mend(
-            self._context,
-            report.definition,
-            failed.fault_log,
-            hosts,
-            scratch=scratch,
-            prove=try_out,
-        )
+        with closing(source):
+            mended = mend(
+                self._context,
+                report.definition,
+                failed.fault_log,
+                hosts,
+                scratch=scratch,
+                prove=try_out,
+            )
         if mended.definition:
             report = as_repaired(mended.definition)
             report.proof = proofs[mended.definition.model_dump_json()]

@@ -80,7 +80,8 @@ class EnvironmentSetup:
             return
         self._calls_seen = calls
         due = snapshot.act(sandbox, "due", self._context.stop).head.split()
-        if self._cached and b"setup" in due:
+        # A replay must not, as it could install the project's later release.
+        if self._cached and b"setup" in due and not self._thread.is_replay:
             sandbox.close()
             notices += [self._set_up_again(workspace, self._cached), NEW_SANDBOX]
             snapshot.act(sandbox, "mark_locks", self._context.stop)
@@ -96,7 +97,7 @@ class EnvironmentSetup:
 
     def _make(self, cache: SetupCache) -> CachedSetup | None:
         """Returns None if an automatic setup fails, since that never blocks a task."""
-        if not self.environment.is_automatic:
+        if self._thread.is_replay or not self.environment.is_automatic:
             return cache.make()
         if not cache.is_known_to_fail():
             try:

@@ -51,6 +51,8 @@ class SetupCache:
         self._context, self._environment = sandboxes.context, sandboxes.environment
         self._repository = sandboxes.context.thread.repository
         self._branch, self._commit = branch, commit
+        self._only_for = commit if sandboxes.context.thread.is_replay else ""
+        """A setup can hold a build of its commit, so an eval shares none with other commits."""
         self._rows = CachedSetup.objects.filter(environment__repository=self._repository)
 
     def find(self) -> CachedSetup | None:
@@ -105,7 +107,7 @@ class SetupCache:
 
     def _record(self, **fields: object) -> CachedSetup:
         owner, name = stored_environment(self._repository), f"setup-{uuid.uuid4()}"
-        row = owner.cached.create(key=self._key, name=name, **fields)
+        row = owner.cached.create(key=self._key, name=name, only_for=self._only_for, **fields)
         release_connection()
         return row
 
@@ -130,7 +132,7 @@ class SetupCache:
         parts = [self._image, branch, self._locks, self._repository.toolchains]
         parts += [environment.setup_script, environment.variables, environment.setup_hosts]
         parts += [environment.setup_secrets, settings.SECRET_KEY]
-        return digest(parts)
+        return digest([*parts, self._only_for] if self._only_for else parts)
 
     @cached_property
     def _image(self) -> str:

@@ -4,7 +4,7 @@ from agent_worker.sandbox.backend import Backend, OwnedSandbox
 from agent_worker.workspace.left_out import advise_agent
 from agent_worker.workspace.remote import Listing
 from webapp.environments.effective import Effective
-from webapp.repos.source import Source
+from webapp.repos.source import IsolatedSource, Source
 from webapp.threads.environment import keep_environment, task_environment
 from webapp.threads.races import agree_on_base
 from webapp.workers.turn.context import TurnContext
@@ -113,10 +113,16 @@ class Workspace:
             self._snapshot, self._variables = snapshot, variables
 
 
+def replay_source(context: TurnContext) -> IsolatedSource:
+    """Returns a replay's source. All that one claim makes share a mirror, until one is closed."""
+    thread = context.thread
+    return IsolatedSource(thread.repository, thread.branch, context.lease.token)
+
+
 def find_workspace(context: TurnContext, *, use_cached_setup: bool = True) -> Workspace:
     """Returns the thread's workspace on this host, not yet opened. The caller must close it."""
     thread, backend = context.thread, get_backend()
-    source = Source(thread.repository)
+    source = replay_source(context) if thread.is_replay else Source(thread.repository)
     environment = task_environment(thread)
     setup = EnvironmentSetup(context, environment, backend, source, use_cache=use_cached_setup)
     files = find_files(context, backend)
