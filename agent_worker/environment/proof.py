@@ -18,8 +18,12 @@ BLIND = "it still passes when the sources are broken, so it tests what the setup
 
 LONGEST_LINE = 500
 REMARK = "  # on the default branch"
-"""Follows a check's command in the transcript when it runs for the proof."""
+"""Follows a check's command in the transcript when it runs to try a setup."""
 BASE_REMARK = "  # on the base commit"
+NEW_TESTS_REMARK = "  # on the base, with the change's tests"
+OLD_TESTS_REMARK = "  # on the change, with the base's tests"
+RERUN_REMARK = "  # again, to find flaky tests"
+_FOR_COMPARISON = (REMARK, BASE_REMARK, NEW_TESTS_REMARK, OLD_TESTS_REMARK, RERUN_REMARK)
 
 
 class Finding(NamedTuple):
@@ -148,8 +152,8 @@ def _why_none_ran(text: str, exit_code: int | None, *, not_loaded: bool) -> Find
 
 
 def is_for_comparison(call: CallStarted | CallFinished) -> bool:
-    """Says whether a check ran without the task's change, so that a failure is not its doing."""
-    return call.tool == "check" and call.title.endswith((REMARK, BASE_REMARK))
+    """Says whether a check ran only to be compared with, so that its failure is no news."""
+    return call.tool == "check" and call.title.endswith(_FOR_COMPARISON)
 
 
 def any_passed(output: str) -> bool:

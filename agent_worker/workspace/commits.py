@@ -102,7 +102,7 @@ class Commits:
         if not pins:
             return tree
         present = Tree(self.folder, tree).pins().keys() & pins.keys()
-        return self._replacing(tree, {path: Entry("160000", pins[path]) for path in present})
+        return self.replacing(tree, {path: Entry("160000", pins[path]) for path in present})
 
     def changes(self, tree: str, parents: Sequence[str]) -> dict[str, Entry]:
         """Returns the entries that differ from every parent. A deletion has mode 000000."""
@@ -132,7 +132,7 @@ class Commits:
                 contents[pointer := Pointer.to(content)] = blob
                 stand_in = self._git("hash-object", "-w", "--stdin", stdin=pointer.text())
                 replaced[path] = Entry(mode, stand_in)
-        return self._replacing(tree, replaced), contents
+        return self.replacing(tree, replaced), contents
 
     def read(self, blob: str) -> bytes:
         return git(self.folder, "cat-file", "blob", blob)
@@ -144,14 +144,15 @@ class Commits:
         if pointed == whole:
             return whole
         changed, pointers = self.changes(pointed, [commit]), self.differences(whole, pointed)
-        return self._replacing(whole, {p: e for p, e in pointers.items() if p not in changed})
+        return self.replacing(whole, {p: e for p, e in pointers.items() if p not in changed})
 
     def differences(self, old: str, new: str) -> dict[str, Entry]:
         listed = self._cached_git("diff-tree", "-r", "-z", "--no-renames", old, new)
         found = re.findall(r":\d+ (\d+) \w+ (\w+) \w\0([^\0]+)\0", listed)
         return {path: Entry(mode, blob) for mode, blob, path in found}
 
-    def _replacing(self, tree: str, entries: Mapping[str, Entry]) -> str:
+    def replacing(self, tree: str, entries: Mapping[str, Entry]) -> str:
+        """Returns the tree with these entries put in. Mode 000000 deletes a path."""
         lines = "".join(f"{mode} {blob}\t{path}\0" for path, (mode, blob) in entries.items())
         self._git("read-tree", tree)
         self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))

@@ -1,0 +1,191 @@
+"""Sorts one check's tests into the rows of a proof. It claims only what the runs show."""
+
+from collections import defaultdict
+from typing import Literal
+
+from agent_worker.proof.change import Change
+from agent_worker.proof.model import MAX_LISTED, ListedTest, Proof, Row, RowName
+from agent_worker.proof.paths import is_test_file
+from agent_worker.proof.runs import Run, Runs
+from agent_worker.reports.results import Case, LoadError
+
+MESSAGE_CHARACTERS = 500
+Wanted = Literal["new_tests", "old_tests", "rerun"]
+_NO_RUN = Run(outcome="interrupted")
+
+
+class Comparison:
+    def __init__(self, command: str, runs: Runs, change: Change) -> None:
+        self.command, self.runs, self._change = command, runs, change
+        self.rows: dict[RowName, list[ListedTest]] = defaultdict(list)
+        self.wanted: set[Wanted] = set()
+        """The further runs that could tell something."""
+        self.new_and_flaky: list[ListedTest] = []
+        self._base = runs.base[0] if runs.base else _NO_RUN
+        for case in runs.change.cases.values():
+            self._place(case)
+        self._place_absent()
+        has_claims = any(self.rows[name] for name in ("broken", "failing", "fixed", "proving"))
+        if has_claims and runs.change.cases and runs.change.outcome != "timed_out":
+            self.wanted.add("rerun")
+
+    @property
+    def faults(self) -> list[ListedTest]:
+        """Lists the failures that the base does not share."""
+        return [*self.rows["broken"], *self.rows["failing"], *self.new_and_flaky]
+
+    def _place(self, case: Case) -> None:
+        case = case if case.file else case.model_copy(update={"file": self._file_of(case)})
+        before = self._base.status_of(case.id)
+        is_new = before == "skipped" or (not before and self._is_new(case))
+        edit = "" if is_new else self._change.edit_of(case.id, case.file)
+        if case.status == "skipped":
+            if before in ("passed", "failed"):
+                self._add("altered", case, _with_past("skipped", before))
+            elif is_new and not before:
+                self._add("unmeasured", case, "new, and skipped")
+            return
+        if edit:
+            self._add("altered", case, _with_past(edit, before))
+        if _flips(case.id, self.runs.change, self.runs.rerun):
+            self._add_flaky(case, is_new=is_new)
+        elif _flips(case.id, *self.runs.base):
+            self._add("flaky", case, f"on the base; it {case.status} with the change")
+            if case.status == "failed":
+                self.wanted.add("rerun")
+        elif case.status == "failed":
+            self._place_failure(case, is_new=is_new)
+        elif is_new:
+            self._place_new(case)
+        elif before == "failed" or (not before and self._load_error(self._base, case)):
+            if not edit:
+                self._place_fix(case)
+        elif not before:
+            self._add("unmeasured", case, "the base gave no result for it")
+
+    def _add_flaky(self, case: Case, *, is_new: bool) -> None:
+        assert self.runs.rerun
+        message = case.message or self.runs.rerun.cases[case.id].message
+        self._add("flaky", case.model_copy(update={"message": message}), "new" if is_new else "")
+        if is_new:
+            self.new_and_flaky.append(self.rows["flaky"][-1])
+
+    def _place_failure(self, case: Case, *, is_new: bool) -> None:
+        before = self._base.cases.get(case.id)
+        if before is None or is_new:
+            self._add("failing", case, "new" if is_new else "the base gave no result for it")
+        elif before.status == "passed":
+            self._add("broken", case)
+        elif set(case.failed_subtests) - set(before.failed_subtests):
+            self._add("broken", case, "a subtest fails that did not on the base")
+        else:
+            self._add("already_failing", case)
+
+    def _place_new(self, case: Case) -> None:
+        if case.file in self._change.paths and not is_test_file(case.file):
+            self._add("unmeasured", case, "new, in a source file, so it cannot run on the base")
+            return
+        for run in self.runs.new_tests:
+            status = run.status_of(case.id)
+            if status == "passed":
+                return self._add("not_proving", case)
+            if status == "failed" and not run.outage:
+                return self._add("proving", case)
+            if not status and not run.outage and self._load_error(run, case):
+                note = "it cannot be imported or compiled there"
+                return self._add("proving", case, note, loads_on_base=False)
+        self.wanted.add("new_tests")
+        self._add("unmeasured", case, "new, and it gave no result on the base")
+
+    def _place_fix(self, case: Case) -> None:
+        """Calls a test fixed only if the change's code, and not its test files, makes it pass."""
+        with_new = self.runs.new_tests[0].status_of(case.id) if self.runs.new_tests else ""
+        with_old = (self.runs.old_tests or _NO_RUN).status_of(case.id)
+        only_adds = not self._change.alters_test_files
+        if with_new == "passed":
+            self._add("altered", case, "failed before; the change's test files alone make it pass")
+        elif not self._change.tests or with_old == "passed" or (only_adds and with_new == "failed"):
+            self._add("fixed", case)
+        elif with_old:
+            self._add("altered", case, "failed before; it passes only with the change's test files")
+        else:
+            self.wanted.add("old_tests")
+            self._add("unmeasured", case, "failed before; no result with the base's test files")
+
+    def _place_absent(self) -> None:
+        """Places the base's tests that have no result now, and what could not be loaded."""
+        now, explained = self.runs.change, set()
+        for case in self._base.cases.values():
+            if case.id in now.cases:
+                continue
+            case = case.model_copy(update={"file": self._file_of(case), "message": ""})
+            is_deleted = self._change.deletes(case.file)
+            error = None if is_deleted else self._load_error(now, case)
+            if error and case.status == "passed":
+                explained.add(error.name)
+                case = case.model_copy(update={"message": error.message})
+                self._add("broken", case, "it can no longer be imported or compiled")
+            elif is_deleted or _lacks(now, case.id):
+                how = "removed" if case.file in self._change.paths else "no longer run"
+                self._add("altered", case, _with_past(how, case.status))
+            else:
+                self._add("missing", case)
+        known = {error.name for error in _load_errors(self._base)}
+        for error in (each for each in _load_errors(now) if each.name not in explained):
+            case = Case(id=error.name, status="failed", file=error.file, message=error.message)
+            row: RowName = "already_failing" if error.name in known else "failing"
+            self._add(row, case, "it cannot be loaded, so its tests did not run")
+
+    def _file_of(self, case: Case) -> str:
+        return case.file or self._change.file_of(case.id)
+
+    def _is_new(self, case: Case) -> bool:
+        return _lacks(self._base, case.id) or self._change.defines(case.id, case.file)
+
+    def _load_error(self, run: Run, case: Case) -> LoadError | None:
+        """Returns the error in a test's own file or package, and not one that only stopped it."""
+        for error in _load_errors(run):
+            is_own_file = bool(case.file) and error.file == case.file
+            is_anothers = bool(error.file) and error.file in self._change.tests
+            is_own_package = bool(error.prefix) and case.id.startswith(error.prefix)
+            if is_own_file or (is_own_package and not is_anothers):
+                return error
+        return None
+
+    def _add(self, row: RowName, case: Case, note: str = "", *, loads_on_base: bool = True) -> None:
+        listed = ListedTest(name=case.id, file=case.file, check=self.command, note=note)
+        listed.message, listed.loads_on_base = case.message[:MESSAGE_CHARACTERS], loads_on_base
+        self.rows[row].append(listed)
+
+
+def combine(comparisons: list[Comparison]) -> Proof:
+    """Puts the rows of all checks into one proof."""
+    proof = Proof()
+    for each in comparisons:
+        run = each.runs.change
+        proof.total += len(run.cases)
+        proof.whole &= run.report is None or run.is_complete
+        for name, tests in each.rows.items():
+            row: Row = getattr(proof, name)
+            row.count += len(tests)
+            row.tests = [*row.tests, *tests][:MAX_LISTED]
+    return proof
+
+
+def _load_errors(run: Run) -> tuple[LoadError, ...]:
+    return run.report.load_errors if run.report else ()
+
+
+def _lacks(run: Run, test_id: str) -> bool:
+    """Says whether a run shows that a test without a result does not exist."""
+    report = run.report
+    ended = run.outcome in ("ok", "failed")
+    return bool(ended and report and report.whole and not report.load_error_of(test_id))
+
+
+def _flips(test_id: str, *runs: Run | None) -> bool:
+    return {run.status_of(test_id) for run in runs if run} == {"passed", "failed"}
+
+
+def _with_past(how: str, before: str) -> str:
+    return f"{how}; it failed before" if before == "failed" else how

@@ -1,0 +1,110 @@
+"""Decides whether a command failed only because of tests that fail on the base too.
+
+An exit code does not say what caused it. So every sign of another cause counts against the change.
+"""
+
+import re
+import shlex
+
+from agent_worker.proof.compare import Comparison
+from agent_worker.proof.runs import Run, Runs
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_OTHER_FAULTS = {
+    "its coverage is too low": re.compile(
+        r"Required test coverage of .{1,20} not reached|Coverage failure|\bless than fail[-_]under"
+        r"|coverage threshold for .{1,80} not met|does not meet .{0,200}threshold"
+        r"|Coverage checks have not been met|Rule violated for "
+    ),
+    "a linter or compiler reports errors": re.compile(
+        r"(?m)^Found [1-9]\d* errors?\b|\b[1-9]\d* problems? \([1-9]|\b[1-9]\d* offenses? detected"
+        r"|\bwould be reformatted\b|\berror TS\d+:|^\S+:\d+:\d+: [A-Z]{1,4}\d{3,4} "
+    ),
+    "something failed outside the tests": re.compile(
+        r"Segmentation fault|core dumped|Fatal Python error|INTERNALERROR|heap out of memory"
+        r"|Unhandled (Errors?|Rejection)|\bcommand not found\b"
+    ),
+}
+_RUNS_TESTS = re.compile(
+    r"(?i)test|spec|\b(jest|mocha|ava|tap|tox|nox|mvnw?|gradlew?|make|just|rake|ci)\b|\.sh\b"
+)
+_ONLY_PREPARES = ("cd", "export", "source", ".", "set", "unset", "mkdir", "rm", "cp", "test", "[")
+_TOTALS = re.compile(
+    r"\b\d+ (passed|failed|passing|failing)\b|^Ran \d+ tests?\b|^\W+fail \d+$|^FAIL$|Tests run: \d"
+    r"|\b\d+ tests? completed\b|^\d+ (examples?|runs|tests), "
+)
+_LAST_LINES = 5
+
+
+def other_fault(output: str) -> str:
+    """Names a cause of failure in a check's output that is not a test, or returns ""."""
+    text = _COLOURS.sub("", output)
+    return next((cause for cause, sign in _OTHER_FAULTS.items() if sign.search(text)), "")
+
+
+def may_run_tests(command: str) -> bool:
+    return any(map(_step_may_run_tests, _steps(command)))
+
+
+def why_not_shared(comparison: Comparison) -> str:
+    """Says why a failed run is more than the base's failing tests, or returns "" if it is not."""
+    now = comparison.runs.change
+    if comparison.faults or not now.has_failed_tests:
+        return "its failure is not that of the base's tests"
+    if not now.is_complete:
+        return "not all of its tests ran"
+    if now.other_fault:
+        return now.other_fault
+    if not _ends_with_its_tests(comparison.command):
+        return "it has more steps after its tests, which need a line of their own in the checks"
+    return "" if ends_as_on_the_base(comparison.runs) else "it does not end as it does on the base"
+
+
+def ends_as_on_the_base(runs: Runs) -> bool:
+    failed = (run for run in runs.base if run.outcome == "failed" and run.is_complete)
+    return any(_ends_alike(runs.change, base) for base in failed)
+
+
+def _steps(command: str) -> list[list[str]]:
+    """Splits a shell command into the words of each of its simple commands."""
+    lexer = shlex.shlex(re.sub(r"\d?>&\d|&>", " ", command), posix=True, punctuation_chars=";&|()")
+    lexer.whitespace_split = True
+    steps: list[list[str]] = [[]]
+    try:
+        for word in lexer:
+            if word.strip(";&|()"):
+                steps[-1].append(word)
+            else:
+                steps.append([])
+    except ValueError:  # Quoting that only bash understands.
+        return [command.split(), []]
+    return list(filter(None, steps))
+
+
+def _step_may_run_tests(words: list[str]) -> bool:
+    return bool(words and words[0] not in _ONLY_PREPARES and _RUNS_TESTS.search(" ".join(words)))
+
+
+def _ends_with_its_tests(command: str) -> bool:
+    """Says whether no step follows the tests. It would have been skipped, or have failed too."""
+    *earlier, last = _steps(command) or [[]]
+    working = [words for words in earlier if words[0] not in _ONLY_PREPARES]
+    return not working or (_step_may_run_tests(last) and not any(map(_step_may_run_tests, working)))
+
+
+def _ends_alike(now: Run, base: Run) -> bool:
+    """Says whether all that follows the runner's totals is in the base's output too."""
+    lines = _lines(now.tail)
+    totals = [number for number, line in enumerate(lines) if _TOTALS.search(line)]
+    ending = lines[totals[-1] + 1 :] if totals else lines[-_LAST_LINES:]
+    known = set(map(_without_numbers, _lines(base.tail)))
+    return now.exit_code == base.exit_code and known.issuperset(map(_without_numbers, ending))
+
+
+def _lines(tail: str) -> list[str]:
+    return [line.strip() for line in _COLOURS.sub("", tail).split("\n") if line.strip()]
+
+
+def _without_numbers(line: str) -> str:
+    """Drops each word that has a digit, as times and the names of temporary files do."""
+    return " ".join(word for word in line.split() if not re.search(r"\d", word))
