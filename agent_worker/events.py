@@ -193,7 +193,9 @@ class Seen(BaseModel):
     """The files differ from those before this work."""
     files: int
     """How many files the task's whole diff has."""
-    checks: Literal["passed", "failed", "none"]
+    checks: Literal["passed", "failed", "base_red", "none"]
+    proof: str = ""
+    """The proof's leading line, if the checks gave results test by test."""
 
     def __str__(self) -> str:
         commands = f"{_count(self.commands, 'command')} run"
@@ -202,8 +204,10 @@ class Seen(BaseModel):
             files = "no further change" if self.files else "no files changed"
         elif not self.files:
             files = "all changes undone"
-        checks = "no checks run" if self.checks == "none" else f"checks {self.checks}"
-        return f"Treadle saw: {commands}, {files}, {checks}."
+        wordings = {"none": "no checks run", "base_red": "checks fail as on the base"}
+        checks = wordings.get(self.checks, f"checks {self.checks}")
+        proof = f" Tests: {self.proof}." if self.proof else ""
+        return f"Treadle saw: {commands}, {files}, {checks}.{proof}"
 
 
 def _count(number: int, noun: str) -> str:

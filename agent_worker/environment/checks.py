@@ -37,10 +37,14 @@ class CheckResult(BaseModel):
     """False if the tests cannot start on the base commit."""
     reason: str = ""
     """Why the tests did not start."""
+    already_failing: bool = False
+    """It fails only for tests that fail on the base too, which is no failure of the change."""
+    detail: str = ""
+    """Why it counts as failed, where the exit code and the tests do not show that."""
 
     @property
     def failed(self) -> bool:
-        return self.outcome not in ("ok", "skipped", "not_started")
+        return self.outcome not in ("ok", "skipped", "not_started") and not self.already_failing
 
     @property
     def verdict(self) -> str:
@@ -48,7 +52,10 @@ class CheckResult(BaseModel):
             return "skipped: none of its paths changed"
         if self.outcome == "not_started":
             return f"not tested: {self.reason}"
-        return "timed out" if self.outcome == "timed_out" else f"exit {self.exit_code}"
+        if self.already_failing:
+            return f"exit {self.exit_code}, for tests that fail on the base too"
+        ending = "timed out" if self.outcome == "timed_out" else f"exit {self.exit_code}"
+        return f"{ending}: {self.detail}" if self.detail else ending
 
 
 def read_checks(text: str, seconds: float = DEFAULT_SECONDS) -> list[Check]:

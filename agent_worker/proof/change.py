@@ -32,6 +32,10 @@ class Change:
         return self._git.differences(self.tree, self.base_tree)
 
     @property
+    def has_only_tests(self) -> bool:
+        return self.tests == self.paths
+
+    @property
     def alters_test_files(self) -> bool:
         return not all(self.adds(path) for path in self.tests)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Literal
 
 from agent_worker.proof.change import Change
-from agent_worker.proof.model import MAX_LISTED, ListedTest, Proof, Row, RowName
+from agent_worker.proof.model import ListedTest, RowName
 from agent_worker.proof.paths import is_test_file
 from agent_worker.proof.runs import Run, Runs
 from agent_worker.reports.results import Case, LoadError
@@ -66,7 +66,8 @@ class Comparison:
     def _add_flaky(self, case: Case, *, is_new: bool) -> None:
         assert self.runs.rerun
         message = case.message or self.runs.rerun.cases[case.id].message
-        self._add("flaky", case.model_copy(update={"message": message}), "new" if is_new else "")
+        note = "new; it passed one of two runs" if is_new else ""
+        self._add("flaky", case.model_copy(update={"message": message}), note)
         if is_new:
             self.new_and_flaky.append(self.rows["flaky"][-1])
 
@@ -84,7 +85,7 @@ class Comparison:
     def _place_new(self, case: Case) -> None:
         if case.file in self._change.paths and not is_test_file(case.file):
             self._add("unmeasured", case, "new, in a source file, so it cannot run on the base")
-            return
+            return None
         for run in self.runs.new_tests:
             status = run.status_of(case.id)
             if status == "passed":
@@ -156,20 +157,6 @@ class Comparison:
         listed = ListedTest(name=case.id, file=case.file, check=self.command, note=note)
         listed.message, listed.loads_on_base = case.message[:MESSAGE_CHARACTERS], loads_on_base
         self.rows[row].append(listed)
-
-
-def combine(comparisons: list[Comparison]) -> Proof:
-    """Puts the rows of all checks into one proof."""
-    proof = Proof()
-    for each in comparisons:
-        run = each.runs.change
-        proof.total += len(run.cases)
-        proof.whole &= run.report is None or run.is_complete
-        for name, tests in each.rows.items():
-            row: Row = getattr(proof, name)
-            row.count += len(tests)
-            row.tests = [*row.tests, *tests][:MAX_LISTED]
-    return proof
 
 
 def _load_errors(run: Run) -> tuple[LoadError, ...]:

@@ -11,6 +11,7 @@ const NEWS = {
   unpublished: ["✗", "Not published"],
   left_out: ["!", "Work left out"],
   untested: ["!", "Not tested"],
+  base_red: ["!", "No new failures"],
   unchanged: ["○", "No changes"],
   completed: ["✓", "Done"],
   failed: ["✗", "Failed"],

@@ -10,7 +10,7 @@ from agent_worker.workspace.checkpoint import LeftOut
 from agent_worker.workspace.left_out import describe
 from agent_worker.workspace.parts import readable
 from webapp.api import present_attempts, schemas
-from webapp.pulls.models import Commit, Publication, publication_of
+from webapp.pulls.models import Commit, Publication, checked_commit, publication_of
 from webapp.repos.models import Repository
 from webapp.threads.models import SHOWN_WITH_THREAD, Status, Thread
 from webapp.threads.queue import why_waiting
@@ -84,18 +84,12 @@ def _thread(thread: Thread, *, results: bool) -> schemas.Task:
         shown.answer = outcome.answer_of(thread) or None
         shown.seen = evidence.recorded(thread)
         shown.error = outcome.error_of(thread) or None
-        is_checked = thread.checkpoint and thread.checkpoint.tree == thread.checked_tree
-        if is_checked and (commit := _checked_commit(thread)):
+        if commit := checked_commit(thread):
             shown.checks.results = [schemas.Check.model_validate(r) for r in commit.results]
+            shown.checks.proof = commit.proof
         if thread.status == Status.WAITING:
             shown.question = _question(thread)
     return shown
-
-
-def _checked_commit(thread: Thread) -> Commit | None:
-    """Returns the commit that was checked, or None for a fork, which inherits only the verdict."""
-    checked = thread.commits.filter(checkpoint_tree=thread.checked_tree)
-    return checked.exclude(sealed_results=b"").order_by("pk").last()
 
 
 def _left_out(item: LeftOut) -> schemas.LeftOut:
@@ -177,5 +171,9 @@ def _pull_request(row: Publication) -> schemas.PullRequest:
 
 def _checks(commit: Commit, *, current: bool) -> schemas.Checks:
     return schemas.Checks(
-        commit=commit.sha, current=current, passed=commit.passed, results=commit.results
+        commit=commit.sha,
+        current=current,
+        passed=commit.passed,
+        results=commit.results,
+        proof=commit.proof,
     )

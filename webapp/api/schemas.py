@@ -8,6 +8,7 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from agent_worker.events import Approval, Event, Seen
+from agent_worker.proof.model import Proof
 from agent_worker.rules import Effort, Mode, Policy
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ Outcome = Literal[
     "unpublished",
     "left_out",
     "untested",
+    "base_red",
     "unchanged",
 ]
 Dollars = Annotated[
@@ -171,12 +173,20 @@ class Check(Shape):
     """The command fails on the base commit as well, though perhaps for another reason."""
     base_tail: str
     """Its output on the base commit, if it fails there."""
+    already_failing: bool = False
+    """It fails only for tests that fail on the base commit too."""
+    detail: str = ""
+    """Why it counts as failed, where the exit code and the tests do not show that."""
 
 
 class TaskChecks(Shape):
-    outcome: Literal["passed", "failed", "none"]
-    """`none` if no check has run on the task's files as they now are."""
+    outcome: Literal["passed", "failed", "base_red", "none"]
+    """`base_red` if only tests that fail on the base commit too fail.
+
+    `none` if no check has run on the task's files as they now are.
+    """
     results: list[Check] = []
+    proof: Proof | None = None
 
 
 class Attempt(Shape):
@@ -314,6 +324,7 @@ class Checks(Shape):
     """The commit has the task's latest changes."""
     passed: bool
     results: list[Check]
+    proof: Proof | None = None
 
 
 class Job(Shape):

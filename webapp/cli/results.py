@@ -30,6 +30,7 @@ _ADVICE = {
     "unpublished": "The changes are not published. Try again with `treadle pr {id}`.",
     "left_out": "Some work is not in the diff. A follow-up can bring it in, or delete it.",
     "untested": "The changes are not tested. An admin sees why with `treadle environment`.",
+    "base_red": "No new failures, but tests that failed before the change still fail.",
     "unchanged": "No changes.",
     "failed": "The task failed. A follow-up goes on from there.",
     "cancelled": "The task was stopped. A follow-up goes on from there.",

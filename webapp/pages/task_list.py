@@ -36,6 +36,7 @@ _NEWS = (
     Outcome.UNPUBLISHED,
     Outcome.LEFT_OUT,
     Outcome.UNTESTED,
+    Outcome.BASE_RED,
 )
 STATUSES: dict[str, tuple[str, tuple[Outcome, ...]]] = {
     "active": ("Under way", (Outcome.QUEUED, Outcome.PREPARING, Outcome.RUNNING)),

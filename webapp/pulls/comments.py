@@ -26,6 +26,7 @@ _STATES = {
     Outcome.UNPUBLISHED: "⚠️ **Not published.**",
     Outcome.LEFT_OUT: "⚠️ **Some work is not in the diff.**",
     Outcome.UNTESTED: "⚠️ **Not tested.**",
+    Outcome.BASE_RED: "⚠️ **No new failures.** Some tests fail with and without the change.",
     Outcome.UNCHANGED: "⚪ **No changes.**",
     Outcome.COMPLETED: "✅ **Done.**",
     Outcome.FAILED: "❌ **The task failed.**",
@@ -98,7 +99,8 @@ def _status(thread: Thread) -> list[str]:
     parts += [inert(note) for note in thread.left_out_notes]
     if seen := evidence.recorded(thread):
         # The checks can have run again since the answer.
-        parts.append(f"_{seen.model_copy(update={'checks': thread.checks.value})}_")
+        now = {"checks": thread.checks.value, "proof": evidence.headline_of(thread)}
+        parts.append(f"_{seen.model_copy(update=now)}_")
     parts.append(inert(outcome.answer_of(thread)))
     if commit and commit.pushed_at and publication.adopted:  # Its description is not ours.
         parts += ["---", checks_section(commit)]

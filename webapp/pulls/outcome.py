@@ -5,7 +5,8 @@ from typing import Any
 from django.dispatch import receiver
 from django.utils import timezone
 
-from webapp.pulls.models import Publication
+from agent_worker.proof.model import Proof
+from webapp.pulls.models import Publication, checked_commit
 from webapp.threads import signals
 from webapp.threads.models import Thread
 from webapp.threads.results.outcome import Published
@@ -23,6 +24,12 @@ def describe_publication(thread: Thread, **_: Any) -> Published:
         ci_failed=_has_failed_ci(current),
         ever_pushed=any(each.pushed_at for each in rows),
     )
+
+
+@receiver(signals.proof_asked)
+def find_proof(thread: Thread, **_: Any) -> Proof | None:
+    commit = checked_commit(thread)
+    return commit.proof if commit else None
 
 
 def _has_failed_ci(publication: Publication) -> bool:

@@ -3,7 +3,16 @@ from django.utils import timezone
 from webapp.lib.periodic import every
 from webapp.pulls import comments, deliveries, replies, retries, tracking
 from webapp.pulls.jobs import run_due
-from webapp.pulls.models import Delivery, Publication, PublishRetry, Reply, StatusComment, Workflow
+from webapp.pulls.models import (
+    BASE_RUNS_KEPT,
+    BaseRun,
+    Delivery,
+    Publication,
+    PublishRetry,
+    Reply,
+    StatusComment,
+    Workflow,
+)
 from webapp.repos.models import Repository
 
 _CONNECTED = Repository.objects.filter(detached=False, connection__isnull=False)
@@ -40,3 +49,8 @@ def retry_publishing() -> None:
 @every(3600)
 def forget_old_deliveries() -> None:
     Delivery.objects.filter(received_at__lt=timezone.now() - deliveries.KEEP).delete()
+
+
+@every(3600)
+def forget_old_base_runs() -> None:
+    BaseRun.objects.filter(created_at__lt=timezone.now() - BASE_RUNS_KEPT).delete()

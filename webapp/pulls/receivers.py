@@ -78,6 +78,8 @@ def forget_content(thread: Thread, **_: Any) -> None:
     """
     thread.commits.filter(offered=False).delete()
     thread.commits.update(sealed_raw=b"", sealed_results=b"", sealed_description=b"")
+    thread.commits.update(sealed_proof=b"")
+    thread.base_runs.all().delete()
     if thread.publications.exclude(sealed_reason=b"").update(sealed_reason=b""):
         # The comment asks for an approval, or promises another try.
         thread.status_comments.update(due_at=timezone.now())

@@ -18,6 +18,8 @@ ranking_asked = Signal()
 """Sent with `race` alone. Its one receiver returns paragraphs of Markdown for a forge."""
 publication_asked = Signal()
 """Its one receiver returns an `outcome.Published`."""
+proof_asked = Signal()
+"""Its one receiver returns the `Proof` of the thread's current files, or None."""
 erased = Signal()
 """Its receivers delete what content they hold. The thread can still be read."""
 zdr_turned_on = Signal()

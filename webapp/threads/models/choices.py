@@ -32,6 +32,7 @@ class Outcome(models.TextChoices):
     UNPUBLISHED = "unpublished", "Not published"
     LEFT_OUT = "left_out", "Work left out"
     UNTESTED = "untested", "Not tested"
+    BASE_RED = "base_red", "No new failures"
     UNCHANGED = "unchanged", "No changes"
     COMPLETED = "completed", "Done"
     FAILED = "failed"
@@ -45,6 +46,8 @@ class Verdict(models.TextChoices):
     FAILED = "failed"
     UNTESTED = "untested"
     """None failed, but one could not test the change."""
+    BASE_RED = "base_red"
+    """Tests fail, and each of them fails on the base commit too."""
     NONE = "none"
 
 

@@ -1,8 +1,12 @@
 """What Treadle itself saw of the work behind an answer, whatever the model says of it."""
 
+from typing import Any
+
 from agent_worker import events
 from agent_worker.events import CallStarted, Seen, TurnEnded
-from webapp.threads.models import Checkpoint, Thread
+from agent_worker.proof.model import Proof
+from webapp.threads import signals
+from webapp.threads.models import Checkpoint, Thread, Verdict
 from webapp.threads.results.outcome import last_request
 
 _COMMAND_TOOLS = ("shell", "exec_command")
@@ -21,7 +25,17 @@ def gather(thread: Thread) -> Seen:
         changed=now.tree != earlier.tree if now and earlier else bool(files),
         files=files,
         checks=thread.checks.value,
+        proof=headline_of(thread),
     )
+
+
+def headline_of(thread: Thread) -> str:
+    """Returns the leading line of the current proof, if that has results test by test."""
+    if thread.checks == Verdict.NONE:
+        return ""
+    answers: list[Any] = signals.proof_asked.send(Thread, thread=thread)
+    proof: Proof | None = answers[0][1]
+    return proof.headline if proof and proof.is_per_test else ""
 
 
 def _count_commands(thread: Thread, after: int) -> int:

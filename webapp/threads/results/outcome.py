@@ -46,6 +46,8 @@ def derive(thread: Thread) -> Outcome:
         return Outcome.LEFT_OUT
     if thread.current_verdict == Verdict.UNTESTED:
         return Outcome.UNTESTED
+    if thread.current_verdict == Verdict.BASE_RED:
+        return Outcome.BASE_RED
     has_changes = published.ever_pushed or (thread.checkpoint and thread.checkpoint.files)
     return Outcome.UNCHANGED if not has_changes and _is_editing(thread) else Outcome.COMPLETED
 

@@ -64,7 +64,8 @@ class BaseRuns:
         turn = self._context.lease.turn
         # Whoever asks for the checks again doubts the results, so the base runs again too.
         since = turn.created_at if turn.job == Job.CHECK else timezone.now() - BASE_RUNS_KEPT
-        rows = BaseRun.objects.filter(key=key, created_at__gt=since).exclude(sealed_runs=b"")
+        rows = BaseRun.objects.filter(key=key, created_at__gt=since)
+        rows = rows.exclude(sealed_runs=b"")  # A backup has emptied those of a task with ZDR.
         usable = rows.filter(is_shared=True) | rows.filter(thread=self._thread)
         row = usable.select_related("thread").order_by("pk").last()
         return RUNS.validate_json(row.thread.key.open(row.sealed_runs)) if row else []

@@ -37,7 +37,7 @@ def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commi
         publication.change(due_at=timezone.now())
         return
     publication.refresh_from_db(fields=["described"])  # Checks that ran again have cleared it.
-    is_ready = commit.passed and not is_unfinished(commit)
+    is_ready = commit.is_fit_for_review and not is_unfinished(commit)
     if publication.described == commit.sha and publication.checks_passed == is_ready:
         return
     forge, number = repository.forge(), publication.number

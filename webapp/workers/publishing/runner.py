@@ -28,7 +28,7 @@ class CheckRunner:
     """Each call has its own sandbox, on the setup of the thread's base commit.
 
     `hosts` stands in for those that the thread has been allowed. A `remark` follows each command
-    in the transcript.
+    in the transcript. On the base and on a tree, a runner goes on past failures where it can.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class CheckRunner:
 
     def on_base(self, checks: Sequence[Check], remark: str) -> list[Run]:
         with self._sandbox(None) as sandbox:
-            return [self._run(sandbox, check, remark) for check in checks]
+            return [self._run(sandbox, check, remark, keep_going=True) for check in checks]
 
     def on_commit(
         self,
@@ -56,12 +56,14 @@ class CheckRunner:
         saved: Checkpoint | None,
         checks: Sequence[Check],
         remark: str = "",
+        *,
+        keep_going: bool = False,
     ) -> list[Run]:
         """Runs on a commit whose files are those of the checkpoint."""
         with self._sandbox(saved) as sandbox:
             with git.pack(commit, self._thread.base_commit) as pack:
                 move_head(sandbox, commit, pack, saved, self._context.stop)
-            return [self._run(sandbox, check, remark) for check in checks]
+            return [self._run(sandbox, check, remark, keep_going=keep_going) for check in checks]
 
     def on_tree(
         self,
@@ -86,10 +88,11 @@ class CheckRunner:
         with tempfile.TemporaryFile() as pack:
             write_pack(git.folder, state, base, pack)
             files = Checkpoint(state, [_Pieces(pack)])
-            return self.on_commit(git, commit, files, checks, remark)
+            return self.on_commit(git, commit, files, checks, remark, keep_going=True)
 
-    def _run(self, sandbox: Sandbox, check: Check, remark: str) -> Run:
-        ran, report = run_check_with_report(self._context, sandbox, check, remark)
+    def _run(self, sandbox: Sandbox, check: Check, remark: str, *, keep_going: bool) -> Run:
+        context = self._context
+        ran, report = run_check_with_report(context, sandbox, check, remark, keep_going=keep_going)
         found, failed = finding_of(ran), ran.outcome != "ok"
         messages = (case.message for case in report.cases) if report else ()
         return Run(
