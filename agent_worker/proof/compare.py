@@ -39,14 +39,16 @@ class Comparison:
         before = self._base.status_of(case.id)
         is_new = before == "skipped" or (not before and self._is_new(case))
         edit = "" if is_new else self._change.edit_of(case.id, case.file)
-        if case.status == "skipped":
-            if before in ("passed", "failed"):
-                self._add("altered", case, _with_past("skipped", before))
-            elif is_new and not before:
-                self._add("unmeasured", case, "new, and skipped")
-            return
-        if edit:
-            self._add("altered", case, _with_past(edit, before))
+        if case.status != "skipped":
+            if edit:
+                self._add("altered", case, _with_past(edit, before))
+            self._place_result(case, before, is_new=is_new, is_edited=bool(edit))
+        elif before in ("passed", "failed"):
+            self._add("altered", case, _with_past("skipped", before))
+        elif is_new and not before:
+            self._add("unmeasured", case, "new, and skipped")
+
+    def _place_result(self, case: Case, before: str, *, is_new: bool, is_edited: bool) -> None:
         if _flips(case.id, self.runs.change, self.runs.rerun):
             self._add_flaky(case, is_new=is_new)
         elif _flips(case.id, *self.runs.base):
@@ -58,7 +60,7 @@ class Comparison:
         elif is_new:
             self._place_new(case)
         elif before == "failed" or (not before and self._load_error(self._base, case)):
-            if not edit:
+            if not is_edited:
                 self._place_fix(case)
         elif not before:
             self._add("unmeasured", case, "the base gave no result for it")
@@ -83,20 +85,23 @@ class Comparison:
             self._add("already_failing", case)
 
     def _place_new(self, case: Case) -> None:
+        telling = (
+            run
+            for run in self.runs.new_tests
+            if run.status_of(case.id) == "passed"
+            or (not run.outage and (case.id in run.cases or self._load_error(run, case)))
+        )
         if case.file in self._change.paths and not is_test_file(case.file):
             self._add("unmeasured", case, "new, in a source file, so it cannot run on the base")
-            return None
-        for run in self.runs.new_tests:
-            status = run.status_of(case.id)
-            if status == "passed":
-                return self._add("not_proving", case)
-            if status == "failed" and not run.outage:
-                return self._add("proving", case)
-            if not status and not run.outage and self._load_error(run, case):
-                note = "it cannot be imported or compiled there"
-                return self._add("proving", case, note, loads_on_base=False)
-        self.wanted.add("new_tests")
-        self._add("unmeasured", case, "new, and it gave no result on the base")
+        elif (run := next(telling, None)) is None:
+            self.wanted.add("new_tests")
+            self._add("unmeasured", case, "new, and it gave no result on the base")
+        elif case.id not in run.cases:
+            self._add("proving", case, "it does not load without the change", loads_on_base=False)
+        elif run.status_of(case.id) == "skipped":
+            self._add("unmeasured", case, "new, and skipped without the change")
+        else:
+            self._add("proving" if run.status_of(case.id) == "failed" else "not_proving", case)
 
     def _place_fix(self, case: Case) -> None:
         """Calls a test fixed only if the change's code, and not its test files, makes it pass."""
@@ -167,7 +172,7 @@ def _lacks(run: Run, test_id: str) -> bool:
     """Says whether a run shows that a test without a result does not exist."""
     report = run.report
     ended = run.outcome in ("ok", "failed")
-    return bool(ended and report and report.whole and not report.load_error_of(test_id))
+    return bool(ended and report and not report.cut_short and not report.load_error_of(test_id))
 
 
 def _flips(test_id: str, *runs: Run | None) -> bool:

@@ -32,7 +32,7 @@ class Run(BaseModel):
         """Says whether every test has a result."""
         report = self.report
         ended = self.outcome in ("ok", "failed")
-        return bool(ended and report and report.whole and not report.load_errors)
+        return bool(ended and report and report.whole)
 
     @property
     def has_failed_tests(self) -> bool:

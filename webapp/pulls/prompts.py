@@ -71,7 +71,7 @@ def replies_in(answer: str) -> dict[int, str]:
 
 
 def about_checks(failures: Sequence[CheckResult], tests: Sequence[ListedTest], room: int) -> str:
-    """Builds the prompt for failed checks. `tests` are the failures that the base does not share."""
+    """Builds the prompt for failed checks. `tests` are those that the change is to blame for."""
     lead = (
         "Treadle ran the repository's checks on your change in a fresh sandbox, which has only "
         "what would be committed and what the setup installs. These failed there. Fix the "

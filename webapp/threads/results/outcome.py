@@ -44,10 +44,8 @@ def derive(thread: Thread) -> Outcome:
         return Outcome.PLANNED
     if any(each.kind != "dependencies" for each in thread.left_out):
         return Outcome.LEFT_OUT
-    if thread.current_verdict == Verdict.UNTESTED:
-        return Outcome.UNTESTED
-    if thread.current_verdict == Verdict.BASE_RED:
-        return Outcome.BASE_RED
+    if thread.current_verdict in (Verdict.UNTESTED, Verdict.BASE_RED):
+        return Outcome(thread.current_verdict.value)
     has_changes = published.ever_pushed or (thread.checkpoint and thread.checkpoint.files)
     return Outcome.UNCHANGED if not has_changes and _is_editing(thread) else Outcome.COMPLETED
 
