@@ -12,7 +12,7 @@ from agent_worker.workspace.paths import matching
 DEFAULT_SECONDS = 1800
 MAX_SECONDS = 6 * 3600
 
-_OPTION = r"(?i)[;,]?\s*\b(timeout|paths?)\s*[:=]\s*"
+_OPTION = r"(?i)[;,]?\s*\b(timeout|paths?|junit)\s*[:=]\s*"
 _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
@@ -20,6 +20,8 @@ class Check(NamedTuple):
     command: str
     seconds: float = DEFAULT_SECONDS
     paths: Sequence[str] = ()
+    junit: Sequence[str] = ()
+    """Globs for the JUnit XML files that it writes, from the repository's root."""
 
     def applies_to(self, changed: Sequence[str]) -> bool:
         return not self.paths or bool(matching(self.paths, changed))
@@ -65,7 +67,7 @@ def read_checks(text: str, seconds: float = DEFAULT_SECONDS) -> list[Check]:
 
 
 def _read(line: str, seconds: float) -> Check:
-    comment = re.search(r"(?i)\s#\s*(?=(timeout|paths?)\s*[:=])", line)
+    comment = re.search(r"(?i)\s#\s*(?=(timeout|paths?|junit)\s*[:=])", line)
     if comment is None:
         return Check(line, seconds)
     check = Check(line[: comment.start()].rstrip(), seconds)
@@ -73,9 +75,18 @@ def _read(line: str, seconds: float) -> Check:
     for name, value in zip(parts[1::2], parts[2::2], strict=True):
         if name.lower() == "timeout":
             check = check._replace(seconds=_seconds(value.strip()))
+        elif name.lower() == "junit":
+            check = check._replace(junit=[*check.junit, *_globs(value)])
         else:
             check = check._replace(paths=read_patterns(re.findall(r"""[^\s,"']+""", value)))
     return check
+
+
+def _globs(text: str) -> list[str]:
+    found = re.findall(r""""([^"]+)"|'([^']+)'|([^\s,;"']+)""", text)
+    if not found:
+        raise TreadleError("junit: names no file. Write one like junit: reports/*.xml.")
+    return ["".join(groups) for groups in found]
 
 
 def read_patterns(typed: Sequence[str]) -> list[str]:

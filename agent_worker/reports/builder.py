@@ -26,7 +26,9 @@ UNREADABLE = "a report could not be read"
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 # With those that break a line, or turn the text after them around.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}|\b0xc[0-9a-f]{9}\b|(?<=\w@)[0-9a-f]{6,8}\b(?![.-])")
+_ADDRESS = re.compile(
+    r"(?<= at )0x[0-9a-f]{6,}|\b0x[0-9a-f]{10,12}\b|(?<=\w@)[0-9a-f]{6,8}\b(?![.-])"
+)
 _TEMPORARY = re.compile(r"(?<![\w.])/tmp/(pytest-of-\w+/pytest-\d+|[\w.-]{6,})")
 
 
@@ -44,6 +46,9 @@ class Builder:
         self._repeats: Counter[str] = Counter()
         self._messages = 0
         self._cut_short = ""
+
+    def __len__(self) -> int:
+        return len(self._cases)
 
     def add(
         self,

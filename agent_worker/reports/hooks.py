@@ -37,6 +37,14 @@ import sitecustomize
 """
 _VARIABLES = f"""
 export PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{FOLDER}/python
+export NODE_OPTIONS="${{NODE_OPTIONS-}} --require {FOLDER}/hooks/node_start.cjs"
+if type -P go >/dev/null; then PATH={FOLDER}/bin:$PATH; fi
+"""
+_GO = f"""#!python
+import sys
+sys.path.insert(0, "{FOLDER}/hooks")
+import go_hook, run
+go_hook.main("{FOLDER}", run.Run.begin)
 """
 
 
@@ -70,4 +78,4 @@ def call_guest(
 def _hooks() -> dict[str, str]:
     sources = (each for each in files(guest).iterdir() if each.name.endswith((".py", ".cjs")))
     hooks = {f"hooks/{each.name}": each.read_text("utf-8") for each in sources}
-    return hooks | {"python/sitecustomize.py": _SITECUSTOMIZE}
+    return hooks | {"python/sitecustomize.py": _SITECUSTOMIZE, "bin/go": _GO}

@@ -53,7 +53,7 @@ class EnvironmentForm(MergingForm, forms.Form):
     )
     checks = ScriptField(
         help_text="One command a line, which Treadle runs after each change. "
-        "A comment sets options: npm test # timeout: 10m, paths: web/ *.json"
+        "A comment sets options: npm test # timeout: 10m, paths: web/ *.json, junit: *.xml"
     )
     check_rounds = forms.IntegerField(
         label="Times that failed checks go back to the agent",

@@ -34,7 +34,7 @@ def prepare(folder: str, files: dict[str, str], python_line: str) -> None:
     for name in ("runs", "active", "hooks", "python", "bin"):
         os.makedirs(f"{folder}/{name}")
     for name, text in files.items():
-        _write(f"{folder}/{name}", text.replace("#!python", f"#!{sys.executable} -IS", 1))
+        _write(f"{folder}/{name}", re.sub("^#!python", f"#!{sys.executable} -IS", text))
         os.chmod(f"{folder}/{name}", 0o755)
     # These reach a Python whose command sets PYTHONPATH for itself.
     paths = [f"{each}/treadle-results.pth" for each in _site_folders()]

@@ -1,0 +1,78 @@
+"""Reads JUnit XML."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import ElementTree
+from junitparser import Skipped, TestCase
+
+from agent_worker.reports.builder import UNREADABLE, Builder
+from agent_worker.reports.sources import Sources
+
+MAX_TAGS = 1_000_000
+"""The tags and attributes in one file, each of which takes far more memory than it has bytes."""
+MAX_DEPTH = 50
+# XML forbids them, but runners copy them from a test's output.
+_CONTROLS = re.compile(rb"\x1b\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
+# What Maven and Gradle call the test when a class fails before its first one.
+_CLASS_SETUP = ("", "initializationError", "classMethod")
+
+
+def read_junit(data: bytes, builder: Builder, sources: Sources, module: str = "") -> None:
+    """Adds the file's tests as `classname::name`, after the `module` folder if there is one."""
+    builder.has_results = True
+    try:
+        for suites, element in _cases(_parse(data), ()):
+            _add(element, suites, builder, sources, module)
+    except (ParseError, ValueError, LookupError):
+        builder.cut_short(UNREADABLE)
+
+
+def _parse(data: bytes) -> Element:
+    if data.count(b"<") + data.count(b'="') + data.count(b"='") > MAX_TAGS:
+        raise ValueError("too many tags")
+    try:
+        root = ElementTree.fromstring(data)
+    except ParseError:
+        root = ElementTree.fromstring(_CONTROLS.sub(b"", data).decode(errors="replace").strip())
+    if root.tag not in ("testsuites", "testsuite"):
+        raise ValueError("not JUnit XML")
+    return root
+
+
+def _cases(
+    element: Element, suites: tuple[Element, ...]
+) -> Iterator[tuple[tuple[Element, ...], Element]]:
+    """Yields each test with the suites around it, which junitparser's own walk does not give."""
+    if len(suites) > MAX_DEPTH:
+        raise ValueError("too deep")
+    if element.tag == "testcase":
+        yield suites, element
+    elif element.tag in ("testsuites", "testsuite"):
+        around = (*suites, element) if element.tag == "testsuite" else suites
+        for child in element:
+            yield from _cases(child, around)
+
+
+def _add(
+    element: Element, suites: tuple[Element, ...], builder: Builder, sources: Sources, module: str
+) -> None:
+    case = TestCase.fromelem(element)
+    name, results = case.name or "", case.result
+    group = case.classname or " > ".join(each.get("name", "")[:200] for each in suites)
+    named = (each.get("file") for each in (element, *reversed(suites)))
+    file = next(filter(None, named), "")
+    file = file or sources.find(group.partition("$")[0].replace(".", "/"), module)
+    failure = next((each for each in results if not isinstance(each, Skipped)), None)
+    if failure is None:
+        skipped = results or element.get("status") in ("notrun", "disabled", "skipped")
+        builder.add(f"{module}{group}::{name}", "skipped" if skipped else "passed", file)
+        return
+    message = ": ".join(filter(None, [failure.type, failure.message])) or failure.text or ""
+    if failure.message == "collection failure":  # pytest, which names the module
+        builder.add_load_error(name, f"{name}::", file, failure.text or "")
+    elif name in _CLASS_SETUP or (name == group and file.endswith(".java")):
+        builder.add_load_error(module + group, f"{module}{group}::", file, message)
+    else:
+        builder.add(f"{module}{group}::{name}", "failed", file, message)
