@@ -5,6 +5,7 @@ const NEWS = {
   waiting: ["✋", "Needs approval"],
   paused: ["✋", "Paused"],
   held: ["✋", "Needs approval"],
+  unpicked: ["✋", "Needs a pick"],
   planned: ["✋", "Plan ready"],
   checks_failed: ["✗", "Checks failed"],
   ci_failed: ["✗", "CI failed"],

@@ -7,6 +7,7 @@ from django.http import QueryDict
 
 from webapp.accounts.models import Team, User
 from webapp.providers.models import offered_models
+from webapp.pulls.forms import RIVAL_FIELDS
 from webapp.repos.models import usable_repositories
 from webapp.threads.models import Thread
 from webapp.threads.wording import EFFORTS, MODES, POLICIES
@@ -36,6 +37,17 @@ class TaskForm(forms.Form):
         self.repositories = usable_repositories(user, team).filter(ready=True)
         self.fields["model"] = forms.ModelChoiceField(self.models, error_messages=_NOT_OFFERED)
         self.fields["repository"] = forms.ModelChoiceField(self.repositories)
+        for name, label in RIVAL_FIELDS.items():
+            self.fields[name] = forms.ModelChoiceField(
+                self.models, label=label, required=False, error_messages=_NOT_OFFERED
+            )
+
+    def rival_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in RIVAL_FIELDS]
+
+    def clean(self) -> dict[str, Any]:
+        chosen = [self.cleaned_data.pop(name, None) for name in RIVAL_FIELDS]
+        return self.cleaned_data | {"rivals": [each for each in chosen if each]}
 
 
 class RulesForm(forms.Form):

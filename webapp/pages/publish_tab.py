@@ -19,6 +19,7 @@ _JOB_CLASSES = {
 class State(StrEnum):
     """Says that the task can be published now, or why it cannot."""
 
+    UNPICKED = auto()
     CLOSED = auto()
     MERGED = auto()
     FROM_FORK = auto()
@@ -52,6 +53,8 @@ def tab_context(thread: Thread) -> dict[str, object]:
 
 def state_of(thread: Thread, publication: Publication) -> State:
     """Picks the first state that applies. After a failed attempt, people can still try again."""
+    if not thread.may_go_on:
+        return State.UNPICKED
     if publication.state == "closed" and not publication.from_fork:
         return State.CLOSED
     if publication.state == "merged" and not publication.reason:
@@ -81,4 +84,5 @@ def _button_label(thread: Thread, publication: Publication, is_published: bool) 
 
 def _can_fix_ci(thread: Thread, publication: Publication) -> bool:
     failed = any(job.state == "failed" for job in publication.jobs())
+    failed &= thread.may_go_on
     return failed and not (publication.has_ended or thread.under_way or publication.from_fork)

@@ -1,7 +1,7 @@
 """The views that the task pages post to. Success shows by websocket, so only a refusal has text."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 from uuid import UUID
 
@@ -24,11 +24,16 @@ from webapp.threads.actions import retention
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.forking import fork_thread
 from webapp.threads.actions.zdr import turn_on_zdr
-from webapp.threads.models import Thread
+from webapp.threads.models import Race, Thread, names_all_attempts
 
 
-def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:
-    """Wraps a POST view, which gets the thread for its id and may return a thread to go to."""
+def command(
+    view: Callable[..., Thread | Race | None], *, for_whole_task: bool = False
+) -> Callable[..., HttpResponse]:
+    """Wraps a POST view, which gets the thread for its id and may return a page's object to go to.
+
+    Only a view `for_whole_task` takes the id of a task that awaits its pick.
+    """
 
     @require_POST
     @wraps(view)
@@ -37,6 +42,8 @@ def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:
             rest["thread"] = thread = visible_task(request, pk)
             require(request.user, thread.team, Role.MEMBER)
         try:
+            if pk is not None and names_all_attempts(pk, thread) and not for_whole_task:
+                actions.require_picked(thread)
             made = view(request, **rest)
         except TreadleError as error:
             return refusal(error)
@@ -47,6 +54,9 @@ def command(view: Callable[..., Thread | None]) -> Callable[..., HttpResponse]:
         )
 
     return respond
+
+
+task_command = partial(command, for_whole_task=True)
 
 
 def refusal(error: TreadleError) -> HttpResponse:
@@ -73,12 +83,13 @@ def _images(request: SignedInRequest) -> list[bytes]:
 
 
 @command
-def start(request: SignedInRequest) -> Thread:
+def start(request: SignedInRequest) -> Thread | Race:
     """Starts a task from the form on the home page."""
     team = current_team(request.user, Role.MEMBER)
     fields = valid(TaskForm(request.POST, request.user, team))
     chosen = Rules(**valid(RulesForm(request.POST)))
-    return start_from_prompt(request.user, rules=chosen, images=_images(request), **fields)
+    thread = start_from_prompt(request.user, rules=chosen, images=_images(request), **fields)
+    return thread.race or thread
 
 
 @command
@@ -87,7 +98,7 @@ def message(request: SignedInRequest, thread: Thread) -> None:
     actions.send_message(request.user, thread, images=_images(request), **given)
 
 
-@command
+@task_command
 def retry(request: SignedInRequest, thread: Thread) -> None:
     if _names_task(request, thread):
         actions.retry_task(request.user, thread)
@@ -95,13 +106,13 @@ def retry(request: SignedInRequest, thread: Thread) -> None:
         actions.retry_turn(request.user, thread, chosen_model(request, thread))
 
 
-@command
+@task_command
 def stop(request: SignedInRequest, thread: Thread) -> None:
     action = actions.stop_task if _names_task(request, thread) else actions.stop_turn
     action(request.user, thread)
 
 
-@command
+@task_command
 def pick(request: SignedInRequest, thread: Thread) -> Thread:
     if _names_task(request, thread):
         raise TreadleError("Say which attempt to pick.")
@@ -153,29 +164,29 @@ def allow_host(request: SignedInRequest, thread: Thread) -> None:
     actions.allow_host(request.user, thread, host, model, for_repository=for_repository)
 
 
-@command
+@task_command
 def zdr(request: SignedInRequest, thread: Thread) -> None:
     turn_on_zdr(request.user, thread)
 
 
-@command
+@task_command
 def archive(request: SignedInRequest, thread: Thread) -> Thread:
     retention.archive_thread(request.user, thread)
     return thread
 
 
-@command
+@task_command
 def unarchive(request: SignedInRequest, thread: Thread) -> Thread:
     retention.unarchive_thread(request.user, thread)
     return thread
 
 
-@command
+@task_command
 def keep(request: SignedInRequest, thread: Thread) -> None:
     retention.keep_thread(request.user, thread)
 
 
-@command
+@task_command
 def erase(request: SignedInRequest, thread: Thread) -> Thread:
     erase_thread(request.user, thread)
     return thread

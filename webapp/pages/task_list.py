@@ -20,7 +20,7 @@ from webapp.threads.models import (
     Outcome,
     Thread,
     visible_threads,
-    with_outcome,
+    with_task_outcome,
 )
 
 TASKS_PER_PAGE = 30
@@ -29,6 +29,7 @@ FAILURE_IS_NEWS = timedelta(days=3)
 FILTERS = ("q", "status", "repository", "mine", "archived")
 _ORDER = ("-active_at", "-id")
 _AWAITING = (Outcome.WAITING, Outcome.HELD)
+_RACE_WAITS = (Outcome.WAITING, Outcome.PAUSED, Outcome.UNPICKED)
 _NEWS = (
     Outcome.PLANNED,
     Outcome.CHECKS_FAILED,
@@ -96,7 +97,7 @@ def _filtered(user: User, team_id: int, chosen: Mapping[str, str]) -> QuerySet[T
 
 def _by_outcome(threads: QuerySet[Thread], outcomes: Sequence[Outcome]) -> list[QuerySet[Thread]]:
     """Returns a query for each condition, since an index is in order only within one."""
-    return [threads.filter(each) for outcome in outcomes for each in with_outcome(outcome)]
+    return [threads.filter(each) for each in with_task_outcome(outcomes)] if outcomes else []
 
 
 def _newest(parts: list[QuerySet[Thread]], count: int, cursor: str = "") -> list[UUID]:
@@ -115,9 +116,14 @@ def _urgent(user: User, threads: QuerySet[Thread]) -> list[UUID]:
     """
     own = Q(created_by=user) | Q(turn__started_by=user)
     threads = threads.filter(erased_at=None)
-    answerable = threads.filter(own | Q(created_by__is_bot=True))
+    anyones = own | Q(created_by__is_bot=True)
+    is_recent = Q(active_at__gt=timezone.now() - FAILURE_IS_NEWS)
+    answerable = threads.filter(anyones, unpicked=False)
     waiting = [answerable.filter(status=Outcome.WAITING), answerable.filter(caveat=Outcome.HELD)]
-    recent = threads.filter(own, active_at__gt=timezone.now() - FAILURE_IS_NEWS)
+    all_failed = own & is_recent & Q(race__outcome=Outcome.FAILED)
+    race_waits = anyones & Q(race__outcome__in=_RACE_WAITS)
+    waiting.append(threads.filter(race_waits | all_failed, unpicked=True))
+    recent = threads.filter(own, is_recent, unpicked=False)
     at_a_limit = Q(caveat=Outcome.CANCELLED, status=Outcome.CANCELLED)
     unsettled = recent.filter(Q(caveat__in=[*_NEWS, Outcome.FAILED]) | at_a_limit)
     ended = [recent.filter(status=Outcome.FAILED), unsettled.exclude(pull_state__in=ENDED_PULLS)]

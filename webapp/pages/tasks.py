@@ -22,7 +22,7 @@ from webapp.pages.task_list import STATUSES, render_list
 from webapp.repos.file_names import best_matches, names_of
 from webapp.repos.models import visible_repositories
 from webapp.repos.views import managed_repository
-from webapp.threads import actions
+from webapp.threads import actions, estimates
 from webapp.threads.actions.zdr import set_repository_zdr
 from webapp.threads.budgets import why_no_turn
 from webapp.threads.diffs import changes
@@ -68,7 +68,7 @@ def home(request: SignedInRequest) -> HttpResponse:
     if request.headers.get("HX-Target") == "tasks":
         return HttpResponse(tasks)
     form = TaskForm(None, user, team)
-    real = user.threads.filter(team=team).exclude(repository__url="")
+    real = user.threads.filter(team=team, listed=True).exclude(repository__url="")
     if last := real.order_by("-created_at").first():
         form.initial = {"repository": last.repository_id, "model": last.model_id}
     with_zdr = team.repositories.filter(zdr=True)
@@ -85,6 +85,19 @@ def home(request: SignedInRequest) -> HttpResponse:
         "is_admin": has_role(user, team, Role.ADMIN),
     }
     return render(request, "threads/home.html", context)
+
+
+@require_safe
+@never_cache
+def estimate(request: SignedInRequest) -> HttpResponse:
+    """Says what the attempts chosen in the composer may cost. For a single one it is empty."""
+    form = TaskForm(request.GET, request.user, current_team(request.user, Role.MEMBER))
+    context = {}
+    if form.is_valid() and (chosen := form.cleaned_data)["rivals"]:
+        found = estimates.estimate_all([chosen["model"], *chosen["rivals"]], chosen["repository"])
+        headline, *lines = estimates.describe(found)
+        context = {"headline": headline, "lines": lines}
+    return render(request, "threads/_estimate.html", context)
 
 
 @require_safe

@@ -40,6 +40,7 @@ urlpatterns = [
     path("tasks/<uuid:pk>/check/", publishing.check, name="task_check"),
     path("tasks/<uuid:pk>/update/", publishing.update, name="task_update"),
     path("tasks/<uuid:pk>/fix-ci/", publishing.fix_ci, name="task_fix_ci"),
+    path("tasks/estimate/", tasks.estimate, name="task_estimate"),
     path("tasks/issues/", publishing.issues, name="task_issues"),
     path("tasks/<uuid:pk>/publication/", publishing.publication, name="task_publication"),
     path("first-run/", onboarding.first_run, name="first_run"),

@@ -10,6 +10,11 @@ from webapp.lib.form_merging import MergingForm
 from webapp.lib.forms import errors_on
 from webapp.providers.models import offered_models
 from webapp.pulls.models import Workflow
+from webapp.threads import estimates
+from webapp.threads.models import MAX_ATTEMPTS
+
+RIVAL_FIELDS = {f"attempt_{n}": f"Attempt {n}" for n in range(2, MAX_ATTEMPTS + 1)}
+"""The names and labels of the fields that each choose the model of a further attempt."""
 
 
 class _ModelField(forms.ModelChoiceField[Any]):
@@ -56,6 +61,40 @@ class WorkflowForm(MergingForm, forms.ModelForm[Workflow]):
         )
         if workflow.repository.connection is None:
             self.fields = {"protected_paths": self.fields["protected_paths"]}
+        else:
+            self._add_rival_fields()
+
+    def _add_rival_fields(self) -> None:
+        workflow = self.instance
+        offered = offered_models(workflow.repository.team)
+        for name, label in RIVAL_FIELDS.items():
+            self.fields[name] = _ModelField(
+                offered, required=False, label=f"{label} at each issue", empty_label="None"
+            )
+        self.initial = {**self.initial, **dict(zip(RIVAL_FIELDS, workflow.rivals, strict=False))}
+        self.order_fields(["label", "model", *RIVAL_FIELDS])
+        known = {each.pk: each for each in offered}
+        first = known.get(workflow.model_id or 0) or next(iter(known.values()), None)
+        words = ["With further attempts, Treadle compares them and picks one. Each is paid for."]
+        if any(pk not in known for pk in workflow.rivals):
+            words.append("A saved model is no longer offered. Until you save, issues are refused.")
+        elif first:
+            models = [first, *(known[pk] for pk in workflow.rivals)]
+            found = estimates.estimate_all(models, workflow.repository)
+            words += ["As saved:", *estimates.describe(found)]
+        self.fields["attempt_4"].help_text = " ".join(words)
+
+    def clean(self) -> dict[str, Any]:
+        super().clean()
+        if RIVAL_FIELDS.keys() & self.fields.keys():
+            chosen = (self.cleaned_data.get(name) for name in RIVAL_FIELDS)
+            self.instance.rivals = [each.pk for each in chosen if each]
+        return self.cleaned_data
+
+    @property
+    def changed_columns(self) -> list[str]:
+        names = ("rivals" if name in RIVAL_FIELDS else name for name in self.changed_data)
+        return list(dict.fromkeys(names))
 
     def clean_protected_paths(self) -> str:
         lines = [line.strip() for line in self.cleaned_data["protected_paths"].split("\n")]

@@ -50,6 +50,11 @@ class Workflow(RetryableJob):
     polled_at = models.DateTimeField(null=True)
     hooks_arrive = models.BooleanField(default=False)
 
+    @property
+    def other_models(self) -> list[Model]:
+        found = Model.objects.in_bulk(self.rivals)
+        return [found[pk] for pk in self.rivals if pk in found]
+
 
 def workflow_of(repository: Repository) -> Workflow:
     """Returns the repository's workflow, or an unsaved one with the defaults."""

@@ -54,7 +54,7 @@ def workflow(request: SignedInRequest, pk: int) -> HttpResponse:
     repository = managed_repository(request, pk)
     form = WorkflowForm(request.POST or None, workflow_of(repository))
     if form.is_valid():
-        actions.save_workflow(request.user, form.instance, form.changed_data)
+        actions.save_workflow(request.user, form.instance, form.changed_columns)
         messages.success(request, "Saved.")
         return redirect("repository", pk)
     title = f"Publishing on {repository.name}"

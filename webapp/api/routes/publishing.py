@@ -1,9 +1,11 @@
 """Publishes a task's changes, and manages a repository's settings for publishing."""
 
+from typing import Annotated
 from uuid import UUID
 
 from django.forms import model_to_dict
 from ninja import Router
+from pydantic import Field
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest
@@ -18,7 +20,7 @@ from webapp.api.access import (
 from webapp.api.actions import named_model
 from webapp.api.forms import as_typed, require_valid
 from webapp.pulls import actions
-from webapp.pulls.forms import WorkflowForm
+from webapp.pulls.forms import RIVAL_FIELDS, WorkflowForm
 from webapp.pulls.models import Workflow, workflow_of
 
 router = Router(tags=["Publishing"])
@@ -67,6 +69,8 @@ class Settings(schemas.Shape):
     """The label that starts a task when it is put on an issue."""
     model: schemas.Named | None
     """The model for tasks from issues. Null means the team's newest."""
+    other_models: list[schemas.Named]
+    """Each makes a further attempt at every issue. Treadle then picks one."""
     publish_issues: bool
     """Tasks from issues publish by themselves."""
     ci_fixes: int
@@ -83,6 +87,11 @@ class SettingsChange(bodies.Body):
     label: bodies.Text | None = None
     model: bodies.Number | bodies.Text | None = None
     """An id or a name. Null is the team's newest."""
+    other_models: (
+        Annotated[list[bodies.Number | bodies.Text], Field(max_length=bodies.MAX_ATTEMPTS - 1)]
+        | None
+    ) = None
+    """Ids or names, one for each further attempt."""
     publish_issues: bool | None = None
     ci_fixes: int | None = None
     runs_per_issue: int | None = None
@@ -105,11 +114,17 @@ def change_publishing_settings(
     if "model" in body.model_fields_set:
         model = named_model(repository.team, body.model)
         changes["model"] = model and model.pk
-    form = WorkflowForm(as_typed(model_to_dict(workflow) | changes), workflow)
-    if unused := changes.keys() - form.fields.keys():
+    others = [named_model(repository.team, each) for each in body.other_models or []]
+    rivals = dict(zip(RIVAL_FIELDS, (each.pk for each in others if each), strict=False))
+    stored = model_to_dict(workflow, exclude=["rivals"])
+    form = WorkflowForm(as_typed(stored | changes | rivals | {"other_models": ""}), workflow)
+    known = {*form.fields, "other_models"} if repository.connection_id else {*form.fields}
+    if unused := changes.keys() - known:
         raise TreadleError(f"Only a repository on a connected forge has `{min(unused)}`.")
     if "model" not in changes:  # The stored one may have been retired.
         form.fields.pop("model", None)
+    for name in RIVAL_FIELDS if body.other_models is None else []:
+        form.fields.pop(name, None)
     require_valid(form)
-    actions.save_workflow(request.user, workflow, form.changed_data)
+    actions.save_workflow(request.user, workflow, form.changed_columns)
     return workflow

@@ -16,7 +16,7 @@ from webapp.threads.windows import load_config
 COLUMNS = (
     *("id", "title", "person", "repository", "model", "status", "created_at", "erased_at", "zdr"),
     *("input_tokens", "cached_tokens", "output_tokens", "cost", "pull_request", "flags", "review"),
-    *("outcome", "cache_write_tokens"),
+    *("outcome", "cache_write_tokens", "task", "attempt", "picked"),
 )
 _STEP_FIELDS = (
     *("created_at", "window", "length", "cause", "seconds"),
@@ -44,6 +44,9 @@ def facts(thread: Thread) -> dict[str, Any]:
         "flags": thread.flags,
         "review": thread.review.state if hasattr(thread, "review") else "",
         "outcome": thread.outcome.value,
+        "task": str(thread.task_id),
+        "attempt": thread.attempt or None,
+        "picked": not thread.unpicked if thread.attempt else None,
     }
 
 

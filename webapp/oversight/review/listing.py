@@ -18,7 +18,7 @@ from webapp.threads.models import Outcome, Thread, with_outcome
 THREADS_PER_PAGE = 30
 _NEWEST_FIRST, _OLDEST_FIRST = ("-at", "-tie"), ("at", "tie")
 MAX_COUNTED = 99
-SHOWN = ("repository", "model", "created_by", "review__decided_by")
+SHOWN = ("repository", "model", "created_by", "race", "review__decided_by")
 _COLUMNS = {"person": "created_by", "repository": "repository", "model": "model"}
 
 
@@ -31,13 +31,16 @@ def filtered(team: Team, chosen: Mapping[str, Any]) -> QuerySet[Thread]:
 
     They are annotated with `at` and `tie`, the columns of the index that has them in order.
     """
-    threads = Thread.objects.filter(team=team)
+    # An unlisted trial is Treadle's own run of tests, in which no model or person had a say.
+    threads = Thread.objects.filter(team=team).exclude(is_trial=True, listed=False)
     if flag := chosen.get("flag"):
         threads = threads.filter(marks__team=team, marks__rule=flag)
     at, tie = ("marks__started_at", "marks__thread") if flag else ("created_at", "id")
     conditions = {column: chosen[name] for name, column in _COLUMNS.items() if chosen.get(name)}
     if (status := chosen.get("status")) == ERASED:
         conditions["erased_at__isnull"] = False
+    elif status == Outcome.UNPICKED:
+        conditions |= {"race__outcome": status, "race__picked": None}
     elif status:
         outcomes = (status, Outcome.HELD) if status == Outcome.WAITING else (status,)
         threads = threads.filter(reduce(or_, (q for each in outcomes for q in with_outcome(each))))

@@ -30,5 +30,14 @@ def _by_title(threads: QuerySet[Thread], text: str) -> set[UUID]:
 def _by_index(threads: QuerySet[Thread], team_id: int, text: str) -> set[UUID]:
     if not (terms := words.wanted(text)):
         return set()
-    ids = index.matches(team_id, terms, threads.filter(zdr=False), index.NEWEST, MAX_MATCHES)
-    return set(Entry.objects.filter(pk__in=ids).values_list("thread", flat=True))
+
+    def entries(among: QuerySet[Thread]) -> QuerySet[Entry]:
+        ids = index.matches(team_id, terms, among.filter(zdr=False), index.NEWEST, MAX_MATCHES)
+        return Entry.objects.filter(pk__in=ids)
+
+    found = set(entries(threads).values_list("thread", flat=True))
+    # Until the pick, a match in any attempt leads to the task.
+    if races := dict(threads.filter(listed=True, unpicked=True).values_list("race", "pk")):
+        others = Thread.objects.filter(race__in=list(races), listed=False)
+        found |= {races[race] for race in entries(others).values_list("thread__race", flat=True)}
+    return found

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from django.db.models import Count, DateField, F, QuerySet, Sum
+from django.db.models import Count, DateField, F, Q, QuerySet, Sum
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -77,7 +77,9 @@ def usage(team: Team, chosen: Mapping[str, Any], names: Mapping[str, Mapping[int
     pulls = {name: Sum(name) for name in ("opened_pulls", "merged_pulls")}
     cells = [
         *_cells(steps, _STEP_COLUMNS, chosen, {name: Sum(name) for name in _SPENT}),
-        *_cells(threads, _THREAD_COLUMNS, chosen, pulls | {"tasks": Count("pk")}),
+        *_cells(
+            threads, _THREAD_COLUMNS, chosen, pulls | {"tasks": Count("pk", filter=Q(listed=True))}
+        ),
     ]
     total = Totals()
     sums: dict[str, dict[Any, Totals]] = {group: defaultdict(Totals) for group in GROUPS}

@@ -63,7 +63,7 @@ def retention(request: SignedInRequest) -> HttpResponse:
 
 
 def _reach(team: Team, policy: dict[str, Any]) -> Reach:
-    new, kept = Team(**policy), team.threads.filter(erased_at=None)
+    new, kept = Team(**policy), team.threads.filter(erased_at=None, listed=True)
     get_zdr = kept.filter(zdr=False).count() if new.zdr else 0
     closed = idle = 0
     if new.zdr or new.retention == Retention.CLOSE:

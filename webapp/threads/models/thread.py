@@ -160,6 +160,16 @@ class Thread(models.Model):
         return self.race_id or self.pk
 
     @property
+    def task_url(self) -> str:
+        """Returns where a list leads: to the thread, or before a pick to all the attempts."""
+        return f"/tasks/{self.race_id}/" if self.open_race else self.get_absolute_url()
+
+    @property
+    def task_cost(self) -> Decimal:
+        costs = self.race.attempts.values_list("cost", flat=True) if self.race else [self.cost]
+        return sum(costs, Decimal())
+
+    @property
     def awaits_pick(self) -> bool:
         """Says whether it is one of several attempts, of which none has been picked yet."""
         return self.unpicked and self.race is not None and not self.race.picked

@@ -21,7 +21,7 @@ def mail_warnings(warned: Sequence[tuple[Thread, datetime]]) -> None:
     lines: dict[User, list[str]] = defaultdict(list)
     for thread, due in warned:
         user = thread.created_by
-        if not user.is_bot and visible_threads(user).filter(pk=thread.pk).exists():
+        if not user.is_bot and visible_threads(user).filter(pk=thread.pk, listed=True).exists():
             link = settings.SITE_URL + thread.get_absolute_url()
             lines[user].append(f"{thread.repository.name}, on {due:%Y-%m-%d %H:%M} UTC: {link}")
     for user, tasks in lines.items():

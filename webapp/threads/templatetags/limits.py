@@ -22,7 +22,7 @@ def budget_note(team: Team) -> dict[str, list[str]]:
 @register.simple_tag
 def count_tasks(**conditions: object) -> str:
     """Says how many tasks a change concerns, for the question before it."""
-    return _tasks(Thread.objects.filter(erased_at=None, **conditions).count())
+    return _tasks(Thread.objects.filter(erased_at=None, listed=True, **conditions).count())
 
 
 @register.simple_tag

@@ -1,0 +1,70 @@
+import pytest
+
+from agent_worker.scripted.replies import say, shell
+from tests.support.api import Api
+from tests.support.attempts import attempts_of, standing
+from tests.support.threads import finished, meanwhile
+from webapp.pulls.models import Trigger
+from webapp.threads import actions
+from webapp.threads.models import Thread
+
+pytestmark = pytest.mark.gitea
+
+DESCRIPTION = [say("Greet the world\n\nIt greets.")]
+
+
+@pytest.fixture
+def labelled(shop, owner, settle):
+    """The two attempts at issue 1, neither of which has begun."""
+    path = f"repositories/{shop.repository.pk}/publishing"
+    api = Api(owner)
+    api.ok("PATCH", path, other_models=["other-model"])
+    assert api.ok("PATCH", path, runs_per_issue=2)["other_models"][0]["name"] == "other-model"
+    shop.label(shop.issue())
+    return attempts_of(settle(turns=False))
+
+
+def test_an_issue_gets_one_comment_and_only_the_picks_pull_request(
+    shop, owner, model, settle, labelled
+):
+    one, two = labelled
+    assert [each.model.name for each in labelled] == ["test-model", "other-model"]
+    shop.relabel(1)
+    shop.comment(1, "@treadle in French")
+    settle(turns=False)
+    (comment,) = shop.bot_comments(1)
+    assert "none is picked yet" in comment
+    assert "Follow the 2 attempts](http" in comment
+    assert Thread.objects.count() == 2
+
+    model.will([shell("echo 1 > a")], [say("One")], [shell("echo 2 > a")], [say("Two")])
+    finished(one), finished(two)
+    assert standing(one) == ("completed", "unpicked")
+    assert not shop.pulls()
+    actions.pick(owner, two)
+    model.will(DESCRIPTION)
+    settle()
+    (pull,), (comment,) = shop.pulls(), shop.bot_comments(1)
+    assert pull["head"]["ref"].endswith(two.pk.hex[:8])
+    assert all(each in comment for each in ("Done", "Two", pull["html_url"]))
+    assert "none is picked" not in comment
+
+    shop.comment(1, "@treadle in French")  # The two attempts were one of its two requests.
+    settle(turns=False)
+    assert Trigger.objects.order_by("pk").last().thread == two
+
+
+def test_an_attempt_picked_while_it_runs_is_published_when_it_ends(
+    shop, owner, provider, model, settle, labelled
+):
+    one, two = labelled
+    answer = meanwhile(lambda: actions.pick(owner, two), [say("Two")])
+    model.will([shell("echo 2 > a")], answer, DESCRIPTION)
+    assert finished(two).pull_state == "open"
+    assert attempts_of(one)[0].status == "cancelled"
+
+    provider.models.filter(name="other-model").update(retired=True)
+    shop.label(number := shop.issue())
+    settle()
+    assert "no longer offered" in shop.bot_comments(number)[0]
+    assert Thread.objects.filter(is_trial=False).count() == 2
