@@ -83,6 +83,8 @@ class Delivery(RetryableJob):
 class Trigger(models.Model):
     """A label, mention or review that was meant for Treadle. It holds none of its text."""
 
+    AWAITS_PICK = "Kept for the attempt that will be picked."
+
     delivery = models.ForeignKey(Delivery, models.CASCADE, related_name="triggers")
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
     number = models.PositiveIntegerField()

@@ -8,7 +8,15 @@ from webapp.forges.models import Connection
 from webapp.forges.signals import connection_tested
 from webapp.pulls import retries
 from webapp.pulls.jobs import resume
-from webapp.pulls.models import Reply, StatusComment, Trigger, Workflow, publication_of, workflow_of
+from webapp.pulls.models import (
+    Delivery,
+    Reply,
+    StatusComment,
+    Trigger,
+    Workflow,
+    publication_of,
+    workflow_of,
+)
 from webapp.threads import record, signals
 from webapp.threads.models import Job, Outcome, Race, Status, Thread
 
@@ -36,6 +44,12 @@ def hand_issue_to_pick(race: Race, thread: Thread, user: User, **_: Any) -> None
     replies = Reply.objects.filter(thread__race=race)
     replies.update(thread=thread, after_event=1, due_at=timezone.now())
     _publish_pick(thread, user)
+    numbers = thread.status_comments.values("number")
+    here = Trigger.objects.filter(repository=thread.repository_id, number__in=numbers)
+    for kept in here.filter(outcome=Trigger.AWAITS_PICK):
+        # With another key, the next scan takes the request as new.
+        here.filter(pk=kept.pk).update(key=f"kept {kept.pk}", outcome="Kept until the pick.")
+        Delivery.objects.filter(pk=kept.delivery_id).update(due_at=timezone.now())
 
 
 @receiver(signals.status_changed)

@@ -22,10 +22,13 @@ from webapp.pulls.models import Delivery, Publication, PublishRetry, Trigger, Wo
 from webapp.pulls.subject import Subject
 from webapp.pulls.tracking import note_pull
 from webapp.pulls.wording import inert
+from webapp.threads import record
 from webapp.threads.models import Thread
 
 RUNS_PERIOD = timedelta(days=1)
 CLOSED = "Treadle leaves a closed pull request alone. For more work, reopen it and ask again."
+
+KEPT = "Your request is kept, and goes to the attempt that is picked."
 
 
 class Request(NamedTuple):
@@ -141,6 +144,8 @@ class RequestScanner:
             refuse(**self._about, thread=None, why=CLOSED)
             return "Ignored: the pull request is closed."
         thread = self._current_thread()
+        if thread and thread.open_race:  # The lock makes a pick come wholly before or after this.
+            thread = next(each for each in record.lock_task(thread) if each.listed)
         if request.kind == "label" and thread and (thread.open_race or thread).under_way:
             return "Ignored: a task is at work on it."
         goes_on = thread if request.kind != "label" else None
@@ -153,6 +158,9 @@ class RequestScanner:
                 refuse(**self._about, thread=thread, why=linking.invitation(trigger))
                 return "Asked to link their account."
             self._check_cap()
+            if goes_on and goes_on.open_race:
+                refuse(**self._about, thread=thread, why=f"@{trigger.login}: {KEPT}")
+                return Trigger.AWAITS_PICK
             with transaction.atomic():
                 trigger.thread = self._run(user, request, goes_on)
         except (TreadleError, PermissionDenied) as error:

@@ -6,22 +6,23 @@ from tests.support.attempts import standing
 from tests.support.model import escalated
 from tests.support.threads import finished
 from webapp.accounts.models import AuditEntry
-from webapp.oversight.scanning import scan_all
+from webapp.oversight.scanning import scan_due
 from webapp.threads.models import Thread
 
 
 def test_a_tasks_id_leads_to_no_attempts_work_but_the_picked_ones(
     api, member, admin, outsider, client, repository, provider, model
 ):
-    provider.models.update(input_price=1000, output_price=1000)
+    provider.models.update(input_price=1, output_price=1)
     body = {"repository": repository.pk, "prompt": "Go", "models": ["test-model", "other-model"]}
+    body["rules"] = {"policy": "on-request"}
     assert api.post("tasks/estimate", **body)["typical"] is None
     made, again = (api.send("POST", "tasks", body, **{"Idempotency-Key": "k"}) for _ in range(2))
     assert (made.status_code, again.status_code, Thread.objects.count()) == (201, 200, 2)
     task = made.json()
     assert again.json()["id"] == task["id"]
     path, (one, two) = f"tasks/{task['id']}", [each["id"] for each in task["attempts"]]
-    model.will([shell("echo first > a")], [say("One")], [escalated("echo second > a")])
+    model.will([shell("echo first > a")], [say("One")], [escalated("echo second > a", "docs.example.test")])
     finished(Thread(pk=one))
     finished(Thread(pk=two))
     task = api.get(path)
@@ -44,7 +45,7 @@ def test_a_tasks_id_leads_to_no_attempts_work_but_the_picked_ones(
         assert "409 needs_pick" in api.refused(method, f"{path}/{name}"), way
     assert "409 needs_pick" in api.refused("POST", f"tasks/{one}/messages", prompt="More")
     assert "404" in Api(outsider).refused("GET", path)
-    scan_all()
+    scan_due()
     for query, ids in {
         "": [task["id"]],
         "status=completed&outcome=unpicked&q=zebras": [task["id"]],

@@ -33,7 +33,7 @@ def test_an_issue_gets_one_comment_and_only_the_picks_pull_request(
     shop.comment(1, "@treadle in French")
     settle(turns=False)
     (comment,) = shop.bot_comments(1)
-    assert "none is picked yet" in comment
+    assert "Your request is kept" in comment
     assert "Follow the 2 attempts](http" in comment
     assert Thread.objects.count() == 2
 
@@ -42,16 +42,15 @@ def test_an_issue_gets_one_comment_and_only_the_picks_pull_request(
     assert standing(one) == ("completed", "unpicked")
     assert not shop.pulls()
     actions.pick(owner, two)
-    model.will(DESCRIPTION)
+    model.will(DESCRIPTION, [say("Deux")])
     settle()
+    assert "in French" in model.texts("user")[-1]
     (pull,), (comment,) = shop.pulls(), shop.bot_comments(1)
     assert pull["head"]["ref"].endswith(two.pk.hex[:8])
-    assert all(each in comment for each in ("Done", "Two", pull["html_url"]))
-    assert "none is picked" not in comment
-
-    shop.comment(1, "@treadle in French")  # The two attempts were one of its two requests.
-    settle(turns=False)
-    assert Trigger.objects.order_by("pk").last().thread == two
+    assert all(each in comment for each in ("Done", "Deux", pull["html_url"]))
+    assert "is kept" not in comment
+    # Both attempts together were one of the issue's two requests.
+    assert [each.thread for each in Trigger.objects.exclude(thread=None)] == [two, two]
 
 
 def test_an_attempt_picked_while_it_runs_is_published_when_it_ends(

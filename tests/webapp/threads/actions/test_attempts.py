@@ -165,7 +165,7 @@ def test_one_unfit_attempt_refuses_the_whole_start(start, team, other, provider)
     Team.objects.update(monthly_budget=Decimal())
     with pytest.raises(TreadleError, match="budget"):
         start(rivals=[other])
-    assert not (Thread.objects.exists() or Race.objects.exists())
+    assert (Thread.objects.count(), Race.objects.count()) == (0, 0)
     assert not default_storage.exists("threads")
 
 
