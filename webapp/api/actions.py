@@ -59,9 +59,10 @@ def _plan(user: User, body: NewTask, default: Model | None) -> tuple[Repository,
     own = default.provider.models.filter(retired=False) if default and body.models else []
     by_name: dict[int | str | None, Model] = {each.name: each for each in own}
     zdr = body.zdr or team.zdr or repository.has_zdr
+    names: list[int | str | None] = [*body.models] or [body.model]
     models = [
         by_name.get(name) or named_model(team, name) or default or _first_model(team, zdr=zdr)
-        for name in body.models or [body.model]
+        for name in names
     ]
     if len(models) == 1:
         return repository, models * (body.attempts or 1)

@@ -39,7 +39,7 @@ def whole_task(race: Race, attempts: Sequence[schemas.Task]) -> schemas.Task:
 def _undecided(race: Race, attempts: Sequence[schemas.Task]) -> schemas.Task:
     errors = [f"Attempt {n}: {each.error}" for n, each in enumerate(attempts, 1) if each.error]
     has_no_result = race.status in (Status.FAILED, Status.CANCELLED)
-    fields = {
+    fields: dict[str, object] = {
         "status": race.status,
         "outcome": race.outcome,
         "outcome_label": Outcome(race.outcome).label,

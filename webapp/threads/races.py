@@ -70,7 +70,7 @@ def _save_state(race: Race) -> None:
 
 
 def _state_of(attempts: Sequence[Thread], *, comparing: bool) -> tuple[Status, Outcome]:
-    statuses = {Status.RUNNING} if comparing else {each.status for each in attempts}
+    statuses = [Status.RUNNING] if comparing else [Status(each.status) for each in attempts]
     status = next(each for each in _STATUS_ORDER if each in statuses)
     if waiting := [each for each in attempts if each.status == Status.WAITING]:
         return status, waiting[0].outcome

@@ -22,7 +22,9 @@ def test_a_tasks_id_leads_to_no_attempts_work_but_the_picked_ones(
     task = made.json()
     assert again.json()["id"] == task["id"]
     path, (one, two) = f"tasks/{task['id']}", [each["id"] for each in task["attempts"]]
-    model.will([shell("echo first > a")], [say("One")], [escalated("echo second > a", "docs.example.test")])
+    model.will(
+        [shell("echo first > a")], [say("One")], [escalated("echo second > a", "docs.example.test")]
+    )
     finished(Thread(pk=one))
     finished(Thread(pk=two))
     task = api.get(path)

@@ -54,7 +54,8 @@ def assert_work_is_there(install, model, thread):
 def test_a_restore_keeps_the_work_and_revives_nothing_though_the_database_is_lost(
     install, finish, model, tmp_path
 ):
-    kept, doomed, secret = finish("kept"), finish("doomed"), finish("secret", zdr=True)
+    kept, doomed = finish("kept"), finish("doomed")
+    secret = finish("secret", zdr=True, rivals=[kept.model])  # Its second attempt is still queued.
     scan_due()
     back_up(tmp_path / "backup.zip", with_key=True)
     assert "Tasks: 2." in succeed(install, "restore", "backup.zip")
@@ -63,7 +64,7 @@ def test_a_restore_keeps_the_work_and_revives_nothing_though_the_database_is_los
         path.unlink()
 
     report = succeed(install, "restore", "backup.zip")
-    assert "Tasks: 1. Erased since, or with zero data retention: 2." in report
+    assert "Tasks: 1. Erased since, or with zero data retention: 3." in report
     for gone in (doomed, secret):
         assert not list(install.home.glob(f"storage/threads/{gone.pk}/*"))
     assert_work_is_there(install, model, kept)

@@ -6,7 +6,7 @@ from typing import Annotated
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from ninja import Header, Query, Router, Status
 from pydantic import Field
 
@@ -20,7 +20,7 @@ from webapp.api.paging import Paging, page_of
 from webapp.oversight.search.task_search import search_tasks
 from webapp.threads.actions import erasing, retention, zdr
 from webapp.threads.actions.forking import fork_thread
-from webapp.threads.models import find_thread, visible_threads, with_task_outcome
+from webapp.threads.models import Thread, find_thread, visible_threads, with_outcome
 from webapp.threads.read_audit import note_reading_task
 from webapp.threads.retention.policy import why_not_erase
 
@@ -52,12 +52,11 @@ def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.P
     }
     found = visible_threads(user).filter(**{k: v for k, v in conditions.items() if v is not None})
     found = by_prefix(found, wanted.id_prefix)
-    if status := wanted.status:
-        found = found.filter(
-            Q(unpicked=False, status=status) | Q(unpicked=True, race__status=status)
-        )
+    if wanted.status:
+        found = _standing(found, Q(status=wanted.status), Q(race__status=wanted.status))
     if wanted.outcome:
-        found = found.filter(reduce(or_, with_task_outcome([wanted.outcome])))
+        own = reduce(or_, with_outcome(wanted.outcome))
+        found = _standing(found, own, Q(race__outcome=wanted.outcome))
     if words := wanted.q.strip():
         found = found.filter(pk__in=search_tasks(found.select_related(None), team.pk, words))
     rows, cursor = page_of(found, wanted, "-created_at", "-id")
@@ -65,6 +64,15 @@ def list_tasks(request: SignedInRequest, wanted: Query[TaskFilter]) -> schemas.P
         note_reading_task(user, thread)
     items = [present.listed(each, wanted.id_prefix, results=wanted.results) for each in rows]
     return schemas.Page[schemas.Task](items=items, next=cursor)
+
+
+def _standing(threads: QuerySet[Thread], own: Q, of_race: Q) -> QuerySet[Thread]:
+    """Filters by a thread's own state, or before a pick by that of its whole task.
+
+    The few such tasks are looked up first, as a join would keep the state's index from being used.
+    """
+    undecided = threads.filter(of_race, listed=True, unpicked=True).values_list("pk", flat=True)
+    return threads.filter((own & Q(unpicked=False)) | Q(pk__in=list(undecided)))
 
 
 @router.post("/tasks", response={201: schemas.Task, 200: schemas.Task})
