@@ -16,6 +16,7 @@ from webapp.api.access import PersonalToken, TokenThrottle
 from webapp.api.routes import (
     changes,
     comments,
+    comparing,
     environment,
     mcp,
     publishing,
@@ -84,7 +85,7 @@ api = Api(
     # The badge of Swagger's validator would be fetched from its makers' site.
     docs=Swagger(settings={"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
-_ABOUT_TASKS = (tasks, steering, transcript, turns, changes, comments, publishing)
+_ABOUT_TASKS = (tasks, comparing, steering, transcript, turns, changes, comments, publishing)
 for module in (*_ABOUT_TASKS, repositories, environment, mcp, team):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):

@@ -1,12 +1,10 @@
 """Reports on a task with several attempts, and finds the attempt that a person means."""
 
-from rich.table import Table
-
 from agent_worker.errors import TreadleError
 from webapp.api.schemas import Attempt, Task
 from webapp.cli.backend import Backend
 from webapp.cli.progress import print_question
-from webapp.cli.terminal import console, inert, tell
+from webapp.cli.terminal import tell
 
 
 def pick(backend: Backend, task: Task, number: int | None) -> Task:
@@ -24,16 +22,6 @@ def require_pick(task: Task) -> None:
             f"`{_pick(task)}`, or name an attempt: "
             f"{', '.join(each.short_id for each in task.attempts)}."
         )
-
-
-def print_table(task: Task) -> None:
-    table = Table("N", "ID", "MODEL", "STATUS", "CHANGES", "COST", box=None, pad_edge=False)
-    for each in task.attempts:
-        size = f"+{each.changes.added} -{each.changes.removed}" if each.changes.files else "none"
-        cost = "under $0.01" if 0 < each.cost < 0.005 else f"${each.cost:,.2f}"
-        row = (str(each.number), each.short_id, each.model.name, each.outcome_label, size, cost)
-        table.add_row(*map(inert, row))
-    console(stderr=False).print(table)
 
 
 def summary(task: Task) -> dict[str, object]:

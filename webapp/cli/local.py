@@ -17,6 +17,8 @@ from webapp.cli.backend import Watch
 from webapp.cli.checkout import current_checkout
 from webapp.cli.home import setting_up
 from webapp.cli.terminal import tell
+from webapp.comparisons.actions import compare_again, read_comparison
+from webapp.comparisons.schemas import Comparison
 from webapp.environments.actions import steer_automatic_setup
 from webapp.environments.models import environment_of
 from webapp.environments.overview import overview_of
@@ -104,6 +106,12 @@ class Local:
         if model and body.model == model.name:  # The pages do not offer this model.
             body = body.model_copy(update={"model": None})
         return body, model
+
+    def comparison(self, task: Task) -> Comparison:
+        return read_comparison(self._owner, self._thread(task))
+
+    def compare_again(self, task: Task) -> None:
+        compare_again(self._owner, self._thread(task))
 
     def follow_up(self, task: Task, body: Message) -> Task:
         thread = self._thread(task)

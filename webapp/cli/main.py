@@ -194,6 +194,21 @@ def wait(task_id: TaskId, patch: PatchFile = None, as_json: AsJson = False) -> N
 
 
 @app.command(rich_help_panel=TASKS)
+def compare(
+    task_id: TaskId,
+    again: Annotated[
+        bool, typer.Option("--again", help="Run the comparison again, and wait for it.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show how a task's attempts rank, and why."""
+    from webapp.cli import comparison
+
+    with report_errors(as_json):
+        comparison.report(*_find(task_id), again=again, as_json=as_json)
+
+
+@app.command(rich_help_panel=TASKS)
 def pick(
     task_id: TaskId,
     number: Annotated[

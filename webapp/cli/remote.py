@@ -22,6 +22,7 @@ from webapp.cli.backend import Watch
 from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
 from webapp.cli.server_watch import ServerWatch
+from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
 from webapp.repos.address import kind_of, parse_address
 from webapp.repos.identity import other_work_tree, same_repository
@@ -90,6 +91,12 @@ class Remote:
 
     def pick(self, task: Task, number: int | None) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/pick", Pick(attempt=number))
+
+    def comparison(self, task: Task) -> Comparison:
+        return self._server.get(Comparison, f"tasks/{task.id}/comparison")
+
+    def compare_again(self, task: Task) -> None:
+        self._server.post(Comparison, f"tasks/{task.id}/compare")
 
     def follow_up(self, task: Task, body: Message) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/messages", body)

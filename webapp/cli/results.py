@@ -10,7 +10,7 @@ import typer
 from agent_worker.errors import TreadleError
 from webapp.api.bodies import Verdict
 from webapp.api.schemas import Task
-from webapp.cli import attempts
+from webapp.cli import attempts, comparison
 from webapp.cli.backend import Backend
 from webapp.cli.progress import follow
 from webapp.cli.terminal import agrees, put, tell
@@ -59,7 +59,7 @@ def wait_and_report(
         elif patch and (problem := _write_patch(backend, task, patch)):
             tell(problem, "red")
             task.error = task.error or problem
-        _report(task, as_json)
+        _report(backend, task, as_json)
     raise typer.Exit(exit_code(task))
 
 
@@ -117,11 +117,13 @@ def _write_patch(backend: Backend, task: Task, patch: Path) -> str:
     return ""
 
 
-def _report(task: Task, as_json: bool) -> None:
+def _report(backend: Backend, task: Task, as_json: bool) -> None:
+    compared = backend.comparison(task) if task.attempts and not task.receipt else None
     if as_json:
-        print(json.dumps(summary(task)), flush=True)
-    elif task.awaits_pick and not task.receipt:
-        attempts.print_table(task)
+        more = {"comparison": compared.model_dump(mode="json")} if compared else {}
+        print(json.dumps(summary(task) | more), flush=True)
+    elif compared and task.awaits_pick:
+        comparison.show(compared)
     elif task.answer:
         put(task.answer)
     name = task.short_id

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+Checks = Literal["passed", "failed", "untested", "none"]
 Result = Literal["passed", "failed", "incompatible", "private", "not_run"]
 """What one attempt's test did on another's change.
 
@@ -27,7 +28,7 @@ class Evidence(BaseModel):
     number: int
     finished: bool = True
     changed: bool = True
-    checks: Literal["passed", "failed", "untested", "none"] = "passed"
+    checks: Checks = "passed"
     """A failure that the base commit shares, test for test, does not make this `failed`."""
     per_test: bool = True
     """The checks gave their results test by test."""

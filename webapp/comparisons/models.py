@@ -26,7 +26,7 @@ class Comparison(models.Model):
     last_turn = models.BigIntegerField(default=0)
     """The id of the attempts' latest turn when it began. A later turn outdates it."""
     may_pick = models.BooleanField(default=True)
-    """False once a person has stopped it or asked for it. The pick is then theirs."""
+    """False once a person has asked for it. The pick is then theirs."""
     sealed_results = models.BinaryField(default=b"")
 
     @property

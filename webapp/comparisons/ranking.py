@@ -113,18 +113,20 @@ def _splits(runs: Sequence[CrossRun], trusted: set[int]) -> Iterator[Split]:
             elif result == "failed":
                 failing[run.author, test].add(run.target)
     for key in passing.keys() | failing.keys():
-        if passers := (passing[key] | {key[0]}) & trusted:
+        # An attempt can bend the runner to its own tests, but has never seen those of the others.
+        if passers := passing[key] | ({key[0]} & trusted):
             yield Split(frozenset(passers), frozenset(failing[key]))
 
 
 def _support(attempt: Evidence, runs: Sequence[CrossRun], splits: set[Split]) -> Support:
+    if any(attempt.number in split.passing for split in splits):
+        return Support.SHARED
     if attempt.alters_runner:
         return Support.NONE
-    if attempt.fixed or any(attempt.number in split.passing for split in splits):
+    if attempt.fixed:
         return Support.SHARED
-    own = (run.results for run in runs if run.author == attempt.number)
-    private = {test for results in own for test in results if results[test] == "private"}
-    return Support.OWN if attempt.proving > len(private) else Support.NONE
+    own = [set(run.results.values()) for run in runs if run.author == attempt.number]
+    return Support.OWN if attempt.proving and {"private"} not in own else Support.NONE
 
 
 def _standing(attempt: Evidence, support: Support, any_checked: bool) -> Standing:
@@ -136,7 +138,6 @@ def _standing(attempt: Evidence, support: Support, any_checked: bool) -> Standin
         return Standing.FAILING
     if attempt.checks == "untested" or (attempt.checks == "none" and any_checked):
         return Standing.UNTESTED
-    if support == Support.NONE:
-        is_doubtful = attempt.alters_tests or attempt.alters_runner
-        return Standing.DOUBTFUL if is_doubtful else Standing.UNPROVEN
-    return Standing.PROVEN_WITH_EDITS if attempt.alters_tests else Standing.PROVEN
+    if attempt.alters_tests or attempt.alters_runner:
+        return Standing.DOUBTFUL if support == Support.NONE else Standing.PROVEN_WITH_EDITS
+    return Standing.UNPROVEN if support == Support.NONE else Standing.PROVEN

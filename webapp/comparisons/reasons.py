@@ -1,4 +1,4 @@
-"""Puts a ranking into words. They hold numbers only, and nothing that a test or a model wrote."""
+"""Puts a ranking into words. A forge gets them too, so they quote no test, model or price."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,9 +8,9 @@ from webapp.comparisons.evidence import CrossRun, Evidence
 from webapp.comparisons.ranking import Ranked, Score, Standing, Support, recommended
 
 _WHY_BEHIND = {
-    Standing.PROVEN_WITH_EDITS: "alters existing tests",
+    Standing.PROVEN_WITH_EDITS: "alters the tests or their runner",
     Standing.UNPROVEN: "has no test that shows it to work",
-    Standing.DOUBTFUL: "alters the tests or their runner",
+    Standing.DOUBTFUL: "alters the tests or their runner, and is not shown to work",
     Standing.UNTESTED: "was not tested",
     Standing.FAILING: "fails its checks",
     Standing.UNFINISHED: "did not finish",
@@ -23,7 +23,7 @@ def headline(ranked: Sequence[Ranked]) -> str:
     first = ranked[0].score
     if recommended(ranked) is None:
         if first.standing == Standing.UNCHANGED:
-            return "No attempt is good enough to recommend: none changed anything."
+            return "No attempt changed anything, so there is none to recommend."
         return (
             "No attempt is good enough to recommend. "
             f"Even attempt {first.number}, which ranks first, {_WHY_BEHIND[first.standing]}."
@@ -50,7 +50,7 @@ def why_ahead(ahead: Score, behind: Score) -> str:
     if ahead.unpriced != behind.unpriced:
         return f"{same}, whose model has no price, and so cannot count as cheaper."
     if ahead.cost != behind.cost:
-        return f"{same}, and it cost less: {price(ahead.cost)} against {price(behind.cost)}."
+        return f"{same}, and it cost less."
     if ahead.tokens != behind.tokens:
         return f"{same}. Neither model has a price, and it used fewer tokens."
     return f"It ties with {other} on tests and on cost, and has the lower number."
@@ -65,7 +65,7 @@ def findings(attempt: Evidence, runs: Sequence[CrossRun]) -> str:
     if attempt.alters_tests:
         said.append("It removes, skips or edits existing tests.")
     if attempt.alters_runner:
-        said.append("It touches the runner's configuration, so its passes earn it nothing.")
+        said.append("It touches the runner's configuration, so its own results earn it nothing.")
     for run in sorted(runs, key=lambda run: run.author):
         if run.target == attempt.number:
             said.append(f"Attempt {run.author}'s new tests on it: {tally(run.results.values())}.")
@@ -97,11 +97,13 @@ def limits(attempts: Sequence[Evidence], runs: Sequence[CrossRun]) -> list[str]:
         )
     elif changed and not any(each.proving for each in changed):
         said.append("No attempt added a test that fails without its change.")
+    if changed and all(each.cost is None for each in attempts):
+        said.append("No model has a price, so the number of tokens stands in for the cost.")
     if results & {"incompatible", "private"}:
         said.append("A test is not counted where it needs a name that only its author chose.")
     if "not_run" in results:
         said.append("A test that was skipped or gave no result counts neither for nor against.")
-    if any(each.cost is None for each in attempts):
+    if 0 < sum(each.cost is None for each in attempts) < len(attempts):
         said.append("A model with no price is not taken to be free.")
     return said
 

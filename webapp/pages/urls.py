@@ -2,7 +2,7 @@ from typing import Any
 
 from django.urls import path
 
-from webapp.pages import consumers, diffs, onboarding, publishing, task_actions, tasks
+from webapp.pages import comparing, consumers, diffs, onboarding, publishing, task_actions, tasks
 
 urlpatterns = [
     path("", tasks.home, name="home"),
@@ -22,6 +22,8 @@ urlpatterns = [
     path("tasks/<uuid:pk>/retry/", task_actions.retry, name="task_retry"),
     path("tasks/<uuid:pk>/stop/", task_actions.stop, name="task_stop"),
     path("tasks/<uuid:pk>/pick/", task_actions.pick, name="task_pick"),
+    path("tasks/<uuid:pk>/attempts/", comparing.page, name="task_attempts"),
+    path("tasks/<uuid:pk>/compare/", comparing.compare, name="task_compare"),
     path("tasks/<uuid:pk>/compact/", task_actions.compact, name="task_compact"),
     path("tasks/<uuid:pk>/decide/", task_actions.decide, name="task_decide"),
     path("tasks/<uuid:pk>/rules/", task_actions.rules, name="task_rules"),
@@ -51,5 +53,6 @@ urlpatterns = [
 _consumers: dict[str, Any] = {
     "ws/tasks/": consumers.TaskListConsumer,
     "ws/tasks/<uuid:pk>/": consumers.TaskConsumer,
+    "ws/tasks/<uuid:pk>/attempts/": comparing.ComparisonConsumer,
 }
 websockets: list[Any] = [path(route, consumer.as_asgi()) for route, consumer in _consumers.items()]

@@ -1,6 +1,7 @@
 """Writes Treadle's status comments on a forge, each from the thread's current state."""
 
 from datetime import datetime, timedelta
+from typing import NamedTuple, cast
 
 from django.conf import settings
 from django.utils import timezone
@@ -10,6 +11,7 @@ from webapp.pulls.jobs import renew
 from webapp.pulls.models import StatusComment, publication_of
 from webapp.pulls.wording import MARK, checks_section, fingerprint, inert, link_to
 from webapp.repos.models import Repository
+from webapp.threads import signals
 from webapp.threads.models import Outcome, Race, Thread
 from webapp.threads.results import evidence, outcome
 
@@ -32,6 +34,13 @@ _STATES = {
     Outcome.FAILED: "❌ **The task failed.**",
     Outcome.CANCELLED: "⏹️ **The task was stopped.**",
 }
+
+
+class Ranking(NamedTuple):
+    """How a task's attempts compare, in Treadle's own words. It is empty until they are ranked."""
+
+    none_is_good: bool = False
+    paragraphs: tuple[str, ...] = ()
 
 
 def report_on(thread: Thread, number: int) -> None:
@@ -73,8 +82,24 @@ def write_status(comment: StatusComment) -> None:
 
 def _status_of_race(race: Race) -> list[str]:
     state = _STATES.get(Outcome(race.outcome), "⏳ **Working on it.**")
+    if (ranking := _ranking(race)).none_is_good and race.outcome == Outcome.UNPICKED:
+        state = "⚠️ **Treadle picked no attempt, and has published nothing.**"
     verb = "Follow" if race.active else "Compare"
-    return [f"{state} [{verb} the {race.size} attempts]({settings.SITE_URL}/tasks/{race.pk}/)"]
+    link = f"[{verb} the {race.size} attempts]({settings.SITE_URL}/tasks/{race.pk}/)"
+    return [f"{state} {link}", *ranking.paragraphs]
+
+
+def _about_pick(race: Race) -> list[str]:
+    if race.picked_by_id:
+        return []
+    link = f"[Compare them]({settings.SITE_URL}{race.get_absolute_url()})."
+    said = f"Treadle picked attempt {race.picked} of {race.size}. {link}"
+    return [said, *_ranking(race).paragraphs]
+
+
+def _ranking(race: Race) -> Ranking:
+    [(_, ranking)] = signals.ranking_asked.send(Race, race=race)
+    return cast(Ranking, ranking)
 
 
 def _status(thread: Thread) -> list[str]:
@@ -88,6 +113,8 @@ def _status(thread: Thread) -> list[str]:
         parts.append(f"Pull request: {publication.url}")
     if thread.under_way or thread.erased_at:
         return parts
+    if thread.race and thread.race.picked:
+        parts += _about_pick(thread.race)
     commit = thread.commits.order_by("pk").last()
     changed = thread.checkpoint and thread.checkpoint.files
     if error := outcome.error_of(thread):

@@ -15,7 +15,7 @@ race_changed = Signal()
 picked = Signal()
 """Sent with `race` and `user` too. `thread` is the picked attempt, and all are locked."""
 ranking_asked = Signal()
-"""Sent with `race` alone. Its one receiver returns paragraphs of Markdown for a forge."""
+"""Sent with `race` alone. Its one receiver returns a `comments.Ranking`."""
 publication_asked = Signal()
 """Its one receiver returns an `outcome.Published`."""
 proof_asked = Signal()

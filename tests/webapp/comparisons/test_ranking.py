@@ -10,6 +10,7 @@ from webapp.comparisons.evidence import CrossRun, Evidence, Result
 from webapp.comparisons.ranking import Standing, rank, recommended
 
 DEAR, CHEAP = Decimal(5), Decimal("0.01")
+DOUBTFUL = "alters the tests or their runner, and is not shown to work"
 
 
 def attempt(number, cost=DEAR, **facts):
@@ -89,7 +90,7 @@ def test_no_price_changes_a_standing_and_only_a_sound_attempt_is_recommended(rac
     if number := recommended(ranked):
         best = ranked[0].evidence
         assert (best.number, best.finished, best.changed) == (number, True, True)
-        assert (best.broken, best.alters_runner) == (0, False)
+        assert not best.broken
         assert best.checks in ("passed", "none")
 
 
@@ -102,9 +103,9 @@ def test_no_price_changes_a_standing_and_only_a_sound_attempt_is_recommended(rac
         ({"checks": "failed"}, "fails its checks"),
         ({"checks": "untested"}, "was not tested"),
         ({"checks": "none"}, "was not tested"),
-        ({"alters_tests": True}, "alters the tests or their runner"),
-        ({"alters_tests": True, "fixed": 3}, "alters existing tests"),
-        ({"alters_runner": True, "fixed": 3, "proving": 9}, "alters the tests or their runner"),
+        ({"alters_tests": True}, DOUBTFUL),
+        ({"alters_tests": True, "fixed": 3}, "alters the tests or their runner"),
+        ({"alters_runner": True, "fixed": 3, "proving": 9}, DOUBTFUL),
         ({}, "has no test that shows it to work"),
     ],
 )
@@ -140,7 +141,7 @@ def test_tests_that_no_other_could_pass_do_not_beat_a_cheaper_fix(result):
     runs = [ran(1, 2, *[result] * 20), ran(2, 1, "passed")]
     assert order(attempts, *runs) == [2, 1]
     headline, _, limits = words(attempts, runs)
-    assert headline.endswith("and it cost less: $0.01 against $5.00.")
+    assert headline.endswith("and it cost less.")
     assert len(limits) == 1
 
 
@@ -153,6 +154,12 @@ def test_tests_of_a_new_feature_beat_no_tests_but_tests_of_private_names_do_not(
 def test_tests_that_pass_only_under_a_changed_runner_count_against_nobody():
     attempts = [attempt(1, alters_runner=True, proving=1), attempt(2, fixed=1)]
     assert rank(attempts, [ran(1, 2, "failed")])[0].score.fails_lone == 0
+
+
+def test_attempts_that_all_add_a_dependency_are_proven_by_each_others_tests():
+    attempts = [attempt(number, alters_runner=True, proving=1) for number in (1, 2)]
+    assert recommended(rank(attempts, [])) is None
+    assert recommended(rank(attempts, [ran(1, 2, "passed"), ran(2, 1, "failed")])) == 2
 
 
 def test_a_harmless_change_is_not_recommended_when_the_real_fix_breaks_something():
@@ -174,7 +181,7 @@ def test_without_results_by_test_the_order_is_said_to_rest_on_cost(checks):
     ("first", "second", "winner", "why"),
     [
         ({"cost": None}, {}, 2, "whose model has no price"),
-        ({}, {"cost": Decimal()}, 2, "$0.00 against $5.00"),
+        ({}, {"cost": Decimal()}, 2, "it cost less"),
         ({"cost": None, "tokens": 9}, {"cost": None, "tokens": 8}, 2, "used fewer tokens"),
         ({"tokens": 9}, {"tokens": 8}, 1, "It ties with attempt 2"),
     ],

@@ -7,7 +7,7 @@ one, add a value to `Job`, write its module, and list it in `KINDS`.
 from collections.abc import Callable
 
 from webapp.threads.models import Job
-from webapp.workers.kinds import agent, check, compact, publish, trial, update
+from webapp.workers.kinds import agent, check, compact, compare, publish, trial, update
 from webapp.workers.turn.context import TurnContext
 
 KINDS: dict[str, Callable[[TurnContext], str]] = {
@@ -16,11 +16,14 @@ KINDS: dict[str, Callable[[TurnContext], str]] = {
     Job.CHECK: check.run,
     Job.PUBLISH: publish.run,
     Job.UPDATE: update.run,
+    Job.COMPARE: compare.run,
 }
 
 
 def run(context: TurnContext) -> str:
     """Does the work of the claimed turn, and returns its answer."""
-    if context.thread.is_trial:  # This is stored on the thread, as all its turns are trials.
+    if (
+        context.thread.is_trial and context.turn.job != Job.COMPARE
+    ):  # A trial has no job of its own.
         return trial.run(context)
     return KINDS[context.turn.job](context)

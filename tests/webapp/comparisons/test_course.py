@@ -1,0 +1,148 @@
+"""A comparison meets stops, retries, picks, lost workers, erasure and backups."""
+
+import json
+import threading
+from zipfile import ZipFile
+
+import pytest
+from django.db import connection
+from tests.support.attempts import attempts_of
+
+from agent_worker.workspace.git import GitError
+from tests.support.api import Api
+from tests.support.threads import events, finished
+from webapp.comparisons import course
+from webapp.comparisons.models import Comparison
+from webapp.comparisons.periodic import compare_attempts
+from webapp.operations.backup import back_up
+from webapp.threads import actions
+from webapp.threads.actions.erasing import erase_thread
+from webapp.threads.actions.zdr import turn_on_zdr
+from webapp.threads.models import Race, Thread
+from webapp.workers.kinds import compare as kind
+from webapp.workers.publishing.runner import CheckRunner
+from webapp.workers.tasks import run_turn
+from webapp.workers.upkeep.sweeper import release_abandoned
+
+
+def runner():
+    return Thread.objects.get(is_trial=True)
+
+
+def outcome():
+    return Race.objects.get().outcome
+
+
+def cross_runs():
+    started = events(runner(), "call_started")
+    return [each.title.partition("# ")[2] for each in started]
+
+
+@pytest.fixture
+def before_run(monkeypatch):
+    """Has something happen once, before the cross-run of this author's tests."""
+    real, planned = kind._cross_run, {}
+
+    def cross_run(context, author, target):
+        planned.pop(author.attempt, lambda: None)()
+        return real(context, author, target)
+
+    monkeypatch.setattr(kind, "_cross_run", cross_run)
+    return planned.__setitem__
+
+
+def test_it_runs_once_survives_its_worker_and_leaves_nothing_behind(
+    race, shown, owner, provider, before_run, monkeypatch, tmp_path
+):
+    one, two = race("partial", "whole")
+    for thread, hosts in ((one, ("a.test", "both.test")), (two, ("both.test", "b.test"))):
+        thread.rules = thread.rules.model_copy(update={"hosts": hosts})
+        thread.save(update_fields=["sealed_rules"])
+    allowed = []
+    monkeypatch.setattr(kind, "CheckRunner", lambda *a: allowed.append(a[-1]) or CheckRunner(*a))
+
+    def look():
+        compare_attempts()
+        connection.close()
+
+    workers = [threading.Thread(target=look) for _ in range(4)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for each in workers:
+            step(each)
+    assert runner().turns.count() == 1
+
+    before_run(2, lambda: release_abandoned(Thread.objects.all()))
+    run_turn(str(runner().pk))
+    compare_attempts()
+    assert shown(one).summary.endswith("1 of 2 runs are done.")
+    finished(runner())
+    compare_attempts()
+    assert cross_runs() == ["attempt 1's tests on attempt 2", "attempt 2's tests on attempt 1"]
+    assert (shown(one).recommended, outcome()) == (2, "unpicked")
+    assert {tuple(hosts) for hosts in allowed} == {("both.test",)}
+    assert b"test_rounds" not in bytes(Comparison.objects.get().sealed_results)
+
+    actions.pick(owner, one)
+    assert (shown(one).state, shown(one).picked, shown(one).recommended) == ("ranked", 1, 2)
+    provider.zdr_approved = True
+    provider.save()
+    turn_on_zdr(owner, two)
+    made = back_up(tmp_path / "backup.zip", with_key=False)
+    with ZipFile(tmp_path / "backup.zip") as backup:
+        [name] = [each for each in backup.namelist() if "comparisons_comparison" in each]
+        assert (made.threads, json.loads(backup.read(name))["sealed_results"]) == (0, "")
+
+    erase_thread(owner, one)
+    assert (bool(runner().erased_at), runner().events.count()) == (True, 0)
+    assert not Comparison.objects.exists()
+    assert Api(owner).refused("GET", f"tasks/{one.race_id}/comparison").startswith("410")
+
+
+def test_it_follows_a_stop_a_failure_a_retry_and_a_pick(race, compare, shown, owner, before_run):
+    one, two, three = race("partial", "whole", "unpaid")
+    api, again = Api(owner), f"tasks/{one.race_id}/compare"
+    compare_attempts()
+    assert "under way" in api.refused("POST", again)
+    actions.stop_task(owner, one)
+    compare_attempts()
+    assert (runner().status, outcome()) == ("cancelled", "unpicked")
+    assert shown(one).summary == "The task was stopped, so its attempts are not ranked."
+
+    def fail():
+        raise GitError("The disk is on fire.")
+
+    before_run(1, fail)
+    assert api.post(again)["state"] == "comparing"
+    compare()
+    failed = shown(one)
+    assert (failed.state, failed.notes, outcome()) == ("ranked", [course.FAILED], "unpicked")
+    assert [each.rank for each in failed.attempts] == [2, 1, 3]
+
+    actions.retry_turn(owner, three, two.model)
+    assert (shown(one).state, shown(one).cross_runs) == ("waiting", [])
+    finished(three)
+    compare_attempts()
+    assert shown(one).summary.endswith("0 of 6 runs are done.")
+
+    def pick():
+        actions.pick(owner, two)
+        compare_attempts()
+        assert runner().stop_requested
+
+    before_run(1, pick)
+    assert finished(runner()).status == "cancelled"
+    assert shown(one).summary == "The pick came before the attempts were ranked."
+    assert [each.outcome for each in attempts_of(one)] == ["completed"] * 3
+    assert "picked already" in api.refused("POST", again)
+
+
+def test_a_fault_in_the_ranking_leaves_the_task_to_a_person(race, shown, monkeypatch):
+    one, _ = race("unpaid", "unpaid too")
+    monkeypatch.setattr(course, "evidence_of", lambda _: 1 / 0)
+    compare_attempts()
+    assert (shown(one).state, outcome()) == ("not_compared", "failed")
+
+
+def test_a_task_with_one_attempt_has_nothing_to_compare(start, owner):
+    refusal = Api(owner).refused("GET", f"tasks/{start().pk}/comparison")
+    assert refusal.endswith("only one attempt, so there is nothing to compare.")
