@@ -6,10 +6,10 @@ from zipfile import ZipFile
 
 import pytest
 from django.db import connection
-from tests.support.attempts import attempts_of
 
 from agent_worker.workspace.git import GitError
 from tests.support.api import Api
+from tests.support.attempts import attempts_of
 from tests.support.threads import events, finished
 from webapp.comparisons import course
 from webapp.comparisons.models import Comparison

@@ -3,10 +3,9 @@
 import sys
 from pathlib import Path
 
-from tests.support.attempts import attempts_of
-
 from agent_worker.sandbox.toolchains import Toolchain
 from tests.support.api import Api
+from tests.support.attempts import attempts_of
 from webapp.cli.comparison import show
 from webapp.threads.models import Thread
 
