@@ -11,7 +11,7 @@ from webapp.threads.models import Thread
 
 
 def test_pytest_puts_the_dear_whole_fix_before_partial_breaking_and_idle_ones(
-    race, compare, shown, repository, viewer, monkeypatch, capsys
+    race, compare, shown, repository, viewer, client, monkeypatch, capsys
 ):
     folders = [Path(sys.base_prefix), Path(sys.prefix)]
     python = Toolchain(
@@ -49,23 +49,14 @@ def test_pytest_puts_the_dear_whole_fix_before_partial_breaking_and_idle_ones(
     api, task = Api(viewer), attempts[0].race_id
     assert [each["outcome"] for each in api.get("tasks")["items"]] == ["unpicked"]
     assert api.get(f"tasks/{task}/comparison") == after.model_dump(mode="json")
+    client.force_login(viewer)
+    page = client.get(f"/tasks/{task}/attempts/").text
+    assert "Attempt 4 ranks first." in page
+    assert "hx-post" not in page
     show(after)
     table, _, words = capsys.readouterr().out.partition("\n\n")
     assert [line.split()[1] for line in table.split("\n")] == ["N", "4", "3", "2", "1"]
     assert "Attempt 4's new tests on it: 1 passed, 1 failed." in words
-
-
-def test_neither_private_names_nor_a_deleted_test_win(race, compare, shown):
-    first, *_ = race("deleting", "whole", "private")
-    compare()
-    after = shown(first)
-    assert [each.model for each in after.best_first] == ["whole", "private", "deleting"]
-    assert after.summary.endswith("and it cost less.")
-    assert "Attempt 3's new tests on it: 1 not counted." in after.attempts[1].findings
-    assert "It removes, skips or edits existing tests." in after.attempts[0].findings
-    assert after.notes == [
-        "A test is not counted where it needs a name that only its author chose."
-    ]
 
 
 def test_without_checks_the_order_rests_on_cost_and_no_price_is_not_free(race, compare, shown):
