@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "webapp.threads",
     "webapp.pulls",
     "webapp.comparisons",
+    "webapp.evals",
     "webapp.oversight",
     "webapp.api",
     "webapp.operations",

@@ -10,6 +10,7 @@ urlpatterns = [
     path("", include("webapp.pulls.urls")),
     path("", include("webapp.oversight.urls")),
     path("", include("webapp.operations.urls")),
+    path("evals/", include("webapp.evals.urls")),
     path("admin/", site.urls),
     path("forges/", include("webapp.forges.urls")),
     path("forges/", include("webapp.repos.picking_urls")),

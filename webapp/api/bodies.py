@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from agent_worker.rules import Effort, Mode, Policy
+from webapp.evals.report import MAX_CASES, MAX_MODELS
 
 MAX_NUMBER = 2**31 - 1
 MAX_PAIRS = 200
@@ -148,3 +149,11 @@ class Fork(Body):
 class Publish(Body):
     approve: Text = ""
     """The publication's `held`, to approve those changes to protected paths."""
+
+
+class NewEval(Body):
+    repository: Number
+    models: list[Number | Text] = Field(min_length=1, max_length=MAX_MODELS)
+    """The id or the name of each model."""
+    last: int = Field(10, ge=1, le=MAX_CASES)
+    """How many of the latest changes to replay, of those that can serve as cases."""

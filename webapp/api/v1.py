@@ -18,6 +18,7 @@ from webapp.api.routes import (
     comments,
     comparing,
     environment,
+    evals,
     mcp,
     publishing,
     repositories,
@@ -86,7 +87,7 @@ api = Api(
     docs=Swagger(settings={"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
 _ABOUT_TASKS = (tasks, comparing, steering, transcript, turns, changes, comments, publishing)
-for module in (*_ABOUT_TASKS, repositories, environment, mcp, team):
+for module in (*_ABOUT_TASKS, evals, repositories, environment, mcp, team):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.answer)  # type: ignore[arg-type]

@@ -1,16 +1,20 @@
 """The interface through which commands reach tasks, on a server or in the data directory."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Literal, Protocol
+from uuid import UUID
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Event
-from webapp.api.bodies import Host, Message, NewTask, SetupOrder, Verdict
+from webapp.api.bodies import Host, Message, NewEval, NewTask, SetupOrder, Verdict
 from webapp.api.schemas import Estimate, Publication, Task
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
+from webapp.evals.report import EvalEstimate, EvalReport, EvalSummary
+
+EvalAction = Literal["stop", "resume", "erase"]
 
 
 class Watch(Protocol):
@@ -29,6 +33,20 @@ class Watch(Protocol):
         """Stops watching early. Returns the task if stopping has changed it."""
 
 
+class Evals(Protocol):
+    def summaries(self, prefix: str = "") -> list[EvalSummary]: ...
+    def estimate(self, body: NewEval) -> EvalEstimate: ...
+    def start(self, body: NewEval) -> EvalReport: ...
+    def report(self, eval_id: UUID) -> EvalReport: ...
+    def act(self, eval_id: UUID, action: EvalAction) -> EvalReport: ...
+
+    def working(self) -> AbstractContextManager[Callable[[], None]]:
+        """Yields a function to call while waiting, which starts workers here if none run."""
+
+    def hurry(self) -> None:
+        """Stops waiting for work in this process. It is called from a signal handler."""
+
+
 class Backend(Protocol):
     def tasks(
         self, *, archived: bool | None, prefix: str = "", results: bool = False
@@ -44,6 +62,7 @@ class Backend(Protocol):
     def automatic_setup(self, repository: int, order: SetupOrder | None) -> Overview:
         """Carries out the order, if there is one, and says how the automatic setup then stands."""
 
+    def evals(self) -> Evals: ...
     def start(self, body: NewTask) -> Task: ...
     def estimate(self, body: NewTask) -> Estimate: ...
     def pick(self, task: Task, number: int | None) -> Task: ...

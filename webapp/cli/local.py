@@ -13,9 +13,10 @@ from webapp.api import present, present_attempts
 from webapp.api.actions import by_prefix, estimate_task, follow_up, pick_attempt, start_task, stop
 from webapp.api.bodies import Host, Message, NewTask, SetupOrder, Verdict
 from webapp.api.schemas import Estimate, Publication, Task
-from webapp.cli.backend import Watch
+from webapp.cli.backend import Evals, Watch
 from webapp.cli.checkout import current_checkout
 from webapp.cli.home import setting_up
+from webapp.cli.local_evals import LocalEvals
 from webapp.cli.terminal import tell
 from webapp.comparisons.actions import compare_again, read_comparison
 from webapp.comparisons.schemas import Comparison
@@ -83,6 +84,9 @@ class Local:
         if order:
             steer_automatic_setup(self._owner, found, **order.model_dump())
         return overview_of(environment_of(found))
+
+    def evals(self) -> Evals:
+        return LocalEvals(self._owner, _remove_workspaces)
 
     def start(self, body: NewTask) -> Task:
         thread = start_task(self._owner, *self._with_model(body))

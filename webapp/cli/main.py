@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from webapp.cli import operations
+from webapp.cli import eval_command, operations
 from webapp.cli.terminal import put, report_errors
 
 if TYPE_CHECKING:
@@ -392,4 +392,5 @@ def environment(
         show(connect(), repo, order, as_json)
 
 
+app.add_typer(eval_command.app)
 app.add_typer(operations.app)

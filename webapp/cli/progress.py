@@ -22,7 +22,7 @@ def follow(backend: Backend, task: Task, watch: Watch, *, started_here: bool) ->
 
     A signal or a lost connection makes it return early.
     """
-    signals, progress, stopping = _catch_signals(watch.hurry), Progress(), False
+    signals, progress, stopping = catch_signals(watch.hurry), Progress(), False
     try:
         while True:
             news, now = watch.poll()
@@ -45,7 +45,7 @@ def follow(backend: Backend, task: Task, watch: Watch, *, started_here: bool) ->
         return task.model_copy(update={"error": str(error)})
 
 
-def _catch_signals(hurry: Callable[[], None]) -> list[int]:
+def catch_signals(hurry: Callable[[], None]) -> list[int]:
     """Returns a list that collects signals. From the second one on, it calls `hurry`."""
     signals: list[int] = []
 

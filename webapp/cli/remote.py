@@ -18,9 +18,10 @@ from webapp.api.bodies import (
     Verdict,
 )
 from webapp.api.schemas import Estimate, Page, Publication, Repository, Task
-from webapp.cli.backend import Watch
+from webapp.cli.backend import Evals, Watch
 from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
+from webapp.cli.remote_evals import RemoteEvals
 from webapp.cli.server_watch import ServerWatch
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
@@ -82,6 +83,9 @@ class Remote:
         return (
             self._server.post(Overview, path, order) if order else self._server.get(Overview, path)
         )
+
+    def evals(self) -> Evals:
+        return RemoteEvals(self._server)
 
     def start(self, body: NewTask) -> Task:
         return self._server.post(Task, "tasks", body, key=str(uuid.uuid4()))

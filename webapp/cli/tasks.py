@@ -40,7 +40,7 @@ def refuse_if_erased(task: Task) -> None:
 
 
 def start(backend: Backend, address: str | None, **given: Any) -> Task:
-    body = _valid(NewTask, given)
+    body = valid(NewTask, given)
     # An issue's address names its repository, wherever the command runs.
     if address is not None or not is_only_an_issue(body.prompt.strip().partition("\n")[0]):
         body.repository = backend.repository(address)
@@ -64,10 +64,10 @@ def start(backend: Backend, address: str | None, **given: Any) -> Task:
 
 def follow_up(backend: Backend, task: Task, **given: Any) -> Task:
     require_pick(task)
-    return backend.follow_up(task, _valid(Message, given))
+    return backend.follow_up(task, valid(Message, given))
 
 
-def _valid(shape: type[Body], given: dict[str, Any]) -> Body:
+def valid(shape: type[Body], given: dict[str, Any]) -> Body:
     try:
         return shape(**given)
     except ValidationError as error:
@@ -99,7 +99,7 @@ def decide(
 def allow_host(backend: Backend, task: Task, host: str, *, for_repository: bool) -> Task:
     refuse_if_erased(task)
     require_pick(task)
-    return backend.allow_host(task, _valid(Host, {"host": host, "for_repository": for_repository}))
+    return backend.allow_host(task, valid(Host, {"host": host, "for_repository": for_repository}))
 
 
 def print_list(backend: Backend, as_json: bool, *, archived: bool) -> None:

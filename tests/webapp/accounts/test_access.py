@@ -26,6 +26,7 @@ from webapp.accounts.models import Membership, Role, Team, Token, User
 from webapp.api.v1 import api as v1
 from webapp.asgi import application
 from webapp.config import Config
+from webapp.evals.models import Eval
 from webapp.forges.models import Connection
 from webapp.pages.consumers import FORBIDDEN
 from webapp.pages.urls import websockets
@@ -98,6 +99,14 @@ def objects(owner, team, admin, member, repository, provider, thread, settings, 
             "provider": provider.pk,
             "model": provider.models.first().pk,
             "thread": thread.pk,
+            "eval": Eval.objects.create(
+                team=team,
+                repository=repository,
+                created_by=member,
+                payer=member,
+                wanted=1,
+                search=thread,
+            ).pk,
             "image": thread.write_file(b"\x89PNG\r\n\x1a\n"),
         }
 

@@ -12,12 +12,13 @@ register = template.Library()
 _PARENTS = {
     ("settings", "Settings"): (
         "repository repository_new forge forge_choose forge_link provider provider_new "
-        "team members retention teams people workers profile tokens deliveries"
+        "team members retention teams people workers profile tokens deliveries evals"
     ),
     (
         "repository",
         "Repository",
     ): "environment environment_automatic environment_try workflow mcp_new mcp_sign_in",
+    ("evals", "Evals"): "eval eval_new",
     ("forge", "Forge"): "forge_pick",
     ("forge_choose", "Kinds of forge"): "forge_new",
     ("provider", "Provider"): "provider_model",

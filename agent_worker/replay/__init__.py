@@ -1,0 +1,1 @@
+"""Turns a repository's history into cases for an eval, and scores the attempts at them."""

@@ -1,0 +1,1 @@
+"""Evals, which replay a repository's history to compare models on it."""

@@ -1,0 +1,63 @@
+"""Builds what an eval's agent is asked: the issue that a change names, or else its message."""
+
+from collections.abc import Iterable, Sequence
+
+from agent_worker.lib.text import clean_text
+from agent_worker.prompt import prompt_text
+from agent_worker.replay import history
+from agent_worker.workspace.commits import Commits
+from webapp.evals.models import Candidate
+from webapp.forges.protocol import Forbidden, Issue, NotFound
+from webapp.lib.db.connections import release_connection
+from webapp.providers.models import Model
+from webapp.pulls import prompts
+from webapp.pulls.markdown import plain_line, visible_text
+from webapp.repos.models import Repository
+from webapp.workers.turn.context import TurnContext
+
+MAX_NUMBERS = 3
+
+
+def prompt_for(
+    context: TurnContext, git: Commits, candidate: Candidate, models: Sequence[Model]
+) -> tuple[str, int | None]:
+    """Returns the prompt, which is empty if nothing describes the change, and the issue's number.
+
+    An issue's comments and a pull request's text are left out, as they tend to give the answer.
+    """
+    message = history.message_of(git.folder, candidate.commit, candidate.parent)
+    issue = _issue_of(context.thread.repository, candidate, message)
+    text = history.as_request(message)
+    if issue:
+        text = f"{plain_line(issue.title)}\n\n{visible_text(issue.body)}".strip()
+    if not text:
+        return "", None
+    text = context.masker.mask(clean_text(text).replace("\0", "\ufffd"))
+    text = history.without_later_ids(git.folder, text, candidate.parent)
+    room = min(map(prompts.room_in, models))  # Every model gets the same text.
+    quoted = prompts.untrusted("issue" if issue else "commit message", text, room)
+    return f"{prompt_text('replay')}\n\n{quoted}", issue.number if issue else None
+
+
+def _issue_of(repository: Repository, candidate: Candidate, message: str) -> Issue | None:
+    """Finds the issue that the message names, or that the pull request which it names closes."""
+    if repository.connection is None:
+        return None
+    forge = repository.forge()
+    release_connection()
+
+    def read(numbers: Iterable[int]) -> Iterable[Issue]:
+        for number in list(dict.fromkeys(numbers))[:MAX_NUMBERS]:
+            try:
+                found = forge.issue(repository.name, number)
+            except (NotFound, Forbidden):
+                continue
+            # In a fork or after a move, the number can belong to something much later.
+            if found.created_at <= candidate.committed_at:
+                yield found
+
+    for named in read([*history.closed_numbers(message), *history.subject_numbers(message)]):
+        for each in read(history.closed_numbers(named.body)) if named.is_pull else [named]:
+            if not each.is_pull:
+                return each
+    return None

@@ -1,0 +1,110 @@
+"""Has a model work on a case, and scores what it leaves with the tests that it was not shown."""
+
+import time
+
+from django.db.models import F
+
+from agent_worker.answers.reminders import NoAnswer
+from agent_worker.environment.proof import RERUN_REMARK
+from agent_worker.errors import TreadleError
+from agent_worker.limits import LimitReached
+from agent_worker.loop import Agent
+from agent_worker.replay.scoring import Reports, Score, score, size
+from agent_worker.replay.trees import with_tests_of
+from agent_worker.workspace.parts import name_some
+from webapp.evals.models import SCORED, Result, Run, Task
+from webapp.evals.wording import count
+from webapp.threads import record
+from webapp.workers.replay.testing import Tester, tester_for
+from webapp.workers.turn.agent import run_agent
+from webapp.workers.turn.context import TurnContext
+from webapp.workers.turn.funds import OutOfFunds
+from webapp.workers.turn.spending import Paused
+from webapp.workers.workspace import checkpoints
+from webapp.workers.workspace.backend import get_backend
+from webapp.workers.workspace.names import workspace_name
+
+
+def work_and_score(context: TurnContext) -> str:
+    """Returns the agent's answer. Whatever it raises is not the model's failure to solve."""
+    run = Run.objects.select_related("case__thread").get(thread=context.thread)
+    answer = "" if run.agent_done else _work(context, run)
+    if run.result not in SCORED:
+        _score(context, run)
+    get_backend().remove(workspace_name(context.thread.pk, context.thread.workspace))
+    return answer
+
+
+def _work(context: TurnContext, run: Run) -> str:
+    row = Run.objects.filter(pk=run.pk)
+
+    def timed(agent: Agent) -> str:
+        began = time.monotonic()
+        try:
+            return agent.run_turn()
+        finally:
+            with context.lease.writing():
+                row.update(seconds=F("seconds") + time.monotonic() - began)
+
+    answer, gave_up = "", False
+    try:
+        answer = run_agent(context, timed)
+    except OutOfFunds:
+        raise
+    except (LimitReached, NoAnswer, Paused) as ending:  # Nobody is there to end a pause.
+        if context.lease.provider_is_busy or not context.turn.steps.exists():
+            raise TreadleError(f"The provider kept the model from working. {ending}") from None
+        context.add_notice(f"{ending} The eval scores what there is now.")
+        gave_up = True
+    with context.lease.writing() as thread:
+        if thread.unsaved_calls:
+            raise TreadleError("The agent's latest work could not be recorded.")
+        row.update(agent_done=True, gave_up=gave_up)
+    return answer
+
+
+def _score(context: TurnContext, run: Run) -> None:
+    context.mark_running()
+    case, task = run.case, run.case.task
+    work = checkpoints.load(context.thread, context.stop)
+    with tester_for(context, work) as tester:
+        files = work.state.tree if work else tester.git.tree_of(case.parent)
+        tree = with_tests_of(tester.git, case.commit, files, [c.command for c in task.checks])
+        reports = tester.run(tree, task.checks, "  # with the tests that were not shown")
+        result = score(task.expected, reports)
+        if result.broken and not result.unfixed:
+            again = tester.run(tree, task.checks, RERUN_REMARK)
+            result = score(task.expected, reports, again)
+        if not result.solved and _nothing_worked(reports):
+            _require_solvable(tester, case.commit, task)
+    with context.lease.writing() as thread:
+        Run.objects.filter(pk=run.pk).update(
+            result=Result.SOLVED if result.solved else Result.UNSOLVED,
+            fixed=size(task.expected.must_fix) - len(result.unfixed),
+            broken=len(result.broken),
+        )
+        record.add_events(thread, [context.notice(_verdict(result))])
+
+
+def _nothing_worked(reports: Reports) -> bool:
+    return not all(
+        report and report.whole and any(case.status == "passed" for case in report.cases)
+        for report in reports.values()
+    )
+
+
+def _require_solvable(tester: Tester, commit: str, task: Task) -> None:
+    """Tells a change that wrecks the tests from an environment that has stopped working."""
+    real = tester.run(tester.git.tree_of(commit), task.checks, "  # on the real change")
+    if not score(task.expected, real).solved:
+        raise TreadleError("The tests no longer pass even with the real change.")
+
+
+def _verdict(result: Score) -> str:
+    if result.solved:
+        return "Solved. All the tests that had to pass do."
+    parts = ["Not solved."]
+    for what, tests in (("Still failing", result.unfixed), ("Broken", result.broken)):
+        if tests:
+            parts.append(f"{what}, {count(len(tests), 'test')}: {name_some(tests)}.")
+    return " ".join(parts)
