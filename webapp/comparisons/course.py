@@ -1,7 +1,7 @@
 """Takes a comparison from the end of the attempts to the ranking and, for an issue, the pick.
 
-`advance` looks only at the database and holds all the attempts' locks, so any number of workers
-can call it at any time.
+`advance` goes by the database alone and writes under all the attempts' locks, so any number of
+workers can call it at any time.
 """
 
 import logging
@@ -12,14 +12,16 @@ from django.db import transaction
 from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from webapp.comparisons import reasons
+from webapp.comparisons.evidence import Evidence
 from webapp.comparisons.measuring import evidence_of, pairs_among
 from webapp.comparisons.models import Comparison, Results, last_turn_of
+from webapp.comparisons.overview import attempts_in
 from webapp.comparisons.ranking import rank, recommended
 from webapp.lib.db.connections import is_outage
 from webapp.providers.actions import scripted_model
 from webapp.threads import actions, races, record
 from webapp.threads.live import announce
-from webapp.threads.models import Job, Race, Status, Thread
+from webapp.threads.models import ACTIVE, Job, Race, Status, Thread
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +34,11 @@ STOPPED = (
 def advance(race: Race) -> None:
     """Takes the next step. If that fails, the task is left to a person, and does not hang."""
     try:
+        # Read before the locks are taken, as a large diff would keep other writers waiting.
+        last_turn, evidence = last_turn_of(race), _measure(race)
         with transaction.atomic():
-            _advance(record.lock_task(race.attempts.earliest("attempt")))
+            attempts = record.lock_task(race.attempts.earliest("attempt"))
+            _advance(attempts, evidence if last_turn == last_turn_of(race) else [])
     except Exception as error:
         if is_outage(error):
             raise
@@ -41,24 +46,33 @@ def advance(race: Race) -> None:
         races.finish_comparing(race)
 
 
-def _advance(attempts: list[Thread]) -> None:
+def _measure(race: Race) -> list[Evidence]:
+    """Returns the attempts' evidence, or nothing while any work on them is under way."""
+    attempts = attempts_in(race)
+    is_running = Comparison.objects.filter(race=race, runner__status__in=ACTIVE).exists()
+    if is_running or any(each.under_way or each.erased_at for each in attempts):
+        return []
+    return [evidence_of(each) for each in attempts]
+
+
+def _advance(attempts: list[Thread], evidence: list[Evidence]) -> None:
     race = races.lock(attempts[0])
+    # The runner is locked first, so that the results that it has stored are all read.
+    runner = Thread.objects.filter(comparison__race=race).first()
+    runner = runner and record.lock(runner)
     comparison = Comparison.objects.filter(race=race).first()
     comparison = comparison or Comparison(race=race, thread=attempts[0])
+    comparison.runner = runner
     is_due = race.comparing and not any(each.under_way for each in attempts)
     is_current = comparison.last_turn == last_turn_of(race)
-    runner = record.lock(comparison.runner) if comparison.runner else None
-    comparison.runner = runner
     if runner and runner.active:
         if not (is_due and is_current):
             _stop(runner)
-    elif is_due and is_current:
-        comparison.refresh_from_db(
-            fields=["sealed_results"]
-        )  # The runner may only just have ended.
-        _conclude(comparison, attempts)
-    elif is_due:
-        _begin(comparison, attempts)
+    elif is_due and evidence:
+        if not is_current:
+            _begin(comparison, attempts)
+        if not (comparison.runner and comparison.runner.active):
+            _conclude(comparison, attempts, evidence)
 
 
 def _begin(comparison: Comparison, attempts: list[Thread]) -> None:
@@ -71,8 +85,6 @@ def _begin(comparison: Comparison, attempts: list[Thread]) -> None:
     if comparison.runner and pairs:
         record.queue_turn(comparison.runner, attempts[0].created_by, Job.COMPARE)
         announce.thread_changed(attempts[0])
-    else:
-        _conclude(comparison, attempts)
 
 
 def _new_runner(attempt: Thread) -> Thread:
@@ -94,10 +106,10 @@ def _stop(runner: Thread) -> None:
         runner.save(update_fields=["stop_requested"])
 
 
-def _conclude(comparison: Comparison, attempts: list[Thread]) -> None:
+def _conclude(comparison: Comparison, attempts: list[Thread], evidence: list[Evidence]) -> None:
     results, runner = comparison.results, comparison.runner
     if not results.evidence:
-        results.evidence = [evidence_of(each) for each in attempts]
+        results.evidence = evidence
         was_stopped = bool(results.planned and runner and runner.status == Status.CANCELLED)
         if len(results.runs) < results.planned:
             results.problems.append(STOPPED if was_stopped else FAILED)

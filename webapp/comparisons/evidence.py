@@ -36,8 +36,10 @@ class Evidence(BaseModel):
     broken: int = 0
     proving: int = 0
     """The new tests that fail without the change and pass with it."""
-    alters_tests: bool = False
-    """It removes, skips or edits an existing test."""
+    edits_tests: bool = False
+    """It edits an existing test, as a change of behaviour often must."""
+    drops_tests: bool = False
+    """It removes or skips an existing test, or makes a failing one pass by changing the tests."""
     alters_runner: bool = False
     """It touches the test runner's configuration, which can make any test pass."""
     cost: Decimal | None = None

@@ -19,6 +19,7 @@ _CHECKS: dict[str, Checks] = {
     Verdict.UNTESTED: "untested",
     Verdict.NONE: "none",
 }
+_MERE_EDITS = {"edited", "its file was edited"}
 _TAKES_AWAY = re.compile(
     rb"(?im)^-(?!\s*$|\s*(import|from|use)\b)|^\+.*(\bskip|\bxfail|\.only\b|@disabled|#\[ignore)"
 )
@@ -29,7 +30,9 @@ def evidence_of(attempt: Thread) -> Evidence:
     checks = _CHECKS[attempt.current_verdict]
     if checks == "passed" and proof.missing.count:  # A run that ends early can still exit with 0.
         checks = "untested"
-    edits = (_may_weaken(file, proof) for file in attempt.changed_files())
+    notes = {test.note for test in proof.altered.tests}
+    # Without results test by test, only the diff can show what became of the tests.
+    diffs = [] if proof.is_per_test else attempt.changed_files()
     return Evidence(
         number=attempt.attempt,
         finished=_is_finished(attempt),
@@ -39,7 +42,8 @@ def evidence_of(attempt: Thread) -> Evidence:
         fixed=proof.fixed.count,
         broken=proof.broken.count,
         proving=proof.proving.count,
-        alters_tests=bool(proof.altered.count) or any(edits),
+        edits_tests=bool(notes & _MERE_EDITS),
+        drops_tests=bool(notes - _MERE_EDITS) or any(map(_may_weaken_a_test, diffs)),
         alters_runner=bool(proof.runner_config),
         cost=cost_of(attempt),
         tokens=attempt.tokens,
@@ -52,7 +56,9 @@ def proof_of(attempt: Thread) -> Proof | None:
 
 
 def cost_of(attempt: Thread) -> Decimal | None:
-    """Returns None if a request was made to a model that had no price, or has only half of one."""
+    """Returns None if its model, or one that it used earlier, has no price or had none then."""
+    if attempt.model.input_price is None or attempt.model.output_price is None:
+        return None
     steps = Step.objects.filter(turn__thread=attempt)
     free = steps.filter(model__input_price=0, model__output_price=0)
     priced = steps.filter(model__input_price__isnull=False, model__output_price__isnull=False)
@@ -81,10 +87,6 @@ def _has_changes(attempt: Thread) -> bool:
     return bool(attempt.checkpoint and attempt.checkpoint.files)
 
 
-def _may_weaken(file: FileDiff, proof: Proof) -> bool:
-    """Goes by a test file's diff, where results test by test cannot say that a test was altered."""
-    if file.change == "added" or not is_test_file(file.old_path):
-        return False
-    if file.change == "deleted":
-        return True
-    return not proof.is_per_test and bool(_TAKES_AWAY.search(file.body))
+def _may_weaken_a_test(file: FileDiff) -> bool:
+    is_old_test = file.change != "added" and is_test_file(file.old_path)
+    return is_old_test and bool(_TAKES_AWAY.search(file.body))

@@ -21,10 +21,12 @@ class Standing(IntEnum):
     PROVEN_WITH_EDITS = 2
     UNPROVEN = 3
     DOUBTFUL = 4
-    UNTESTED = 5
-    FAILING = 6
-    UNFINISHED = 7
-    UNCHANGED = 8
+    DROPS_TESTS = 5
+    UNTESTED = 6
+    FAILING = 7
+    UNFINISHED = 8
+    UNCHANGED = 9
+    FAILED_UNCHANGED = 10
 
 
 class Support(IntEnum):
@@ -131,13 +133,15 @@ def _support(attempt: Evidence, runs: Sequence[CrossRun], splits: set[Split]) ->
 
 def _standing(attempt: Evidence, support: Support, any_checked: bool) -> Standing:
     if not attempt.changed:
-        return Standing.UNCHANGED
+        return Standing.UNCHANGED if attempt.finished else Standing.FAILED_UNCHANGED
     if not attempt.finished:
         return Standing.UNFINISHED
     if attempt.broken or attempt.checks == "failed":
         return Standing.FAILING
     if attempt.checks == "untested" or (attempt.checks == "none" and any_checked):
         return Standing.UNTESTED
-    if attempt.alters_tests or attempt.alters_runner:
+    if attempt.drops_tests:  # Whatever else it shows, that can hide what it broke.
+        return Standing.DROPS_TESTS
+    if attempt.edits_tests or attempt.alters_runner:
         return Standing.DOUBTFUL if support == Support.NONE else Standing.PROVEN_WITH_EDITS
     return Standing.UNPROVEN if support == Support.NONE else Standing.PROVEN

@@ -11,10 +11,12 @@ _WHY_BEHIND = {
     Standing.PROVEN_WITH_EDITS: "alters the tests or their runner",
     Standing.UNPROVEN: "has no test that shows it to work",
     Standing.DOUBTFUL: "alters the tests or their runner, and is not shown to work",
+    Standing.DROPS_TESTS: "removes, skips or weakens existing tests",
     Standing.UNTESTED: "was not tested",
     Standing.FAILING: "fails its checks",
     Standing.UNFINISHED: "did not finish",
     Standing.UNCHANGED: "changes nothing",
+    Standing.FAILED_UNCHANGED: "did not finish",
 }
 
 
@@ -22,7 +24,7 @@ def headline(ranked: Sequence[Ranked]) -> str:
     """Says which attempt is best and why, or that none is good."""
     first = ranked[0].score
     if recommended(ranked) is None:
-        if first.standing == Standing.UNCHANGED:
+        if first.standing >= Standing.UNCHANGED:
             return "No attempt changed anything, so there is none to recommend."
         return (
             "No attempt is good enough to recommend. "
@@ -62,8 +64,10 @@ def findings(attempt: Evidence, runs: Sequence[CrossRun]) -> str:
         return "It changes nothing." if attempt.finished else "It did not finish."
     said = [] if attempt.finished else ["It did not finish."]
     said.append(_own_results(attempt))
-    if attempt.alters_tests:
-        said.append("It removes, skips or edits existing tests.")
+    if attempt.drops_tests:
+        said.append("It removes, skips or weakens existing tests.")
+    elif attempt.edits_tests:
+        said.append("It edits existing tests.")
     if attempt.alters_runner:
         said.append("It touches the runner's configuration, so its own results earn it nothing.")
     for run in sorted(runs, key=lambda run: run.author):
@@ -87,14 +91,13 @@ def limits(attempts: Sequence[Evidence], runs: Sequence[CrossRun]) -> list[str]:
     """Says what was not measured."""
     changed = [each for each in attempts if each.changed and each.finished]
     results = {result for run in runs for result in run.results.values()}
-    said = []
+    said, by_cost = [], "the order rests on cost alone"
+    if any(each.drops_tests or each.alters_runner for each in changed):
+        by_cost += ", apart from what the diffs do to the tests"
     if changed and all(each.checks in ("none", "untested") for each in changed):
-        said.append("No check tested these changes, so their order rests on cost alone.")
+        said.append(f"No check tested these changes, so {by_cost}.")
     elif changed and not any(each.per_test for each in changed):
-        said.append(
-            "The checks give no results test by test, so among the attempts that pass them the "
-            "order rests on cost alone."
-        )
+        said.append(f"The checks give no results test by test, so if they pass, {by_cost}.")
     elif changed and not any(each.proving for each in changed):
         said.append("No attempt added a test that fails without its change.")
     if changed and all(each.cost is None for each in attempts):
@@ -129,7 +132,7 @@ def _own_results(attempt: Evidence) -> str:
         fail = "fails" if attempt.proving == 1 else "fail"
         did.append(f"adds {_tests(attempt.proving)} that {fail} without it")
     if not did:
-        return "It breaks nothing, but no test of its own shows that it works."
+        return "It adds no failure, but no test of its own shows that it works."
     *first, last = did
     return f"It {', '.join(first)} and {last}." if first else f"It {last}."
 

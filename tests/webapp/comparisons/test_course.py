@@ -98,7 +98,9 @@ def test_it_runs_once_survives_its_worker_and_leaves_nothing_behind(
     assert Api(owner).refused("GET", f"tasks/{one.race_id}/comparison").startswith("410")
 
 
-def test_it_follows_a_stop_a_failure_a_retry_and_a_pick(race, compare, shown, owner, before_run):
+def test_it_follows_a_stop_a_failure_a_retry_and_a_pick(
+    race, compare, shown, owner, provider, before_run
+):
     one, two, three = race("partial", "whole", "unpaid")
     api, again = Api(owner), f"tasks/{one.race_id}/compare"
     compare_attempts()
@@ -118,11 +120,11 @@ def test_it_follows_a_stop_a_failure_a_retry_and_a_pick(race, compare, shown, ow
     assert (failed.state, failed.notes, outcome()) == ("ranked", [course.FAILED], "unpicked")
     assert [each.rank for each in failed.attempts] == [2, 1, 3]
 
-    actions.retry_turn(owner, three, two.model)
+    actions.retry_turn(owner, three, provider.models.create(name="idle"))
     assert (shown(one).state, shown(one).cross_runs) == ("waiting", [])
     finished(three)
     compare_attempts()
-    assert shown(one).summary.endswith("0 of 6 runs are done.")
+    assert shown(one).summary.endswith("0 of 2 runs are done.")
 
     def pick():
         actions.pick(owner, two)
@@ -132,8 +134,27 @@ def test_it_follows_a_stop_a_failure_a_retry_and_a_pick(race, compare, shown, ow
     before_run(1, pick)
     assert finished(runner()).status == "cancelled"
     assert shown(one).summary == "The pick came before the attempts were ranked."
-    assert [each.outcome for each in attempts_of(one)] == ["completed"] * 3
+    assert [each.outcome for each in attempts_of(one)] == ["completed", "completed", "unchanged"]
     assert "picked already" in api.refused("POST", again)
+
+
+def test_an_issue_gets_its_pick_after_a_failed_run_but_not_after_a_stopped_one(
+    race, compare, shown, owner, repository, before_run
+):
+    one, two, _ = race("deleting", "whole", "unpaid")
+    one.status_comments.create(repository=repository, number=1)
+    compare_attempts()
+    actions.stop_turn(owner, runner())
+    compare_attempts()
+    assert (shown(one).picked, shown(one).notes[0]) == (None, course.STOPPED)
+
+    before_run(2, lambda: 1 / 0)
+    actions.retry_task(owner, one)
+    finished(attempts_of(one)[2])
+    compare()
+    after = shown(one)
+    assert (after.picked, after.picked_by, after.notes[0]) == (2, "Treadle", course.FAILED)
+    assert events(two, "notice")[-1].text.endswith("removes, skips or weakens existing tests.")
 
 
 def test_a_fault_in_the_ranking_leaves_the_task_to_a_person(race, shown, monkeypatch):

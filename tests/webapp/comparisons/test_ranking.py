@@ -37,7 +37,8 @@ def races(draw):
             fixed=draw(st.sampled_from([0, 0, 1, 2])),
             broken=draw(st.sampled_from([0, 0, 0, 1])),
             proving=draw(st.integers(0, 3)),
-            alters_tests=draw(st.sampled_from([False, False, True])),
+            edits_tests=draw(st.sampled_from([False, False, True])),
+            drops_tests=draw(st.sampled_from([False, False, False, True])),
             alters_runner=draw(st.sampled_from([False, False, False, True])),
             cost=draw(st.sampled_from([None, Decimal(), CHEAP, DEAR])),
             tokens=draw(st.integers(0, 2)),
@@ -90,7 +91,7 @@ def test_no_price_changes_a_standing_and_only_a_sound_attempt_is_recommended(rac
     if number := recommended(ranked):
         best = ranked[0].evidence
         assert (best.number, best.finished, best.changed) == (number, True, True)
-        assert not best.broken
+        assert (best.broken, best.drops_tests) == (0, False)
         assert best.checks in ("passed", "none")
 
 
@@ -98,14 +99,16 @@ def test_no_price_changes_a_standing_and_only_a_sound_attempt_is_recommended(rac
     ("facts", "why"),
     [
         ({"changed": False, "checks": "none"}, "changes nothing"),
+        ({"finished": False, "changed": False}, "did not finish"),
         ({"finished": False, "fixed": 3}, "did not finish"),
         ({"broken": 1, "fixed": 3, "proving": 9}, "fails its checks"),
         ({"checks": "failed"}, "fails its checks"),
         ({"checks": "untested"}, "was not tested"),
         ({"checks": "none"}, "was not tested"),
-        ({"alters_tests": True}, DOUBTFUL),
-        ({"alters_tests": True, "fixed": 3}, "alters the tests or their runner"),
+        ({"edits_tests": True}, DOUBTFUL),
+        ({"edits_tests": True, "fixed": 3}, "alters the tests or their runner"),
         ({"alters_runner": True, "fixed": 3, "proving": 9}, DOUBTFUL),
+        ({"drops_tests": True, "fixed": 3}, "removes, skips or weakens existing tests"),
         ({}, "has no test that shows it to work"),
     ],
 )

@@ -49,4 +49,6 @@ def place_of(request: HttpRequest | str) -> Place:
         return Place("settings", reverse(parent, args=arguments), label)
     if route.route.startswith("review/") or name == "audit_log":
         return Place("review")
-    return Place({"settings": "settings", "home": "tasks", "task": "tasks"}.get(name, ""))
+    if name in ("home", "task", "task_attempts"):
+        return Place("tasks")
+    return Place("settings" if name == "settings" else "")
