@@ -17,9 +17,10 @@ from agent_worker.sandbox.bubblewrap import Bubblewrap
 from agent_worker.sandbox.layout import Layout
 from tests.support import databases, engines, servers
 from tests.support import gitea as real_gitea
+from tests.support.forks import Forks
 from tests.support.git import make_repository
 from tests.support.github import FakeGitHub
-from tests.support.install import Install
+from tests.support.install import Install, users_environment
 from tests.support.model import FakeModel
 from webapp.cli.home import loading_code
 from webapp.lib.tuning import tune_gc
@@ -51,6 +52,12 @@ def pytest_collection():
 def _system_temp_folder(monkeypatch):
     """A worker moves the temporary folder into its home, where other users' servers cannot go."""
     monkeypatch.setattr(tempfile, "tempdir", tempfile.gettempdir())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_servers():
+    with Forks(users_environment()) as Install.forks:
+        yield
 
 
 @pytest.fixture

@@ -17,11 +17,14 @@ BIN = Path(sys.executable).parent
 
 
 class Install(ExitStack):
+    forks = None
+    """The tests set it. Without it, as in the benchmarks, each process starts from nothing."""
+
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
         self.home = folder / "home"
-        self.env = {k: v for k, v in os.environ.items() if k != "DJANGO_SETTINGS_MODULE"}
+        self.env = users_environment()
         self.env["TREADLE_HOME"] = str(self.home)
         self.env["TREADLE_GRACE_SECONDS"] = "1"
         self.prefix = []
@@ -34,15 +37,10 @@ class Install(ExitStack):
 
     def run(self, *arguments, program="treadle", cwd=None, stdin=""):
         argv = [*self.prefix, BIN / program, *arguments]
-        return subprocess.run(
-            argv,
-            env=self.env,
-            cwd=cwd or self.folder,
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=self.timeout,
-        )
+        options = {"env": self.env, "cwd": cwd or self.folder, "timeout": self.timeout}
+        if self._can_fork(argv):
+            return self.forks.run(argv, text=stdin, **options)
+        return subprocess.run(argv, input=stdin, capture_output=True, text=True, **options)
 
     def manage(self, *arguments):
         return self.run(ROOT / "manage.py", *arguments, program="python")
@@ -58,9 +56,8 @@ class Install(ExitStack):
         log = self.folder / f"{self._logs}.log"
         with log.open("w") as file:
             argv = [BIN / program, *arguments]
-            process = subprocess.Popen(
-                argv, env=self.env, cwd=self.folder, stdout=file, stderr=file
-            )
+            start = self.forks.start if self._can_fork(argv) else subprocess.Popen
+            process = start(argv, env=self.env, cwd=self.folder, stdout=file, stderr=file)
         process.log = log
         return self.enter_context(_ended_afterwards(process))
 
@@ -80,6 +77,13 @@ class Install(ExitStack):
         with Celery(broker=self.env["REDIS_URL"], set_as_current=False, fixups=[]) as app:
             eventually(lambda: app.control.ping(timeout=1, limit=1), 120)
         return process
+
+    def _can_fork(self, argv):
+        return self.forks is not None and self.forks.can_start(argv, self.env)
+
+
+def users_environment():
+    return {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
 
 
 @contextmanager
