@@ -43,6 +43,7 @@ def hand_issue_to_pick(race: Race, thread: Thread, user: User, **_: Any) -> None
     # Every attempt got the review in its first message.
     replies = Reply.objects.filter(thread__race=race)
     replies.update(thread=thread, after_event=1, due_at=timezone.now())
+    thread.publications.exclude(number=None).update(due_at=timezone.now())
     _publish_pick(thread, user)
     numbers = thread.status_comments.values("number")
     here = Trigger.objects.filter(repository=thread.repository_id, number__in=numbers)

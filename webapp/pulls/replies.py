@@ -9,14 +9,14 @@ from webapp.pulls.jobs import renew
 from webapp.pulls.models import Commit, Reply, publication_of
 from webapp.pulls.prompts import replies_in
 from webapp.pulls.wording import MARK, inert, link_to
-from webapp.threads.models import Status, Step, Turn
+from webapp.threads.models import Job, Status, Step, Thread, Turn
 from webapp.threads.record import read_events
 
 
 def write_reply(reply: Reply) -> None:
     """Posts the reply if the agent has answered. Otherwise it falls due when a turn completes."""
     thread, repository = reply.thread, reply.thread.repository
-    if reply.sent or thread.erased_at or thread.unpicked or not (answer := _answer(reply)):
+    if reply.sent or thread.erased_at or _awaits_pick_or_push(thread) or not (answer := _answer(reply)):
         return
     mark = f"{MARK} reply {reply.pk} -->"
     if not (reply.tried and find_comment(repository, reply.number, mark, reply.created_at)):
@@ -26,6 +26,13 @@ def write_reply(reply: Reply) -> None:
         with suppress(NotFound):  # The comment is gone.
             repository.forge().reply(repository.name, reply.number, reply.reply_to, body)
     Reply.objects.filter(pk=reply.pk).update(sent=True)
+
+
+def _awaits_pick_or_push(thread: Thread) -> bool:
+    """Holds an attempt's reply back until the pick, and until it can name the pushed commit."""
+    if not (thread.attempt and thread.turn):
+        return False
+    return thread.unpicked or (thread.under_way and thread.turn.job == Job.PUBLISH)
 
 
 def _answer(reply: Reply) -> tuple[Turn, str] | None:

@@ -20,6 +20,8 @@ LONGEST_PAUSE_SECONDS = 3600
 def track(publication: Publication) -> float | None:
     thread, repository = publication.thread, publication.thread.repository
     assert publication.number
+    if thread.unpicked and not thread.listed:  # One attempt follows the pull request for all.
+        return None
     forge, workflow = repository.forge(), workflow_of(repository)
     pull = forge.pull(repository.name, publication.number)
     note_pull(publication, pull)

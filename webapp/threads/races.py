@@ -70,11 +70,17 @@ def _save_state(race: Race) -> None:
 
 
 def _state_of(attempts: Sequence[Thread], *, comparing: bool) -> tuple[Status, Outcome]:
-    statuses = [Status.RUNNING] if comparing else [Status(each.status) for each in attempts]
+    statuses = [Status.RUNNING] if comparing else [_status_of(each) for each in attempts]
     status = next(each for each in _STATUS_ORDER if each in statuses)
     if waiting := [each for each in attempts if each.status == Status.WAITING]:
         return status, waiting[0].outcome
     return status, Outcome.UNPICKED if status == Status.COMPLETED else Outcome(status)
+
+
+def _status_of(attempt: Thread) -> Status:
+    """Does not count a failed or stopped attempt as completed because its checks ran later."""
+    has_no_answer = attempt.caveat in (Outcome.FAILED, Outcome.CANCELLED)
+    return Status(attempt.caveat if has_no_answer else attempt.status)
 
 
 @transaction.atomic

@@ -4,7 +4,7 @@ from agent_worker.scripted.replies import say, shell
 from tests.support.api import Api
 from tests.support.attempts import attempts_of, standing
 from tests.support.threads import finished, meanwhile
-from webapp.pulls.models import Trigger
+from webapp.pulls.models import Trigger, Workflow
 from webapp.threads import actions
 from webapp.threads.models import Thread
 
@@ -67,3 +67,22 @@ def test_an_attempt_picked_while_it_runs_is_published_when_it_ends(
     settle()
     assert "no longer offered" in shop.bot_comments(number)[0]
     assert Thread.objects.filter(is_trial=False).count() == 2
+
+
+def test_on_a_pull_request_only_the_pick_pushes_and_answers_the_review(
+    shop, owner, provider, model, settle
+):
+    Workflow.objects.create(repository=shop.repository, rivals=[provider.models.last().pk])
+    shop.call("POST", "contents/new.py", content="", new_branch="theirs")
+    shop.call("POST", "pulls", title="Theirs", head="theirs", base="main")
+    shop.review(1, "@treadle greet the world")
+    one, two = attempts_of(settle(turns=False))
+    model.will([shell("echo 1 > a")], [say("One")], [shell("echo 2 > a")], [say("Two")])
+    finished(one), standing(finished(two))
+    settle(turns=False)
+    assert (len(shop.commits("theirs")), shop.bot_replies(1)) == (1, [])
+    actions.pick(owner, two)
+    settle()
+    pushed, _ = shop.commits("theirs")
+    (reply,) = shop.bot_replies(1)
+    assert reply.endswith(f"Two\n\nPushed {pushed['sha']}.")

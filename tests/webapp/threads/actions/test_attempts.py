@@ -28,6 +28,7 @@ from webapp.threads.actions.forking import fork_thread
 from webapp.threads.actions.zdr import turn_on_zdr
 from webapp.threads.models import Race, Status, Thread, find_thread
 from webapp.threads.queue import startable
+from webapp.workers.turn.lease import Lease
 
 
 @pytest.fixture
@@ -85,22 +86,43 @@ def test_attempts_share_their_start_and_only_the_pick_goes_on(
     }
 
 
-def test_of_two_picks_at_once_one_counts_and_the_other_attempts_stop(owner, three):
-    together, refused = threading.Barrier(2), []
+def at_once(action, attempts):
+    """Runs the action on each attempt in a thread of its own, and returns the errors."""
+    together, errors = threading.Barrier(len(attempts)), []
 
-    def pick(attempt):
+    def run(attempt):
         together.wait()
         try:
-            actions.pick(owner, attempt)
-        except TreadleError as error:
-            refused.append(str(error))
+            action(attempt)
+        except Exception as error:
+            errors.append(str(error))
         connection.close()
 
-    tabs = [threading.Thread(target=pick, args=[each]) for each in three[1:]]
-    for each in tabs:
+    threads = [threading.Thread(target=run, args=[each]) for each in attempts]
+    for each in threads:
         each.start()
-    for each in tabs:
+    for each in threads:
         each.join()
+    return errors
+
+
+def test_attempts_that_end_at_once_are_seen_to_have_ended_exactly_once(three):
+    ended = []
+
+    def note(thread, **_):
+        ended.append(thread)
+
+    def end_under_its_own_lock(attempt):
+        with Lease.claim(str(attempt.pk)).writing() as locked:
+            record.end_turn(locked, Status.FAILED)
+
+    signals.attempts_ended.connect(note)
+    assert at_once(end_under_its_own_lock, three) == []
+    assert (len(ended), standing(three[0])) == (1, ("failed", "failed"))
+
+
+def test_of_two_picks_at_once_one_counts_and_the_other_attempts_stop(owner, three):
+    refused = at_once(lambda attempt: actions.pick(owner, attempt), three[1:])
     (picked,) = [each for each in attempts_of(three[0]) if each.may_go_on]
     (refusal,) = refused
     assert refusal.startswith(f"Attempt {picked.attempt} was picked")
