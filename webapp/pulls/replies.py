@@ -16,7 +16,9 @@ from webapp.threads.record import read_events
 def write_reply(reply: Reply) -> None:
     """Posts the reply if the agent has answered. Otherwise it falls due when a turn completes."""
     thread, repository = reply.thread, reply.thread.repository
-    if reply.sent or thread.erased_at or _awaits_pick_or_push(thread) or not (answer := _answer(reply)):
+    if reply.sent or thread.erased_at or _awaits_pick_or_push(thread):
+        return
+    if not (answer := _answer(reply)):
         return
     mark = f"{MARK} reply {reply.pk} -->"
     if not (reply.tried and find_comment(repository, reply.number, mark, reply.created_at)):

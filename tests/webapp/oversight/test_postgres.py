@@ -6,9 +6,15 @@ from pathlib import Path
 from tests.support import ROOT
 
 
-def test_search_lists_and_usage_behave_the_same_on_postgresql(postgres, migrated_postgres):
+def test_search_lists_usage_and_attempts_behave_the_same_on_postgresql(postgres, migrated_postgres):
     names = ("search/test_search.py", "review/test_lists.py", "usage/test_usage.py")
     files = [Path(__file__).parent / name for name in names]
+    # These are about row locks, which SQLite does not have.
+    attempts = ROOT / "tests/webapp/threads/actions/test_attempts.py"
+    files += [
+        f"{attempts}::test_attempts_that_end_at_once_are_seen_to_have_ended_exactly_once",
+        f"{attempts}::test_of_two_picks_at_once_one_counts_and_the_other_attempts_stop",
+    ]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "--ds=tests.postgres_settings", *files],
         env=os.environ | {"TEST_DATABASE_URL": f"{postgres}/review"},

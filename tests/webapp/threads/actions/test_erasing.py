@@ -103,7 +103,7 @@ def test_every_address_of_an_erased_task_refuses_politely(client, owner, done):
             else:
                 assert response.status_code == 404 or "has been erased" in response.text, name
     assert working == {
-        *(f"tasks/ID/{end}" for end in ("", "erase/", "archive/", "unarchive/")),
+        *(f"tasks/ID/{end}" for end in ("", "erase/", "archive/", "unarchive/", "attempts/")),
         *(f"review/tasks/ID/{end}" for end in ("", "export.md", "requests/", "verdict/", "notes/")),
         *(f"api/v1/tasks/ID{end}" for end in ("", "/erase", "/archive", "/unarchive")),
         *(f"api/v1/tasks/ID{end}" for end in ("/turns", "/steps", "/stream")),
