@@ -6,6 +6,7 @@ import json
 import logging
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -37,11 +38,22 @@ def thread_changed(thread: Thread, *, in_list: bool = False) -> None:
         publisher.publish(thread.team_id, news)
 
 
+@dataclass
+class _UnsealedLive:
+    """Is sealed only when it is sent, since most are replaced by newer text before that."""
+
+    key: Key
+    after: int
+    live: Sequence[Live]
+
+    def sealed(self) -> str:
+        parts = [(part.kind, part.text[:MAX_LIVE_CHARACTERS]) for part in self.live]
+        return base64.b64encode(self.key.seal(json.dumps((self.after, parts)))).decode()
+
+
 def show_live(thread: Thread, after: int, live: Sequence[Live]) -> None:
     """Sends text that is still arriving, sealed. `after` numbers the event that it follows."""
-    parts = [(part.kind, part.text[:MAX_LIVE_CHARACTERS]) for part in live]
-    sealed = base64.b64encode(thread.key.seal(json.dumps((after, parts)))).decode()
-    publisher.publish(thread.team_id, {f"live {thread.pk}": sealed})
+    publisher.publish(thread.team_id, {f"live {thread.pk}": _UnsealedLive(thread.key, after, live)})
 
 
 def open_live(key: Key, sealed: str) -> tuple[int, list[Live]]:
@@ -133,8 +145,8 @@ class Publisher:
             try:
                 for team_id, news in batch.items():
                     # As one text, which the in-memory layer need not copy part by part.
-                    message = {"type": "news", "news": json.dumps(news)}
-                    await layer.group_send(team_group(team_id), message)
+                    text = json.dumps(news, default=_UnsealedLive.sealed)
+                    await layer.group_send(team_group(team_id), {"type": "news", "news": text})
             except Exception as error:
                 log.warning("The channel layer took no message: %s", error)
                 await asyncio.sleep(1)
