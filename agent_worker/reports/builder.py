@@ -12,6 +12,8 @@ from agent_worker.reports.results import Case, LoadError, Report, Status
 from agent_worker.sandbox.protocol import WORKSPACE
 
 MAX_CASES = 100_000
+MAX_CHARACTERS = 100_000_000
+"""In all names and messages. A short report can repeat one long name for each of its tests."""
 MAX_LOAD_ERRORS = 1000
 MAX_MESSAGES = 1000
 MAX_SUBTESTS = 50
@@ -29,11 +31,12 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]
 _ADDRESS = re.compile(
     r"(?<= at )0x[0-9a-f]{6,}|\b0x[0-9a-f]{10,12}\b|(?<=\w@)[0-9a-f]{6,8}\b(?![.-])"
 )
+_IN_WORKSPACE = re.compile(rf"(?<![\w.-]){WORKSPACE}/")
 _TEMPORARY = re.compile(r"(?<![\w.])/tmp/(pytest-of-\w+/pytest-\d+|[\w.-]{6,})")
 
 
 class Full(Exception):
-    """The report has as many cases as it may."""
+    """The report has as many cases, or as much text, as it may."""
 
 
 class Builder:
@@ -44,7 +47,7 @@ class Builder:
         self._cases: dict[str, Case] = {}
         self._load_errors: dict[str, LoadError] = {}
         self._repeats: Counter[str] = Counter()
-        self._messages = 0
+        self._messages = self._characters = 0
         self._cut_short = ""
 
     def __len__(self) -> int:
@@ -77,9 +80,10 @@ class Builder:
 
     def add_load_error(self, name: str, prefix: str, file: str = "", message: str = "") -> None:
         self.has_results = True
+        name = self._name(name)
         if len(self._load_errors) >= MAX_LOAD_ERRORS:
             self.cut_short(f"more than {MAX_LOAD_ERRORS:,} files did not load")
-        elif (name := self._name(name)) not in self._load_errors:
+        elif name not in self._load_errors:
             self._load_errors[name] = LoadError(
                 name=name,
                 prefix=self._name(prefix),
@@ -105,9 +109,11 @@ class Builder:
         return f"{text[: LONGEST_NAME - 13]}…{_digest(text)}"
 
     def _file(self, path: str) -> str:
+        if len(path) > LONGEST_NAME:
+            return ""
         path = normpath(path).removeprefix(f"{WORKSPACE}/")
         outside = path.split("/")[0] in ("", ".", "..")
-        return "" if outside or len(path) > LONGEST_NAME or self._clean(path) != path else path
+        return "" if outside or self._clean(path) != path else path
 
     def _message(self, text: str) -> str:
         self._messages += 1
@@ -121,10 +127,13 @@ class Builder:
 
     def _clean(self, text: str) -> str:
         """Masks before and after, as a secret can hold a control character or be split by one."""
+        self._characters += len(text) + 50  # So that a flood of empty ones ends too.
+        if self._characters > MAX_CHARACTERS:
+            raise Full
         mask = self._masker.mask_unfinished if len(text) > _LONGEST_READ else self._masker.mask
         masked = mask(replace_surrogates(text[:_LONGEST_READ]))
         plain = _CONTROLS.sub("", _ESCAPES.sub("", masked))
-        return (masked if plain == masked else mask(plain)).replace(f"{WORKSPACE}/", "")
+        return _IN_WORKSPACE.sub("", masked if plain == masked else mask(plain))
 
 
 def _digest(text: str) -> str:

@@ -8,7 +8,7 @@ from agent_worker.reports.results import Status
 from agent_worker.reports.sources import Sources
 
 _TARGET = re.compile(
-    r"^ +(?:Running (?:unittests )?(\S+\.rs) \(\S*?([^/\s]+)-[0-9a-f]{16}\)|Doc-tests (\S+))$",
+    r"^ +(?:Running (?:unittests )?(\S+\.rs) \(\S*/([^/\s]+)-[0-9a-f]{16}\)|Doc-tests (\S+))$",
     re.MULTILINE,
 )
 _TEST = re.compile(r"^test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (ignored)?", re.M)

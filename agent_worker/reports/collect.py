@@ -8,7 +8,7 @@ from collections import defaultdict
 from agent_worker.environment.checks import Check
 from agent_worker.lib.masking import Masker
 from agent_worker.lib.stop import Stop
-from agent_worker.reports.builder import MAX_CASES, UNREADABLE, Builder, Full
+from agent_worker.reports.builder import UNREADABLE, Builder, Full
 from agent_worker.reports.cargo import read_cargo
 from agent_worker.reports.hooks import call_guest, has_steps
 from agent_worker.reports.junit import read_junit
@@ -38,15 +38,15 @@ def read_report(
         builder.cut_short("it timed out")
     files = _fetch(sandbox, check, builder, stop)
     try:
-        _read(files, check, finished, builder, Builder(masker))
+        _read(files, check, finished, builder, masker)
     except Full:
-        builder.cut_short(f"it has more than {MAX_CASES:,} tests")
+        builder.cut_short("its report is too large")
     if finished.exit_code and not _reached_last_step(check, files):
         builder.cut_short("a step failed, so the later ones did not run")
     return builder.report()
 
 
-def _read(files: Files, check: Check, finished: Finished, builder: Builder, aside: Builder) -> None:
+def _read(files: Files, check: Check, finished: Finished, builder: Builder, masker: Masker) -> None:
     listing = b"".join(data for _, data in files["sources"]).decode(errors="replace")
     sources = Sources(listing.split("\0", MAX_SOURCES)[:MAX_SOURCES])
     for _, data in files["named"]:
@@ -55,10 +55,11 @@ def _read(files: Files, check: Check, finished: Finished, builder: Builder, asid
         builder.has_results = True
         builder.cut_short("it wrote no file that its junit option names")
     # Named files would repeat these tests, but do not tell whether the runner stopped early.
+    aside = Builder(masker)
     found = aside if files["named"] else builder
     for _, data in files["run"]:
         read_run(data, found)
-    output = _plain(finished)
+    output = _plain(finished, masker)
     recorded = len(found)
     read_cargo(check.command, output, found, sources)
     if not (files["run"] or files["jvm"] or len(found)):
@@ -70,9 +71,9 @@ def _read(files: Files, check: Check, finished: Finished, builder: Builder, asid
         builder.cut_short(unused.cut_short or "a file of tests did not load")
 
 
-def _plain(finished: Finished) -> str:
-    """Returns the output without colours, and with no line that a pattern would take long on."""
-    text = readable(finished.head + finished.tail).replace("\r\n", "\n")
+def _plain(finished: Finished, masker: Masker) -> str:
+    """Returns the output masked and uncoloured, with lines cut so that no pattern takes long."""
+    text = masker.mask(readable(finished.head + finished.tail)).replace("\r\n", "\n")
     return re.sub(rf"(?m)^(.{{{LONGEST_LINE}}}).+", r"\1", text)
 
 
@@ -81,8 +82,11 @@ def _reached_last_step(check: Check, files: Files) -> bool:
     if not has_steps(check):
         return True
     last = b"".join(data for _, data in files["last step"]).decode(errors="replace")
-    typed, ran = (re.sub(r"[\s;)}]", "", each) for each in (check.command, last))
-    return bool(ran) and typed.endswith(ran)
+    uncommented = re.sub(r"""\s#[^'"]*$""", "", check.command)
+    # Bash prints the step with its own spacing, and `>&2` as `1>&2`.
+    typed, ran = (re.sub(r"\s|\b1(?=>)", "", each).rstrip(";)}") for each in (uncommented, last))
+    before = typed.removesuffix(ran)
+    return before != typed and before[-1:] in ("", "&", ";", "|", "(", "{")
 
 
 def _fetch(sandbox: Sandbox, check: Check, builder: Builder, stop: Stop) -> Files:

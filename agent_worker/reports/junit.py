@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
@@ -13,6 +14,9 @@ from agent_worker.reports.sources import Sources
 MAX_TAGS = 1_000_000
 """The tags and attributes in one file, each of which takes far more memory than it has bytes."""
 MAX_DEPTH = 50
+_TAG = re.compile(rb"""<[^/]|=\s*+["']""")
+# The parser copies a namespace into the name of every tag that has it.
+_LONG_NAMESPACE = re.compile(rb"""\sxmlns[^=\s]*+\s*+=\s*+("[^"]{200}|'[^']{200})""")
 # XML forbids them, but runners copy them from a test's output.
 _CONTROLS = re.compile(rb"\x1b\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f]")
 # What Maven and Gradle call the test when a class fails before its first one.
@@ -30,12 +34,13 @@ def read_junit(data: bytes, builder: Builder, sources: Sources, module: str = ""
 
 
 def _parse(data: bytes) -> Element:
-    if data.count(b"<") + data.count(b'="') + data.count(b"='") > MAX_TAGS:
-        raise ValueError("too many tags")
+    plain = _CONTROLS.sub(b"", data)  # Without its zeros, UTF-16 can be searched too.
+    if next(islice(_TAG.finditer(plain), MAX_TAGS, None), None) or _LONG_NAMESPACE.search(plain):
+        raise ValueError("too large")
     try:
-        root = ElementTree.fromstring(data)
+        root = ElementTree.fromstring(data, forbid_dtd=True)
     except ParseError:
-        root = ElementTree.fromstring(_CONTROLS.sub(b"", data).decode(errors="replace").strip())
+        root = ElementTree.fromstring(plain.decode(errors="replace").strip(), forbid_dtd=True)
     if root.tag not in ("testsuites", "testsuite"):
         raise ValueError("not JUnit XML")
     return root
@@ -60,7 +65,7 @@ def _add(
 ) -> None:
     case = TestCase.fromelem(element)
     name, results = case.name or "", case.result
-    group = case.classname or " > ".join(each.get("name", "")[:200] for each in suites)
+    group = case.classname or " > ".join(each.get("name", "") for each in suites)
     named = (each.get("file") for each in (element, *reversed(suites)))
     file = next(filter(None, named), "")
     file = file or sources.find(group.partition("$")[0].replace(".", "/"), module)
@@ -69,7 +74,9 @@ def _add(
         skipped = results or element.get("status") in ("notrun", "disabled", "skipped")
         builder.add(f"{module}{group}::{name}", "skipped" if skipped else "passed", file)
         return
-    message = ": ".join(filter(None, [failure.type, failure.message])) or failure.text or ""
+    message = failure.message or failure.text or ""
+    if failure.type and not message.startswith(failure.type):
+        message = f"{failure.type}: {message}"
     if failure.message == "collection failure":  # pytest, which names the module
         builder.add_load_error(name, f"{name}::", file, failure.text or "")
     elif name in _CLASS_SETUP or (name == group and file.endswith(".java")):

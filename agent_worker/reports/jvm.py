@@ -9,13 +9,13 @@ from agent_worker.reports.sources import Sources
 
 _MODULE = re.compile(r"(.*/)?(?:target|build)/")
 _NOT_COMPILED = re.compile(
-    r"^(?:\[ERROR\] |e: (?:file://)?)?/workspace/(?P<file>(?P<module>\S*/)?src/(?P<set>\w+)/"
-    r"(?:java|kotlin)/(?P<path>\S+)\.(?:java|kt)):(?!\d+: warning) ?(?P<message>.*)",
+    r"^(?:\[ERROR\] |e: (?:file://)?)?/workspace/(?P<file>(?P<module>\S{1,200}/)?src/(?P<set>\w+)/"
+    r"(?:java|kotlin)/(?P<path>\S{1,200})\.(?:java|kt)):(?!\d+: warning) ?(?P<message>.*)",
     re.MULTILINE,
 )
 _BUILD_FAILED = re.compile(r"^(\[\w+\] )?BUILD FAIL|^\[ERROR\] Failed to execute", re.MULTILINE)
 _LEFT_OUT = re.compile(
-    r"^\[INFO\] .* \.* ?SKIPPED$|The forked VM terminated|There was a timeout"  # Maven
+    r"^\[INFO\] .* SKIPPED$|The forked VM terminated|There was a timeout"  # Maven
     r"|Gradle Test Executor \d+' finished with non-zero|Test process encountered an unexpected"
     r"|^> Task \S*:\w*[tT]est UP-TO-DATE|--fail-fast|skipAfterFailureCount",
     re.MULTILINE,

@@ -9,18 +9,16 @@ _MOST_OF_ONE_NAME = 200
 
 class Sources:
     def __init__(self, paths: Iterable[str]) -> None:
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._by_stem: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for path in paths:
-            self._by_stem[splitext(basename(path))[0]].append(path)
+            stem = splitext(path)[0]
+            self._by_stem[basename(stem)].append((path, f"/{stem}"))
 
     def find(self, ending: str, below: str = "") -> str:
         """Returns the only file whose path, less its extension, ends so. Otherwise returns ""."""
         same_name = self._by_stem.get(basename(ending), [])
         if len(same_name) > _MOST_OF_ONE_NAME:
             return ""
-        found = [
-            path
-            for path in same_name
-            if path.startswith(below) and f"/{splitext(path)[0]}".endswith(f"/{ending}")
-        ]
+        end = f"/{ending}"
+        found = [path for path, stem in same_name if stem.endswith(end) and path.startswith(below)]
         return found[0] if len(found) == 1 else ""

@@ -55,10 +55,14 @@ class Project(Bubblewrap):
         return self.run(Command(["bash", "-ec", script], 300))
 
     def check(self, line, keep_going=False):
-        [check], stop = read_checks(line, 300), Stop()
-        finished = self.run(hooked_command(self, check, stop, keep_going))
-        report = read_report(self, check, finished, Masker([("TOKEN", SECRET)]), stop)
-        return Ran(finished.exit_code, finished.head.decode(errors="replace"), report)
+        return run_check(self, line, keep_going)
+
+
+def run_check(sandbox, line, keep_going=False):
+    [check], stop = read_checks(line, 300), Stop()
+    finished = sandbox.run(hooked_command(sandbox, check, stop, keep_going))
+    report = read_report(sandbox, check, finished, Masker([("TOKEN", SECRET)]), stop)
+    return Ran(finished.exit_code, finished.head.decode(errors="replace"), report)
 
 
 def python_project(folder):

@@ -59,7 +59,7 @@ def rust(tree: Tree, jobs: Jobs) -> Iterator[Project]:
             options.append("--all-features")
         if "workspace" in manifest:
             options.append("--workspace")
-        check = ci.shell("cargo", "test", "--offline", *options)
+        check = ci.shell("cargo", "test", "--offline", "--no-fail-fast", *options)
         version = text(manifest, "package", "rust-version")
         version = version or text(manifest, "workspace", "package", "rust-version")
         at_least = f">={version}" if version else ""
@@ -102,7 +102,7 @@ def _gradle(tree: Tree, folder: str) -> Project:
     found = _GRADLE_JAVA.search(script)
     version = (found[1] or f">={found[2]}") if found else ""
     setup = [f"{gradle} testClasses", f"{gradle} test --continue || true", f"{gradle} clean"]
-    checks = [f"{gradle} --offline test"]
+    checks = [f"{gradle} --offline test --continue"]
     return Project("java", folder, setup, checks, version, {} if wrapped else {"gradle": ""})
 
 

@@ -62,8 +62,9 @@ def gather(folder: str, patterns: list[str], most_bytes: int) -> None:
     for kind, path in found:
         with suppress(OSError):
             status = os.stat(path)
-            # No program can set this time, so an older report cannot pass for a new one.
-            if stat.S_ISREG(status.st_mode) and status.st_ctime_ns >= began:
+            # An old report can be dated in the future, or have had its mode changed just now.
+            is_new = min(status.st_ctime_ns, status.st_mtime_ns) >= began
+            if is_new and stat.S_ISREG(status.st_mode):
                 with open(path, "rb") as file:
                     data = file.read(most_bytes + 1)
                 _send(kind, path, data)

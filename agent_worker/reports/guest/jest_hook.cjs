@@ -22,7 +22,7 @@ const end = quietly(() => {
 const recordFile = quietly((totals, result) => {
   const { testFilePath: file, testResults: tests, testExecError: error, displayName } = result;
   const project = displayName ? [`[${displayName.name || displayName}]`] : [];
-  if (error && !tests.length) current.run.loadError(file, project, error.message ? error : result.failureMessage);
+  if (error && !tests.length) current.run.loadError(file, project, error);
   else if (error) current.unhandled = true;
   for (const { ancestorTitles, title, status, failureMessages } of tests) {
     const known = status === "passed" || status === "failed" ? status : "skipped";

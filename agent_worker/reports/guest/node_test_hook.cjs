@@ -17,12 +17,17 @@ function findEvents(found) {
 module.exports = (file) => {
   const run = new Run();
   const titles = [];
-  let [tests, failures, planned, thrown] = [0, 0, false, null];
+  let tests = 0;
+  let failures = 0;
+  let started = false;
+  let planned = false;
+  let thrown = null;
 
   function finish({ name, nesting, skip, todo, details: { type, error } }) {
     const path = [...titles.slice(0, nesting), name];
     const cause = error && (error.cause || error);
-    const status = skip || todo || skip === "" || todo === "" ? "skipped" : error ? "failed" : "passed";
+    const excused = [skip, todo].some((reason) => reason || reason === "");
+    const status = excused ? "skipped" : error ? "failed" : "passed";
     if (type !== "suite") run.test(file, path, status, cause);
     else if (error && error.failureType !== "subtestsFailed") run.loadError(file, path, cause);
     tests += 1;
@@ -37,10 +42,9 @@ module.exports = (file) => {
     else run.end(code && tests && !failures ? "unhandled" : "whole");
   }
 
-  let started = false;
   findEvents((events) => {
     events.on("test:enqueue", () => (started = true));
-    events.on("test:start", ({ name, nesting }) => ([titles[nesting], started] = [name, true]));
+    events.on("test:start", ({ name, nesting }) => (titles[nesting] = name));
     events.on("test:pass", quietly(finish));
     events.on("test:fail", quietly(finish));
     events.on("test:plan", ({ nesting }) => (planned = planned || nesting === 0));

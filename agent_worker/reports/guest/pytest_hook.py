@@ -6,6 +6,9 @@ from contextlib import suppress
 from os.path import dirname, isdir, normpath
 from typing import Any
 
+_ABORTED = (2, 3, 4)
+"""The exit codes for an interruption, an internal error and a wrong command line."""
+
 
 def attach(module: Any, watcher: Any) -> None:
     prepare = module._prepareconfig
@@ -69,15 +72,20 @@ class Recorder:
             for node, reports in list(self._reports.items()):
                 if any(each.failed for each in reports):  # It took its xdist worker with it.
                     self._finish(node)
-            all_ran = len(self._finished) >= session.testscollected
-            stopped_collecting = not self._finished and (session.shouldfail or exitstatus > 2)
-            if self._ending == "early" and all_ran and (exitstatus == 5 or not stopped_collecting):
-                self._ending = "whole" if self._finished or exitstatus != 2 else "early"
+            if self._finished:
+                all_ran = len(self._finished) >= session.testscollected
+            else:
+                nothing_to_run = not (session.testscollected or session.shouldfail)
+                all_ran = nothing_to_run and exitstatus not in _ABORTED
+            if all_ran and self._ending == "early":
+                self._ending = "whole"
 
     def _finish(self, node: str) -> None:
         reports = self._reports.pop(node)
-        self._finished.add(node)
         failed = [each for each in reports if each.failed]
+        if not failed and reports[0].when == "teardown":  # The end of a try that is repeated.
+            return
+        self._finished.add(node)
         own = [each for each in reports if not _is_subtest(each)]
         if failed:
             subtests = [each.head_line for each in failed if _is_subtest(each)]

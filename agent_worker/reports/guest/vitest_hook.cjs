@@ -7,6 +7,8 @@ const { Run, quietly } = require("./run.cjs");
 
 const STATUSES = { pass: "passed", fail: "failed", skip: "skipped", todo: "skipped" };
 
+const hasVerdict = ({ result }) => result && (result.state === "pass" || result.state === "fail");
+
 function record(run, vitest) {
   let unfinished = false;
   let failures = 0;
@@ -17,8 +19,8 @@ function record(run, vitest) {
       if (errors.length) run.loadError(file, titles, errors[0]);
       else if (!STATUSES[state]) unfinished = true;
       // After a failed beforeAll its tests count as skipped, which would hide the cause.
-      const ran = (each) => each.tasks || !errors.length || /pass|fail/.test((each.result || {}).state);
-      for (const each of task.tasks.filter(ran)) visit(each, file, [...titles, each.name]);
+      const held = errors.length ? task.tasks.filter(hasVerdict) : task.tasks;
+      for (const each of held) visit(each, file, [...titles, each.name]);
     } else if (STATUSES[state]) {
       run.test(file, titles, STATUSES[state], errors[0]);
       if (state === "fail") failures += 1;

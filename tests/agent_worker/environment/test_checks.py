@@ -11,6 +11,10 @@ from agent_worker.errors import TreadleError
         ("grep '#x' a  #Timeout = 2 min", Check("grep '#x' a", 120)),
         ("npm t # paths: web/, '*.json'; timeout: 90", Check("npm t", 90, ["web/", "*.json"])),
         ("go test # timeout: 1.5h, path: ./api", Check("go test", 5400, ["/api"])),
+        (
+            "make # JUnit: out/**/*.xml, 'my reports'; timeout: 5",
+            Check("make", 5, junit=["out/**/*.xml", "my reports"]),
+        ),
     ],
 )
 def test_options_stand_in_a_comment(line, check):
@@ -21,6 +25,11 @@ def test_options_stand_in_a_comment(line, check):
 def test_a_timeout_that_is_none_is_named(timeout):
     with pytest.raises(TreadleError, match="is not a timeout"):
         read_checks(f"make # timeout: {timeout}")
+
+
+def test_a_junit_option_must_name_a_file():
+    with pytest.raises(TreadleError, match="names no file"):
+        read_checks("make # junit: , timeout: 5")
 
 
 def test_paths_match_as_in_gitignore():

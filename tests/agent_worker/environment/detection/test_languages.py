@@ -21,7 +21,7 @@ GRADLE_WRAPPER = {"gradlew": "", "gradle/wrapper/gradle-wrapper.jar": ""}
             | {"Cargo.lock": "", "rust-toolchain.toml": "[toolchain]\nchannel = '1.80'"},
             {"rust": "1.80"},
             "cargo fetch --locked",
-            "cargo test --offline --workspace",
+            "cargo test --offline --no-fail-fast --workspace",
         ),
         (
             {"pom.xml": POM, "core/pom.xml": POM, "core/src/test/A.java": ""},
@@ -33,7 +33,7 @@ GRADLE_WRAPPER = {"gradlew": "", "gradle/wrapper/gradle-wrapper.jar": ""}
             {"build.gradle.kts": "jvmToolchain(21)", "src/test/A.kt": "", **GRADLE_WRAPPER},
             {"java": "21"},
             "gradlew --no-daemon testClasses",
-            "bash gradlew --no-daemon --offline test",
+            "bash gradlew --no-daemon --offline test --continue",
         ),
         (
             {"Gemfile": "ruby '~> 3.2'", "Gemfile.lock": "", "spec/a_spec.rb": ""},
