@@ -63,7 +63,7 @@ def _cases(
 def _add(
     element: Element, suites: tuple[Element, ...], builder: Builder, sources: Sources, module: str
 ) -> None:
-    case = TestCase.fromelem(element)
+    case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
     name, results = case.name or "", case.result
     group = case.classname or " > ".join(each.get("name", "") for each in suites)
     named = (each.get("file") for each in (element, *reversed(suites)))

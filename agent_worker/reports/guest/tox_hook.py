@@ -15,4 +15,4 @@ def attach(_: Any, watcher: Any) -> None:
             options["env"] = {**env, "PYTHONPATH": ":".join(folders)}
         start(self, *arguments, **options)
 
-    subprocess.Popen.__init__ = start_with_hooks  # type: ignore[assignment,method-assign]
+    subprocess.Popen.__init__ = start_with_hooks  # type: ignore[method-assign]
