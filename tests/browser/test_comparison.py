@@ -50,9 +50,9 @@ def test_the_page_follows_the_attempts_ranks_them_and_takes_the_pick(site, page)
     expect(page.locator("#diff-3")).to_contain_text("def _floor(n):")
     assert page.locator("main b", has_text="9.29").count() == 0
     assert page.locator(".answer b").count() == 0
-    watched = page.locator("main").inner_html().split()
+    watched = "".join(page.locator("main").inner_html().split())
     page.reload()
-    assert page.locator("main").inner_html().split() == watched
+    assert "".join(page.locator("main").inner_html().split()) == watched
 
     page.locator("#rival-1-2 summary").click()
     expect(page.locator("#rival-1-2")).to_contain_text("test_is_never_negative failed")

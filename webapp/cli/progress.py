@@ -66,6 +66,7 @@ class Progress:
         self._delay: str | None = None
         self._busy_until: datetime | None = None
         self._attempts: dict[int, str] = {}
+        self._comparing = False
 
     def show(self, event: events.Event) -> None:
         # The last message is the answer, which goes to stdout, so each waits for what follows.
@@ -84,6 +85,11 @@ class Progress:
                     tell(f"{line}. See what for: treadle wait {each.short_id}", "yellow")
                 else:
                     tell(line, "dim")
+        have_ended = all(a.status in ("completed", "failed", "cancelled") for a in task.attempts)
+        comparing = task.awaits_pick and task.active and have_ended
+        if comparing and not self._comparing:
+            tell("Comparing the attempts.", "dim")
+        self._comparing = comparing
 
     def show_delays(self, task: Task) -> None:
         if task.delay and task.delay != self._delay:

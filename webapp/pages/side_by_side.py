@@ -66,12 +66,14 @@ class SideBySide:
             "waits": why_waiting(runner) if runner else "",
             "may_compare": may_act and not race.under_way,
         }
-        parts = {"summary": render_to_string("comparisons/_summary.html", common | summary)}
+        parts: dict[str, str] = {}
+        parts["summary"] = render_to_string("comparisons/_summary.html", common | summary)
         for thread, attempt in zip(attempts, shown.attempts, strict=True):
             answer = "" if thread.under_way else outcome.answer_of(thread)
             own = {
                 "thread": thread,
                 "attempt": attempt,
+                "is_chosen": attempt.number == (race.picked or shown.recommended),
                 "cost": "No price" if attempt.cost is None else reasons.price(attempt.cost),
                 "error": outcome.error_of(thread) or why_waiting(thread),
                 "answer": answer[:MAX_ANSWER_CHARACTERS],
