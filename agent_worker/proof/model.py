@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, computed_field
 
 MAX_LISTED = 200
+RUNNER_CONFIG_WARNING = "This change touches files that decide which tests run, and how:"
 
 RowName = Literal[
     "broken",
@@ -61,6 +62,10 @@ class Row(BaseModel):
     count: int = 0
     tests: list[ListedTest] = []
     """The first 200 of them."""
+
+    @property
+    def unlisted(self) -> int:
+        return self.count - len(self.tests)
 
 
 class Proof(BaseModel):

@@ -13,6 +13,7 @@ from webapp.api.schemas import Task
 from webapp.cli import attempts, comparison
 from webapp.cli.backend import Backend
 from webapp.cli.progress import follow
+from webapp.cli.proof import print_proof
 from webapp.cli.terminal import agrees, put, tell
 
 ERASED = "The task has been erased."
@@ -83,6 +84,7 @@ def run_checks_and_report(backend: Backend, task: Task, as_json: bool) -> None:
         task = follow(backend, task, watch, started_here=True)
     if as_json:
         print(json.dumps(summary(task)), flush=True)
+    print_proof(task.checks.proof)
     if task.active:
         tell_unfinished(task)
     if task.status != "completed" or task.receipt:
@@ -131,6 +133,7 @@ def _report(backend: Backend, task: Task, as_json: bool) -> None:
         return
     if task.seen:
         tell(str(task.seen), "dim")
+    print_proof(task.checks.proof)
     if task.active:
         tell_unfinished(task)
     elif task.outcome in _ADVICE and not task.receipt:

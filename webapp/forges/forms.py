@@ -13,9 +13,9 @@ _TOKEN_HELP = {
     "gitea": "With write access to repository and issue, and read access to user and "
     "organization. Best of an account made for Treadle.",
     "github": "A classic one with the repo scope, or a fine-grained one that may write contents, "
-    "issues, pull requests and webhooks, and read actions and commit statuses.",
-    "github-app": "The whole .pem file. The App must write contents, issues and pull requests, "
-    "read actions, checks and commit statuses, and be installed.",
+    "issues, pull requests, commit statuses and webhooks, and read actions.",
+    "github-app": "The whole .pem file. The App must write contents, issues, pull requests and "
+    "commit statuses, read actions and checks, and be installed.",
 }
 
 

@@ -13,6 +13,7 @@ from webapp.forges import wire
 from webapp.forges.gitea_rights import may_push
 from webapp.forges.http import MAX_PAGES, Api
 from webapp.forges.protocol import (
+    STATUS_NAME,
     Activity,
     Comment,
     Forbidden,
@@ -177,7 +178,7 @@ class Gitea(RestForge):
                 if own:
                     state = _ACTIONS_STATES.get(each.description, state)
                 jobs.append(Job(each.context, state, url, own[0] if own else ""))
-        return jobs
+        return [job for job in jobs if job.name != STATUS_NAME]
 
     def log_tail(self, repo: str, job: Job, size: int) -> str:
         """Finds the job among the repository's Actions jobs, and returns the end of its log.

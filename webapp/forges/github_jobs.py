@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from webapp.forges import wire
 from webapp.forges.http import Api
-from webapp.forges.protocol import Forbidden, Job, JobState, NotFound
+from webapp.forges.protocol import STATUS_NAME, Forbidden, Job, JobState, NotFound
 from webapp.forges.rest import at, web_link
 
 _STATES: dict[str | None, JobState] = {
@@ -82,7 +82,7 @@ def jobs(api: Api, repo: str, commit: str) -> list[Job]:
         for each in page.statuses:
             state = _STATES.get(each.state, "failed")
             found.append(Job(each.context, state, web_link(each.target_url)))
-    return found
+    return [job for job in found if job.name != STATUS_NAME]
 
 
 def log_tail(api: Api, repo: str, job: Job, size: int) -> str:

@@ -125,6 +125,17 @@ class Job(NamedTuple):
     """Empty where the forge gives no log."""
 
 
+STATUS_NAME = "treadle/proof"
+
+
+class CommitStatus(NamedTuple):
+    """What Treadle says of a commit, which a forge shows beside its CI."""
+
+    state: Literal["success", "failure", "error"]
+    description: str
+    url: str
+
+
 class Hook(NamedTuple):
     """A webhook delivery. It only says where to look; what happened is read from the forge."""
 
@@ -200,7 +211,10 @@ class Forge(Protocol):
     def edit_pull(self, repo: str, number: int, title: str, body: str, *, draft: bool) -> Pull: ...
 
     def jobs(self, repo: str, commit: str) -> list[Job]:
-        """Returns the latest state of each CI job, leaving out superseded runs."""
+        """Returns the latest state of each CI job, without superseded runs or Treadle's status."""
+
+    def set_status(self, repo: str, commit: str, status: CommitStatus) -> None:
+        """Sets Treadle's one status on a commit. Raises Forbidden or NotFound if not allowed."""
 
     def log_tail(self, repo: str, job: Job, size: int) -> str:
         """Returns the whole lines in a log's last `size` bytes, or "" if there is no log."""

@@ -4,13 +4,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from textwrap import shorten
 from typing import ClassVar, Literal
+from urllib.parse import quote
 
 from webapp.forges import wire
 from webapp.forges.hooks import read_hook
 from webapp.forges.http import Api, Rejected
 from webapp.forges.protocol import (
+    STATUS_NAME,
     Activity,
+    CommitStatus,
     Forbidden,
     Hook,
     Issue,
@@ -23,6 +27,7 @@ from webapp.forges.protocol import (
 Timed = tuple[datetime, Activity]
 Verdict = Literal["approved", "changes", "comment"]
 
+_DESCRIPTION_CHARACTERS = 140  # GitHub refuses more.
 _GHOST = wire.User(id=-1, login="ghost")
 _VERDICTS: dict[str, Verdict] = {
     "APPROVED": "approved",
@@ -110,6 +115,16 @@ class RestForge(ABC):
     def find_pull(self, repo: str, branch: str) -> Pull | None:
         pulls = map(self._pull, self._open_pulls(repo, branch))
         return next((p for p in pulls if p.head_branch == branch and not p.from_fork), None)
+
+    def set_status(self, repo: str, commit: str, status: CommitStatus) -> None:
+        fields = {
+            "context": STATUS_NAME,
+            "state": status.state,
+            "description": shorten(status.description, _DESCRIPTION_CHARACTERS, placeholder="…"),
+            "target_url": status.url,
+        }
+        path = f"{at(repo)}/statuses/{quote(commit, safe='')}"
+        self._api(repo).send(object, "POST", path, fields)
 
     def _create_pull(self, repo: str, branch: str, **fields: object) -> Pull:
         """Opens a pull request, or returns the one that an earlier attempt opened."""

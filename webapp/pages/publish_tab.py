@@ -41,6 +41,7 @@ def tab_context(thread: Thread) -> dict[str, object]:
         "state": state_of(thread, publication),
         "button": _button_label(thread, publication, is_published),
         "commit": commit,
+        "proof": commit.proof if commit else None,
         "is_newest": is_newest,
         "is_published": is_published,
         "can_check": not (thread.under_way or thread.unsaved_calls) and has_checks(thread),

@@ -8,6 +8,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.events import Notice
 from webapp.forges.protocol import ForgeError, Job, Pull
 from webapp.pulls.actions import fix_ci
+from webapp.pulls.commit_status import write_status
 from webapp.pulls.models import Publication, workflow_of
 from webapp.threads import record
 from webapp.threads.live import announce
@@ -39,6 +40,7 @@ def track(publication: Publication) -> float | None:
             raise
         except (PermissionDenied, TreadleError):
             pass  # A lost role or a spent budget must not end the tracking.
+    write_status(publication)
     # Check less and less often. CI ends soon after a push, and webhooks or polls report the rest.
     age = timezone.now() - (publication.pushed_at or thread.created_at)
     return min(max(age.total_seconds() / 10, workflow.poll_seconds), LONGEST_PAUSE_SECONDS)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import NamedTuple, Self
 
@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from agent_worker.environment.checks import CheckResult
 from agent_worker.history.handoff import shorten
+from agent_worker.proof.model import RUNNER_CONFIG_WARNING, Heading, Proof, Row
 from agent_worker.workspace.diff import FileDiff
 from agent_worker.workspace.parts import readable
 from agent_worker.workspace.paths import is_ci_file, is_test
@@ -26,7 +27,10 @@ _END = f"{MARK} end -->"
 # GitHub takes 65,536 characters in all.
 MAX_TEXT_CHARACTERS = 20_000
 MAX_OUTPUT_CHARACTERS = 25_000
+MAX_ROWS_CHARACTERS = 10_000
+"""The part of that which the names of tests may take."""
 MAX_TOUCHED = 30
+_NOTES_ROOM = 1500
 
 _JOINER = "\u2060"
 _ACTIVE = re.compile(
@@ -36,6 +40,8 @@ _ACTIVE = re.compile(
 # HTML can hide text, a footnote shows below Treadle's report, and an open formula swallows it.
 _REACHING = re.compile(r"<(?=[A-Za-z!/?])|\[(?=\^)|\$(?=\$)")
 _OUR_HEADING = re.compile(r"(?i)checks[\W_]{1,20}that[\W_]{1,20}treadle[\W_]{1,20}ran")
+_ADDRESS = re.compile(r"(?i):(?=//)|\bwww(?=\.)")
+_SIGNS = {"good": "✅", "bad": "❌", "warning": "⚠️", "plain": "⚪"}
 _WHY_LEFT_OUT = {"size": "too large"}
 
 
@@ -133,12 +139,48 @@ def report(publication: Publication, commit: Commit) -> str:
 def checks_section(commit: Commit) -> str:
     results = commit.results
     parts = [f"### Checks that Treadle ran on {commit.sha[:10]}"]
-    parts += [_result(each, MAX_OUTPUT_CHARACTERS // len(results)) for each in results]
+    if proof := commit.proof:
+        parts += _proof(proof)
+    room = MAX_OUTPUT_CHARACTERS - sum(map(len, parts))
+    parts += [_result(each, room // len(results)) for each in results]
     if not results:
         parts.append("None: the repository's environment names no checks.")
     if touched := touched_guards(commit.thread.changed_files()):
         parts += ["**This changes existing tests or CI files:**", _listed(touched)]
     return "\n\n".join(parts)
+
+
+def _proof(proof: Proof) -> list[str]:
+    rows = proof.rows()
+    parts = [f"**{proof.headline}**"]
+    parts += [_row(heading, row, MAX_ROWS_CHARACTERS // len(rows)) for heading, row in rows]
+    if proof.runner_config:
+        files = _within(map(_code, proof.runner_config), len(proof.runner_config), _NOTES_ROOM)
+        parts += [f"⚠️ **{RUNNER_CONFIG_WARNING}**", files]
+    if proof.notes:
+        parts.append(_within(map(_text, proof.notes), len(proof.notes), _NOTES_ROOM))
+    return parts
+
+
+def _row(heading: Heading, row: Row, room: int) -> str:
+    tests = row.tests[:MAX_TOUCHED]
+    names = (_code(test.name) + (f" ({test.note})" if test.note else "") for test in tests)
+    tag = "<details open>" if heading.tone == "bad" else "<details>"
+    head = f"{_SIGNS[heading.tone]} <b>{heading.label}: {row.count}</b>. {heading.meaning}"
+    return f"{tag}<summary>{head}</summary>\n\n{_within(names, row.count, room)}\n\n</details>"
+
+
+def _within(items: Iterable[str], count: int, room: int) -> str:
+    """Lists as many of `count` items as there is room for, and says how many are left."""
+    lines = []
+    for item in items:
+        room -= len(item) + 3
+        if room < 0:
+            break
+        lines.append(f"- {item}")
+    if rest := count - len(lines):
+        lines.append(f"- and {rest} more")
+    return "\n".join(lines)
 
 
 def _listed(touched: Sequence[tuple[str, str]]) -> str:
@@ -150,12 +192,14 @@ def _listed(touched: Sequence[tuple[str, str]]) -> str:
 
 def _result(result: CheckResult, room: int) -> str:
     sign = "❌" if result.failed else "✅" if result.outcome == "ok" else "⏭️"
+    if result.already_failing:
+        sign = "⚠️"
     head = f"{sign} {_code(result.command)}: {result.verdict}"
     if result.outcome == "skipped":
         return head
     if not result.base_tail:
         return _folded(head, result.tail, room, opened=result.failed)
-    ours = _folded(head, result.tail, room // 2, opened=True)
+    ours = _folded(head, result.tail, room // 2, opened=not result.already_failing)
     before = _folded("Its output before this change, to compare", result.base_tail, room // 2)
     return f"{ours}\n\n{before}"
 
@@ -168,6 +212,10 @@ def _folded(head: str, tail: str, room: int, *, opened: bool = False) -> str:
 
 
 def _code(text: str) -> str:
-    """Formats text as <code>. Markdown still applies there, so its symbols become entities."""
-    safe = escape(inert_line(" ".join(text.split())[:300]), quote=False)
-    return "<code>{}</code>".format(re.sub(r"[\[\]*_`~\\]", lambda m: f"&#{ord(m[0])};", safe))
+    return f"<code>{_text(text)}</code>"
+
+
+def _text(text: str) -> str:
+    """Makes one line of plain text. Markdown's symbols become entities, even inside <code>."""
+    line = _ADDRESS.sub(rf"\g<0>{_JOINER}", inert_line(" ".join(text.split())[:300]))
+    return re.sub(r"[\[\]*_`~\\$]", lambda m: f"&#{ord(m[0])};", escape(line, quote=False))

@@ -95,7 +95,11 @@ def told(model):
 def test_a_fresh_repository_is_proved_once_and_its_changes_are_checked(origin, task, steer):
     commit(origin, WORKS)
     first = task("touch note")
-    assert ran(first) == ["make test  # on the default branch", "make test"]
+    assert ran(first) == [
+        "make test  # on the default branch",
+        "make test",
+        "make test  # on the base commit",
+    ]
     assert (first.checks, steer()["state"]) == ("passed", "ready")
     tip = commit(origin, {"unrelated": ""})
     assert (ran(task()), steer()["commit"]) == ([], tip)
@@ -110,7 +114,7 @@ def test_only_a_new_failure_goes_back_and_an_old_one_is_no_pass(origin, model, t
     thread = task("touch new-fault", then=([shell("mv new-fault note")], [say("Mended.")]))
     assert "make test  # On the default branch it ran and failed" in told(model)
     assert notices(thread).count("goes back to the agent") == 1
-    assert thread.outcome == "checks_failed"
+    assert (thread.outcome, thread.checks) == ("base_red", "base_red")
     checks = [each for each in events(thread, "call_finished") if each.tool == "check"]
     assert [starts_open(each) for each in checks[:2]] == [False, True]
 
