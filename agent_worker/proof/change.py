@@ -57,6 +57,8 @@ class Change:
 
     def file_of(self, test_id: str) -> str:
         """Finds the changed file that defines a test whose runner names none, or returns ""."""
+        if not self._all_definitions.texts_of(test_id):
+            return ""
         found = [
             path
             for path in self._files_with_tests
@@ -90,6 +92,12 @@ class Change:
         if old is None or new is None:
             return False
         return Counter(old.splitlines()) <= Counter(new.splitlines())
+
+    @cached_property
+    def _all_definitions(self) -> Definitions:
+        """Spares a search of each file for the many tests that are in none of them."""
+        sides = (side[path] for path in self._files_with_tests for side in (self._old, self._new))
+        return Definitions("\n".join(self._texts.get(each.blob, "") for each in sides))
 
     @cached_property
     def _files_with_tests(self) -> list[str]:

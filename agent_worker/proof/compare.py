@@ -22,12 +22,15 @@ class Comparison:
         """The further runs that could tell something."""
         self.new_and_flaky: list[ListedTest] = []
         self._base = runs.base[0] if runs.base else _NO_RUN
+        self._passed_once = False
+        """A new test has been seen to pass in only one run."""
         for case in runs.change.cases.values():
             self._place(case)
         self._place_absent()
-        has_claims = any(self.rows[name] for name in ("broken", "failing", "fixed", "proving"))
-        if has_claims and runs.change.cases and runs.change.outcome != "timed_out":
+        if self._passed_once or any(self.rows[name] for name in ("broken", "failing", "fixed")):
             self.wanted.add("rerun")
+        if not runs.change.cases or runs.change.outcome == "timed_out":
+            self.wanted.discard("rerun")
 
     @property
     def faults(self) -> list[ListedTest]:
@@ -85,6 +88,9 @@ class Comparison:
             self._add("already_failing", case)
 
     def _place_new(self, case: Case) -> None:
+        others = (run for run in self.runs.new_tests if run is not self.runs.change)
+        if not any(run.status_of(case.id) == "passed" for run in others):
+            self._passed_once = True
         telling = (
             run
             for run in self.runs.new_tests

@@ -9,7 +9,6 @@ from collections import defaultdict
 _FUNCTION = re.compile(r"(?:[\w@]+ +){0,4}?(?:def|fn|fun|void|func(?: \([^)]*\))?) +(\w+)")
 _TITLED = re.compile(r"""(?:await |t\.)?[xf]?(?:it|test)(?:\.\w+)*[( ] *(["'`])(.+?)(?<!\\)\1""")
 _ANNOTATION = ("@", "#[")
-_CLOSING = (")", "]", "}", "{", "end")
 _LONGEST_LINE = 500
 _LONGEST_TEST = 2000
 
@@ -46,11 +45,17 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def _closes(start: str) -> bool:
+    return start == "end" or start.startswith((")", "]", "}", "{"))
+
+
 def _annotations(lines: list[str], number: int) -> str:
     """Returns the decorators or attributes above a definition. One can span several lines."""
     depth, first = _indent(lines[number]), number
     for above in range(number - 1, max(number - _LONGEST_TEST, -1), -1):
         start, indent = lines[above].lstrip(), _indent(lines[above])
+        if _FUNCTION.match(start[:_LONGEST_LINE]):
+            break
         if indent == depth and start.startswith(_ANNOTATION):
             first = above
         elif start and indent <= depth and not start.startswith((")", "]", "})", "#", "//")):
@@ -63,7 +68,7 @@ def _body(lines: list[str], number: int) -> str:
     in_string = False
     for line in lines[number + 1 : number + _LONGEST_TEST]:
         start, indent = line.lstrip(), _indent(line)
-        is_inside = indent > depth or (indent == depth and start.startswith(_CLOSING))
+        is_inside = indent > depth or (indent == depth and _closes(start))
         if start and not (is_inside or in_string or start.startswith(("# ", "//"))):
             break
         # The lines of a long string need not be indented.

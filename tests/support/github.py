@@ -68,6 +68,8 @@ class FakeGitHub(ExitStack):
         self.faults, self.requests, self.deliveries, self.log_requests = [], [], [], []
         self.refusals = []
         """Each answers one of the next requests."""
+        self.withheld = set()
+        """The routes for which no token has the permission."""
         self.new_id = itertools.count(101).__next__
         self.lock = threading.RLock()
         self._clients = {}
@@ -199,6 +201,8 @@ class _Call:
                 operation.check_request(self.query, self.body)
                 try:
                     self._admit(needs)
+                    if template in self.hub.withheld:
+                        raise Refusal(403, "Resource not accessible by personal access token")
                     return status, operation.reply(status, function(self))
                 except Refusal as refusal:
                     self.headers = refusal.headers

@@ -14,7 +14,7 @@ _SAID = {
     "failed": "ran and failed",
     "slow": "was still running at its time limit",
     "not_started": "could not start",
-    "unclear": "could not be proved",
+    "unclear": "gave no clear result",
     "blind": "would miss a change",
 }
 

@@ -71,7 +71,7 @@ def test_failing_checks_show_on_every_surface(client, owner, red, page):
     assert [each["exit_code"] for each in shown["checks"]["results"]] == [1]
     assert api.get("tasks?outcome=completed")["items"] == []
     (listed,) = api.get("tasks?status=completed&outcome=checks_failed")["items"]
-    assert listed["checks"] == {"outcome": "failed", "results": []}
+    assert listed["checks"] == {"outcome": "failed", "results": [], "proof": None}
 
 
 def test_a_fork_of_a_red_turn_is_red_after_its_source_is_fixed(owner, red, model, follow_up):
