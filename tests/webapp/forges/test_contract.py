@@ -200,6 +200,13 @@ def test_labels_comments_reviews_and_merges_count_as_changes(stage):
 
 def test_jobs_show_their_latest_state_and_treadles_own_status_is_no_job(stage):
     commit = stage.server.add_files(stage.alice, stage.repo, {"c": ""})
+    for state in ("success", "failure"):
+        ours = CommitStatus(state, "1 broken, " * 20, "https://treadle.example.test/tasks/1")
+        stage.forge.set_status(stage.repo, commit, ours)
+    listed = stage.do(stage.alice, "GET", f"/commits/{commit}/status")["statuses"]
+    (shown,) = (each for each in listed if each["context"] == "treadle/proof")
+    assert (shown.get("status") or shown["state"], shown["target_url"]) == ("failure", ours.url)
+    assert shown["description"] == "1 broken, " * 13 + "1 broken,…"
     assert stage.forge.jobs(stage.repo, commit) == []
     for name, state, url in [
         ("lint", "failure", "https://ci.example.test/1"),
@@ -209,13 +216,6 @@ def test_jobs_show_their_latest_state_and_treadles_own_status_is_no_job(stage):
     ]:
         path = f"/statuses/{commit}"
         stage.do(stage.alice, "POST", path, context=name, state=state, target_url=url)
-    for state in ("success", "failure"):
-        ours = CommitStatus(state, "1 broken, " * 20, "https://treadle.example.test/tasks/1")
-        stage.forge.set_status(stage.repo, commit, ours)
-    listed = stage.do(stage.alice, "GET", f"/commits/{commit}/status")["statuses"]
-    (shown,) = (each for each in listed if each["context"] == "treadle/proof")
-    assert (shown.get("status") or shown["state"], shown["target_url"]) == ("failure", ours.url)
-    assert shown["description"] == "1 broken, " * 13 + "1 broken,…"
     jobs = sorted(stage.forge.jobs(stage.repo, commit))
     assert [job[:3] for job in jobs] == [
         ("docs", "pending", "https://ci.example.test/3"),
