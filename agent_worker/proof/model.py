@@ -1,5 +1,6 @@
 """The proof of a change: which tests it fixed, broke, added and altered."""
 
+import re
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, computed_field
@@ -42,6 +43,14 @@ HEADINGS: dict[RowName, Heading] = {
     "missing": Heading("No result", "Ran on the base, and has no result now", "warning"),
     "already_failing": Heading("Already failing", "Fails on the base too", "warning"),
     "flaky": Heading("Flaky", "Changed its result on one rerun", "warning"),
+}
+
+
+_TERSE = {
+    "removed, skipped or edited": "altered",
+    "test configuration": "test config",
+    r"new tests? (proves? nothing)": r"new \1",
+    r"new tests? fail(s?) without this change": r"new prove\1 it",
 }
 
 
@@ -124,6 +133,14 @@ class Proof(BaseModel):
         if self.runner_config:
             parts.append("test configuration changed")
         return "; ".join(parts)
+
+    def headline_within(self, characters: int) -> str:
+        """Words a long line more tersely, since its end holds warnings that a cut would lose."""
+        line = self.headline
+        for wordy, terse in _TERSE.items():
+            if len(line) > characters:
+                line = re.sub(wordy, terse, line)
+        return line
 
     def _tests(self) -> str:
         proving, idle = self.proving.count, self.not_proving.count

@@ -126,6 +126,7 @@ class Job(NamedTuple):
 
 
 STATUS_NAME = "treadle/proof"
+STATUS_CHARACTERS = 140  # GitHub refuses a longer description.
 
 
 class CommitStatus(NamedTuple):

@@ -12,6 +12,7 @@ from webapp.forges import wire
 from webapp.forges.hooks import read_hook
 from webapp.forges.http import Api, Rejected
 from webapp.forges.protocol import (
+    STATUS_CHARACTERS,
     STATUS_NAME,
     Activity,
     CommitStatus,
@@ -27,7 +28,6 @@ from webapp.forges.protocol import (
 Timed = tuple[datetime, Activity]
 Verdict = Literal["approved", "changes", "comment"]
 
-_DESCRIPTION_CHARACTERS = 140  # GitHub refuses more.
 _GHOST = wire.User(id=-1, login="ghost")
 _VERDICTS: dict[str, Verdict] = {
     "APPROVED": "approved",
@@ -120,7 +120,7 @@ class RestForge(ABC):
         fields = {
             "context": STATUS_NAME,
             "state": status.state,
-            "description": shorten(status.description, _DESCRIPTION_CHARACTERS, placeholder="…"),
+            "description": shorten(status.description, STATUS_CHARACTERS, placeholder="…"),
             "target_url": status.url,
         }
         path = f"{at(repo)}/statuses/{quote(commit, safe='')}"

@@ -3,7 +3,13 @@
 from django.db import transaction
 
 from agent_worker.events import Notice
-from webapp.forges.protocol import CommitStatus, ForgeError, Unauthorized, Unavailable
+from webapp.forges.protocol import (
+    STATUS_CHARACTERS,
+    CommitStatus,
+    ForgeError,
+    Unauthorized,
+    Unavailable,
+)
 from webapp.pulls.models import Commit, Publication
 from webapp.pulls.wording import fingerprint, link_to
 from webapp.threads import record
@@ -40,10 +46,10 @@ def write_status(publication: Publication) -> None:
 def _status_of(commit: Commit) -> CommitStatus | None:
     if (proof := commit.proof) is None:
         return None
-    url = link_to(commit.thread)
+    line, url = proof.headline_within(STATUS_CHARACTERS), link_to(commit.thread)
     if commit.verdict == Verdict.FAILED:
-        return CommitStatus("failure", proof.headline, url)
+        return CommitStatus("failure", line, url)
     if commit.verdict == Verdict.UNTESTED:
-        return CommitStatus("error", proof.headline, url)
+        return CommitStatus("error", line, url)
     # With no check that applies, there is nothing to vouch for.
-    return CommitStatus("success", proof.headline, url) if commit.is_fit_for_review else None
+    return CommitStatus("success", line, url) if commit.is_fit_for_review else None

@@ -15,7 +15,7 @@ STATUSES = {".": "passed", "F": "failed", "s": "skipped"}
 OLD, NEW, GONE = "tests/test_old.py", "tests/test_new.py", "tests/test_gone.py"
 RUST = "pub fn parse() -> u8 {{\n    {}\n}}\n\n#[test]\nfn same() {{\n    parse();\n}}\n{}"
 BASE = {
-    OLD: "def test_a():\n    f()\ndef test_b():\n    g()\ndef test_edited():\n    assert f() == 1\n",
+    OLD: "def test_a():\n    f()\ndef test_b():\n    g()\ndef test_edited():\n    f() == 1\n",
     GONE: "def test_gone():\n    pass\n",
     "src/parse.rs": RUST.format(1, ""),
 }

@@ -66,7 +66,10 @@ def test_a_fix_on_a_red_base_is_proved_everywhere_and_is_no_draft(
     assert "No new failures" in shop.bot_comments(1)[0]
     (status,) = shop.call("GET", f"commits/{commit.sha}/statuses")
     assert (status["context"], status["status"]) == ("treadle/proof", "success")
-    assert line.startswith(status["description"].removesuffix("…"))
+    assert status["description"] == (
+        "1 fixed, 1 new proves it, 1 new proves nothing, 0 broken, 1 altered, 1 already failing, "
+        "1 flaky, of 6; test config changed"
+    )
 
     task = present.task(thread)
     assert str(task.seen).endswith(f"checks fail as on the base. Tests: {line}.")

@@ -122,7 +122,8 @@ class Checks:
             thread.publications.filter(described=commit.sha).update(described="")
             self._note_verdict(thread, commit)
             summary = _summary(commit, results)
-            if proof.is_per_test:
+            # An answer is followed by what Treadle saw, which has the same line.
+            if proof.is_per_test and (goes_back or not self._agent_fixes):
                 summary += f" Tests: {proof.headline}."
             if goes_back:
                 failed = [result for result, _ in to_fix]
