@@ -63,8 +63,9 @@ def test_only_the_team_on_our_own_pages_may_listen(connect, start, owner, outsid
 
 
 def test_live_text_is_sealed_on_its_way_to_the_page(connect, start, owner, monkeypatch):
-    thread, sent, publish = start(), [], announce.publisher.publish
-    monkeypatch.setattr(announce.publisher, "publish", lambda *a: (sent.append(a), publish(*a)))
+    thread, sent, layer = start(), [], announce.get_channel_layer()
+    send = layer.group_send
+    monkeypatch.setattr(layer, "group_send", lambda *a: sent.append(a) or send(*a))
 
     @async_to_sync
     async def listen():
@@ -74,7 +75,7 @@ def test_live_text_is_sealed_on_its_way_to_the_page(connect, start, owner, monke
             return await receive()
 
     assert "A private wish" in str(listen())
-    assert sent
+    assert f"live {thread.pk}" in str(sent)
     assert "private" not in str(sent)
 
 

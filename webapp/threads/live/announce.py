@@ -38,7 +38,7 @@ def thread_changed(thread: Thread, *, in_list: bool = False) -> None:
         publisher.publish(thread.team_id, news)
 
 
-@dataclass
+@dataclass(repr=False)
 class _UnsealedLive:
     """Is sealed only when it is sent, since most are replaced by newer text before that."""
 
