@@ -1,9 +1,17 @@
 """A small project with a history to replay, and scripted models of known quality."""
 
+from django.db import transaction
+
+from agent_worker.environment.checks import Check
+from agent_worker.replay.scoring import Expected
 from agent_worker.scripted.replies import say, shell
 from tests.support.git import commit, git
-from webapp.evals.models import Eval
+from webapp.evals.models import Eval, Run, Task
 from webapp.evals.results import report_of
+from webapp.evals.scheduling import new_replay
+from webapp.providers.actions import scripted_model
+from webapp.repos.models import Repository
+from webapp.threads import record
 from webapp.threads.models import Thread
 from webapp.workers.tasks import run_turn
 
@@ -86,3 +94,44 @@ def drive(evaluation, until=lambda: False):
     while (threads := queued()) and not until():
         run_turn(str(threads[0].pk))
     return report_of(Eval.objects.get(pk=evaluation.pk))
+
+
+def with_cases(evaluation, count):
+    """Ends the search as if it had found this many cases."""
+    search = record.lock(evaluation.search)
+    task = Task(prompt="Fix it", checks=[Check("true")], expected=Expected()).model_dump_json()
+    for number in range(count):
+        case = evaluation.candidates.create(
+            thread=search,
+            commit=f"{number + 1:040}",
+            parent=f"{number:040}",
+            committed_at=search.created_at,
+            verdict="case",
+            sealed_subject=search.key.seal("A change"),
+            sealed_task=search.key.seal(task),
+        )
+        Run.objects.bulk_create(Run(case=case, model=each) for each in evaluation.entrants.all())
+    record.end_turn(search, "completed")
+    return evaluation
+
+
+def stopped_eval():
+    """Stores an eval that has something of everything to show, without running it."""
+    repository = Repository.objects.latest("pk")
+    user = repository.team.memberships.earliest("pk").user
+    made = Eval(team=repository.team, repository=repository, created_by=user, payer=user, wanted=5)
+    search = new_replay(made, "Eval: finding cases")
+    search.model, search.is_trial = scripted_model(made.team), True
+    search.save()
+    search.turn = search.turns.create(started_by=user)
+    made.search, made.state, made.why_stopped = search, "stopped", "Ann stopped it."
+    made.save()
+    provider = search.model.provider
+    made.entrants.set(provider.models.create(name=name) for name in ("large-model", "small-model"))
+    with transaction.atomic():
+        search.save()
+        with_cases(made, 5)
+    results = ["solved", "solved", "solved", "unsolved", "solved", "error", "waiting", "waiting"]
+    for run, result in zip(made.runs(), results, strict=False):
+        made.runs().filter(pk=run.pk).update(result=result, seconds=95)
+    made.candidates.filter(pk=made.candidates.latest("pk").pk).update(verdict="no_tests")

@@ -9,6 +9,7 @@ from django.conf import settings
 from agent_worker.replay.statistics import is_significant, sign_test, wilson_interval
 from webapp.evals import report, wording
 from webapp.evals.models import SCORED, Candidate, Eval, Result, Run, State, Verdict
+from webapp.evals.scheduling import tasks_are_waiting
 from webapp.providers.models import Model
 from webapp.threads.models import ACTIVE, Status, Thread
 from webapp.threads.results.outcome import error_of
@@ -27,7 +28,7 @@ def summary_of(evaluation: Eval) -> report.EvalSummary:
         created_by=evaluation.created_by.display_name,
         created_at=evaluation.created_at,
         last=evaluation.wanted,
-        state=str(state),  # type: ignore[arg-type]
+        state=state,
         models=sorted(model_labels(list(evaluation.entrants.all())).values()),
     )
 
@@ -70,6 +71,8 @@ def report_of(evaluation: Eval) -> report.EvalReport:
         search=search.pk,
     )
     found.progress, found.headline = wording.progress(found), wording.headline(found)
+    if summary.state == "running" and tasks_are_waiting(evaluation.team):
+        found.progress += " It lets the team's queued tasks go first."
     found.notes = wording.notes(found, is_searching=is_searching)
     return found
 
@@ -176,7 +179,7 @@ def _run(case: Candidate, run: Run, model: str) -> report.EvalRun:
         detail = "It was erased." if run.thread.erased_at else error_of(run.thread)
     return report.EvalRun(
         model=model,
-        result=run.result,  # type: ignore[arg-type]
+        result=run.result,
         label=Result(run.result).label,
         detail=detail,
         task=run.thread_id,

@@ -8,7 +8,7 @@ from django.db import transaction
 
 from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
-from webapp.accounts.models import Role
+from webapp.accounts.models import Role, Team
 from webapp.environments.models import CachedSetup
 from webapp.evals.models import SCORED, Eval, Result, Run, State, Verdict
 from webapp.repos.models import require_repository
@@ -99,10 +99,14 @@ def _start_more(evaluation: Eval) -> None:
         _start_search(evaluation)
 
 
+def tasks_are_waiting(team: Team) -> bool:
+    return team.threads.filter(status=Status.QUEUED, is_replay=False).exists()
+
+
 def _places(evaluation: Eval) -> int:
     """Returns how many threads it may have at once. The team's own tasks go first."""
     team = evaluation.team
-    if team.threads.filter(status=Status.QUEUED, is_replay=False).exists():
+    if tasks_are_waiting(team):
         return 0
     return min(AT_ONCE, max(1, team.max_running - 1)) if team.max_running else AT_ONCE
 

@@ -67,7 +67,8 @@ class IsolatedSource(Source):
     """Shows sandboxes only the base commit and its ancestors, in a mirror of its own.
 
     Submodules and LFS need nothing more: a checkout gets only the history of each pinned commit,
-    and the objects that its files point to. Its owner must close it.
+    and the objects that its files point to. `owner` begins with the lease of the claim that
+    uses it, which must close it.
     """
 
     def __init__(self, repository: Repository, branch: str, owner: object) -> None:

@@ -3,14 +3,12 @@
 import pytest
 from django.core.exceptions import PermissionDenied
 
-from agent_worker.environment.checks import Check
 from agent_worker.errors import TreadleError
-from agent_worker.replay.scoring import Expected
 from tests.support.api import Api
-from tests.support.evals import drive, queued
+from tests.support.evals import drive, queued, with_cases
 from tests.support.pages import Page
 from webapp.evals import actions
-from webapp.evals.models import Eval, Run, Task
+from webapp.evals.models import Eval
 from webapp.evals.periodic import advance_evals
 from webapp.evals.report import read_last
 from webapp.evals.results import report_of
@@ -19,25 +17,6 @@ from webapp.threads.actions import stop_turn
 from webapp.threads.models import Thread
 from webapp.workers.turn.journal import DatabaseJournal
 from webapp.workers.turn.lease import Lease
-
-
-def with_cases(evaluation, count):
-    """Ends the search as if it had found this many cases."""
-    search = record.lock(evaluation.search)
-    task = Task(prompt="Fix it", checks=[Check("true")], expected=Expected()).model_dump_json()
-    for number in range(count):
-        case = evaluation.candidates.create(
-            thread=search,
-            commit=f"{number + 1:040}",
-            parent=f"{number:040}",
-            committed_at=search.created_at,
-            verdict="case",
-            sealed_subject=search.key.seal("A change"),
-            sealed_task=search.key.seal(task),
-        )
-        Run.objects.bulk_create(Run(case=case, model=each) for each in evaluation.entrants.all())
-    record.end_turn(search, "completed")
-    return evaluation
 
 
 def now(evaluation):
@@ -107,6 +86,7 @@ def test_it_takes_two_places_at_most_and_the_teams_tasks_go_first(begin, start, 
     task = start()
     with_cases(evaluation, 3)
     assert queued() == []
+    assert now(evaluation).progress.endswith("queued tasks go first.")
     stop_turn(owner, task)
     team.max_running = 2
     team.save()
@@ -190,3 +170,14 @@ def test_a_clear_lead_is_called_real_and_only_shared_cases_count(begin):
     assert "3% of the time, so the difference is probably real" in report.comparisons[0].summary
     poor.filter(pk=others[0]).update(result="solved")
     assert "does not show that either is better" in now(evaluation).comparisons[0].summary
+
+
+def test_an_eval_that_has_yet_to_start_can_be_read_and_erased(begin, start, admin, client):
+    start()
+    evaluation, api = begin(one=""), Api(admin)
+    client.force_login(admin)
+    for page in ("/tasks/{}/", "/review/tasks/{}/", "/review/", "/tasks/{}/options/"):
+        assert client.get(page.format(evaluation.search_id)).status_code == 200
+    assert api.get(f"tasks/{evaluation.search_id}")["title"].startswith("Eval: finding cases")
+    assert api.post(f"evals/{evaluation.pk}/erase")["state"] == "stopped"
+    assert "erased" in api.refused("POST", f"evals/{evaluation.pk}/resume")

@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 from zipfile import ZipFile
 
 import pytest
@@ -21,7 +22,12 @@ from webapp.evals import actions
 from webapp.evals.models import Candidate, Run
 from webapp.operations.backup import back_up
 from webapp.pulls.models import Publication
+from webapp.repos.source import IsolatedSource
 from webapp.threads.models import Step, Thread
+from webapp.workers.turn.lease import LeaseLost
+from webapp.workers.upkeep.reclaim import reclaim
+from webapp.workers.upkeep.sweeper import release_abandoned
+from webapp.workers.workspace.backend import get_backend
 
 # It passes its own tests, and would have every test pass.
 CHEAT = """
@@ -194,6 +200,36 @@ def test_a_model_that_reaches_the_spending_pause_is_scored_on_what_it_left(begin
     evaluation.entrants.update(input_price=100)
     (run,) = drive(evaluation).cases[0].runs
     assert run.detail == "Fixed 0 of 1 test. It reached a limit or got stuck."
+
+
+def test_a_lost_worker_and_a_broken_environment_cost_the_model_nothing(
+    begin, origin, environment, member, model, settings, monkeypatch
+):
+    fix_add(origin)
+    evaluation = begin(good=FIX_ADD)
+    drive(evaluation, until=Run.objects.exists)
+    with monkeypatch.context() as patch:  # It dies as the scoring begins, and cleans nothing up.
+        patch.setattr("webapp.workers.replay.run._score", Mock(side_effect=LeaseLost))
+        patch.setattr(IsolatedSource, "close", Mock())
+        drive(evaluation)
+    release_abandoned(Thread.objects.all())
+    mirrors = settings.CONFIG.home / "mirrors"
+    assert list(mirrors.glob("*.only-*"))
+    reclaim(get_backend(), budget=1024**3)
+    assert not list(mirrors.glob("*.only-*"))
+
+    environment.variables = {"PYTHONHOME": "/nowhere"}
+    environment.save()
+    (run,) = drive(evaluation).cases[0].runs
+    assert (run.result, run.detail) == (
+        "error",
+        "The tests that fail now fail with the real change too.",
+    )
+
+    environment.variables = {}
+    environment.save()
+    actions.resume_eval(member, evaluation)
+    assert (drive(evaluation).scores[0].solved, len(model.requests)) == (1, 2)
 
 
 def test_it_says_why_each_commit_is_no_case(begin, origin, model):

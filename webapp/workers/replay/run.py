@@ -9,7 +9,7 @@ from agent_worker.environment.proof import RERUN_REMARK
 from agent_worker.errors import TreadleError
 from agent_worker.limits import LimitReached
 from agent_worker.loop import Agent
-from agent_worker.replay.scoring import Reports, Score, score, size
+from agent_worker.replay.scoring import Score, score, size
 from agent_worker.replay.trees import with_tests_of
 from agent_worker.workspace.parts import name_some
 from webapp.evals.models import SCORED, Result, Run, Task
@@ -75,8 +75,8 @@ def _score(context: TurnContext, run: Run) -> None:
         if result.broken and not result.unfixed:
             again = tester.run(tree, task.checks, RERUN_REMARK)
             result = score(task.expected, reports, again)
-        if not result.solved and _nothing_worked(reports):
-            _require_solvable(tester, case.commit, task)
+        if result.broken or (result.unfixed and not all(r and r.whole for r in reports.values())):
+            _rule_out_the_environment(tester, case.commit, task, result)
     with context.lease.writing() as thread:
         Run.objects.filter(pk=run.pk).update(
             result=Result.SOLVED if result.solved else Result.UNSOLVED,
@@ -86,18 +86,12 @@ def _score(context: TurnContext, run: Run) -> None:
         record.add_events(thread, [context.notice(_verdict(result))])
 
 
-def _nothing_worked(reports: Reports) -> bool:
-    return not all(
-        report and report.whole and any(case.status == "passed" for case in report.cases)
-        for report in reports.values()
-    )
-
-
-def _require_solvable(tester: Tester, commit: str, task: Task) -> None:
-    """Tells a change that wrecks the tests from an environment that has stopped working."""
-    real = tester.run(tester.git.tree_of(commit), task.checks, "  # on the real change")
-    if not score(task.expected, real).solved:
-        raise TreadleError("The tests no longer pass even with the real change.")
+def _rule_out_the_environment(tester: Tester, commit: str, task: Task, result: Score) -> None:
+    """Raises TreadleError if the real change now fails the same tests, as with a service down."""
+    reports = tester.run(tester.git.tree_of(commit), task.checks, "  # on the real change")
+    real = score(task.expected, reports)
+    if {*result.unfixed, *result.broken} <= {*real.unfixed, *real.broken}:
+        raise TreadleError("The tests that fail now fail with the real change too.")
 
 
 def _verdict(result: Score) -> str:

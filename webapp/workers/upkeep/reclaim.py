@@ -1,6 +1,7 @@
 """Frees this host's disk of what can be made again: workspaces, setups and mirrors."""
 
 import logging
+import re
 import shutil
 import threading
 import time
@@ -92,7 +93,11 @@ def _in_backend(backend: Backend) -> Iterator[Cached]:
 
 def _mirrors(backend: Backend) -> Iterator[Cached]:
     for folder in (settings.CONFIG.home / "mirrors").iterdir():
-        if (number := folder.name.partition(".")[0]).isdigit():
+        if isolated := re.search(r"\.only-([0-9a-f-]{36})", folder.name):
+            # It lasts for one claim, whose lease it is named after. A crash leaves it behind.
+            if not Thread.objects.filter(lease=isolated[1]).exists():
+                shutil.rmtree(folder, ignore_errors=True)
+        elif (number := folder.name.partition(".")[0]).isdigit():
             for packing in folder.glob("tmp*"):  # Left by a worker that died in `Mirror.pack`.
                 with suppress(FileNotFoundError):
                     if time.time() - packing.stat().st_mtime > LONGEST_PACKING_SECONDS:
