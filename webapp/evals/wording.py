@@ -50,10 +50,12 @@ def comparison(first: str, other: EvalComparison) -> str:
         return f"{first} and {other.model} solved the same cases, so these cannot tell them apart."
     facts = (
         f"{first} solved {count(other.wins, 'case')} that {other.model} did not, "
-        f"and {other.model} solved {other.losses} that {first} did not."
+        f"and {other.model} solved {other.losses or 'none'} that {first} did not."
     )
     if other.wins == other.losses:
         return f"{facts} That favours neither."
+    if other.p_value == 1:
+        return f"{facts} That is too close to show that either is better."
     often = "under 1%" if other.p_value < 0.01 else f"{other.p_value:.0%}"
     chance = f"Equally good models would differ that much {often} of the time"
     if other.significant:
@@ -82,7 +84,7 @@ def _too_few(found: EvalReport) -> str:
     looked = count(len(found.cases) + len(found.passed_over), "commit")
     text = f"The search ended after {looked}, with {len(found.cases)} of {found.last} cases."
     for reason, times in Counter(each.explanation for each in found.passed_over).most_common(1):
-        text += f" The most common reason, for {times}: {reason[0].lower()}{reason[1:]}."
+        text += f" The most common reason to pass one over ({times}): {reason}."
     return text
 
 

@@ -79,6 +79,7 @@ def test_a_repair_knows_nothing_of_the_task_and_is_charged_but_not_taken_for_it(
     with echo_server() as host:
         settings.CONFIG = settings.CONFIG.model_copy(update={"private_hosts": host})
         look = f"""env | grep '^[AB]=' | rev; git log --all --stat --decorate; ls; touch scratch
+            git cat-file --batch-all-objects --batch | grep -ao 'privat[e]-file'
             no_proxy= NO_PROXY= curl -sS http://{host}/"""
         asks = shell(look, sandbox_permissions="require_escalated", hosts=["a.test"])
         model.will(recorded([say("I will look."), asks]), recorded(MENDS))
