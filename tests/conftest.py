@@ -30,6 +30,9 @@ settings.load_profile("seeded")
 # Hypothesis would also draw from the constants of whichever modules earlier tests have imported.
 providers.is_local_module_file = lambda _: False
 
+# The files with tests that take half a minute or more.
+LONGEST = {"drill", "benchmarks", "any_life", "every_page", "compaction", "postgres"}
+
 
 def pytest_sessionstart():
     # A run in the background ignores Ctrl-C, and so would every process that it starts.
@@ -46,6 +49,22 @@ def pytest_collection():
         collected = yield
     tune_gc()
     return collected
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Puts slow tests first, where pytest-django puts most of them last.
+
+    The time that they spend waiting is then used by other tests, and no core idles at the end.
+    """
+
+    def place(item):
+        is_longest = item.path.stem.removeprefix("test_") in LONGEST
+        in_browser = item.path.parent.name == "browser"
+        starts_treadle = {"empty_install", "either_install"} & set(item.fixturenames)
+        return not is_longest, not in_browser, not starts_treadle
+
+    items.sort(key=place)
 
 
 @pytest.fixture(autouse=True)
