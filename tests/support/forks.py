@@ -30,12 +30,12 @@ class Forks(ExitStack):
     def can_start(self, argv, env):
         return _as_script(argv)[0] in _SCRIPTS and _read_early(env) == self._env
 
-    def start(self, argv, *, env, cwd, stdout, stderr, stdin=sys.__stdin__):
+    def start(self, argv, *, env, cwd, stdout, stderr, stdin=None):
         """Stands in for `subprocess.Popen`."""
         request = {"argv": [*map(os.fspath, _as_script(argv))], "cwd": str(cwd), "env": env}
         ours, theirs = _socket_pair()
-        with theirs:
-            files = [each.fileno() for each in (theirs, stdin, stdout, stderr)]
+        with theirs, Path(os.devnull).open() as nothing:
+            files = [each.fileno() for each in (theirs, stdin or nothing, stdout, stderr)]
             socket.send_fds(next(self._servers), [json.dumps(request).encode()], files)
         return Forked(argv, ours)
 
