@@ -1,5 +1,6 @@
 """Reads from a change's files what it does to the tests, and makes the trees to run them on."""
 
+import re
 from collections import Counter
 from functools import cache, cached_property
 
@@ -7,6 +8,7 @@ from agent_worker.proof.definitions import Definitions
 from agent_worker.proof.paths import is_test_file
 from agent_worker.workspace.blobs import read_small_blobs
 from agent_worker.workspace.commits import Commits, Entry
+from agent_worker.workspace.trees import Tree
 
 MAX_FILE_BYTES = 1024**2
 MAX_FILES_READ = 1000
@@ -24,6 +26,7 @@ class Change:
             path for path, entry in self._new.items() if is_test_file(path) and not _is_pin(entry)
         ]
         """The test files that it adds, edits or deletes."""
+        self._files = Tree(git.folder, tree)
         self._definitions = cache(lambda blob: Definitions(self._texts.get(blob, "")))
         self._only_gains_lines = cache(self._gains_lines)
 
@@ -54,6 +57,10 @@ class Change:
         """Returns the change's tree with the base's test files."""
         kept = {path: self._old[path] for path in self.tests}
         return self._git.replacing(self.tree, kept) if kept else self.tree
+
+    def text_of(self, path: str) -> str:
+        """Returns a file as the change has it, or "" if it has none."""
+        return self._files.text(re.escape(path))
 
     def file_of(self, test_id: str) -> str:
         """Finds the changed file that defines a test whose runner names none, or returns ""."""

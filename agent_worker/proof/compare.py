@@ -16,7 +16,7 @@ _NO_RUN = Run(outcome="interrupted")
 
 class Comparison:
     def __init__(self, command: str, runs: Runs, change: Change) -> None:
-        self.command, self.runs, self._change = command, runs, change
+        self.command, self.runs, self.change = command, runs, change
         self.rows: dict[RowName, list[ListedTest]] = defaultdict(list)
         self.wanted: set[Wanted] = set()
         """The further runs that could tell something."""
@@ -41,7 +41,7 @@ class Comparison:
         case = case if case.file else case.model_copy(update={"file": self._file_of(case)})
         before = self._base.status_of(case.id)
         is_new = before == "skipped" or (not before and self._is_new(case))
-        edit = "" if is_new else self._change.edit_of(case.id, case.file)
+        edit = "" if is_new else self.change.edit_of(case.id, case.file)
         if case.status != "skipped":
             if edit:
                 self._add("altered", case, _with_past(edit, before))
@@ -97,7 +97,7 @@ class Comparison:
             if run.status_of(case.id) == "passed"
             or (not run.outage and (case.id in run.cases or self._load_error(run, case)))
         )
-        if case.file in self._change.paths and not is_test_file(case.file):
+        if case.file in self.change.paths and not is_test_file(case.file):
             self._add("unmeasured", case, "new, in a source file, so it cannot run on the base")
         elif (run := next(telling, None)) is None:
             self.wanted.add("new_tests")
@@ -113,10 +113,10 @@ class Comparison:
         """Calls a test fixed only if the change's code, and not its test files, makes it pass."""
         with_new = self.runs.new_tests[0].status_of(case.id) if self.runs.new_tests else ""
         with_old = (self.runs.old_tests or _NO_RUN).status_of(case.id)
-        only_adds = not self._change.alters_test_files
+        only_adds = not self.change.alters_test_files
         if with_new == "passed":
             self._add("altered", case, "failed before; the change's test files alone make it pass")
-        elif not self._change.tests or with_old == "passed" or (only_adds and with_new == "failed"):
+        elif not self.change.tests or with_old == "passed" or (only_adds and with_new == "failed"):
             self._add("fixed", case)
         elif with_old:
             self._add("altered", case, "failed before; it passes only with the change's test files")
@@ -131,14 +131,14 @@ class Comparison:
             if case.id in now.cases:
                 continue
             case = case.model_copy(update={"file": self._file_of(case), "message": ""})
-            is_deleted = self._change.deletes(case.file)
+            is_deleted = self.change.deletes(case.file)
             error = None if is_deleted else self._load_error(now, case)
             if error and case.status == "passed":
                 explained.add(error.name)
                 case = case.model_copy(update={"message": error.message})
                 self._add("broken", case, "it can no longer be imported or compiled")
             elif is_deleted or _lacks(now, case.id):
-                how = "removed" if case.file in self._change.paths else "no longer run"
+                how = "removed" if case.file in self.change.paths else "no longer run"
                 self._add("altered", case, _with_past(how, case.status))
             else:
                 self._add("missing", case)
@@ -149,16 +149,16 @@ class Comparison:
             self._add(row, case, "it cannot be loaded, so its tests did not run")
 
     def _file_of(self, case: Case) -> str:
-        return case.file or self._change.file_of(case.id)
+        return case.file or self.change.file_of(case.id)
 
     def _is_new(self, case: Case) -> bool:
-        return _lacks(self._base, case.id) or self._change.defines(case.id, case.file)
+        return _lacks(self._base, case.id) or self.change.defines(case.id, case.file)
 
     def _load_error(self, run: Run, case: Case) -> LoadError | None:
         """Returns the error in a test's own file or package, and not one that only stopped it."""
         for error in _load_errors(run):
             is_own_file = bool(case.file) and error.file == case.file
-            is_anothers = bool(error.file) and error.file in self._change.tests
+            is_anothers = bool(error.file) and error.file in self.change.tests
             is_own_package = bool(error.prefix) and case.id.startswith(error.prefix)
             if is_own_file or (is_own_package and not is_anothers):
                 return error

@@ -4,10 +4,10 @@ An exit code does not say what caused it. So every sign of another cause counts 
 """
 
 import re
-import shlex
 
 from agent_worker.proof.compare import Comparison
 from agent_worker.proof.runs import Run, Runs
+from agent_worker.proof.steps import ends_with_its_tests
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _OTHER_FAULTS = {
@@ -25,10 +25,6 @@ _OTHER_FAULTS = {
         r"|Unhandled (Errors?|Rejection)|\bcommand not found\b"
     ),
 }
-_RUNS_TESTS = re.compile(
-    r"(?i)test|spec|\b(jest|mocha|ava|tap|tox|nox|mvnw?|gradlew?|make|just|rake|ci)\b|\.sh\b"
-)
-_ONLY_PREPARES = ("cd", "export", "source", ".", "set", "unset", "mkdir", "rm", "cp", "test", "[")
 _TOTALS = re.compile(
     r"\b\d+ (passed|failed|passing|failing)\b|^Ran \d+ tests?\b|^\W+fail \d+$|^FAIL$|Tests run: \d"
     r"|\b\d+ tests? completed\b|^\d+ (examples?|runs|tests), "
@@ -42,10 +38,6 @@ def other_fault(output: str) -> str:
     return next((cause for cause, sign in _OTHER_FAULTS.items() if sign.search(text)), "")
 
 
-def may_run_tests(command: str) -> bool:
-    return any(map(_step_may_run_tests, _steps(command)))
-
-
 def why_not_shared(comparison: Comparison) -> str:
     """Says why a failed run is more than the base's failing tests, or returns "" if it is not."""
     now = comparison.runs.change
@@ -55,7 +47,7 @@ def why_not_shared(comparison: Comparison) -> str:
         return "not all of its tests ran"
     if now.other_fault:
         return now.other_fault
-    if not _ends_with_its_tests(comparison.command):
+    if not ends_with_its_tests(comparison.command, comparison.change.text_of):
         return "it has more steps after its tests, which need a line of their own in the checks"
     return "" if ends_as_on_the_base(comparison.runs) else "it does not end as it does on the base"
 
@@ -63,33 +55,6 @@ def why_not_shared(comparison: Comparison) -> str:
 def ends_as_on_the_base(runs: Runs) -> bool:
     failed = (run for run in runs.base if run.outcome == "failed" and run.is_complete)
     return any(_ends_alike(runs.change, base) for base in failed)
-
-
-def _steps(command: str) -> list[list[str]]:
-    """Splits a shell command into the words of each of its simple commands."""
-    lexer = shlex.shlex(re.sub(r"\d?>&\d|&>", " ", command), posix=True, punctuation_chars=";&|()")
-    lexer.whitespace_split = True
-    steps: list[list[str]] = [[]]
-    try:
-        for word in lexer:
-            if word.strip(";&|()"):
-                steps[-1].append(word)
-            else:
-                steps.append([])
-    except ValueError:  # Quoting that only bash understands.
-        return [command.split(), []]
-    return list(filter(None, steps))
-
-
-def _step_may_run_tests(words: list[str]) -> bool:
-    return bool(words and words[0] not in _ONLY_PREPARES and _RUNS_TESTS.search(" ".join(words)))
-
-
-def _ends_with_its_tests(command: str) -> bool:
-    """Says whether no step follows the tests. It would have been skipped, or have failed too."""
-    *earlier, last = _steps(command) or [[]]
-    working = [words for words in earlier if words[0] not in _ONLY_PREPARES]
-    return not working or (_step_may_run_tests(last) and not any(map(_step_may_run_tests, working)))
 
 
 def _ends_alike(now: Run, base: Run) -> bool:

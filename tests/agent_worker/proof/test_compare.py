@@ -3,7 +3,7 @@ import pytest
 from agent_worker.environment.checks import CheckResult
 from agent_worker.proof.change import Change
 from agent_worker.proof.compare import Comparison
-from agent_worker.proof.exits import may_run_tests, other_fault, why_not_shared
+from agent_worker.proof.exits import other_fault, why_not_shared
 from agent_worker.proof.model import Proof, Row
 from agent_worker.proof.runs import Run, Runs
 from agent_worker.proof.summary import summarize
@@ -177,8 +177,6 @@ def test_gates_and_crashes_are_known_by_their_output():
     ]
     assert all(map(other_fault, faults))
     assert not other_fault(f"Required test coverage of 90% reached.\n{TOTALS}")
-    commands = ["npm test", "test ! -e tests/a", "echo $'it\\'s'"]
-    assert list(map(may_run_tests, commands)) == [True, False, False]
 
 
 def test_a_large_suite_is_counted_whole_and_listed_in_part(change):

@@ -9,9 +9,9 @@ from django.utils.crypto import salted_hmac
 from agent_worker.environment.checks import Check, CheckResult
 from agent_worker.proof.change import Change
 from agent_worker.proof.compare import Comparison
-from agent_worker.proof.exits import may_run_tests
 from agent_worker.proof.model import Proof
 from agent_worker.proof.runs import Runs
+from agent_worker.proof.steps import may_run_tests
 from agent_worker.proof.summary import summarize
 from agent_worker.reports.configuration import runner_configuration
 from agent_worker.workspace.commits import Commits
