@@ -98,7 +98,7 @@ class LineComment(NamedTuple):
     line: int | None
     diff_hunk: str
     reply_to: str
-    """An opaque value with which the adapter can reply in the same conversation."""
+    """An opaque value with which the adapter can reply. A conversation's comments share it."""
 
 
 class Review(NamedTuple):
@@ -111,7 +111,37 @@ class Review(NamedTuple):
     comments: Sequence[LineComment]
 
 
-Activity = Labelled | Comment | Review
+class ReviewRequested(NamedTuple):
+    id: str
+    author: Person
+    reviewer_id: str
+
+
+class MadeReady(NamedTuple):
+    """A draft became ready for review."""
+
+    id: str
+    author: Person
+
+
+class NewLineComment(NamedTuple):
+    """A comment to post on lines of the new side of a diff, all within one hunk."""
+
+    path: str
+    first_line: int
+    last_line: int
+    body: str
+    suggestion: str | None = None
+    """The text that would replace those lines. If it is empty, they would be removed."""
+
+
+class NewReview(NamedTuple):
+    commit: str
+    body: str
+    comments: Sequence[NewLineComment] = ()
+
+
+Activity = Labelled | Comment | Review | ReviewRequested | MadeReady
 JobState = Literal["pending", "passed", "failed", "cancelled", "skipped", "warning", "neutral"]
 
 
@@ -177,7 +207,7 @@ class Forge(Protocol):
     def changed_since(self, repo: str, since: datetime) -> list[int]:
         """Lists the issues and pull requests that have changed since then.
 
-        A change is being opened, labelled, commented on, reviewed or closed.
+        A change is being opened, labelled, commented on, reviewed, pushed to or closed.
         """
 
     def open_issues(self, repo: str) -> list[Issue]:
@@ -186,9 +216,9 @@ class Forge(Protocol):
     def issue(self, repo: str, number: int) -> Issue: ...
 
     def activity(self, repo: str, issue: Issue, since: datetime) -> list[Activity]:
-        """Lists the labels, comments and reviews made at or after `since`, oldest first.
+        """Lists what people did at or after `since`, oldest first.
 
-        Ids are stable within each of those kinds.
+        Ids are stable within each kind of activity.
         """
 
     def post_comment(self, repo: str, number: int, body: str) -> str:
@@ -200,6 +230,22 @@ class Forge(Protocol):
         """Replies to a line comment. The reply shows in `activity` as a line comment."""
 
     def pull(self, repo: str, number: int) -> Pull: ...
+
+    def pushed_at(self, repo: str, pull: Pull) -> datetime | None:
+        """Returns a time, by the forge's clock, since which the head has been `pull.head_commit`.
+
+        It may be later than the push, but never earlier. None means that the forge cannot tell.
+        """
+
+    def hunks(self, repo: str, number: int) -> Mapping[str, Sequence[range]]:
+        """Returns the lines that can take a comment: each hunk's new side, by the file's path."""
+
+    def post_review(self, repo: str, number: int, review: NewReview) -> None:
+        """Posts a review that neither approves nor asks for changes.
+
+        Its body shows in `activity` only once all of its comments do. After a failure it can be
+        called again, and nothing shows twice. Raises `http.Rejected` if a line is refused.
+        """
 
     def find_pull(self, repo: str, branch: str) -> Pull | None:
         """Finds the open pull request from this branch, ignoring those from forks."""
