@@ -1,10 +1,12 @@
 import pytest
+from django.urls import reverse
 
 from agent_worker.scripted.replies import say, shell
 from tests.support.api import Api
 from tests.support.attempts import attempts_of, standing
 from tests.support.threads import finished, meanwhile
 from webapp.pulls.models import Trigger, Workflow
+from webapp.repos.models import Repository
 from webapp.threads import actions
 from webapp.threads.models import Thread
 
@@ -86,3 +88,14 @@ def test_on_a_pull_request_only_the_pick_pushes_and_answers_the_review(
     pushed, _ = shop.commits("theirs")
     (reply,) = shop.bot_replies(1)
     assert reply.endswith(f"Two\n\nPushed {pushed['sha']}.")
+
+
+def test_the_settings_page_keeps_the_attempts_and_shows_their_cost(hub, client, owner, provider):
+    other = provider.models.get(name="other-model")
+    path = reverse("workflow", args=[Repository.objects.get().pk])
+    fields = {"label": "treadle", "ci_fixes": 0, "runs_per_issue": 10, "poll_seconds": 30}
+    client.force_login(owner)
+    for chosen, saved in (({"attempt_3": other.pk}, [other.pk]), ({}, [])):
+        assert client.post(path, fields | chosen).status_code == 302
+        assert Workflow.objects.get().rivals == saved
+        assert ("2 attempts, each paid for" in client.get(path).text) == bool(saved)
