@@ -3,13 +3,8 @@
 from webapp.threads.models.checkpoints import Checkpoint, Manifest
 from webapp.threads.models.choices import ACTIVE, CLAIMED, Cause, Job, Outcome, Status, Verdict
 from webapp.threads.models.history import Item, Window
-from webapp.threads.models.race import MAX_ATTEMPTS, NeedsPick, Race
-from webapp.threads.models.thread import (
-    CLOSED,
-    ENDED_PULLS,
+from webapp.threads.models.queries import (
     SHOWN_WITH_THREAD,
-    Erased,
-    Thread,
     find_thread,
     names_all_attempts,
     unfit_for_backup,
@@ -17,6 +12,8 @@ from webapp.threads.models.thread import (
     with_outcome,
     with_task_outcome,
 )
+from webapp.threads.models.race import MAX_ATTEMPTS, NeedsPick, Race
+from webapp.threads.models.thread import CLOSED, ENDED_PULLS, Erased, Thread
 from webapp.threads.models.turns import PAUSE_KEY, REPAIR, Event, InboxMessage, Question, Step, Turn
 
 __all__ = [

@@ -1,8 +1,7 @@
-"""A thread, and the queries that select threads."""
+"""A thread: one conversation about one repository."""
 
 import re
 import uuid
-from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -21,7 +20,7 @@ from webapp import sealing
 from webapp.accounts.models import Team, User
 from webapp.lib.storage import blocks
 from webapp.providers.models import Model
-from webapp.repos.models import Repository, visible_repositories
+from webapp.repos.models import Repository
 from webapp.threads.diffs.stored_diff import StoredDiff
 from webapp.threads.models.checkpoints import Checkpoint, Manifest
 from webapp.threads.models.choices import ACTIVE, Cause, Outcome, Status, Verdict
@@ -30,10 +29,6 @@ from webapp.threads.models.race import Race
 ENDED_PULLS = ("merged", "closed")
 CLOSED = models.Q(archived_at__isnull=False) | models.Q(pull_state__in=ENDED_PULLS)
 _OPEN, _ARCHIVED = models.Q(archived_at=None), models.Q(archived_at__isnull=False)
-SHOWN_WITH_THREAD = (
-    *("repository", "model__provider", "checkpoint", "created_by", "erased_by"),
-    *("turn", "team", "race"),
-)
 _UNDECIDED = models.Q(listed=True, unpicked=True)
 _LATEST = ("-active_at", "-id")
 
@@ -325,47 +320,3 @@ class Thread(models.Model):
     @property
     def left_out_notes(self) -> list[str]:
         return describe_all(self.left_out)
-
-
-def visible_threads(user: User) -> models.QuerySet[Thread]:
-    threads = Thread.objects.filter(repository__in=visible_repositories(user))
-    return threads.select_related(*SHOWN_WITH_THREAD)
-
-
-def find_thread(user: User, pk: uuid.UUID) -> Thread:
-    """Returns the thread with this id, or else the one that stands for the task with this id.
-
-    Raises Thread.DoesNotExist if the user can see neither.
-    """
-    try:
-        return visible_threads(user).get(pk=pk)
-    except Thread.DoesNotExist:
-        return visible_threads(user).get(race=pk, listed=True)
-
-
-def names_all_attempts(pk: uuid.UUID, found: Thread) -> bool:
-    """Says whether the id that found the thread is that of a task which awaits its pick."""
-    return found.pk != pk and found.unpicked
-
-
-def with_outcome(outcome: str) -> list[models.Q]:
-    """Returns conditions, of which a thread with this outcome meets one. Each has an index."""
-    if outcome in (Status.COMPLETED, Status.WAITING):
-        return [models.Q(status=outcome, caveat="")]
-    if outcome == Status.CANCELLED:
-        return [models.Q(status=outcome, caveat=""), models.Q(caveat=outcome)]
-    found = [models.Q(status=outcome)] if outcome in Status.values else []
-    if outcome not in ACTIVE:
-        found.append(models.Q(caveat=outcome))
-    return found
-
-
-def with_task_outcome(outcomes: Sequence[str]) -> list[models.Q]:
-    """Does what `with_outcome` does for lists, where one attempt stands for its whole task."""
-    own = [each & models.Q(unpicked=False) for name in outcomes for each in with_outcome(name)]
-    return [*own, _UNDECIDED & models.Q(race__outcome__in=outcomes)]
-
-
-def unfit_for_backup() -> models.QuerySet[Thread]:
-    """Selects the threads whose keys, sealed columns, content and files a backup leaves out."""
-    return Thread.objects.filter(models.Q(zdr=True) | models.Q(erased_at__isnull=False))

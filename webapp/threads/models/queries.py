@@ -1,0 +1,60 @@
+"""The queries that select threads."""
+
+import uuid
+from collections.abc import Sequence
+
+from django.db import models
+
+from webapp.accounts.models import User
+from webapp.repos.models import visible_repositories
+from webapp.threads.models.choices import ACTIVE, Status
+from webapp.threads.models.thread import Thread
+
+SHOWN_WITH_THREAD = (
+    *("repository", "model__provider", "checkpoint", "created_by", "erased_by"),
+    *("turn", "team", "race"),
+)
+
+
+def visible_threads(user: User) -> models.QuerySet[Thread]:
+    threads = Thread.objects.filter(repository__in=visible_repositories(user))
+    return threads.select_related(*SHOWN_WITH_THREAD)
+
+
+def find_thread(user: User, pk: uuid.UUID) -> Thread:
+    """Returns the thread with this id, or else the one that stands for the task with this id.
+
+    Raises Thread.DoesNotExist if the user can see neither.
+    """
+    try:
+        return visible_threads(user).get(pk=pk)
+    except Thread.DoesNotExist:
+        return visible_threads(user).get(race=pk, listed=True)
+
+
+def names_all_attempts(pk: uuid.UUID, found: Thread) -> bool:
+    """Says whether the id that found the thread is that of a task which awaits its pick."""
+    return found.pk != pk and found.unpicked
+
+
+def with_outcome(outcome: str) -> list[models.Q]:
+    """Returns conditions, of which a thread with this outcome meets one. Each has an index."""
+    if outcome in (Status.COMPLETED, Status.WAITING):
+        return [models.Q(status=outcome, caveat="")]
+    if outcome == Status.CANCELLED:
+        return [models.Q(status=outcome, caveat=""), models.Q(caveat=outcome)]
+    found = [models.Q(status=outcome)] if outcome in Status.values else []
+    if outcome not in ACTIVE:
+        found.append(models.Q(caveat=outcome))
+    return found
+
+
+def with_task_outcome(outcomes: Sequence[str]) -> list[models.Q]:
+    """Does what `with_outcome` does for lists, where one attempt stands for its whole task."""
+    own = [each & models.Q(unpicked=False) for name in outcomes for each in with_outcome(name)]
+    return [*own, models.Q(listed=True, unpicked=True, race__outcome__in=outcomes)]
+
+
+def unfit_for_backup() -> models.QuerySet[Thread]:
+    """Selects the threads whose keys, sealed columns, content and files a backup leaves out."""
+    return Thread.objects.filter(models.Q(zdr=True) | models.Q(erased_at__isnull=False))
