@@ -31,7 +31,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.support import github_spec, servers
 from tests.support.git import commit, git
 from tests.support.gitea import Account, api_client
-from tests.support.github_api import ROUTES
+from tests.support.github_api import ROUTES, add_event
 from tests.support.github_state import Refusal, Repository
 
 _RIGHTS = ["none", "read", "write", "admin"]
@@ -122,6 +122,9 @@ class FakeGitHub(ExitStack):
                 git(work, "pull", "-q", folder, branch)
             made = commit(Path(work), files)
             git(work, "push", "-q", folder, f"HEAD:refs/heads/{new_branch or branch}")
+        for issue in self.repos[repo].issues.values():
+            if issue.pull and issue.pull["head"]["ref"] == (new_branch or branch):
+                issue.touch()
         return made
 
     def clone_url(self, account, repo):
@@ -267,6 +270,8 @@ class _Call:
         if draft and not self.repo.has_drafts:
             return 200, {"data": {mutation: None}, "errors": [{"message": "No permission"}]}
         self.issue.pull["draft"] = draft
+        self.account = self.hub.tokens[self.token][0]
+        add_event(self, "convert_to_draft" if draft else "ready_for_review")
         self.announce("pull_request", "converted_to_draft" if draft else "ready_for_review")
         return 200, {"data": {mutation: {"pullRequest": {"isDraft": draft}}}}
 

@@ -187,9 +187,13 @@ def _unlabel(call):
     return call.issue.fields["labels"]
 
 
-def _label_event(call, event, name):
+def add_event(call, event, **fields):
     made = {"id": call.hub.new_id(), "actor": shown(call.account), "created_at": stamp()}
-    call.issue.events.append(made | {"event": event, "label": {"name": name}})
+    call.issue.events.append(made | {"event": event} | fields)
+
+
+def _label_event(call, event, name):
+    add_event(call, event, label={"name": name})
     call.announce("pull_request" if call.issue.pull else "issues", event)
 
 
@@ -229,6 +233,7 @@ def _open_pull(call):
         if not (commit := repo.commit_of(branch)):
             raise Refusal(422, "Validation Failed", errors=[{"code": "invalid", "field": "head"}])
         home = repo.shown() | ({"id": call.hub.new_id()} if source not in ("", owner) else {})
+        home["pushed_at"] = stamp()
         return {"ref": branch, "label": f"{source or owner}:{branch}", "sha": commit, "repo": home}
 
     head, base, draft = side(call.body["head"]), side(call.body["base"]), call.body.get("draft")
@@ -273,6 +278,33 @@ def _merge(call):
     return {"merged": True, "sha": call.repo.commit_of(pull["base"]["ref"])}
 
 
+def _changed_files(call):
+    pull, folder = call.repo.shown_pull(call.issue), call.repo.folder
+    span = f"{pull['base']['ref']}...{pull['head']['sha']}"
+    for line in git(folder, "-c", "core.quotePath=off", "diff", "--name-status", span).splitlines():
+        paths = line.split("\t")[1:]
+        _, start, patch = git(folder, "diff", span, "--", *paths).partition("\n@@")
+        yield {"filename": paths[-1]} | ({"patch": f"@@{patch}"} if start else {})
+
+
+@route("GET", PULL + "/files")
+def _files(call):
+    return call.page(list(_changed_files(call)))
+
+
+@route("POST", PULL + "/requested_reviewers", 201, "write")
+def _request_review(call):
+    for account in (a for a in call.hub.accounts if a.login in call.body["reviewers"]):
+        people = {"requested_reviewer": shown(account), "review_requester": shown(call.account)}
+        add_event(call, "review_requested", **people)
+    call.announce("pull_request", "review_requested")
+    return call.repo.shown_pull(call.issue)
+
+
+def _unprocessable(message):
+    return Refusal(422, "Unprocessable Entity", errors=[message])
+
+
 @route("GET", PULL + "/reviews")
 def _reviews(call):
     mine = shown(call.account)
@@ -281,6 +313,18 @@ def _reviews(call):
 
 @route("POST", PULL + "/reviews")
 def _review(call):
+    if any(
+        "submitted_at" not in r and r["user"] == shown(call.account) for r in call.issue.reviews
+    ):
+        raise _unprocessable("User can only have one pending review per pull request")
+    patches = {each["filename"]: each.get("patch", "") for each in _changed_files(call)}
+    for each in call.body.get("comments", ()):
+        first, last = each.get("start_line", each["line"]), each["line"]
+        heads = re.findall(r"(?m)^@@ \S+ \+(\d+),?(\d*)", patches.get(each["path"], ""))
+        if not any(int(at) <= first <= last < int(at) + int(n or 1) for at, n in heads):
+            raise _unprocessable("Line could not be resolved")
+        if each.get("start_line") == last:
+            raise _unprocessable("Pull request review thread start line must precede the end line.")
     return _add_review(call, call.body.get("event"), call.body.get("comments", ()), call.body)
 
 

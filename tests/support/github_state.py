@@ -77,6 +77,9 @@ class Repository:
 
     def shown_pull(self, issue):
         head = issue.pull["head"]
-        if issue.fields["state"] == "open" and head["repo"]["id"] == self.id:
-            head["sha"] = self.commit_of(head["ref"]) or head["sha"]
+        commit = issue.fields["state"] == "open" and self.commit_of(head["ref"])
+        if commit and commit != head["sha"]:
+            pushed = (self.folder / "refs/heads" / head["ref"]).stat().st_mtime
+            head["sha"] = commit
+            head["repo"]["pushed_at"] = stamp(datetime.fromtimestamp(pushed, UTC))
         return {k: v for k, v in issue.fields.items() if k != "pull_request"} | issue.pull

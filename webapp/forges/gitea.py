@@ -1,15 +1,16 @@
 """The adapter for Gitea and for Forgejo, which has the same API."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar
 from urllib.parse import quote, urljoin, urlsplit
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from webapp.forges import wire
+from agent_worker.workspace.diff import split_patch
+from webapp.forges import gitea_reviews, wire
 from webapp.forges.gitea_rights import may_push
 from webapp.forges.http import MAX_PAGES, Api
 from webapp.forges.protocol import (
@@ -22,15 +23,20 @@ from webapp.forges.protocol import (
     JobState,
     Labelled,
     LineComment,
+    MadeReady,
+    NewReview,
     NotFound,
     Person,
     Pull,
     Review,
+    ReviewRequested,
 )
 from webapp.forges.rest import RestForge, Timed, at, in_order, verdict, web_link
+from webapp.forges.reviewing import hunks_in
 
 T = TypeVar("T")
 
+MAX_DIFF_BYTES = 16 << 20
 _DRAFT = re.compile(r"(WIP:|\[WIP\])\s*", re.IGNORECASE)
 _ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+$")
 _STATES: dict[str, JobState] = {
@@ -52,6 +58,18 @@ class _Event(wire.Comment):
     type: str
     label: wire.Label | None = None
     review_id: int = 0
+    assignee: wire.User | None = None
+    removed_assignee: bool = False
+    old_title: wire.Text = ""
+    new_title: wire.Text = ""
+
+    @property
+    def ends_draft(self) -> bool:
+        return bool(_DRAFT.match(self.old_title) and not _DRAFT.match(self.new_title))
+
+
+class _Push(BaseModel):
+    commit_ids: list[str] | None = None
 
 
 class _Review(wire.Review):
@@ -107,9 +125,7 @@ class Gitea(RestForge):
         return [self._issue(each) for each in found]
 
     def activity(self, repo: str, issue: Issue, since: datetime) -> list[Activity]:
-        # Without a page number Gitea sends the whole timeline. Its pages do not mark the last one.
-        path = f"{at(repo)}/issues/{issue.number}/timeline"
-        events: list[_Event] = self._own_api.get(list[_Event] | None, path) or []  # type: ignore[arg-type]
+        events = self._timeline(repo, issue.number)
         found: list[Timed] = []
         for event in events:
             author, name = self._person(event.user), str(event.id)
@@ -118,9 +134,19 @@ class Gitea(RestForge):
             # Else it was removed.
             elif event.type == "label" and event.label and event.body == "1":
                 found.append((event.created_at, Labelled(name, author, event.label.name)))
+            elif event.type == "review_request" and event.assignee and not event.removed_assignee:
+                asked = ReviewRequested(name, author, str(event.assignee.id))
+                found.append((event.created_at, asked))
+            elif event.type == "change_title" and issue.is_pull and event.ends_draft:
+                found.append((event.created_at, MadeReady(name, author)))
         if submitted := {event.review_id: event for event in events if event.type == "review"}:
             found += self._reviews(f"{at(repo)}/pulls/{issue.number}/reviews", submitted)
         return in_order(found, since)
+
+    def _timeline(self, repo: str, number: int) -> list[_Event]:
+        # Without a page number Gitea sends the whole timeline. Its pages do not mark the last one.
+        path = f"{at(repo)}/issues/{number}/timeline"
+        return self._own_api.get(list[_Event] | None, path) or []  # type: ignore[arg-type]
 
     def _reviews(self, path: str, submitted: dict[int, _Event]) -> Iterator[Timed]:
         """Yields each submitted review, and each reply as a review of its own.
@@ -152,8 +178,25 @@ class Gitea(RestForge):
         """
         new, old, path = reply_to.split(":", 2)
         comment = {"path": path, "new_position": int(new), "old_position": int(old), "body": body}
-        review = {"event": "COMMENT", "comments": [comment]}
-        self._own_api.send(wire.Created, "POST", f"{at(repo)}/pulls/{number}/reviews", review)
+        gitea_reviews.submit(self._own_api, f"{at(repo)}/pulls/{number}", {"comments": [comment]})
+
+    def pushed_at(self, repo: str, pull: Pull) -> datetime | None:
+        """Reads the timeline's last push. Gitea notes one a moment after the head has moved."""
+        pushes = [each for each in self._timeline(repo, pull.number) if each.type == "pull_push"]
+        with suppress(IndexError, ValidationError):
+            commits = _Push.model_validate_json(pushes[-1].body).commit_ids or []
+            if commits[-1] == pull.head_commit:
+                return pushes[-1].created_at
+        return None
+
+    def hunks(self, repo: str, number: int) -> Mapping[str, Sequence[range]]:
+        patch = self._own_api.tail(f"{at(repo)}/pulls/{number}.diff", MAX_DIFF_BYTES)
+        return {file.path: hunks_in(file.body.decode()) for file in split_patch(patch.encode())}
+
+    def post_review(self, repo: str, number: int, review: NewReview) -> None:
+        comments = [gitea_reviews.line_comment(each) for each in review.comments]
+        fields = {"commit_id": review.commit, "body": review.body, "comments": comments}
+        gitea_reviews.submit(self._own_api, f"{at(repo)}/pulls/{number}", fields)
 
     def open_pull(
         self, repo: str, branch: str, base: str, title: str, body: str, *, draft: bool

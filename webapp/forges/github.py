@@ -1,6 +1,6 @@
 """The adapter for github.com and GitHub Enterprise."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import takewhile
@@ -18,13 +18,18 @@ from webapp.forges.protocol import (
     Job,
     Labelled,
     LineComment,
+    MadeReady,
+    NewLineComment,
+    NewReview,
     NotFound,
     Person,
     Pull,
     Review,
+    ReviewRequested,
     Unavailable,
 )
 from webapp.forges.rest import RestForge, Timed, at, in_order, verdict
+from webapp.forges.reviewing import hunks_in, unsent_review, with_suggestion
 
 ACCEPT = "application/vnd.github+json"
 
@@ -36,7 +41,28 @@ class _Event(BaseModel):
     event: str
     actor: wire.User | None = None
     label: wire.Label | None = None
+    review_requester: wire.User | None = None
+    requested_reviewer: wire.User | None = None
     created_at: AwareDatetime
+
+
+class _File(BaseModel):
+    filename: str
+    patch: wire.Text = ""
+    """Missing if the file is binary, only renamed, or too large to take comments."""
+
+
+class _Source(BaseModel):
+    pushed_at: AwareDatetime | None = None
+
+
+class _Head(BaseModel):
+    sha: str
+    repo: _Source | None = None
+
+
+class _Pushed(BaseModel):
+    head: _Head
 
 
 class _LineComment(wire.LineComment):
@@ -106,11 +132,7 @@ class GitHub(RestForge):
 
     def activity(self, repo: str, issue: Issue, since: datetime) -> list[Activity]:
         api, path = self._api(repo), f"{at(repo)}/issues/{issue.number}"
-        found: list[Timed] = [
-            (each.created_at, Labelled(str(each.id), self._person(each.actor), each.label.name))
-            for each in api.each(_Event, f"{path}/events", per_page=100)
-            if each.event == "labeled" and each.label
-        ]
+        found = list(self._events(api, path))
         # A second early, since GitHub's API reference does not say that `since` is inclusive.
         start = datetime.fromtimestamp(max(since.timestamp() - 1, 0), UTC)
         comments = api.each(wire.Comment, f"{path}/comments", since=f"{start:%FT%TZ}", per_page=100)
@@ -121,6 +143,16 @@ class GitHub(RestForge):
         if issue.is_pull:
             found += self._reviews(api, f"{at(repo)}/pulls/{issue.number}")
         return in_order(found, since)
+
+    def _events(self, api: Api, path: str) -> Iterator[Timed]:
+        for each in api.each(_Event, f"{path}/events", per_page=100):
+            name, author = str(each.id), self._person(each.review_requester or each.actor)
+            if each.event == "labeled" and each.label:
+                yield each.created_at, Labelled(name, author, each.label.name)
+            elif each.event == "review_requested" and (reviewer := each.requested_reviewer):
+                yield each.created_at, ReviewRequested(name, author, str(reviewer.id))
+            elif each.event == "ready_for_review":
+                yield each.created_at, MadeReady(name, author)
 
     def _reviews(self, api: Api, path: str) -> Iterator[Timed]:
         """Yields the submitted reviews. GitHub wraps each single comment and reply in its own."""
@@ -137,6 +169,29 @@ class GitHub(RestForge):
     def reply(self, repo: str, number: int, reply_to: str, body: str) -> None:
         path = f"{at(repo)}/pulls/{number}/comments/{int(reply_to)}/replies"
         self._api(repo).send(wire.Created, "POST", path, {"body": body})
+
+    def pushed_at(self, repo: str, pull: Pull) -> datetime | None:
+        """Returns the last push to any branch of the head's repository.
+
+        GitHub dates no ordinary push to a pull request, and a commit's date is its author's word.
+        """
+        head = self._api(repo).get(_Pushed, f"{at(repo)}/pulls/{pull.number}").head
+        return head.repo.pushed_at if head.repo and head.sha == pull.head_commit else None
+
+    def hunks(self, repo: str, number: int) -> Mapping[str, Sequence[range]]:
+        files = self._api(repo).each(_File, f"{at(repo)}/pulls/{number}/files", per_page=100)
+        return {each.filename: hunks_in(each.patch) for each in files}
+
+    def post_review(self, repo: str, number: int, review: NewReview) -> None:
+        api, comments = self._api(repo), [_new_line(each) for each in review.comments]
+        fields = {"event": "COMMENT", "commit_id": review.commit, "body": review.body}
+        path = f"{at(repo)}/pulls/{number}/reviews"
+        try:
+            api.send(wire.Created, "POST", path, {**fields, "comments": comments})
+        except Rejected as error:
+            if "one pending review" in error.said:
+                raise unsent_review(api.host) from None
+            raise
 
     def open_pull(
         self, repo: str, branch: str, base: str, title: str, body: str, *, draft: bool
@@ -179,6 +234,13 @@ def _line(comment: _LineComment) -> LineComment:
     return LineComment(
         str(comment.id), comment.body, comment.path, line, comment.diff_hunk, str(first)
     )
+
+
+def _new_line(comment: NewLineComment) -> dict[str, object]:
+    place = {"path": comment.path, "line": comment.last_line, "side": "RIGHT"}
+    if comment.first_line < comment.last_line:  # GitHub refuses a range of one line.
+        place |= {"start_line": comment.first_line, "start_side": "RIGHT"}
+    return {**place, "body": with_suggestion(comment, "suggestion")}
 
 
 def _set_draft(api: Api, pull: wire.Pull, draft: bool) -> bool:

@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple, Protocol
 
 from agent_worker.errors import TreadleError
 
+MARK = "<!-- treadle"
+"""Every text that Treadle writes has a hidden line that begins with this."""
+
 
 class ForgeError(TreadleError):
     """A request to the forge failed. Retrying will not help until someone fixes the cause."""

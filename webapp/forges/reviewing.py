@@ -2,7 +2,7 @@
 
 import re
 
-from webapp.forges.protocol import NewLineComment
+from webapp.forges.protocol import NewLineComment, Unavailable
 
 _HUNK = re.compile(r"(?m)^@@ -\d+(?:,\d+)? \+(\d+)(?:,(\d+))? @@")
 
@@ -25,3 +25,12 @@ def with_suggestion(comment: NewLineComment, info: str) -> str:
     if comment.suggestion is None:
         return comment.body
     return f"{comment.body}\n\n{fenced(comment.suggestion, info)}"
+
+
+def unsent_review(host: str) -> Unavailable:
+    """Returns the error for an account that is also a person's, who has a review in progress."""
+    return Unavailable(
+        f"Treadle's account has a pending review of this pull request on {host}, which Treadle did "
+        "not write. Submit or discard it there.",
+        60,
+    )

@@ -15,13 +15,12 @@ from agent_worker.proof.model import RUNNER_CONFIG_WARNING, Heading, Proof, Row
 from agent_worker.workspace.diff import FileDiff
 from agent_worker.workspace.parts import readable
 from agent_worker.workspace.paths import is_ci_file, is_test
+from webapp.forges.protocol import MARK as MARK
 from webapp.forges.protocol import Pull
 from webapp.pulls.models import Commit, Publication
 from webapp.threads.models import Status, Thread
 from webapp.threads.results.outcome import last_request
 
-MARK = "<!-- treadle"
-"""Every text that Treadle writes has a hidden line that begins with this."""
 _REPORT = f"{MARK} report -->"
 _END = f"{MARK} end -->"
 # GitHub takes 65,536 characters in all.

@@ -1,0 +1,80 @@
+"""What every adapter does for Treadle's own reviews."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support import eventually
+from tests.webapp.forges.test_contract import gitea_people, stage  # noqa: F401
+from webapp.forges.protocol import (
+    MARK,
+    ForgeError,
+    MadeReady,
+    NewLineComment,
+    NewReview,
+    Review,
+    ReviewRequested,
+    Unavailable,
+)
+
+# ruff: noqa: F811
+
+
+def test_one_review_holds_comments_on_lines_and_ranges_and_never_approves(stage):
+    forge, repo, pull = stage.forge, stage.repo, stage.open_pull()
+    assert forge.hunks(repo, pull.number) == {"b.py": [range(1, 4)]}
+    comments = [
+        NewLineComment("b.py", 1, 1, f"{MARK} --> One"),
+        NewLineComment("b.py", 2, 3, f"{MARK} --> Two", "```\n@kept as it is\n"),
+    ]
+    forge.post_review(repo, pull.number, NewReview(pull.head_commit, "Summary", comments))
+
+    found = stage.activity(pull.number)
+    assert {each.author.id for each in found} == {stage.bot.id}
+    assert [each.body for each in found if each.body] == ["Summary"]
+    reviews = [each for each in found if isinstance(each, Review)]
+    assert {each.verdict for each in reviews} == {"comment"}
+    one, two = (comment for each in reviews for comment in each.comments)
+    assert (one.path, one.line, one.body, two.line) == ("b.py", 1, comments[0].body, 3)
+    fence, *inside = two.body.split("\n")[-4:]
+    assert inside == ["```", "@kept as it is", "````"]
+    assert fence.startswith("````" if stage.is_gitea else "````suggestion")
+    assert one.reply_to != two.reply_to
+
+
+def test_being_made_ready_asked_for_a_review_and_pushed_to_all_show(stage):
+    forge, repo, pull = stage.forge, stage.repo, stage.open_pull(draft=True)
+    stage.admin_forge.edit_pull(repo, pull.number, "Fix", "Why", draft=False)
+    stage.do(stage.alice, "POST", "/pulls/1/requested_reviewers", reviewers=[stage.bob.login])
+    ready, asked = stage.activity(pull.number)
+    assert (type(ready), ready.author.id) == (MadeReady, stage.admin_forge.me().id)
+    assert type(asked) is ReviewRequested
+    assert (asked.author.id, asked.reviewer_id) == (stage.alice.id, stage.bob.id)
+
+    since = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
+    assert eventually(lambda: forge.pushed_at(repo, pull)) <= since
+    eventually(lambda: datetime.now(UTC) > since + timedelta(seconds=0.1))
+    head = stage.server.add_files(stage.alice, repo, {"c.py": ""}, branch=pull.head_branch)
+    assert eventually(lambda: forge.pushed_at(repo, pull._replace(head_commit=head))) >= since
+    assert forge.pushed_at(repo, pull) is None
+    assert forge.changed_since(repo, since) == [pull.number]
+
+
+@pytest.mark.gitea
+@pytest.mark.parametrize("stage", ["gitea"], indirect=True)
+def test_gitea_is_left_with_no_draft_of_treadles_and_keeps_a_persons(stage):
+    forge, repo, pull = stage.forge, stage.repo, stage.open_pull()
+    review = NewReview(pull.head_commit, "Summary", [NewLineComment("b.py", 1, 1, f"{MARK} -->")])
+    stage.review(stage.bot, 1, "PENDING", {1: f"{MARK} --> From a crash"}, body=MARK)
+    forge.post_review(repo, 1, review)
+    assert [len(each.comments) for each in stage.activity(1)] == [1]
+
+    stage.review(stage.alice, 1, "PENDING", {2: "Her own thoughts"})
+    with pytest.raises(Unavailable, match="pending review"):
+        stage.admin_forge.post_review(repo, 1, review)
+    assert stage.do(stage.alice, "GET", "/pulls/1/reviews")[-1]["state"] == "PENDING"
+
+    stage.do(stage.alice, "PATCH", "/pulls/1", state="closed")
+    with pytest.raises(ForgeError):
+        forge.post_review(repo, 1, review._replace(body="Too late"))
+    assert [each["state"] for each in stage.do(stage.bot, "GET", "/pulls/1/reviews")] == ["COMMENT"]
