@@ -9,6 +9,8 @@ const NEWS = {
   planned: ["✋", "Plan ready"],
   checks_failed: ["✗", "Checks failed"],
   ci_failed: ["✗", "CI failed"],
+  findings: ["✗", "Blocking findings"],
+  unreviewed: ["!", "Not fully reviewed"],
   unpublished: ["✗", "Not published"],
   left_out: ["!", "Work left out"],
   untested: ["!", "Not tested"],

@@ -21,6 +21,8 @@ Outcome = Literal[
     "planned",
     "checks_failed",
     "ci_failed",
+    "findings",
+    "unreviewed",
     "unpublished",
     "left_out",
     "untested",

@@ -28,6 +28,8 @@ _ADVICE = {
     "planned": "To carry the plan out: treadle run --thread {id} --mode workspace-write 'Do it'",
     "checks_failed": "Checks failed. Send a follow-up, or run them again: treadle check {id}",
     "ci_failed": "The pull request's CI failed. `treadle pr {id}` lists its jobs.",
+    "findings": "The review has blocking findings.",
+    "unreviewed": "The review did not cover the whole change.",
     "unpublished": "The changes are not published. Try again with `treadle pr {id}`.",
     "left_out": "Some work is not in the diff. A follow-up can bring it in, or delete it.",
     "untested": "The changes are not tested. An admin sees why with `treadle environment`.",

@@ -34,6 +34,8 @@ _NEWS = (
     Outcome.PLANNED,
     Outcome.CHECKS_FAILED,
     Outcome.CI_FAILED,
+    Outcome.FINDINGS,
+    Outcome.UNREVIEWED,
     Outcome.UNPUBLISHED,
     Outcome.LEFT_OUT,
     Outcome.UNTESTED,

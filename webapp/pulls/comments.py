@@ -25,6 +25,8 @@ _STATES = {
     Outcome.PLANNED: "✋ **Plan ready.**",
     Outcome.CHECKS_FAILED: "❌ **Checks failed.**",
     Outcome.CI_FAILED: "❌ **CI failed.**",
+    Outcome.FINDINGS: "❌ **A second model's review has blocking findings.**",
+    Outcome.UNREVIEWED: "⚠️ **A second model was to review the change, and did not read it all.**",
     Outcome.UNPUBLISHED: "⚠️ **Not published.**",
     Outcome.LEFT_OUT: "⚠️ **Some work is not in the diff.**",
     Outcome.UNTESTED: "⚠️ **Not tested.**",

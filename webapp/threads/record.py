@@ -103,7 +103,7 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     turn.save()
     seconds = (turn.ended_at - turn.created_at).total_seconds()
     answered = outcome == Status.COMPLETED and turn.is_request and not thread.is_trial
-    seen = evidence.gather(thread) if answered else None
+    seen = evidence.gather(thread) if answered and not thread.is_review else None
     add_events(thread, [TurnEnded(status=outcome, error=error, seconds=seconds, seen=seen)])
     # A message that came after the loop last looked gets a turn, unless a stop came later still.
     goes_on = outcome != Status.FAILED and thread.message_pending and thread.inbox.exists()

@@ -20,6 +20,8 @@ publication_asked = Signal()
 """Its one receiver returns an `outcome.Published`."""
 proof_asked = Signal()
 """Its one receiver returns the `Proof` of the thread's current files, or None."""
+review_asked = Signal()
+"""Its one receiver returns the `Outcome` that a code review gives the thread, or None."""
 erased = Signal()
 """Its receivers delete what content they hold. The thread can still be read."""
 zdr_turned_on = Signal()

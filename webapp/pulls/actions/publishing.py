@@ -99,6 +99,8 @@ def save_workflow(user: User, workflow: Workflow, changed: list[str]) -> None:
 
 def _idle_for(user: User, thread: Thread) -> Thread:
     thread = locked_for(user, thread)
+    if thread.is_review:
+        raise TreadleError("A review changes nothing. To fix a finding, start a task.")
     if thread.repository.is_sample or thread.is_trial:
         raise TreadleError("This task has no remote to publish to. Download its patch.")
     require_picked(thread)

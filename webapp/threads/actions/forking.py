@@ -29,6 +29,8 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
     Everything is copied under the fork's own key, so neither thread depends on the other.
     """
     source = locked_for(user, source)  # Or an erasure could take half of it away.
+    if source.is_review:
+        raise TreadleError("A review cannot be forked. To fix a finding, start a task.")
     note_reading(user, source)
     turn = source.turns.filter(last_event=event, window__gt=0).first()
     if turn is None:

@@ -46,7 +46,7 @@ def send_message(
     if thread.is_trial:
         raise TreadleError("A trial of an environment has no model to talk to. Start a task.")
     require_picked(thread)
-    _use_model(thread, model)
+    use_model(thread, model)
     if prompt.strip().lower() == "/compact":
         compact_thread(user, thread)
     elif prompt.strip().lower().startswith("/compact "):
@@ -86,7 +86,7 @@ def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
         if thread.awaits_pick:
             Race.objects.filter(pk=thread.task_id).update(stopped=False, comparing=False)
             Thread.objects.filter(race=thread.race_id).update(archived_at=None)
-        _use_model(thread, model)
+        use_model(thread, model)
         unfinished = outcome.unfinished_turn(thread)
         job = unfinished.job if unfinished else Job.AGENT
         if job == Job.COMPACT:
@@ -170,11 +170,11 @@ def carry_out_plan(user: User, thread: Thread, model: Model | None = None) -> No
     if thread.rules.mode == "plan":
         change_rules(user, thread, mode="workspace-write")
         thread = record.lock(thread)
-        _use_model(thread, model)
+        use_model(thread, model)
         post_message(thread, user, "Carry out the plan.", (), quoted_plan(thread))
 
 
-def _use_model(thread: Thread, model: Model | None) -> None:
+def use_model(thread: Thread, model: Model | None) -> None:
     if model is None or model == thread.model:
         return check_usable(thread)
     if thread.under_way:

@@ -29,6 +29,8 @@ class Outcome(models.TextChoices):
     PLANNED = "planned", "Plan ready"
     CHECKS_FAILED = "checks_failed", "Checks failed"
     CI_FAILED = "ci_failed", "CI failed"
+    FINDINGS = "findings", "Blocking findings"
+    UNREVIEWED = "unreviewed", "Not fully reviewed"
     UNPUBLISHED = "unpublished", "Not published"
     LEFT_OUT = "left_out", "Work left out"
     UNTESTED = "untested", "Not tested"

@@ -98,6 +98,8 @@ class Thread(models.Model):
     """It only tries its repository's environment, and asks no model."""
     is_replay = models.BooleanField(default=False)
     """It belongs to an eval: it sees only its base commit's history, and takes no orders."""
+    is_review = models.BooleanField(default=False)
+    """It reviews a change. It never has a checkpoint, so nothing that it writes is published."""
     checkpoint = models.ForeignKey(Checkpoint, models.SET_NULL, null=True, related_name="+")
     unsaved_calls = models.PositiveIntegerField(default=0)
     """How many calls have started since the workspace was last recorded."""

@@ -30,6 +30,12 @@ def derive(thread: Thread) -> Outcome:
         return Outcome(turn.outcome)
     if has_unread_message(thread):
         return Outcome.CANCELLED
+    reviews: list[Any] = signals.review_asked.send(Thread, thread=thread)
+    reviewed: Outcome | None = reviews[0][1]
+    return reviewed if thread.is_review and reviewed else _of_the_work(thread, reviewed)
+
+
+def _of_the_work(thread: Thread, reviewed: Outcome | None) -> Outcome:
     answers: list[Any] = signals.publication_asked.send(Thread, thread=thread)
     published: Published = answers[0][1]
     if published.held:
@@ -40,6 +46,8 @@ def derive(thread: Thread) -> Outcome:
         return Outcome.UNPUBLISHED
     if published.ci_failed:
         return Outcome.CI_FAILED
+    if reviewed:
+        return reviewed
     if thread.rules.mode == "plan" and has_plan(thread):
         return Outcome.PLANNED
     if any(each.kind != "dependencies" for each in thread.left_out):

@@ -1,0 +1,118 @@
+"""How a review stands. Pages, the API, the command line and the forge all show this."""
+
+from typing import Literal
+
+from django.template.defaultfilters import pluralize
+from pydantic import BaseModel
+
+from agent_worker.proof.model import Proof
+from agent_worker.review.findings import SEVERITIES, Finding
+from webapp.reviews.models import Round, latest_round, settings_of
+from webapp.threads.models import Status, Thread
+
+State = Literal["under_way", "failed", "stopped", "partial", "complete"]
+_LEADS: dict[State, str] = {
+    "under_way": "The review is under way",
+    "failed": "The review failed before its end",
+    "stopped": "The review was stopped before its end",
+    "partial": "Only part of the change was reviewed",
+}
+
+
+class ReviewReport(BaseModel):
+    state: State
+    """Only with `complete` does an empty list mean that nothing was found."""
+    headline: str
+    """The review in one line. It holds only numbers and Treadle's own words."""
+    head: str
+    base: str
+    base_branch: str
+    since: str
+    """The head of the round before, if only what is new since then was read."""
+    summary: str
+    error: str
+    findings: list[Finding]
+    """All that are open or resolved, the open and the worst first."""
+    new: list[int]
+    """The numbers of the open findings that this round added."""
+    resolved: list[int]
+    """The numbers of the findings that this round found resolved."""
+    least_severity: str
+    """Findings below it are not posted on a pull request."""
+    unread: list[str]
+    notes: list[str]
+    proof: Proof | None
+
+    @property
+    def open(self) -> list[Finding]:
+        return [each for each in self.findings if each.state == "open"]
+
+    @property
+    def blocking(self) -> list[Finding]:
+        return [each for each in self.findings if each.blocks]
+
+    @property
+    def to_post(self) -> list[Finding]:
+        """Lists the open findings that are severe enough for the forge, new or not."""
+        return [each for each in self.open if each.is_at_least(self.least_severity)]
+
+
+def report_of(thread: Thread) -> ReviewReport | None:
+    """Reports on the latest round. Returns None for an erased thread, or one that is no review."""
+    latest = latest_round(thread) if thread.is_review and not thread.erased_at else None
+    if latest is None:
+        return None
+    rows = [row for row in thread.findings.all() if row.finding.state != "withdrawn"]
+    order = list(SEVERITIES)
+    findings = sorted(
+        (row.finding for row in rows),
+        key=lambda each: (each.state != "open", order.index(each.severity), each.number),
+    )
+    state, content = state_of(latest), latest.content
+    ended_early = state in ("failed", "stopped") and latest.turn
+    return ReviewReport(
+        state=state,
+        headline=_headline(state, findings),
+        head=latest.head,
+        base=latest.base,
+        base_branch=latest.base_branch,
+        since=content.since,
+        summary=content.summary,
+        error=thread.key.text(latest.turn.sealed_error) if ended_early and latest.turn else "",
+        findings=findings,
+        new=sorted(r.number for r in rows if r.round_id == latest.pk and not r.resolved_in_id),
+        resolved=sorted(r.number for r in rows if r.resolved_in_id == latest.pk),
+        least_severity=settings_of(thread.repository).least_severity,
+        unread=content.unread if latest.finished_at else [],
+        notes=content.notes,
+        proof=content.proof,
+    )
+
+
+def state_of(latest: Round) -> State:
+    if latest.finished_at:
+        return "complete" if latest.is_whole else "partial"
+    thread = latest.thread
+    if thread.under_way:
+        return "under_way"
+    turn = latest.turn or thread.turn
+    return "failed" if turn and turn.outcome == Status.FAILED else "stopped"
+
+
+def _headline(state: State, findings: list[Finding]) -> str:
+    still_open = [each for each in findings if each.state == "open"]
+    blocking = [each for each in still_open if each.blocks]
+    parts = []
+    if blocking:
+        shown = sum(each.shown for each in blocking)
+        counted = f"{len(blocking)} blocking finding{pluralize(len(blocking))}"
+        parts.append(f"{counted} ({shown} shown by a reproduction)" if shown else counted)
+    elif state == "complete":
+        parts.append("No blocking findings")
+    if lesser := len(still_open) - len(blocking):
+        parts.append(f"{lesser} lesser finding{pluralize(lesser)}")
+    if resolved := len(findings) - len(still_open):
+        parts.append(f"{resolved} resolved")
+    if state == "complete":
+        return ", ".join(parts)
+    return f"{_LEADS[state]}; so far {', '.join(parts)}" if parts else _LEADS[state]
