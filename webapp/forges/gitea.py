@@ -28,6 +28,7 @@ from webapp.forges.protocol import (
     NotFound,
     Person,
     Pull,
+    Ref,
     Review,
     ReviewRequested,
 )
@@ -113,11 +114,11 @@ class Gitea(RestForge):
     def can_write(self, repo: str, person: Person) -> bool:
         return may_push(self._own_api, repo, person)
 
-    def changed_since(self, repo: str, since: datetime) -> list[int]:
+    def changed_since(self, repo: str, since: datetime) -> list[Ref]:
         start = since.astimezone(UTC).isoformat(timespec="seconds")
         path = f"{at(repo)}/issues"
         found = self._own_api.each(wire.Issue, path, state="all", since=start, limit=50)
-        return sorted({issue.number for issue in found})
+        return sorted({Ref(issue.number) for issue in found})
 
     def open_issues(self, repo: str) -> list[Issue]:
         path = f"{at(repo)}/issues"

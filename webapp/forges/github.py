@@ -24,6 +24,7 @@ from webapp.forges.protocol import (
     NotFound,
     Person,
     Pull,
+    Ref,
     Review,
     ReviewRequested,
     Unavailable,
@@ -111,7 +112,7 @@ class GitHub(RestForge):
         except NotFound:  # Such as an App, or an account that is deleted.
             return False
 
-    def changed_since(self, repo: str, since: datetime) -> list[int]:
+    def changed_since(self, repo: str, since: datetime) -> list[Ref]:
         # With `since` in it the address would differ each time, and no ETag would ever match.
         latest = self._api(repo).each(
             wire.Issue,
@@ -123,7 +124,8 @@ class GitHub(RestForge):
             per_page=20,
         )
         start = since.replace(microsecond=0)
-        return sorted({each.number for each in takewhile(lambda i: i.updated_at >= start, latest)})
+        changed = takewhile(lambda each: each.updated_at >= start, latest)
+        return sorted({Ref(each.number) for each in changed})
 
     def open_issues(self, repo: str) -> list[Issue]:
         path = f"{at(repo)}/issues"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, ValidationError
 
-from webapp.forges.protocol import BadHook, Hook
+from webapp.forges.protocol import BadHook, Hook, Ref
 from webapp.forges.wire import Text
 
 
@@ -52,4 +52,4 @@ def read_hook(secret: str, headers: Mapping[str, str], body: bytes) -> Hook:
     # Gitea's event for a new branch has a `sha` too.
     commit = run.head_sha if run else payload.sha if event == "status" else ""
     name, repo_id = (repo.full_name, str(repo.id)) if repo else ("", "")
-    return Hook(delivery, event, name, subject.number if subject else None, commit, repo_id)
+    return Hook(delivery, event, name, Ref(subject.number) if subject else None, commit, repo_id)

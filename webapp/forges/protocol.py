@@ -54,8 +54,22 @@ class Repo(NamedTuple):
     """The forge's id for the repository, which survives a rename."""
 
 
+class Ref(NamedTuple):
+    """Names an issue or a pull request as its forge does, like #5 or !5.
+
+    GitHub and Gitea number the two together, so their sign is always "#". GitLab numbers merge
+    requests apart, and writes them with "!".
+    """
+
+    number: int
+    sign: str = "#"
+
+    def __str__(self) -> str:
+        return f"{self.sign}{self.number}"
+
+
 class Issue(NamedTuple):
-    """An issue or a pull request. The two share one sequence of numbers."""
+    """An issue or a pull request."""
 
     number: int
     title: str
@@ -66,6 +80,11 @@ class Issue(NamedTuple):
     is_open: bool
     labels: Sequence[str]
     created_at: datetime
+    sign: str = "#"
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.number, self.sign)
 
 
 class Pull(NamedTuple):
@@ -80,6 +99,11 @@ class Pull(NamedTuple):
     head_commit: str
     base_branch: str
     from_fork: bool
+    sign: str = "#"
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.number, self.sign)
 
 
 class Labelled(NamedTuple):
@@ -176,7 +200,7 @@ class Hook(NamedTuple):
     id: str
     event: str
     repo: str
-    number: int | None = None
+    ref: Ref | None = None
     commit: str = ""
     """The commit whose CI status has changed."""
     repo_id: str = ""
@@ -207,7 +231,7 @@ class Forge(Protocol):
     def can_write(self, repo: str, person: Person) -> bool:
         """Says whether the person may push. Raises Forbidden if the forge will not tell."""
 
-    def changed_since(self, repo: str, since: datetime) -> list[int]:
+    def changed_since(self, repo: str, since: datetime) -> list[Ref]:
         """Lists the issues and pull requests that have changed since then.
 
         A change is being opened, labelled, commented on, reviewed, pushed to or closed.
@@ -216,7 +240,7 @@ class Forge(Protocol):
     def open_issues(self, repo: str) -> list[Issue]:
         """Returns the most recent page of open issues, without pull requests."""
 
-    def issue(self, repo: str, number: int) -> Issue: ...
+    def issue(self, repo: str, ref: Ref) -> Issue: ...
 
     def activity(self, repo: str, issue: Issue, since: datetime) -> list[Activity]:
         """Lists what people did at or after `since`, oldest first.
@@ -224,7 +248,7 @@ class Forge(Protocol):
         Ids are stable within each kind of activity.
         """
 
-    def post_comment(self, repo: str, number: int, body: str) -> str:
+    def post_comment(self, repo: str, ref: Ref, body: str) -> str:
         """Posts a comment and returns its id."""
 
     def edit_comment(self, repo: str, comment_id: str, body: str) -> None: ...

@@ -22,6 +22,7 @@ from webapp.forges.protocol import (
     NotFound,
     Person,
     Pull,
+    Ref,
     Repo,
 )
 
@@ -41,6 +42,12 @@ def at(repo: str) -> str:
     if not re.fullmatch(r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+", repo, re.ASCII):
         raise NotFound(f"{repo[:100]!r} is not a repository name. Give one like org/shop.")
     return f"/repos/{repo}"
+
+
+def _issue_at(repo: str, ref: Ref) -> str:
+    if ref.sign != "#":
+        raise NotFound(f"{ref} is a merge request of GitLab, and {repo} is on another forge.")
+    return f"{at(repo)}/issues/{ref.number}"
 
 
 def web_link(url: str) -> str:
@@ -98,11 +105,11 @@ class RestForge(ABC):
         except (Forbidden, NotFound):  # GitHub hides the hooks from all but admins.
             raise Forbidden(f"Treadle's account may not manage the webhooks of {repo}.") from None
 
-    def issue(self, repo: str, number: int) -> Issue:
-        return self._issue(self._api(repo).get(wire.Issue, f"{at(repo)}/issues/{number}"))
+    def issue(self, repo: str, ref: Ref) -> Issue:
+        return self._issue(self._api(repo).get(wire.Issue, _issue_at(repo, ref)))
 
-    def post_comment(self, repo: str, number: int, body: str) -> str:
-        path = f"{at(repo)}/issues/{number}/comments"
+    def post_comment(self, repo: str, ref: Ref, body: str) -> str:
+        path = f"{_issue_at(repo, ref)}/comments"
         return str(self._api(repo).send(wire.Created, "POST", path, {"body": body}).id)
 
     def edit_comment(self, repo: str, comment_id: str, body: str) -> None:

@@ -4,9 +4,10 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, cast
 
 from django.conf import settings
+from django.db.models import Q
 from django.utils import timezone
 
-from webapp.forges.protocol import Comment, Forbidden, LineComment, NotFound, Review
+from webapp.forges.protocol import Comment, Forbidden, LineComment, NotFound, Ref, Review
 from webapp.pulls.jobs import renew
 from webapp.pulls.models import StatusComment, publication_of
 from webapp.pulls.wording import MARK, checks_section, fingerprint, inert, link_to
@@ -45,19 +46,24 @@ class Ranking(NamedTuple):
     paragraphs: tuple[str, ...] = ()
 
 
-def report_on(thread: Thread, number: int) -> None:
+def commented_on(ref: Ref) -> Q:
+    """Selects the threads that have a status comment on this issue or pull request."""
+    return Q(status_comments__number=ref.number, status_comments__sign=ref.sign)
+
+
+def report_on(thread: Thread, ref: Ref) -> None:
     """Schedules a status comment about the thread on this issue, replacing any refusal."""
-    _want(thread.repository, number, thread, "")
+    _want(thread.repository, ref, thread, "")
 
 
-def refuse(repository: Repository, number: int, thread: Thread | None, why: str) -> None:
-    _want(repository, number, thread, why)
+def refuse(repository: Repository, ref: Ref, thread: Thread | None, why: str) -> None:
+    _want(repository, ref, thread, why)
 
 
-def _want(repository: Repository, number: int, thread: Thread | None, refusal: str) -> None:
-    here = StatusComment.objects.filter(repository=repository, number=number)
+def _want(repository: Repository, ref: Ref, thread: Thread | None, refusal: str) -> None:
+    here = StatusComment.objects.filter(repository=repository, **ref._asdict())
     found = here.filter(thread=thread).first() or here.filter(thread=None).first()
-    comment = found or StatusComment.objects.create(repository=repository, number=number)
+    comment = found or StatusComment.objects.create(repository=repository, **ref._asdict())
     here.filter(pk=comment.pk).update(thread=thread, refusal=refusal, due_at=timezone.now())
 
 
@@ -70,7 +76,7 @@ def write_status(comment: StatusComment) -> None:
     forge, comment_id = repository.forge(), comment.comment_id
     if not comment_id and comment.attempts > 1:
         since = thread.created_at if thread else repository.connected_at or timezone.now()
-        comment_id = find_comment(repository, comment.number, mark, since)
+        comment_id = find_comment(repository, comment.ref, mark, since)
     renew(comment)
     try:
         if comment_id:
@@ -78,7 +84,7 @@ def write_status(comment: StatusComment) -> None:
     except (NotFound, Forbidden):  # It was deleted, or an earlier connection's account wrote it.
         StatusComment.objects.filter(pk=comment.pk).update(comment_id="", written="")
         comment_id = ""
-    comment_id = comment_id or forge.post_comment(repository.name, comment.number, body)
+    comment_id = comment_id or forge.post_comment(repository.name, comment.ref, body)
     StatusComment.objects.filter(pk=comment.pk).update(comment_id=comment_id, written=written)
 
 
@@ -136,14 +142,14 @@ def _status(thread: Thread) -> list[str]:
     return parts
 
 
-def find_comment(repository: Repository, number: int, mark: str, since: datetime) -> str:
+def find_comment(repository: Repository, ref: Ref, mark: str, since: datetime) -> str:
     """Returns the id of Treadle's comment that begins with `mark`, or an empty string.
 
     An earlier attempt may have posted it even though we never received the answer.
     """
     forge, connection = repository.forge(), repository.connection
     assert connection
-    issue = forge.issue(repository.name, number)
+    issue = forge.issue(repository.name, ref)
     written: list[Comment | LineComment] = []
     for each in forge.activity(repository.name, issue, since - CLOCK_SLACK):
         if each.author.id == connection.account_id:

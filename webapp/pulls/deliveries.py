@@ -8,7 +8,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from webapp.forges.models import Connection
-from webapp.forges.protocol import BadHook, Hook, NotFound
+from webapp.forges.protocol import BadHook, Hook, NotFound, Ref
 from webapp.pulls.jobs import resume
 from webapp.pulls.models import Delivery, Publication, Workflow
 from webapp.pulls.triggers import RequestScanner
@@ -51,8 +51,8 @@ def _next_step(repository: Repository | None, hook: Hook) -> dict[str, object]:
     now = timezone.now()
     if repository is None:
         return {"outcome": "Not about an attached repository."}
-    if hook.number:
-        return {"number": hook.number, "due_at": now}
+    if hook.ref:
+        return {**hook.ref._asdict(), "due_at": now}
     open_pulls = Publication.objects.filter(thread__repository=repository, state="open")
     found = hook.commit and open_pulls.filter(ci_commit=hook.commit).update(due_at=now)
     return {"outcome": "The CI status was looked up." if found else "Nothing for Treadle."}
@@ -64,24 +64,24 @@ def poll(workflow: Workflow) -> float:
     since = (
         max(filter(None, [workflow.polled_at, repository.connected_at]), default=began) - OVERLAP
     )
-    for number in repository.forge().changed_since(repository.name, since):
-        waiting = Delivery.objects.filter(repository=repository, number=number, since__lte=since)
+    for ref in repository.forge().changed_since(repository.name, since):
+        waiting = Delivery.objects.filter(repository=repository, since__lte=since, **ref._asdict())
         if not waiting.filter(due_at__isnull=False, attempts__gt=1).exists():
-            look_at(repository, number, since, POLL)
+            look_at(repository, ref, since, POLL)
     Workflow.objects.filter(pk=workflow.pk).update(polled_at=began)
     if workflow.problem:
         resume(Repository.objects.filter(pk=repository.pk))
     return max(workflow.poll_seconds, POLL_BESIDE_HOOKS_SECONDS if workflow.hooks_arrive else 0)
 
 
-def look_at(repository: Repository, number: int, since: datetime, event: str) -> None:
+def look_at(repository: Repository, ref: Ref, since: datetime, event: str) -> None:
     assert repository.connection
     Delivery.objects.create(
         connection=repository.connection,
         repository=repository,
         key=uuid.uuid4().hex,
         event=event,
-        number=number,
+        **ref._asdict(),
         since=since,
         due_at=timezone.now(),
     )

@@ -10,7 +10,7 @@ from agent_worker.proof.runs import Run
 from agent_worker.workspace.paths import CI_FILES
 from agent_worker.workspace.remote import TASK_BRANCHES
 from webapp.forges.models import Connection
-from webapp.forges.protocol import Job
+from webapp.forges.protocol import Job, Ref
 from webapp.providers.models import Model
 from webapp.repos.models import Repository
 from webapp.threads.models import Thread, Turn, Verdict
@@ -31,6 +31,19 @@ class RetryableJob(models.Model):
 
     class Meta:
         abstract = True
+
+
+class Numbered(models.Model):
+    """A row about an issue or a pull request, which `number` and `sign` name together."""
+
+    sign = models.CharField(max_length=1, default="#", db_default="#")
+
+    class Meta:
+        abstract = True
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.number, self.sign)  # type: ignore[attr-defined]
 
 
 class Workflow(RetryableJob):
@@ -62,7 +75,7 @@ def workflow_of(repository: Repository) -> Workflow:
     return found or Workflow(repository=repository)
 
 
-class Delivery(RetryableJob):
+class Delivery(Numbered, RetryableJob):
     """A notice from a webhook or a poll that something has happened on an issue."""
 
     connection = models.ForeignKey(Connection, models.CASCADE, related_name="+")
@@ -80,7 +93,7 @@ class Delivery(RetryableJob):
         verbose_name_plural = "deliveries"
 
 
-class Trigger(models.Model):
+class Trigger(Numbered):
     """A label, mention or review that was meant for Treadle. It holds none of its text."""
 
     AWAITS_PICK = "Kept for the attempt that will be picked."
@@ -100,11 +113,13 @@ class Trigger(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["repository", "number", "key"], name="one_trigger")
+            models.UniqueConstraint(
+                fields=["repository", "sign", "number", "key"], name="one_trigger"
+            )
         ]
 
 
-class StatusComment(RetryableJob):
+class StatusComment(Numbered, RetryableJob):
     """Treadle's one comment about a task on an issue, or about why it started none."""
 
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
@@ -117,7 +132,7 @@ class StatusComment(RetryableJob):
     """A hash of its text."""
 
 
-class Reply(RetryableJob):
+class Reply(Numbered, RetryableJob):
     """The pending or sent reply to a line comment of a review."""
 
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="replies")
@@ -150,7 +165,7 @@ class PublishRetry(RetryableJob):
         return self.thread.repository
 
 
-class Publication(RetryableJob):
+class Publication(Numbered, RetryableJob):
     """A thread's branch and pull request. Its job is the next check of their state and CI."""
 
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="publications")

@@ -34,10 +34,10 @@ def about_issue(request: str, issue: Issue, comments: Sequence[Comment], room: i
     """Builds the prompt for an issue. `comments` are those by people with write access."""
     kind = "pull request" if issue.is_pull else "issue"
     text = f"{plain_line(issue.title)}\n\n{visible_text(issue.body)}".strip()
-    parts = [request or f"Resolve {kind} #{issue.number}.", _WARNING]
+    parts = [request or f"Resolve {kind} {issue.ref}.", _WARNING]
     if issue.is_pull:
         parts.insert(1, "The workspace holds the pull request's branch.")
-    parts.append(untrusted(f"{kind} #{issue.number} by {issue.author.login}", text, room // 2))
+    parts.append(untrusted(f"{kind} {issue.ref} by {issue.author.login}", text, room // 2))
     for comment in comments:
         share = room // 4 // len(comments)
         parts.append(

@@ -1,5 +1,6 @@
 from typing import Any
 
+from django.db.models import Exists, OuterRef
 from django.dispatch import receiver
 from django.utils import timezone
 
@@ -45,8 +46,8 @@ def hand_issue_to_pick(race: Race, thread: Thread, user: User, **_: Any) -> None
     replies.update(thread=thread, after_event=1, due_at=timezone.now())
     thread.publications.exclude(number=None).update(due_at=timezone.now())
     _publish_pick(thread, user)
-    numbers = thread.status_comments.values("number")
-    here = Trigger.objects.filter(repository=thread.repository_id, number__in=numbers)
+    commented = thread.status_comments.filter(number=OuterRef("number"), sign=OuterRef("sign"))
+    here = Trigger.objects.filter(Exists(commented), repository=thread.repository_id)
     for kept in here.filter(outcome=Trigger.AWAITS_PICK):
         # With another key, the next scan takes the request as new.
         here.filter(pk=kept.pk).update(key=f"kept {kept.pk}", outcome="Kept until the pick.")

@@ -21,7 +21,7 @@ def write_reply(reply: Reply) -> None:
     if not (answer := _answer(reply)):
         return
     mark = f"{MARK} reply {reply.pk} -->"
-    if not (reply.tried and find_comment(repository, reply.number, mark, reply.created_at)):
+    if not (reply.tried and find_comment(repository, reply.ref, mark, reply.created_at)):
         body = "\n\n".join([mark, *_parts(reply, *answer)])
         Reply.objects.filter(pk=reply.pk).update(tried=True)
         renew(reply)

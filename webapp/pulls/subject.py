@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import cached_property
 from itertools import islice
 
-from webapp.forges.protocol import Activity, Comment, Forbidden, Issue, Person, Pull
+from webapp.forges.protocol import Activity, Comment, Forbidden, Issue, Person, Pull, Ref
 from webapp.pulls.wording import MARK
 from webapp.repos.models import Repository
 
@@ -16,10 +16,10 @@ MAX_COMMENTS_READ = 200
 class Subject:
     """An issue or a pull request. Each part of it is read from the forge once."""
 
-    def __init__(self, repository: Repository, number: int) -> None:
+    def __init__(self, repository: Repository, ref: Ref) -> None:
         self.repository = repository
         self._forge = repository.forge()
-        self.issue: Issue = self._forge.issue(repository.name, number)
+        self.issue: Issue = self._forge.issue(repository.name, ref)
         self._writers: dict[Person, bool] = {}
         self.access_error = ""
         """The forge's error, if it refused to say who has write access."""

@@ -67,6 +67,7 @@ def note_pull(publication: Publication, pull: Pull) -> None:
         pull = pull._replace(state="merged")
     publication.change(
         number=pull.number,
+        sign=pull.sign,
         url=pull.url,
         state=pull.state,
         is_draft=pull.draft,
@@ -82,6 +83,6 @@ def note_pull(publication: Publication, pull: Pull) -> None:
     thread.save(update_fields=["pull_state", "opened_pulls", "merged_pulls"])
     if before and not thread.erased_at:
         verb = "reopened" if pull.state == "open" else pull.state
-        record.add_events(thread, [Notice(text=f"Pull request #{pull.number} was {verb}.")])
+        record.add_events(thread, [Notice(text=f"Pull request {pull.ref} was {verb}.")])
     outcome.refresh(thread)
     announce.thread_changed(thread, in_list=True)

@@ -16,7 +16,7 @@ from webapp.forges.protocol import Comment, Labelled, NotFound, Person, Review
 from webapp.pulls import linking, prompts
 from webapp.pulls.actions.linking import acting_user, link
 from webapp.pulls.actions.start import send_from_forge, start_on
-from webapp.pulls.comments import refuse
+from webapp.pulls.comments import commented_on, refuse
 from webapp.pulls.markdown import mention_of, own_words, visible_text
 from webapp.pulls.models import Delivery, Publication, PublishRetry, Trigger, Workflow, workflow_of
 from webapp.pulls.subject import Subject
@@ -46,14 +46,12 @@ class RequestScanner:
         self._delivery, self._repository = delivery, delivery.repository
         self._connection = connection = delivery.connection
         self._workflow = workflow_of(self._repository)
-        self._subject = Subject(self._repository, delivery.number)
-        self._about: dict[str, Any] = {"repository": self._repository, "number": delivery.number}
-        self._publications = Publication.objects.filter(
-            thread__repository=self._repository, number=delivery.number
-        ).order_by("pk")
-        self._for_issue = Publication.objects.filter(
-            thread__repository=self._repository, issue=delivery.number
-        ).order_by("pk")
+        self._subject = Subject(self._repository, delivery.ref)
+        self._about: dict[str, Any] = {"repository": self._repository, **delivery.ref._asdict()}
+        here = Publication.objects.filter(thread__repository=self._repository).order_by("pk")
+        is_pull = self._subject.issue.is_pull
+        self._publications = here.filter(number=delivery.number) if is_pull else here.none()
+        self._for_issue = here.none() if is_pull else here.filter(issue=delivery.number)
         own = [] if connection.is_personal else [connection.account_login.removesuffix("[bot]")]
         self._mention = mention_of([connection.handle, *own])
 
@@ -141,7 +139,7 @@ class RequestScanner:
 
     def _carry_out(self, request: Request, trigger: Trigger) -> str:
         if self._subject.pull and self._subject.pull.state == "closed":
-            refuse(**self._about, thread=None, why=CLOSED)
+            self._refuse(None, CLOSED)
             return "Ignored: the pull request is closed."
         thread = self._current_thread()
         if thread and thread.open_race:  # The lock makes a pick come wholly before or after this.
@@ -155,18 +153,21 @@ class RequestScanner:
             user = acting_user(self._repository, request.author)
             if user is None:
                 trigger.awaits_link = True
-                refuse(**self._about, thread=thread, why=linking.invitation(trigger))
+                self._refuse(thread, linking.invitation(trigger))
                 return "Asked to link their account."
             self._check_cap()
             if goes_on and goes_on.open_race:
-                refuse(**self._about, thread=thread, why=f"@{trigger.login}: {KEPT}")
+                self._refuse(thread, f"@{trigger.login}: {KEPT}")
                 return Trigger.AWAITS_PICK
             with transaction.atomic():
                 trigger.thread = self._run(user, request, goes_on)
         except (TreadleError, PermissionDenied) as error:
-            refuse(**self._about, thread=thread, why=f"@{trigger.login}: {inert(str(error))}")
+            self._refuse(thread, f"@{trigger.login}: {inert(str(error))}")
             return f"Refused. {error}"
         return "Sent to its task." if goes_on else "Started a task."
+
+    def _refuse(self, thread: Thread | None, why: str) -> None:
+        refuse(self._repository, self._delivery.ref, thread, why)
 
     def _check_only_pull(self) -> None:
         """Refuses a new task where the issue would get a second pull request."""
@@ -205,7 +206,7 @@ class RequestScanner:
             thread = start_on(user, self._subject, text)
         for ordinal, comment in numbered.items():
             thread.replies.create(
-                number=self._subject.issue.number,
+                **self._delivery.ref._asdict(),
                 reply_to=comment.reply_to,
                 ordinal=ordinal,
                 after_event=thread.last_event,
@@ -217,4 +218,4 @@ class RequestScanner:
         threads = threads.order_by("created_at")
         if self._subject.issue.is_pull:
             return threads.filter(publications__number=self._subject.issue.number).last()
-        return threads.filter(status_comments__number=self._subject.issue.number).last()
+        return threads.filter(commented_on(self._delivery.ref)).last()

@@ -7,6 +7,7 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from agent_worker.errors import TreadleError
+from webapp.forges.protocol import Ref
 from webapp.lib.parsing import unwrapped
 
 Kind = Literal["https", "ssh", "local"]
@@ -24,7 +25,10 @@ _TAB = re.compile(
 )
 # On these, a repository's path is always an owner and a name, whatever follows.
 _TWO_LEVELS = ("github.com", "www.github.com", "codeberg.org", "bitbucket.org")
-_ISSUE = re.compile(r"(?P<page>https?://\S{1,500}?)/(?:issues|pulls?)/(?P<number>\d{1,9})\b[^\s>]*")
+_ISSUE = re.compile(
+    r"(?P<page>https?://\S{1,500}?)(?:/-)?/(?P<kind>issues|pulls?|merge_requests|work_items)"
+    r"/(?P<number>\d{1,9})\b[^\s>]*"
+)
 _FORMS = "Give one like https://host/org/repo, git@host:org/repo.git or /path/to/repo."
 
 
@@ -69,6 +73,11 @@ def parse_address(text: str) -> Address:
 def issue_in(prompt: str) -> re.Match[str] | None:
     """Finds an issue's or pull request's address in the first line, as `page` and `number`."""
     return _ISSUE.search(prompt.strip().partition("\n")[0])
+
+
+def ref_in(issue: re.Match[str]) -> Ref:
+    """Returns the reference in an address that `issue_in` has found."""
+    return Ref(int(issue["number"]), "!" if issue["kind"] == "merge_requests" else "#")
 
 
 def is_only_an_issue(prompt: str) -> bool:

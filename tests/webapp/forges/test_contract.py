@@ -20,6 +20,7 @@ from webapp.forges.protocol import (
     Labelled,
     NotFound,
     Person,
+    Ref,
     Review,
 )
 
@@ -72,7 +73,7 @@ class Stage:
         )
 
     def activity(self, number, since=LONG_AGO):
-        return self.forge.activity(self.repo, self.forge.issue(self.repo, number), since)
+        return self.forge.activity(self.repo, self.forge.issue(self.repo, Ref(number)), since)
 
 
 @pytest.fixture(scope="module")
@@ -114,17 +115,18 @@ def test_an_issue_with_its_labels_and_comments(stage):
     number, closed = stage.open_issue(body="It ends with ✗"), stage.open_issue()
     stage.do(stage.alice, "PATCH", f"/issues/{closed}", state="closed")
     (label,) = stage.do(stage.bob, "POST", f"/issues/{number}/labels", labels=["treadle"])
-    issue = forge.issue(repo, number)
+    issue = forge.issue(repo, Ref(number))
     assert (issue.title, issue.body, issue.labels) == ("Crash", "It ends with ✗", ["treadle"])
     assert (issue.author.id, issue.is_pull, issue.is_open) == (stage.rita.id, False, True)
     assert forge.open_issues(repo) == [issue]
-    assert (forge.issue(repo, closed).body, forge.issue(repo, closed).is_open) == ("", False)
+    ended = forge.issue(repo, Ref(closed))
+    assert (ended.body, ended.is_open) == ("", False)
 
     taken_off = label["id"] if stage.is_gitea else "treadle"
     for text in ("One", "Two"):
         stage.do(stage.rita, "POST", f"/issues/{number}/comments", body=text)
     stage.do(stage.alice, "DELETE", f"/issues/{number}/labels/{taken_off}")
-    comment_id = forge.post_comment(repo, number, "Working")
+    comment_id = forge.post_comment(repo, Ref(number), "Working")
     forge.edit_comment(repo, comment_id, "Done")
 
     labelled, *comments = stage.activity(number, issue.created_at + timedelta(microseconds=9))
@@ -134,9 +136,9 @@ def test_an_issue_with_its_labels_and_comments(stage):
     assert comments[-1] == Comment(comment_id, forge.me(), "Done")
     later = datetime.now(UTC) + timedelta(minutes=1)
     assert (stage.activity(number, later), forge.changed_since(repo, later)) == ([], [])
-    assert forge.changed_since(repo, LONG_AGO) == [number, closed]
+    assert forge.changed_since(repo, LONG_AGO) == [Ref(number), Ref(closed)]
     with pytest.raises(NotFound):
-        forge.issue(repo, 99)
+        forge.issue(repo, Ref(99))
 
 
 def test_a_pull_request_from_draft_to_merged(stage):
@@ -148,7 +150,7 @@ def test_a_pull_request_from_draft_to_merged(stage):
     assert forge.find_pull(repo, "treadle/fix") == pull
     assert forge.find_pull(repo, "treadle") is None
     assert forge.open_pull(repo, "treadle/fix", "main", "Again", "", draft=True) == pull
-    assert forge.issue(repo, pull.number).is_pull
+    assert forge.issue(repo, pull.ref).is_pull
     assert forge.open_issues(repo) == []
 
     for draft in (False, True, False):
@@ -181,7 +183,7 @@ def test_reviews_hold_their_comments_and_take_replies(stage):
     (reply,) = answer.comments
     assert (answer.author.id, reply.body, reply.line) == (stage.bot.id, "Because", 2)
     assert reply.reply_to == review.comments[1].reply_to
-    issue = stage.forge.issue(stage.repo, number)
+    issue = stage.forge.issue(stage.repo, Ref(number))
     assert stage.admin_forge.activity(stage.repo, issue, LONG_AGO) == [same, answer]
 
 
@@ -193,9 +195,11 @@ def test_labels_comments_reviews_and_merges_count_as_changes(stage):
     stage.do(stage.bob, "POST", f"/issues/{labelled}/labels", labels=["treadle"])
     stage.do(stage.bob, "POST", f"/issues/{commented}/comments", body="Hello")
     stage.review(stage.bob, reviewed, "COMMENT", {1: "Hm"}, body="")
-    assert stage.forge.changed_since(stage.repo, since) == [labelled, commented, reviewed]
+    assert stage.forge.changed_since(stage.repo, since) == [
+        *map(Ref, (labelled, commented, reviewed))
+    ]
     stage.merge(merged)
-    assert stage.forge.changed_since(stage.repo, since)[-1] == merged
+    assert stage.forge.changed_since(stage.repo, since)[-1] == Ref(merged)
 
 
 def test_jobs_show_their_latest_state_and_treadles_own_status_is_no_job(stage):
@@ -243,8 +247,8 @@ def test_a_registered_hook_tells_where_to_look(stage):
         stage.do(stage.bob, "POST", f"/issues/{number}/labels", labels=["treadle"])
         stage.review(stage.bob, pull.number, "COMMENT", {1: "Hm"})
         stage.do(stage.bob, "POST", f"/statuses/{pull.head_commit}", context="ci", state="success")
-        wanted = {(number, ""), (pull.number, ""), (None, pull.head_commit)}
-        eventually(lambda: {(each.number, each.commit) for each in hooks()} >= wanted)
+        wanted = {(Ref(number), ""), (pull.ref, ""), (None, pull.head_commit)}
+        eventually(lambda: {(each.ref, each.commit) for each in hooks()} >= wanted)
     assert {(each.repo, each.repo_id) for each in hooks()} == {(repo, forge.repository(repo).id)}
     assert len([each for each in hooks() if each.commit]) == 1
     headers, body = received[0]
@@ -258,6 +262,6 @@ def test_a_renamed_repository_answers_to_its_old_name(stage):
         stage.do(stage.alice, "PATCH", "", name=new.partition("/")[2])
     else:
         stage.server.rename(stage.repo, new)
-    stage.forge.post_comment(stage.repo, number, "Still here")
+    stage.forge.post_comment(stage.repo, Ref(number), "Still here")
     assert [each.body for each in stage.activity(number)] == ["Still here"]
     assert stage.forge.repository(stage.repo).name == new

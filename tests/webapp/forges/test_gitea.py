@@ -10,7 +10,7 @@ from tests.support.git import commit, git
 from tests.support.gitea import PASSWORD, SCOPES
 from webapp.forges.actions import connect
 from webapp.forges.gitea import Gitea
-from webapp.forges.protocol import Forbidden, ForgeError, Person
+from webapp.forges.protocol import Forbidden, ForgeError, Person, Ref
 
 pytestmark = pytest.mark.gitea
 
@@ -56,7 +56,7 @@ def test_replies_and_single_comments_are_reviews_of_their_own(gitea, cast, forge
     first = gitea.api(alice).post(path, json={"event": "COMMENT", "comments": comments}).json()
 
     def seen():
-        found = forge.activity(repo, forge.issue(repo, 1), LONG_AGO)
+        found = forge.activity(repo, forge.issue(repo, Ref(1)), LONG_AGO)
         return {each.id: (each.author.id, [c.body for c in each.comments]) for each in found}
 
     before = seen()
@@ -82,15 +82,15 @@ def test_replies_and_single_comments_are_reviews_of_their_own(gitea, cast, forge
 
 def test_a_long_timeline_is_read_whole(gitea, cast, forge, repo):
     gitea.api(cast[0]).post(f"/repos/{repo}/issues", json={"title": "Long"})
-    ids = [forge.post_comment(repo, 1, "More") for _ in range(32)]  # A page holds 30.
-    assert [each.id for each in forge.activity(repo, forge.issue(repo, 1), LONG_AGO)] == ids
+    ids = [forge.post_comment(repo, Ref(1), "More") for _ in range(32)]  # A page holds 30.
+    assert [each.id for each in forge.activity(repo, forge.issue(repo, Ref(1)), LONG_AGO)] == ids
 
 
 def test_a_pull_request_without_a_branch_counts_as_a_fork_s(gitea, cast, forge, repo, tmp_path):
     git(tmp_path, "clone", "-q", gitea.clone_url(cast[1], repo), ".")
     commit(tmp_path, {"b.py": ""})
     git(tmp_path, "push", "-q", "origin", "HEAD:refs/for/main/topic")
-    assert forge.pull(repo, 1).from_fork
+    assert forge.pull(repo, Ref(1)).from_fork
 
 
 def test_a_writer_may_not_register_a_hook(forge, repo):

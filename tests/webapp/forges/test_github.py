@@ -10,7 +10,7 @@ from tests.support.github import key_pair
 from tests.support.github_state import Refusal
 from webapp.forges.github import GitHub, api_url
 from webapp.forges.github_app import GitHubApp
-from webapp.forges.protocol import Forbidden, ForgeError, NotFound, Unavailable
+from webapp.forges.protocol import Forbidden, ForgeError, NotFound, Ref, Unavailable
 
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
@@ -79,17 +79,17 @@ def test_a_refusal_names_the_permission_and_never_the_token(github, forge, alice
     needs = {"X-Accepted-GitHub-Permissions": "issues=write"}
     github.refusals.append(Refusal(403, f"Not for {alice.token}", needs))
     with pytest.raises(Forbidden, match="issues=write") as caught:
-        forge.post_comment(repo, 1, "Hello")
+        forge.post_comment(repo, Ref(1), "Hello")
     assert alice.token not in str(caught.value)
 
 
 def test_a_poll_that_finds_nothing_new_is_not_counted(github, forge, alice, repo):
     for expected, status in (([], 200), ([], 304)):
-        assert forge.changed_since(repo, LONG_AGO) == expected
+        assert forge.changed_since(repo, LONG_AGO) == [*map(Ref, expected)]
         assert github.requests[-1][2] == status
     github.api(alice).post(f"/repos/{repo}/issues", json={"title": "New"})
     for status in (200, 304):
-        assert forge.changed_since(repo, LONG_AGO) == [1]
+        assert forge.changed_since(repo, LONG_AGO) == [Ref(1)]
         assert github.requests[-1][2] == status
 
 

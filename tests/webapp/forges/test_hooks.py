@@ -27,13 +27,13 @@ def test_every_published_example_is_read():
             assert (hook.id, hook.event) == ("d-1", event)
             assert hook.repo == (payload.get("repository") or {}).get("full_name", "")
             if event in ("issues", "issue_comment"):
-                assert hook.number == payload["issue"]["number"]
+                assert hook.ref.number == payload["issue"]["number"]
             elif event.startswith("pull_request"):
-                assert hook.number == payload["pull_request"]["number"]
+                assert hook.ref.number == payload["pull_request"]["number"]
             elif event in ("check_run", "check_suite"):
-                assert (hook.number, hook.commit) == (None, payload[event]["head_sha"])
+                assert (hook.ref, hook.commit) == (None, payload[event]["head_sha"])
             elif event == "status":
-                assert (hook.number, hook.commit) == (None, payload["sha"])
+                assert (hook.ref, hook.commit) == (None, payload["sha"])
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def publish(user: User, thread: Thread, approve: str = "") -> None:
         words = "approved the changes to protected paths"
     if publication.state == "closed":
         publication.change(replace=True)
-        words = f"asked for a new pull request in place of #{publication.number}"
+        words = f"asked for a new pull request in place of {publication.ref}"
     _queue(user, thread, Job.PUBLISH, words)
 
 

@@ -12,11 +12,11 @@ from webapp.accounts.models import User
 from webapp.forges.protocol import Pull
 from webapp.providers.models import Model, offered_models
 from webapp.pulls import prompts
-from webapp.pulls.comments import report_on
+from webapp.pulls.comments import commented_on, report_on
 from webapp.pulls.markdown import plain_line
 from webapp.pulls.models import Publication, fork_branch, next_publication, workflow_of
 from webapp.pulls.subject import Subject
-from webapp.repos.address import is_only_an_issue, issue_in
+from webapp.repos.address import is_only_an_issue, issue_in, ref_in
 from webapp.repos.models import Repository, repository_at
 from webapp.threads import record
 from webapp.threads.actions import TITLE_CHARACTERS, send_message, start_thread
@@ -29,7 +29,7 @@ def start_from_prompt(user: User, repository: Repository, prompt: str, **options
     first, _, rest = prompt.strip().partition("\n")
     issue = issue_in(prompt)
     if issue and (named := repository_at(user, repository.team, issue["page"])):
-        subject = Subject(named, int(issue["number"]))
+        subject = Subject(named, ref_in(issue))
         subject.read_ahead()
         if named != repository:
             options["branch"] = ""
@@ -51,7 +51,9 @@ def start_on(
     repository, issue, pull = subject.repository, subject.issue, subject.pull
     if pull and pull.state != "open":
         raise TreadleError(f"That pull request is {pull.state}. Open an issue for more work.")
-    about_it = Q(publications__number=issue.number) | Q(status_comments__number=issue.number)
+    about_it = commented_on(issue.ref)
+    if pull:
+        about_it |= Q(publications__number=pull.number)
     inherits_zdr = repository.threads.filter(about_it, zdr=True).exists()
     if model is None:
         model, rivals = _model_for(repository, zdr=inherits_zdr), _rivals_for(repository)
@@ -72,13 +74,13 @@ def start_on(
             thread.sealed_title = thread.key.seal(title[:TITLE_CHARACTERS] or "Untitled")
         thread.zdr |= inherits_zdr
         thread.save(update_fields=["sealed_title", "branch", "base_commit", "pull_state", "zdr"])
-    report_on(threads[0], issue.number)
+    report_on(threads[0], issue.ref)
     return threads[0]
 
 
 def send_from_forge(user: User, thread: Thread, subject: Subject, text: str) -> None:
     send_message(user, thread, text)
-    report_on(thread, subject.issue.number)
+    report_on(thread, subject.issue.ref)
 
 
 def _adopt(thread: Thread, pull: Pull) -> None:
@@ -91,6 +93,7 @@ def _adopt(thread: Thread, pull: Pull) -> None:
         head="" if pull.from_fork else pull.head_commit,
         in_pull=pull.head_commit,
         number=pull.number,
+        sign=pull.sign,
         url=pull.url,
         state=pull.state,
         adopted=True,

@@ -66,7 +66,7 @@ def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commi
         if not number:
             publication.change(in_pull=commit.sha)
             kind = "draft pull request" if pull.draft else "pull request"
-            record.add_events(thread, [context.notice(f"Opened {kind} #{pull.number}.")])
+            record.add_events(thread, [context.notice(f"Opened {kind} {pull.ref}.")])
         note_pull(publication, pull)
 
 

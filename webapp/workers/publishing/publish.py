@@ -11,7 +11,7 @@ from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.paths import protected
 from agent_worker.workspace.remote import SECOND_TRY_SECONDS, Overtaken
 from agent_worker.workspace.trees import Tree
-from webapp.forges.protocol import ForgeError, NotFound, Unavailable
+from webapp.forges.protocol import ForgeError, NotFound, Ref, Unavailable
 from webapp.pulls import retries
 from webapp.pulls.actions import FORK
 from webapp.pulls.models import Commit, workflow_of
@@ -163,7 +163,7 @@ class Publisher:
         assert publication.issue
         forge = repository.forge()
         try:
-            if forge.issue(repository.name, publication.issue).is_open:
+            if forge.issue(repository.name, Ref(publication.issue)).is_open:
                 return
         except NotFound:
             forge.repository(repository.name)  # Raises if it is Treadle's access that is gone.

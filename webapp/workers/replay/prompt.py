@@ -7,7 +7,7 @@ from agent_worker.prompt import prompt_text
 from agent_worker.replay import history
 from agent_worker.workspace.commits import Commits
 from webapp.evals.models import Candidate
-from webapp.forges.protocol import Forbidden, Issue, NotFound
+from webapp.forges.protocol import Forbidden, Issue, NotFound, Ref
 from webapp.lib.db.connections import release_connection
 from webapp.providers.models import Model
 from webapp.pulls import prompts
@@ -49,7 +49,7 @@ def _issue_of(repository: Repository, candidate: Candidate, message: str) -> Iss
     def read(numbers: Iterable[int]) -> Iterable[Issue]:
         for number in list(dict.fromkeys(numbers))[:MAX_NUMBERS]:
             try:
-                found = forge.issue(repository.name, number)
+                found = forge.issue(repository.name, Ref(number))
             except (NotFound, Forbidden):
                 continue
             # In a fork or after a move, the number can belong to something much later.
