@@ -27,7 +27,7 @@ class Comparison:
         for case in runs.change.cases.values():
             self._place(case)
         self._place_absent()
-        if self._passed_once or any(self.rows[name] for name in ("broken", "failing", "fixed")):
+        if self._passed_once or self.faults or self.rows["fixed"]:
             self.wanted.add("rerun")
         if not runs.change.cases or runs.change.outcome == "timed_out":
             self.wanted.discard("rerun")

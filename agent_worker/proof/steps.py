@@ -37,9 +37,11 @@ def ends_with_its_tests(command: str, read: Read) -> bool:
         return False
     steps = islice(_expanded(command, read, "", 0), _MAX_STEPS)
     _, *later = list(dropwhile(lambda step: not _is_runner(step), steps)) or [[]]
-    return all(
-        step[0] in _ONLY_TIDIES or re.fullmatch(r"\w+=\S*", " ".join(step)) for step in later
-    )
+    return all(map(_only_tidies, later))
+
+
+def _only_tidies(step: Step) -> bool:
+    return step[0] in _ONLY_TIDIES or (len(step) == 1 and "=" in step[0])
 
 
 def _may_run_tests(step: Step) -> bool:
@@ -74,6 +76,7 @@ def _expanded(script: str, read: Read, folder: str, depth: int) -> Iterator[Step
         if step[0] == "cd" and step[1:]:
             folder = join(folder, step[1])
         if depth < _MAX_DEPTH and (inner := _script_of(step, read, folder)):
+            yield ["true"]  # So that even scripts with no steps count towards the limit.
             yield from _expanded(inner, read, folder, depth + 1)
         else:
             yield step
