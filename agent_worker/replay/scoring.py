@@ -43,6 +43,11 @@ def size(tests: Tests) -> int:
     return sum(map(len, tests.values()))
 
 
+def ran_to_its_end(report: Report | None) -> bool:
+    """Allows for files that do not load, as in a project with an optional dependency."""
+    return bool(report and report.cases and not report.cut_short)
+
+
 def expectation(before: Reports, after: Reports) -> Expected:
     """Compares the parent, with the change's tests laid over it, to the change itself.
 

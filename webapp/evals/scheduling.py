@@ -135,7 +135,9 @@ def _start_run(evaluation: Eval, run: Run) -> None:
 
 def _new_thread(evaluation: Eval, run: Run) -> Thread:
     search = evaluation.search
-    thread = new_replay(evaluation, f"Eval: {search.key.text(run.case.sealed_subject)}")
+    number = evaluation.cases().filter(pk__lte=run.case_id).count()
+    # Not the commit's subject, since checkpoints take a thread's title into its sandbox.
+    thread = new_replay(evaluation, f"Eval: case {number} in {evaluation.repository.name}")
     thread.model, thread.zdr = run.model, thread.zdr or search.zdr
     thread.branch, thread.base_commit = search.branch, run.case.parent
     return thread

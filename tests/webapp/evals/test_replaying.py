@@ -100,6 +100,7 @@ def test_models_of_known_quality_come_out_in_order_and_a_search_finds_no_answer(
     ]
     assert [each.reason for each in report.passed_over] == ["no_tests"]
     searcher = Thread.objects.get(pk=report.cases[1].runs[2].task)
+    assert Api(member).get(f"tasks/{searcher.pk}")["outcome"] == "checks_failed"
     assert outputs(searcher).split() == ["searched", "2", "commits", "v1.0"]
     sent = [json.dumps(each) for each in model.requests[2:]]
     assert not any("ANSWER-" in text or merged[:7] in text for text in sent)
@@ -115,6 +116,8 @@ def test_models_of_known_quality_come_out_in_order_and_a_search_finds_no_answer(
     transcript = client.get(searcher.get_absolute_url()).text
     assert evaluation.get_absolute_url() in transcript
     assert 'id="follow-up"' not in transcript
+    for pane in ("changes", "publication"):
+        assert client.get(f"{searcher.get_absolute_url()}{pane}/").status_code == 200
 
 
 def test_a_run_has_its_parents_environment_and_no_way_out(
@@ -193,6 +196,7 @@ def test_it_goes_on_after_a_stop_a_spent_budget_and_an_outage_without_paying_twi
 
 
 def test_a_model_that_reaches_the_spending_pause_is_scored_on_what_it_left(begin, origin, team):
+    change(origin, "A file that never loads", {"tests/test_optional.py": "import absent"})
     fix_add(origin)
     evaluation = begin(slow="true")
     team.pause_dollars = "0.01"

@@ -9,12 +9,13 @@ from agent_worker.environment.proof import RERUN_REMARK
 from agent_worker.errors import TreadleError
 from agent_worker.limits import LimitReached
 from agent_worker.loop import Agent
-from agent_worker.replay.scoring import Score, score, size
+from agent_worker.replay.scoring import Score, ran_to_its_end, score, size
 from agent_worker.replay.trees import with_tests_of
 from agent_worker.workspace.parts import name_some
 from webapp.evals.models import SCORED, Result, Run, Task
 from webapp.evals.wording import count
 from webapp.threads import record
+from webapp.threads.models import Verdict
 from webapp.workers.replay.testing import Tester, tester_for
 from webapp.workers.turn.agent import run_agent
 from webapp.workers.turn.context import TurnContext
@@ -75,7 +76,7 @@ def _score(context: TurnContext, run: Run) -> None:
         if result.broken and not result.unfixed:
             again = tester.run(tree, task.checks, RERUN_REMARK)
             result = score(task.expected, reports, again)
-        if result.broken or (result.unfixed and not all(r and r.whole for r in reports.values())):
+        if result.broken or (result.unfixed and not all(map(ran_to_its_end, reports.values()))):
             _rule_out_the_environment(tester, case.commit, task, result)
     with context.lease.writing() as thread:
         Run.objects.filter(pk=run.pk).update(
@@ -83,7 +84,10 @@ def _score(context: TurnContext, run: Run) -> None:
             fixed=size(task.expected.must_fix) - len(result.unfixed),
             broken=len(result.broken),
         )
-        record.add_events(thread, [context.notice(_verdict(result))])
+        # So that its page does not read "Done" unless it is solved.
+        thread.verdict = Verdict.PASSED if result.solved else Verdict.FAILED
+        thread.checked_tree = thread.checkpoint.tree if thread.checkpoint else ""
+        record.add_events(thread, [context.notice(_in_words(result))], "verdict", "checked_tree")
 
 
 def _rule_out_the_environment(tester: Tester, commit: str, task: Task, result: Score) -> None:
@@ -94,7 +98,7 @@ def _rule_out_the_environment(tester: Tester, commit: str, task: Task, result: S
         raise TreadleError("The tests that fail now fail with the real change too.")
 
 
-def _verdict(result: Score) -> str:
+def _in_words(result: Score) -> str:
     if result.solved:
         return "Solved. All the tests that had to pass do."
     parts = ["Not solved."]

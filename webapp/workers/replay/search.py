@@ -8,7 +8,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.proof.paths import is_test_file
 from agent_worker.replay import trees
 from agent_worker.replay.history import Change, read_changes
-from agent_worker.replay.scoring import Expected, Reports, expectation, size
+from agent_worker.replay.scoring import Expected, Reports, expectation, ran_to_its_end, size
 from agent_worker.workspace.commits import Commits, commits_on
 from webapp.evals.models import Candidate, Eval, Run, Task, Verdict
 from webapp.evals.wording import count
@@ -138,7 +138,7 @@ def _expect(tester: Tester, candidate: Candidate) -> tuple[list[Check], Expected
         return expectation(tester.run(before, checks, NEW_TESTS_REMARK), after)
 
     after = after_it(checks)
-    checks = [c for c in checks if (found := after[c.command]) and found.whole and found.cases]
+    checks = [c for c in checks if ran_to_its_end(after[c.command])]
     if not checks:
         raise _PassedOver(Verdict.NO_RESULTS)
     if not (first := compare(checks, after)).must_fix:
