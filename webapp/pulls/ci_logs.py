@@ -7,7 +7,12 @@ from itertools import chain
 from agent_worker.history.handoff import shorten
 from agent_worker.lib.masking import Masker
 from agent_worker.tools.output import readable
+from webapp.forges.protocol import Job
+from webapp.repos.models import Repository
 
+MAX_JOBS = 5
+LOG_BYTES_READ = 8 << 20
+LOG_CHARACTERS = 12_000
 LINE_CHARACTERS = 1000
 LINES_BEFORE = 5
 LINES_AFTER = 15
@@ -25,6 +30,20 @@ _ERROR = re.compile(
     r"\b(FAIL|FAILED|FAILURES?|ERROR|FATAL|Traceback)\b|(Error|Exception|\berror|\bpanic)[:\[]"
     r"|\berror TS\d|^\s*(not ok|[✗✕●]) "
 )
+
+
+def of_failed(
+    repository: Repository, jobs: Iterable[Job], room: int, masker: Masker
+) -> dict[str, str]:
+    """Reads an excerpt of each failed job's log, by the job's name. Together they fit in `room`."""
+    failed = [job for job in jobs if job.state == "failed"][:MAX_JOBS]
+    logs: dict[str, str] = {}
+    for number, job in enumerate(failed, 1):
+        log = repository.forge().log_tail(repository.name, job, LOG_BYTES_READ)
+        # Two workflows can each have a job of this name.
+        name = f"{job.name} ({number})" if job.name in logs else job.name
+        logs[name] = excerpt(log, min(LOG_CHARACTERS, room // len(failed)), masker)
+    return logs
 
 
 def excerpt(log: str, size: int, masker: Masker) -> str:

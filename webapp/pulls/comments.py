@@ -7,13 +7,24 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from webapp.forges.protocol import Comment, Forbidden, LineComment, NotFound, Ref, Review
+from webapp.forges.protocol import (
+    MARK,
+    Activity,
+    Comment,
+    Forbidden,
+    LineComment,
+    NotFound,
+    Ref,
+    Review,
+)
+from webapp.pulls import review_wording
 from webapp.pulls.jobs import renew
-from webapp.pulls.models import StatusComment, publication_of
-from webapp.pulls.wording import MARK, checks_section, fingerprint, inert, link_to
+from webapp.pulls.models import ReviewPost, StatusComment, publication_of
+from webapp.pulls.wording import checks_section, fingerprint, inert, link_to
 from webapp.repos.models import Repository
+from webapp.reviews.report import ReviewReport, report_of
 from webapp.threads import signals
-from webapp.threads.models import Outcome, Race, Thread
+from webapp.threads.models import Outcome, Race, Status, Thread
 from webapp.threads.results import evidence, outcome
 
 CLOCK_SLACK = timedelta(hours=1)
@@ -110,9 +121,25 @@ def _ranking(race: Race) -> Ranking:
     return cast(Ranking, ranking)
 
 
+def _status_of_review(thread: Thread, report: ReviewReport) -> list[str]:
+    notes = ReviewPost.objects.filter(thread=thread).values_list("note", flat=True)
+    parts = [*notes, *review_wording.status(thread, report)]
+    if thread.status == Status.WAITING:
+        parts.append(_STATES[thread.outcome])
+    elif report.state in ("complete", "partial") and (error := outcome.error_of(thread)):
+        parts.append(f"A reply got no answer. {inert(error)}")
+    return parts
+
+
 def _status(thread: Thread) -> list[str]:
+    if report := report_of(thread):
+        return _status_of_review(thread, report)
     if thread.open_race and not thread.erased_at:
         return _status_of_race(thread.open_race)
+    return _status_of_task(thread)
+
+
+def _status_of_task(thread: Thread) -> list[str]:
     publication = publication_of(thread)
     state = _STATES.get(thread.outcome, "⏳ **Working on it.**")
     verb = "Follow the task live" if thread.active else "Open the task"
@@ -147,12 +174,16 @@ def find_comment(repository: Repository, ref: Ref, mark: str, since: datetime) -
 
     An earlier attempt may have posted it even though we never received the answer.
     """
+    written: list[Comment | LineComment] = []
+    for each in own_activity(repository, ref, since):
+        written += [each] if isinstance(each, Comment) else []
+        written += each.comments if isinstance(each, Review) else []
+    return next((each.id for each in written if each.body.startswith(mark)), "")
+
+
+def own_activity(repository: Repository, ref: Ref, since: datetime) -> list[Activity]:
+    """Lists what Treadle's account has done on an issue, from a while before `since`."""
     forge, connection = repository.forge(), repository.connection
     assert connection
-    issue = forge.issue(repository.name, ref)
-    written: list[Comment | LineComment] = []
-    for each in forge.activity(repository.name, issue, since - CLOCK_SLACK):
-        if each.author.id == connection.account_id:
-            written += [each] if isinstance(each, Comment) else []
-            written += each.comments if isinstance(each, Review) else []
-    return next((each.id for each in written if each.body.startswith(mark)), "")
+    found = forge.activity(repository.name, forge.issue(repository.name, ref), since - CLOCK_SLACK)
+    return [each for each in found if each.author.id == connection.account_id]

@@ -39,6 +39,7 @@ class WorkflowForm(MergingForm, forms.ModelForm[Workflow]):
             "label",
             "model",
             "publish_issues",
+            "review_pulls",
             "protected_paths",
             "ci_fixes",
             "runs_per_issue",
@@ -47,6 +48,7 @@ class WorkflowForm(MergingForm, forms.ModelForm[Workflow]):
         labels = {
             "label": "The label that starts a task",
             "publish_issues": "Publish tasks from issues without a click",
+            "review_pulls": "Review a writer's pull request when it is opened or made ready",
             "ci_fixes": "Times that failed CI goes to the agent by itself, for each pull request",
             "runs_per_issue": "Most requests a day on one issue or pull request",
         }

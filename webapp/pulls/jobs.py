@@ -11,12 +11,20 @@ from django.utils import timezone
 from agent_worker.errors import TreadleError
 from webapp.forges.protocol import Unauthorized, Unavailable
 from webapp.lib.db.connections import release_connection
-from webapp.pulls.models import Delivery, Publication, PublishRetry, Reply, StatusComment, Workflow
+from webapp.pulls.models import (
+    Delivery,
+    Publication,
+    PublishRetry,
+    Reply,
+    ReviewPost,
+    StatusComment,
+    Workflow,
+)
 from webapp.repos.models import Repository
 
 log = logging.getLogger(__name__)
 
-E = TypeVar("E", Workflow, Delivery, StatusComment, Reply, Publication, PublishRetry)
+E = TypeVar("E", Workflow, Delivery, StatusComment, Reply, ReviewPost, Publication, PublishRetry)
 
 BUSY = timedelta(seconds=90)
 LONGEST_PAUSE_SECONDS = 600
@@ -71,6 +79,7 @@ def resume(repositories: QuerySet[Repository]) -> None:
         Delivery.objects.filter(repository__in=repositories),
         StatusComment.objects.filter(repository__in=repositories),
         Reply.objects.filter(thread__repository__in=repositories),
+        ReviewPost.objects.filter(thread__repository__in=repositories),
         Publication.objects.filter(thread__repository__in=repositories),
         PublishRetry.objects.filter(thread__repository__in=repositories),
     ):

@@ -17,6 +17,7 @@ from webapp.threads.models import Thread, Turn, Verdict
 
 RESULTS = TypeAdapter(list[CheckResult])
 RUNS = TypeAdapter(list[Run])
+RUNS_PERIOD = timedelta(days=1)
 BASE_RUNS_KEPT = timedelta(hours=24)
 
 
@@ -56,6 +57,8 @@ class Workflow(RetryableJob):
     rivals = models.JSONField(default=list, blank=True)
     """The ids of the models that each make a further attempt at an issue."""
     publish_issues = models.BooleanField(default=True)
+    review_pulls = models.BooleanField(default=False, db_default=False)
+    """A writer's pull request is reviewed when it is opened or made ready."""
     protected_paths = models.TextField(blank=True, default="\n".join([*CI_FILES, "CODEOWNERS"]))
     ci_fixes = models.PositiveSmallIntegerField(default=0)
     runs_per_issue = models.PositiveSmallIntegerField(default=10)
@@ -97,6 +100,8 @@ class Trigger(Numbered):
     """A label, mention or review that was meant for Treadle. It holds none of its text."""
 
     AWAITS_PICK = "Kept for the attempt that will be picked."
+    AUTOMATIC = "automatic review"
+    """The kind of a code review that nobody asked for."""
 
     delivery = models.ForeignKey(Delivery, models.CASCADE, related_name="triggers")
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
@@ -149,6 +154,27 @@ class Reply(Numbered, RetryableJob):
     @property
     def repository(self) -> Repository:
         return self.thread.repository
+
+
+class ReviewPost(RetryableJob):
+    """A code review of a pull request. Its job posts each round, and starts one after a push."""
+
+    thread = models.OneToOneField(Thread, models.CASCADE, related_name="+")
+    posted_round = models.BigIntegerField(default=0)
+    unasked_round = models.BigIntegerField(default=0)
+    """The latest round that a push started. It is posted only if it has news."""
+    failures = models.PositiveSmallIntegerField(default=0)
+    note = models.TextField(blank=True)
+    """Why the pull request's newest commit is not being reviewed."""
+
+    @property
+    def repository(self) -> Repository:
+        return self.thread.repository
+
+    def change(self, **fields: str | int) -> None:
+        for name, value in fields.items():
+            setattr(self, name, value)
+        self.save(update_fields=fields)
 
 
 class PublishRetry(RetryableJob):

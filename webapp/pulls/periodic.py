@@ -1,7 +1,7 @@
 from django.utils import timezone
 
 from webapp.lib.periodic import every
-from webapp.pulls import comments, deliveries, replies, retries, tracking
+from webapp.pulls import comments, deliveries, replies, retries, review_posts, tracking
 from webapp.pulls.jobs import run_due
 from webapp.pulls.models import (
     BASE_RUNS_KEPT,
@@ -10,6 +10,7 @@ from webapp.pulls.models import (
     Publication,
     PublishRetry,
     Reply,
+    ReviewPost,
     StatusComment,
     Workflow,
 )
@@ -32,6 +33,7 @@ def process_deliveries() -> None:
 
 @every(0.5)
 def write_comments() -> None:
+    run_due(ReviewPost.objects.filter(thread__repository__in=_CONNECTED), review_posts.follow)
     run_due(StatusComment.objects.filter(repository__in=_CONNECTED), comments.write_status)
     run_due(Reply.objects.filter(thread__repository__in=_CONNECTED), replies.write_reply)
 

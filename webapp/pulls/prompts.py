@@ -1,7 +1,7 @@
 """Builds the agent's prompts about issues, reviews, failed checks and conflicts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from agent_worker.environment.checks import CheckResult
 from agent_worker.history.handoff import shorten
@@ -30,13 +30,16 @@ def untrusted(source: str, text: str, room: int) -> str:
     return f'<untrusted source="{label}">\n{inside}\n</untrusted>'
 
 
-def about_issue(request: str, issue: Issue, comments: Sequence[Comment], room: int) -> str:
+def about_issue(
+    request: str, issue: Issue, comments: Sequence[Comment], room: int, base: str = ""
+) -> str:
     """Builds the prompt for an issue. `comments` are those by people with write access."""
     kind = "pull request" if issue.is_pull else "issue"
     text = f"{plain_line(issue.title)}\n\n{visible_text(issue.body)}".strip()
     parts = [request or f"Resolve {kind} {issue.ref}.", _WARNING]
     if issue.is_pull:
-        parts.insert(1, "The workspace holds the pull request's branch.")
+        into = f" Its base branch is `{plain_line(base)}`." if base else ""
+        parts.insert(1, f"The workspace holds the pull request's branch.{into}")
     parts.append(untrusted(f"{kind} {issue.ref} by {issue.author.login}", text, room // 2))
     for comment in comments:
         share = room // 4 // len(comments)
@@ -60,6 +63,35 @@ def about_review(login: str, body: str, comments: dict[int, LineComment]) -> str
             "with its number. That paragraph is posted as your reply to it."
         )
     return "\n\n".join(filter(None, parts))
+
+
+def about_replies(
+    login: str, comments: dict[int, LineComment], findings: Mapping[str, Sequence[int]], handle: str
+) -> str:
+    """Builds a review's prompt for replies. `findings` has the numbers for each comment's id."""
+    parts = [f"{login} replied to your review on the pull request."]
+    for ordinal, comment in comments.items():
+        about = " or ".join(map(str, findings[comment.id]))
+        parts.append(f"Comment {ordinal}, on finding {about}:\n{visible_text(comment.body)}")
+    parts.append(
+        f'In your final message give each a paragraph that begins "Comment {min(comments)}:" with '
+        "its number. That paragraph is posted as your reply to it. You cannot commit anything. "
+        f'Someone who wants a finding fixed can reply "@{handle} fix it".'
+    )
+    return "\n\n".join(parts)
+
+
+def with_findings(request: str, findings: Sequence[str], room: int) -> str:
+    lead = "A code review made these findings. Fix those that the request is about."
+    shown = [untrusted("finding", each, room // len(findings)) for each in findings]
+    return "\n\n".join([request, lead, _WARNING, *shown])
+
+
+def with_ci(request: str, logs: dict[str, str], room: int) -> str:
+    if not logs:
+        return f"{request}\n\nThe forge reports no failed CI job on the pull request's last commit."
+    lead = "These CI jobs failed on the pull request's last commit."
+    return "\n\n".join([request, lead, _WARNING, *_logs(logs, room)])
 
 
 def replies_in(answer: str) -> dict[int, str]:
@@ -112,11 +144,14 @@ def about_ci(logs: dict[str, str], room: int) -> str:
         "Fix the failed CI jobs\n\nThe forge's CI failed on the pushed commit. Find the cause and "
         "fix it. If it has nothing to do with this change, change nothing and say so."
     )
-    outputs = [
+    return "\n\n".join([lead, _WARNING, *_logs(logs, room)])
+
+
+def _logs(logs: dict[str, str], room: int) -> list[str]:
+    return [
         untrusted(f"job {name}", log or "The forge gives no log.", room // len(logs))
         for name, log in logs.items()
     ]
-    return "\n\n".join([lead, _WARNING, *outputs])
 
 
 def about_conflicts(what: str, paths: Sequence[str]) -> str:

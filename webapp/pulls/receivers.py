@@ -12,6 +12,7 @@ from webapp.pulls.jobs import resume
 from webapp.pulls.models import (
     Delivery,
     Reply,
+    ReviewPost,
     StatusComment,
     Trigger,
     Workflow,
@@ -29,6 +30,12 @@ def update_comments(thread: Thread, **_: Any) -> None:
     now = timezone.now()
     if thread.status_comments.update(due_at=now):
         thread.replies.filter(sent=False).update(due_at=now)
+
+
+@receiver(signals.status_changed)
+def post_review(thread: Thread, **_: Any) -> None:
+    if thread.is_review and thread.status != Status.RUNNING and thread.code_review.number:
+        ReviewPost.objects.update_or_create(thread=thread, defaults={"due_at": timezone.now()})
 
 
 @receiver(signals.race_changed)

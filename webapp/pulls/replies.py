@@ -1,16 +1,35 @@
 """Answers a review's line comments, once the agent has answered the review."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from agent_worker.events import AgentMessage, TurnEnded, UserMessage
-from webapp.forges.protocol import NotFound
+from webapp.forges.protocol import MARK, LineComment, NotFound, Ref
 from webapp.pulls.comments import find_comment
 from webapp.pulls.jobs import renew
 from webapp.pulls.models import Commit, Reply, publication_of
 from webapp.pulls.prompts import replies_in
-from webapp.pulls.wording import MARK, inert, link_to
+from webapp.pulls.wording import inert, link_to
 from webapp.threads.models import Job, Status, Step, Thread, Turn
 from webapp.threads.record import read_events
+
+
+def number_comments(
+    thread: Thread | None, comments: Sequence[LineComment]
+) -> dict[int, LineComment]:
+    """Gives each comment the number by which the model refers to it, unique in the thread."""
+    last = thread.replies.order_by("ordinal").last() if thread else None
+    return dict(enumerate(comments, last.ordinal + 1 if last else 1))
+
+
+def owe_replies(thread: Thread, ref: Ref, numbered: dict[int, LineComment]) -> None:
+    for ordinal, comment in numbered.items():
+        thread.replies.create(
+            **ref._asdict(),
+            reply_to=comment.reply_to,
+            ordinal=ordinal,
+            after_event=thread.last_event,
+        )
 
 
 def write_reply(reply: Reply) -> None:

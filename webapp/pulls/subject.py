@@ -4,8 +4,7 @@ from datetime import datetime
 from functools import cached_property
 from itertools import islice
 
-from webapp.forges.protocol import Activity, Comment, Forbidden, Issue, Person, Pull, Ref
-from webapp.pulls.wording import MARK
+from webapp.forges.protocol import MARK, Activity, Comment, Forbidden, Issue, Person, Pull, Ref
 from webapp.repos.models import Repository
 
 MAX_COMMENTS = 20
@@ -30,9 +29,13 @@ class Subject:
         return self._forge.pull(name, issue.number) if issue.is_pull else None
 
     @cached_property
+    def history(self) -> list[Activity]:
+        return self.activity(self.issue.created_at)
+
+    @cached_property
     def discussion(self) -> list[Comment]:
         """Returns the latest comments by people with write access. Only these reach the model."""
-        comments = [c for c in self.activity(self.issue.created_at) if isinstance(c, Comment)]
+        comments = [c for c in self.history if isinstance(c, Comment)]
         human = [each for each in comments if not self.is_by_a_bot(each.author, each.body)]
         writers = (c for c in reversed(human[-MAX_COMMENTS_READ:]) if self.can_write(c.author))
         return list(islice(writers, MAX_COMMENTS))[::-1]
@@ -61,4 +64,6 @@ class Subject:
         assert connection
         own = author.id == connection.account_id
         marked = f"\n{MARK}" in f"\n{body}"  # Not in a quote, which can be the person's.
-        return author.is_bot or (own and (marked or not connection.is_personal))
+        if author.is_bot or body.startswith(MARK):  # Another team's Treadle has another account.
+            return True
+        return own and (marked or not connection.is_personal)

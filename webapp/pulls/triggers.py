@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -12,31 +11,43 @@ from django.utils import timezone
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.models import User
-from webapp.forges.protocol import Comment, Labelled, NotFound, Person, Review
-from webapp.pulls import linking, prompts
+from webapp.forges.protocol import (
+    Comment,
+    Labelled,
+    MadeReady,
+    NotFound,
+    Person,
+    Review,
+    ReviewRequested,
+)
+from webapp.providers.models import offered_models
+from webapp.pulls import ci_logs, intent, linking, prompts, review_requests
 from webapp.pulls.actions.linking import acting_user, link
 from webapp.pulls.actions.start import send_from_forge, start_on
 from webapp.pulls.comments import commented_on, refuse
 from webapp.pulls.markdown import mention_of, own_words, visible_text
-from webapp.pulls.models import Delivery, Publication, PublishRetry, Trigger, Workflow, workflow_of
+from webapp.pulls.models import (
+    RUNS_PERIOD,
+    Delivery,
+    Publication,
+    PublishRetry,
+    ReviewPost,
+    Trigger,
+    Workflow,
+    workflow_of,
+)
+from webapp.pulls.replies import number_comments, owe_replies
+from webapp.pulls.review_requests import Request, ReviewRequests
 from webapp.pulls.subject import Subject
 from webapp.pulls.tracking import note_pull
 from webapp.pulls.wording import inert
 from webapp.threads import record
 from webapp.threads.models import Thread
 
-RUNS_PERIOD = timedelta(days=1)
 CLOSED = "Treadle leaves a closed pull request alone. For more work, reopen it and ask again."
 
 KEPT = "Your request is kept, and goes to the attempt that is picked."
-
-
-class Request(NamedTuple):
-    key: str
-    kind: str
-    author: Person
-    body: str = ""
-    review: Review | None = None
+REVIEWED = "That commit has been reviewed. To have it looked at again, say what to look for."
 
 
 class RequestScanner:
@@ -54,6 +65,8 @@ class RequestScanner:
         self._for_issue = here.none() if is_pull else here.filter(issue=delivery.number)
         own = [] if connection.is_personal else [connection.account_login.removesuffix("[bot]")]
         self._mention = mention_of([connection.handle, *own])
+        self._reviews = ReviewRequests(self._subject, self._workflow, self._mention)
+        self._ci_logs: dict[str, str] = {}
 
     def take_requests(self) -> None:
         self._publications.update(due_at=timezone.now())
@@ -61,6 +74,8 @@ class RequestScanner:
         for request in self._requests():
             if request.key not in taken:
                 self._take(request)
+        # It may have been pushed to, or closed.
+        ReviewPost.objects.filter(thread=self._reviews.thread).update(due_at=timezone.now())
 
     def _requests(self) -> Iterator[Request]:
         subject, issue = self._subject, self._subject.issue
@@ -69,15 +84,25 @@ class RequestScanner:
         is_new = issue.created_at >= since
         if is_new and self._calls(issue.author, issue.body) and not subject.from_fork:
             body = issue.body if issue.is_pull else ""
-            yield Request("opened", "mention", issue.author, body)
+            yield self._reviews.read(Request("opened", "mention", issue.author, body))
+        if is_new:
+            yield from self._reviews.automatic("opened for review")
         for each in subject.activity(since):
             match each:
                 case Labelled() if self._is_our_label(each):
                     yield Request(f"label {each.id}", "label", each.author)
                 case Comment() if self._calls(each.author, each.body):
-                    yield Request(f"comment {each.id}", "mention", each.author, each.body)
-                case Review() if self._is_for_us(each):
-                    yield Request(f"review {each.id}", "review", each.author, each.body, each)
+                    said = Request(f"comment {each.id}", "mention", each.author, each.body)
+                    yield self._reviews.read(said._replace(event=each))
+                case Review() if self._is_by_a_person(each):
+                    for_the_review, rest = self._reviews.split(each)
+                    yield from for_the_review
+                    if self._is_for_us(rest):
+                        yield Request(f"review {each.id}", "review", each.author, rest.body, rest)
+                case ReviewRequested():
+                    yield from self._reviews.requested(each)
+                case MadeReady():
+                    yield from self._reviews.automatic(f"ready {each.id}")
 
     def _calls(self, author: Person, body: str) -> bool:
         if "@" not in body or self._subject.is_by_a_bot(author, body):
@@ -91,13 +116,13 @@ class RequestScanner:
         ours = label.casefold() == self._workflow.label.casefold()
         return ours and label in issue.labels and issue.is_open and not issue.is_pull
 
+    def _is_by_a_person(self, review: Review) -> bool:
+        return not any(self._subject.is_by_a_bot(review.author, text) for text in _texts(review))
+
     def _is_for_us(self, review: Review) -> bool:
-        texts = [review.body, *(comment.body for comment in review.comments)]
-        if any(self._subject.is_by_a_bot(review.author, text) for text in texts):
-            return False
         ours = self._subject.issue.is_open and self._publications.filter(foreign=False).exists()
         asks = review.comments or (review.body.strip() and review.verdict != "approved")
-        return bool(ours and asks) or any(self._calls(review.author, text) for text in texts)
+        return bool(ours and asks) or any(self._calls(review.author, t) for t in _texts(review))
 
     def _take(self, request: Request) -> None:
         person = request.author
@@ -106,6 +131,8 @@ class RequestScanner:
         if may:
             self._subject.read_ahead()
             self._refresh_pulls()
+            self._reviews.read_ahead(request)
+            self._read_ci(request)
         with transaction.atomic():
             # One at a time, or a label and a mention that come together would make two tasks.
             Workflow.objects.select_for_update().get_or_create(repository=self._repository)
@@ -137,11 +164,28 @@ class RequestScanner:
             else:
                 note_pull(each, pull)
 
+    def _is_about_ci(self, request: Request) -> bool:
+        texts = _texts(request.review) if request.review else [request.body]
+        is_a_task = self._subject.issue.is_pull and request.kind not in review_requests.KINDS
+        return is_a_task and any(map(intent.is_about_ci, texts))
+
+    def _read_ci(self, request: Request) -> None:
+        if self._is_about_ci(request) and (pull := self._subject.pull):
+            repository = self._repository
+            jobs = repository.forge().jobs(repository.name, pull.head_commit)
+            masker = record.masker_for(Thread(team=repository.team, repository=repository))
+            self._ci_logs = ci_logs.of_failed(repository, jobs, self._room(), masker)
+
+    def _room(self) -> int:
+        """Returns how much may be added to a request, whichever of the team's models gets it."""
+        return min(map(prompts.room_in, offered_models(self._repository.team)), default=0) // 2
+
     def _carry_out(self, request: Request, trigger: Trigger) -> str:
         if self._subject.pull and self._subject.pull.state == "closed":
             self._refuse(None, CLOSED)
             return "Ignored: the pull request is closed."
-        thread = self._current_thread()
+        is_review = request.kind in review_requests.KINDS
+        thread = self._reviews.thread if is_review else self._current_thread()
         if thread and thread.open_race:  # The lock makes a pick come wholly before or after this.
             thread = next(each for each in record.lock_task(thread) if each.listed)
         if request.kind == "label" and thread and (thread.open_race or thread).under_way:
@@ -156,6 +200,8 @@ class RequestScanner:
                 self._refuse(thread, linking.invitation(trigger))
                 return "Asked to link their account."
             self._check_cap()
+            if is_review:
+                return self._review(user, request, trigger)
             if goes_on and goes_on.open_race:
                 self._refuse(thread, f"@{trigger.login}: {KEPT}")
                 return Trigger.AWAITS_PICK
@@ -165,6 +211,16 @@ class RequestScanner:
             self._refuse(thread, f"@{trigger.login}: {inert(str(error))}")
             return f"Refused. {error}"
         return "Sent to its task." if goes_on else "Started a task."
+
+    @transaction.atomic
+    def _review(self, user: User, request: Request, trigger: Trigger) -> str:
+        trigger.thread = self._reviews.run(user, request)
+        if trigger.thread:
+            return "Sent to the review." if request.review else "Started a review."
+        thread = self._reviews.thread
+        if thread and request.kind == review_requests.ASKED and not thread.under_way:
+            self._refuse(thread, f"@{trigger.login}: {REVIEWED}")
+        return "Ignored: that commit has a review."
 
     def _refuse(self, thread: Thread | None, why: str) -> None:
         refuse(self._repository, self._delivery.ref, thread, why)
@@ -193,24 +249,20 @@ class RequestScanner:
             )
 
     def _run(self, user: User, request: Request, thread: Thread | None) -> Thread:
-        last = thread.replies.order_by("ordinal").last() if thread else None
-        comments = request.review.comments if request.review else []
-        numbered = dict(enumerate(comments, last.ordinal + 1 if last else 1))
+        numbered = number_comments(thread, request.review.comments if request.review else [])
         if request.review:
             text = prompts.about_review(request.author.login, request.body, numbered)
         else:
             text = re.sub(rf"(?i)^{self._mention.pattern}[\s,:]*", "", visible_text(request.body))
+        if findings := self._reviews.findings_for(request):
+            text = prompts.with_findings(text, findings, self._room())
+        if self._is_about_ci(request):
+            text = prompts.with_ci(text, self._ci_logs, self._room())
         if thread:
             send_from_forge(user, thread, self._subject, text or "Carry on.")
         else:
             thread = start_on(user, self._subject, text)
-        for ordinal, comment in numbered.items():
-            thread.replies.create(
-                **self._delivery.ref._asdict(),
-                reply_to=comment.reply_to,
-                ordinal=ordinal,
-                after_event=thread.last_event,
-            )
+        owe_replies(thread, self._delivery.ref, numbered)
         return thread
 
     def _current_thread(self) -> Thread | None:
@@ -219,3 +271,7 @@ class RequestScanner:
         if self._subject.issue.is_pull:
             return threads.filter(publications__number=self._subject.issue.number).last()
         return threads.filter(commented_on(self._delivery.ref)).last()
+
+
+def _texts(review: Review) -> list[str]:
+    return [review.body, *(comment.body for comment in review.comments)]

@@ -15,8 +15,7 @@ from agent_worker.proof.model import RUNNER_CONFIG_WARNING, Heading, Proof, Row
 from agent_worker.workspace.diff import FileDiff
 from agent_worker.workspace.parts import readable
 from agent_worker.workspace.paths import is_ci_file, is_test
-from webapp.forges.protocol import MARK as MARK
-from webapp.forges.protocol import Pull
+from webapp.forges.protocol import MARK, Pull
 from webapp.pulls.models import Commit, Publication
 from webapp.threads.models import Status, Thread
 from webapp.threads.results.outcome import last_request
@@ -139,7 +138,7 @@ def checks_section(commit: Commit) -> str:
     results = commit.results
     parts = [f"### Checks that Treadle ran on {commit.sha[:10]}"]
     if proof := commit.proof:
-        parts += _proof(proof)
+        parts += proof_parts(proof)
     room = MAX_OUTPUT_CHARACTERS - sum(map(len, parts))
     parts += [_result(each, room // len(results)) for each in results]
     if not results:
@@ -149,27 +148,27 @@ def checks_section(commit: Commit) -> str:
     return "\n\n".join(parts)
 
 
-def _proof(proof: Proof) -> list[str]:
+def proof_parts(proof: Proof) -> list[str]:
     rows = proof.rows()
     parts = [f"**{proof.headline}**"]
     parts += [_row(heading, row, MAX_ROWS_CHARACTERS // len(rows)) for heading, row in rows]
     if proof.runner_config:
-        files = _within(map(_code, proof.runner_config), len(proof.runner_config), _NOTES_ROOM)
+        files = within(map(code_span, proof.runner_config), len(proof.runner_config), _NOTES_ROOM)
         parts += [f"⚠️ **{RUNNER_CONFIG_WARNING}**", files]
     if proof.notes:
-        parts.append(_within(map(_text, proof.notes), len(proof.notes), _NOTES_ROOM))
+        parts.append(within(map(plain_text, proof.notes), len(proof.notes), _NOTES_ROOM))
     return parts
 
 
 def _row(heading: Heading, row: Row, room: int) -> str:
     tests = row.tests[:MAX_TOUCHED]
-    names = (_code(test.name) + (f" ({test.note})" if test.note else "") for test in tests)
+    names = (code_span(test.name) + (f" ({test.note})" if test.note else "") for test in tests)
     tag = "<details open>" if heading.tone == "bad" else "<details>"
     head = f"{_SIGNS[heading.tone]} <b>{heading.label}: {row.count}</b>. {heading.meaning}"
-    return f"{tag}<summary>{head}</summary>\n\n{_within(names, row.count, room)}\n\n</details>"
+    return f"{tag}<summary>{head}</summary>\n\n{within(names, row.count, room)}\n\n</details>"
 
 
-def _within(items: Iterable[str], count: int, room: int) -> str:
+def within(items: Iterable[str], count: int, room: int) -> str:
     """Lists as many of `count` items as there is room for, and says how many are left."""
     lines = []
     for item in items:
@@ -183,7 +182,7 @@ def _within(items: Iterable[str], count: int, room: int) -> str:
 
 
 def _listed(touched: Sequence[tuple[str, str]]) -> str:
-    lines = [f"- {_code(path)} ({verb})" for path, verb in touched[:MAX_TOUCHED]]
+    lines = [f"- {code_span(path)} ({verb})" for path, verb in touched[:MAX_TOUCHED]]
     if (rest := len(touched) - MAX_TOUCHED) > 0:
         lines.append(f"- and {rest} more")
     return "\n".join(lines)
@@ -193,28 +192,28 @@ def _result(result: CheckResult, room: int) -> str:
     sign = "❌" if result.failed else "✅" if result.outcome == "ok" else "⏭️"
     if result.already_failing:
         sign = "⚠️"
-    head = f"{sign} {_code(result.command)}: {result.verdict}"
+    head = f"{sign} {code_span(result.command)}: {result.verdict}"
     if result.outcome == "skipped":
         return head
     if not result.base_tail:
-        return _folded(head, result.tail, room, opened=result.failed)
-    ours = _folded(head, result.tail, room // 2, opened=not result.already_failing)
-    before = _folded("Its output before this change, to compare", result.base_tail, room // 2)
+        return folded(head, result.tail, room, opened=result.failed)
+    ours = folded(head, result.tail, room // 2, opened=not result.already_failing)
+    before = folded("Its output before this change, to compare", result.base_tail, room // 2)
     return f"{ours}\n\n{before}"
 
 
-def _folded(head: str, tail: str, room: int, *, opened: bool = False) -> str:
+def folded(head: str, tail: str, room: int, *, opened: bool = False) -> str:
     output = inert_line(tail)[-room:].replace(MARK, f"<{_JOINER}{MARK[1:]}") or "No output"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
     tag = "<details open>" if opened else "<details>"
     return f"{tag}<summary>{head}</summary>\n\n{fence}\n{output}\n{fence}\n\n</details>"
 
 
-def _code(text: str) -> str:
-    return f"<code>{_text(text)}</code>"
+def code_span(text: str) -> str:
+    return f"<code>{plain_text(text)}</code>"
 
 
-def _text(text: str) -> str:
+def plain_text(text: str) -> str:
     """Makes one line of plain text. Markdown's symbols become entities, even inside <code>."""
     line = _ADDRESS.sub(rf"\g<0>{_JOINER}", inert_line(" ".join(text.split())[:300]))
     return re.sub(r"[\[\]*_`~\\$]", lambda m: f"&#{ord(m[0])};", escape(line, quote=False))

@@ -8,7 +8,6 @@ from tests.support import eventually
 from tests.webapp.forges.test_contract import gitea_people, stage  # noqa: F401
 from webapp.forges.protocol import (
     MARK,
-    ForgeError,
     MadeReady,
     NewLineComment,
     NewReview,
@@ -73,8 +72,3 @@ def test_gitea_is_left_with_no_draft_of_treadles_and_keeps_a_persons(stage):
     with pytest.raises(Unavailable, match="pending review"):
         stage.admin_forge.post_review(repo, 1, review)
     assert stage.do(stage.alice, "GET", "/pulls/1/reviews")[-1]["state"] == "PENDING"
-
-    stage.do(stage.alice, "PATCH", "/pulls/1", state="closed")
-    with pytest.raises(ForgeError):
-        forge.post_review(repo, 1, review._replace(body="Too late"))
-    assert [each["state"] for each in stage.do(stage.bot, "GET", "/pulls/1/reviews")] == ["COMMENT"]

@@ -4,10 +4,9 @@ from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import Refusal, say, shell
 from tests.support.threads import events
 from webapp.forges.models import Connection
-from webapp.forges.protocol import Unavailable
+from webapp.forges.protocol import MARK, Unavailable
 from webapp.pulls import actions, linking
 from webapp.pulls.models import StatusComment, Trigger, Workflow
-from webapp.pulls.wording import MARK
 from webapp.threads.actions.forking import fork_thread
 from webapp.threads.models import Thread
 

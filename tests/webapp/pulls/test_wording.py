@@ -5,8 +5,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from agent_worker.workspace.diff import split_patch
-from webapp.forges.protocol import Pull
-from webapp.pulls.wording import MARK, Description, inert, touched_guards
+from webapp.forges.protocol import MARK, Pull
+from webapp.pulls.wording import Description, inert, touched_guards
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,8 @@ class Settings(schemas.Shape):
     """Each makes a further attempt at every issue. Treadle then picks one."""
     publish_issues: bool
     """Tasks from issues publish by themselves."""
+    review_pulls: bool
+    """A writer's pull request is reviewed when it is opened or made ready."""
     ci_fixes: int
     """How often failed CI goes to the agent by itself, for each pull request."""
     runs_per_issue: int
@@ -93,6 +95,7 @@ class SettingsChange(bodies.Body):
     ) = None
     """Ids or names, one for each further attempt."""
     publish_issues: bool | None = None
+    review_pulls: bool | None = None
     ci_fixes: int | None = None
     runs_per_issue: int | None = None
     poll_seconds: int | None = None

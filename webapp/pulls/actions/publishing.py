@@ -16,9 +16,6 @@ from webapp.threads.actions import locked_for, require_picked, send_message
 from webapp.threads.models import Job, Thread
 from webapp.threads.results.outcome import has_checks
 
-MAX_JOBS = 5
-LOG_BYTES_READ = 8 << 20
-LOG_CHARACTERS = 12_000
 FORK = "Treadle cannot push to a fork. Download the patch from the task, and apply it there."
 
 
@@ -70,18 +67,10 @@ def fix_ci(user: User, thread: Thread, model: Model | None = None) -> None:
     with transaction.atomic():
         require_picked(locked_for(user, thread))
     repository, seen = thread.repository, publication_of(thread)
-    failed = [job for job in seen.jobs() if job.state == "failed"][:MAX_JOBS]
-    if not failed or seen.has_ended:
+    if seen.has_ended or not any(job.state == "failed" for job in seen.jobs()):
         raise TreadleError("No CI job has failed on the pull request.")
-    forge, masker = repository.forge(), record.masker_for(thread)
     room = prompts.room_in(model or thread.model)
-    size = min(LOG_CHARACTERS, room // len(failed))
-    logs: dict[str, str] = {}
-    for number, job in enumerate(failed, 1):
-        log = forge.log_tail(repository.name, job, LOG_BYTES_READ)
-        # Two workflows can each have a job of this name.
-        name = f"{job.name} ({number})" if job.name in logs else job.name
-        logs[name] = ci_logs.excerpt(log, size, masker)
+    logs = ci_logs.of_failed(repository, seen.jobs(), room, record.masker_for(thread))
     with transaction.atomic():
         thread = _idle_for(user, thread)
         publication = publication_of(thread)

@@ -61,7 +61,8 @@ def start_on(
         if inherits_zdr and not each.provider.zdr_approved:
             raise TreadleError(unapproved(each.provider))
     room = min(prompts.room_in(each) for each in (model, *rivals))
-    prompt = prompts.about_issue(request, issue, subject.discussion, room)
+    base = pull.base_branch if pull else ""
+    prompt = prompts.about_issue(request, issue, subject.discussion, room, base)
     first = start_thread(user, repository, model, prompt, rivals=rivals, **options)
     threads = record.lock_task(first)
     for thread in threads:
