@@ -10,7 +10,7 @@ from urllib.parse import quote, urljoin, urlsplit
 from pydantic import BaseModel, ValidationError
 
 from agent_worker.workspace.diff import split_patch
-from webapp.forges import gitea_reviews, wire
+from webapp.forges import gitea_reviews, rights, wire
 from webapp.forges.gitea_rights import may_push
 from webapp.forges.http import MAX_PAGES, Api
 from webapp.forges.protocol import (
@@ -24,6 +24,7 @@ from webapp.forges.protocol import (
     Labelled,
     LineComment,
     MadeReady,
+    MissingRight,
     NewReview,
     NotFound,
     Person,
@@ -110,6 +111,13 @@ class Gitea(RestForge):
 
     def __init__(self, url: str, token: str, hook_secret: str, proxy: str | None = None) -> None:
         super().__init__(url, Api(f"{url}/api/v1", lambda: token, proxy), hook_secret)
+
+    def missing_rights(self) -> list[MissingRight] | None:
+        return rights.missing_from_gitea_token(self._own_api)
+
+    def signing_keys(self, login: str) -> list[str]:
+        """Lists all the account's keys. Gitea does not say which ones it has verified."""
+        return [each.key for each in self._numbered(list[wire.Key], "/user/keys")]
 
     def can_write(self, repo: str, person: Person) -> bool:
         return may_push(self._own_api, repo, person)

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from pydantic import AwareDatetime, BaseModel
 
-from webapp.forges import github_jobs, wire
+from webapp.forges import github_jobs, rights, wire
 from webapp.forges.cleaning import GITHUB, is_ghe_com
 from webapp.forges.http import Api, Rejected
 from webapp.forges.protocol import (
@@ -19,6 +19,7 @@ from webapp.forges.protocol import (
     Labelled,
     LineComment,
     MadeReady,
+    MissingRight,
     NewLineComment,
     NewReview,
     NotFound,
@@ -104,6 +105,16 @@ class GitHub(RestForge):
 
     def __init__(self, url: str, token: str, hook_secret: str, proxy: str | None = None) -> None:
         super().__init__(url, Api(api_url(url), lambda: token, proxy, ACCEPT), hook_secret)
+
+    def missing_rights(self) -> list[MissingRight] | None:
+        scopes = self._own_api.header("/user", "X-OAuth-Scopes")
+        if scopes is None or self._own_api.token().startswith("github_pat_"):
+            return None  # GitHub does not say what a fine-grained token may do.
+        return rights.missing_from_classic_token(scopes)
+
+    def signing_keys(self, login: str) -> list[str]:
+        path = f"/users/{quote(login, safe='')}/ssh_signing_keys"
+        return [each.key for each in self._own_api.each(wire.Key, path, per_page=100)]
 
     def can_write(self, repo: str, person: Person) -> bool:
         path = f"{at(repo)}/collaborators/{quote(person.login, safe='')}/permission"

@@ -11,10 +11,10 @@ from urllib.parse import quote
 import jwt
 from pydantic import AwareDatetime, BaseModel, Field
 
-from webapp.forges import wire
+from webapp.forges import rights, wire
 from webapp.forges.github import GitHub
 from webapp.forges.http import Api
-from webapp.forges.protocol import Forbidden, ForgeError, NotFound, Person, Repo
+from webapp.forges.protocol import Forbidden, ForgeError, MissingRight, NotFound, Person, Repo
 from webapp.forges.rest import at
 
 MARGIN = timedelta(minutes=10)
@@ -26,8 +26,14 @@ class _App(BaseModel):
     events: list[str]
 
 
+class _Owner(BaseModel):
+    login: str = ""
+
+
 class _Installation(BaseModel):
     id: int
+    account: _Owner | None = None
+    permissions: dict[str, str] = {}
     suspended_at: AwareDatetime | None = None
 
 
@@ -72,6 +78,14 @@ class GitHubApp(GitHub):
             raise ForgeError("The App is not installed anywhere. Install it on GitHub first.")
         return self._person(api.get(wire.User, f"/users/{quote(login)}"))
 
+    def missing_rights(self) -> list[MissingRight] | None:
+        """Reads each installation, which gets a new permission only once its owner accepts it."""
+        active, missing = self._active(), []
+        for each in active:
+            owner = each.account.login if each.account and len(active) > 1 else ""
+            missing += rights.missing_from_app(each.permissions, owner)
+        return missing
+
     def repositories(self) -> list[Repo]:
         return self._repos(
             repo
@@ -113,9 +127,11 @@ class GitHubApp(GitHub):
             raise NotFound(f"The App is not installed on {repo}. Install it there.") from None
 
     def _installations(self) -> Iterator[Api]:
-        for each in self._own_api.each(_Installation, "/app/installations", per_page=100):
-            if not each.suspended_at:
-                yield self._holding(self._new_token(each).token)
+        return (self._holding(self._new_token(each).token) for each in self._active())
+
+    def _active(self) -> list[_Installation]:
+        found = self._own_api.each(_Installation, "/app/installations", per_page=100)
+        return [each for each in found if not each.suspended_at]
 
     def _holding(self, token: str) -> Api:
         return replace(self._own_api, token=lambda: token)

@@ -59,8 +59,14 @@ class Api:
     def get(self, shape: type[T], path: str, **query: str | int) -> T:
         return self._read(shape, self._request("GET", self._at(path, query)))
 
-    def send(self, shape: type[T], method: str, path: str, body: Mapping[str, object]) -> T:
+    def send(self, shape: type[T], method: str, path: str, body: Mapping[str, object] | None) -> T:
         return self._read(shape, self._request(method, self._at(path, {}), body))
+
+    def header(self, path: str, name: str) -> str | None:
+        """Returns one header of the reply to a GET, or None if it is absent."""
+        with self._open("GET", self._at(path, {})) as reply:
+            value: str | None = reply.headers.get(name)
+        return value
 
     def pages(
         self, shape: type[T], path: str, *, remember: bool = False, **query: str | int
@@ -155,7 +161,8 @@ class Api:
         headers |= {"If-None-Match": etag} if etag else {}
         try:
             for _ in range(MAX_REDIRECTS):
-                credential = {"Authorization": f"Bearer {token}"} if self._is_ours(url) else {}
+                sends_token = token and self._is_ours(url)
+                credential = {"Authorization": f"Bearer {token}"} if sends_token else {}
                 # Not built by the client, which all connections share and which would add cookies.
                 request = httpx.Request(method, url, headers=headers | credential, json=body)
                 with closing(_client(self.proxy).send(request, stream=True)) as reply:

@@ -100,6 +100,10 @@ class Pull(NamedTuple):
     base_branch: str
     from_fork: bool
     sign: str = "#"
+    fork_url: str = ""
+    """The fork's clone URL, on the connection's own host. Empty if there is no such fork."""
+    allows_edits: bool = False
+    """Its author lets the base repository's maintainers push to the fork's branch."""
 
     @property
     def ref(self) -> Ref:
@@ -206,12 +210,25 @@ class Hook(NamedTuple):
     repo_id: str = ""
 
 
+class MissingRight(NamedTuple):
+    name: str
+    """The scope or permission, as the forge names it."""
+    effect: str
+    """A sentence on what does not work without it."""
+
+
 class Forge(Protocol):
     def read_hook(self, headers: Mapping[str, str], body: bytes) -> Hook:
         """Verifies and parses a delivery, without making a request. Raises BadHook."""
 
     def me(self) -> Person:
         """Returns the account that Treadle acts as."""
+
+    def missing_rights(self) -> list[MissingRight] | None:
+        """Lists the rights that the credential lacks, or None if the forge does not tell."""
+
+    def signing_keys(self, login: str) -> list[str]:
+        """Lists the public SSH keys by which the forge can verify the account's commits."""
 
     def repositories(self) -> list[Repo]:
         """Lists the repositories that Treadle may push to, sorted by name."""

@@ -163,9 +163,11 @@ class RestForge(ABC):
         return Person(str(user.id), user.login, self._no_reply_address(user), is_bot)
 
     def _repo(self, repo: wire.Repo) -> Repo:
+        return Repo(repo.full_name, self._clone_url(repo.full_name), repo.private, str(repo.id))
+
+    def _clone_url(self, name: str) -> str:
         # Not the clone URL in the reply: the token goes only to the address that an admin typed.
-        name = at(repo.full_name).removeprefix("/repos/")
-        return Repo(name, f"{self._url}/{name}.git", repo.private, str(repo.id))
+        return f"{self._url}{at(name).removeprefix('/repos')}.git"
 
     def _repos(self, found: Iterable[wire.Repo]) -> list[Repo]:
         usable = {self._repo(each) for each in found if not each.archived}
@@ -185,6 +187,8 @@ class RestForge(ABC):
         )
 
     def _pull(self, pull: wire.Pull) -> Pull:
+        head, base = pull.head.repo, pull.base.repo
+        from_fork = (head and head.id) != (base and base.id)
         return Pull(
             number=pull.number,
             title=pull.title,
@@ -195,5 +199,7 @@ class RestForge(ABC):
             head_branch=pull.head.ref,
             head_commit=pull.head.sha,
             base_branch=pull.base.ref,
-            from_fork=pull.head.repo != pull.base.repo,
+            from_fork=from_fork,
+            fork_url=self._clone_url(head.full_name) if head and from_fork else "",
+            allows_edits=pull.maintainer_can_modify or pull.allow_maintainer_edit,
         )

@@ -57,11 +57,20 @@ class Issue(BaseModel):
     updated_at: AwareDatetime
 
 
+class Source(BaseModel):
+    id: int
+    full_name: str = ""
+
+
+class Key(BaseModel):
+    key: str
+
+
 class Branch(BaseModel):
     ref: str
     label: Text = ""
     sha: str
-    repo: Created | None = None
+    repo: Source | None = None
 
 
 class Pull(BaseModel):
@@ -73,6 +82,9 @@ class Pull(BaseModel):
     state: str
     draft: bool = False
     merged_at: AwareDatetime | None = None
+    maintainer_can_modify: bool = False
+    allow_maintainer_edit: bool = False
+    """Gitea's name for the same."""
     head: Branch
     base: Branch
 
