@@ -52,6 +52,9 @@ class Config(BaseSettings):
     github_client_id: str = ""
     github_client_secret: str = Field("", repr=False)
     github_url: str = Field("https://github.com", pattern=r"^https?://[^/\s]+/?$")
+    gitlab_client_id: str = ""
+    gitlab_client_secret: str = Field("", repr=False)
+    gitlab_url: str = Field("https://gitlab.com", pattern=r"^https?://\S+$")
     sso_only: bool = False
     signup_domains: str = ""
     automatic_setup: bool = True
@@ -92,6 +95,7 @@ class Config(BaseSettings):
     def sso_providers(self) -> dict[str, Any]:
         """Returns the single sign-on providers, as allauth's SOCIALACCOUNT_PROVIDERS."""
         providers: dict[str, Any] = {}
+        oidc_apps = []
         if self.oidc_issuer:
             options = {
                 "server_url": self.oidc_issuer.rstrip("/"),
@@ -100,7 +104,16 @@ class Config(BaseSettings):
             }
             app = {"client_id": self.oidc_client_id, "secret": self.oidc_client_secret}
             names = {"provider_id": "oidc", "name": self.oidc_name}
-            providers["openid_connect"] = {"APP": app | names | {"settings": options}}
+            oidc_apps.append(app | names | {"settings": options})
+        # Through OpenID Connect, because allauth's own provider does not read whether GitLab has
+        # verified an address.
+        if self.gitlab_client_id:
+            options = {"server_url": self.gitlab_url.rstrip("/"), "oauth_pkce_enabled": True}
+            app = {"client_id": self.gitlab_client_id, "secret": self.gitlab_client_secret}
+            names = {"provider_id": "gitlab", "name": "GitLab"}
+            oidc_apps.append(app | names | {"settings": options})
+        if oidc_apps:
+            providers["openid_connect"] = {"APPS": oidc_apps}
         if self.github_client_id:
             url = self.github_url.rstrip("/")
             app = {"client_id": self.github_client_id, "secret": self.github_client_secret}
@@ -163,6 +176,7 @@ def _check_sso(config: Config) -> None:
     for group in (
         ("oidc_issuer", "oidc_client_id", "oidc_client_secret"),
         ("github_client_id", "github_client_secret"),
+        ("gitlab_client_id", "gitlab_client_secret"),
     ):
         unset = [f"TREADLE_{name.upper()}" for name in group if not getattr(config, name)]
         if 0 < len(unset) < len(group):
@@ -170,7 +184,7 @@ def _check_sso(config: Config) -> None:
     if config.sso_only and not config.sso_providers():
         raise ImproperlyConfigured(
             "TREADLE_SSO_ONLY would leave no way in. "
-            "Set TREADLE_OIDC_ISSUER or TREADLE_GITHUB_CLIENT_ID as well."
+            "Set TREADLE_OIDC_ISSUER, TREADLE_GITHUB_CLIENT_ID or TREADLE_GITLAB_CLIENT_ID as well."
         )
 
 

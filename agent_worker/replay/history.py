@@ -14,7 +14,7 @@ LATER_COMMIT = "[a commit]"
 
 _MERGE_LINE = re.compile(r"Merge (pull request|branch|remote-tracking branch|tag|commit) .*")
 _GITEA_MERGE = re.compile(r"Merge pull request '(.*)' \((#\d+)\) from .*")
-_TRAILER = re.compile(r"(?im)^([\w-]+-(by|on)|change-id): .*\n?")
+_TRAILER = re.compile(r"(?im)^(([\w-]+-(by|on)|change-id): .*|See merge request \S*!\d+$)\n?")
 _ID = re.compile(r"(?i)(?<![0-9a-z])g?([0-9a-f]{7,40})(?![0-9a-z])")
 _NUMBER = r"(?<![\w/&])(?:#|gh-)(\d{1,9})\b"
 _CLOSING = r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?):?\s+(?:issue\s+)?"

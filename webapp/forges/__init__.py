@@ -1,1 +1,1 @@
-"""Connections to GitHub, Gitea and Forgejo, behind one protocol."""
+"""Connections to GitHub, GitLab, Gitea and Forgejo, behind one protocol."""

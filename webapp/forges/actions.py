@@ -81,7 +81,7 @@ def _find(connection: Connection, typed: str) -> Person:
     """Sets the connection's URL to the first at which the forge answers."""
     release_connection()
     refusals: list[ForgeError] = []
-    for url in cleaning.forge_urls(typed, is_github=connection.kind != Connection.Kind.GITEA):
+    for url in cleaning.forge_urls(typed, is_github=connection.is_github):
         connection.url = url
         try:
             return connection.forge().me()

@@ -11,6 +11,7 @@ from agent_worker.errors import TreadleError
 from webapp.lib.parsing import read_token, unwrapped
 
 GITHUB = "https://github.com"
+GITLAB = "https://gitlab.com"
 
 _PEM = re.compile(r"-----BEGIN ((?:RSA )?PRIVATE KEY)-----(.+?)-----END \1-----", re.DOTALL)
 
@@ -18,7 +19,7 @@ _PEM = re.compile(r"-----BEGIN ((?:RSA )?PRIVATE KEY)-----(.+?)-----END \1-----"
 def forge_urls(text: str, *, is_github: bool) -> list[str]:
     """Lists the forge's possible base URLs, given the address of a page, its API or a repository.
 
-    Gitea can be served under a path, so it has several to try.
+    Gitea and GitLab can be served under a path, so they have several to try.
     """
     text = unwrapped(text) or (GITHUB if is_github else "")
     text = re.sub(r"^git@([^:/]+):", r"\1/", text)
@@ -37,6 +38,10 @@ def forge_urls(text: str, *, is_github: bool) -> list[str]:
         if not is_github:
             raise TreadleError("That is GitHub's address. Connect it as GitHub.")
         return [GITHUB]
+    if host in ("gitlab.com", "www.gitlab.com"):
+        if is_github:
+            raise TreadleError("That is GitLab's address. Connect it as GitLab.")
+        return [GITLAB]
     if is_github:
         return [f"{url.scheme}://{host.removeprefix('api.') if is_ghe_com(host) else host}"]
     parts = [part for part in url.path.split("/") if part.strip(".")][:3]

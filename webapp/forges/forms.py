@@ -12,6 +12,8 @@ _PLAIN = {"spellcheck": "false", "autocomplete": "off"}
 _TOKEN_HELP = {
     "gitea": "With write access to repository and issue, and read access to user and "
     "organization. Best of an account made for Treadle.",
+    "gitlab": "A project, group or personal one with the api scope. It needs the Developer role, "
+    "or Maintainer to register the webhook.",
     "github": "A classic one with the repo scope, or a fine-grained one that may write contents, "
     "issues, pull requests, commit statuses and webhooks, and read actions.",
     "github-app": "The whole .pem file. The App must write contents, issues, pull requests and "
@@ -46,8 +48,10 @@ class ConnectionForm(MergingForm, forms.Form):
         self._connection = connection
         url, token = self.fields["url"], self.fields["token"]
         url.widget.attrs["placeholder"] = "https://git.example.com"
-        if connection.kind != Connection.Kind.GITEA:
+        if connection.is_github:
             url.initial, url.help_text = cleaning.GITHUB, "Or that of your GitHub Enterprise."
+        elif connection.kind == Connection.Kind.GITLAB:
+            url.initial, url.help_text = cleaning.GITLAB, "Or that of your own GitLab."
         token.help_text = f"{_TOKEN_HELP[connection.kind]} Stored encrypted."
         if connection.is_app:
             token.label, token.widget = "Private key", forms.Textarea({"rows": 4} | _PLAIN)
@@ -58,7 +62,7 @@ class ConnectionForm(MergingForm, forms.Form):
         self.fields = {name: field for name, field in self.fields.items() if name not in unused}
 
     def clean_url(self) -> str:
-        is_github = self._connection.kind != Connection.Kind.GITEA
+        is_github = self._connection.is_github
         return self._checked("url", lambda text: cleaning.forge_urls(text, is_github=is_github))
 
     def clean_app_id(self) -> str:

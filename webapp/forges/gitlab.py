@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ from webapp.forges.protocol import (
     Hook,
     Issue,
     Job,
+    MissingRight,
     NewReview,
     NotFound,
     Person,
@@ -33,7 +35,14 @@ TOUCH_INTERVAL = timedelta(minutes=1)
 """A note this soon after another change does not move an issue's `updated_at`."""
 
 _DRAFT = re.compile(r"(?i)(\s*(draft:|\[draft\]|\(draft\)))*\s*")
-_EVENTS = ("issues", "confidential_issues", "note", "confidential_note", "merge_requests", "pipeline")
+_EVENTS = (
+    "issues",
+    "confidential_issues",
+    "note",
+    "confidential_note",
+    "merge_requests",
+    "pipeline",
+)
 
 
 class GitLab:
@@ -55,7 +64,22 @@ class GitLab:
         return gitlab_hooks.read_hook(self._hook_secret, headers, body)
 
     def me(self) -> Person:
-        return person(self._api, self._api.get(wire.User, "/user"))
+        return person(self._url, self._api.get(wire.User, "/user"))
+
+    def missing_rights(self) -> list[MissingRight] | None:
+        try:
+            token = self._api.get(wire.Token, "/personal_access_tokens/self")
+        except (Forbidden, NotFound, Rejected):  # It is not an access token of the usual kinds.
+            return None
+        if "granular" in token.scopes:
+            return None
+        effect = "Treadle cannot comment, open merge requests or register webhooks."
+        return [] if "api" in token.scopes else [MissingRight("api", effect)]
+
+    def signing_keys(self, login: str) -> list[str]:
+        now = datetime.now(UTC)
+        keys = self._api.each(wire.Key, "/user/keys", remember=False, per_page=PAGE)
+        return [k.key for k in keys if "signing" in k.usage_type and (k.expires_at or now) >= now]
 
     def repositories(self) -> list[Repo]:
         query: dict[str, str | int] = {"min_access_level": wire.DEVELOPER, "archived": "false"}
@@ -135,9 +159,14 @@ class GitLab:
         self._at(repo).send(wire.Note, "POST", path, body=body)
 
     def pull(self, repo: str, number: int) -> Pull:
-        pull = _pull(self._at(repo).get(wire.MergeRequest, _path(number)))
+        request = self._at(repo).get(wire.MergeRequest, _path(number))
+        pull = _pull(request)
         if pull.state == "open" and not pull.head_commit:
             raise Unavailable(f"{self._api.host} has not found the commits of {pull.ref} yet.", 5)
+        if pull.from_fork and request.source_project_id:
+            with suppress(Forbidden, NotFound):
+                fork = Project(self._api, request.source_project_id).get(wire.Project)
+                return pull._replace(fork_url=self._repo(fork).clone_url)
         return pull
 
     def pushed_at(self, repo: str, pull: Pull) -> datetime | None:
@@ -191,7 +220,9 @@ class GitLab:
         # Not the clone URL in the reply: the token goes only to the address that an admin typed.
         if not is_project_name(name := project.path_with_namespace):
             raise NotFound(f"Treadle cannot use the project's path, {name[:100]!r}.")
-        return Repo(name, f"{self._url}/{name}.git", project.visibility != "public", str(project.id))
+        return Repo(
+            name, f"{self._url}/{name}.git", project.visibility != "public", str(project.id)
+        )
 
     def _issue(self, issue: wire.Issue, sign: str) -> Issue:
         return Issue(
@@ -199,7 +230,7 @@ class GitLab:
             sign=sign,
             title=as_written(issue.title),
             body=as_written(issue.description),
-            author=person(self._api, issue.author),
+            author=person(self._url, issue.author),
             url=issue.web_url,
             is_pull=sign == "!",
             is_open=issue.state in ("opened", "locked"),
@@ -227,6 +258,7 @@ def _pull(request: wire.MergeRequest) -> Pull:
         head_commit=request.sha,
         base_branch=request.target_branch,
         from_fork=request.source_project_id != request.target_project_id,
+        allows_edits=bool(request.allow_collaboration),
     )
 
 

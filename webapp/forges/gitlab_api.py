@@ -33,10 +33,10 @@ def path_of(ref: Ref) -> str:
     return f"/{'merge_requests' if ref.sign == '!' else 'issues'}/{ref.number}"
 
 
-def person(api: Api, user: wire.User | None) -> Person:
+def person(url: str, user: wire.User | None) -> Person:
     """Knows a bot by the name that GitLab gives it, since a note says no more of its author."""
     user = user or _GHOST
-    email = f"{user.id}-{user.username}@users.noreply.{urlsplit(api.url).hostname}"
+    email = f"{user.id}-{user.username}@users.noreply.{urlsplit(url).hostname}"
     return Person(str(user.id), user.username, email, bool(_BOT.fullmatch(user.username)))
 
 

@@ -75,7 +75,9 @@ def post_review(project: Project, path: str, review: NewReview) -> None:
                 earlier.remove(found)
             else:
                 fields = {"body": body, "position": position}
-                found = project.send(wire.Discussion, "POST", f"{path}/discussions", **fields).notes[0]
+                found = project.send(
+                    wire.Discussion, "POST", f"{path}/discussions", **fields
+                ).notes[0]
             posted.append(found)
     except Rejected:  # The caller goes on without line comments, and repeats them in the summary.
         for note in posted:

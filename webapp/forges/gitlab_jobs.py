@@ -147,7 +147,9 @@ def _head_pipelines(project: Project, commit: str) -> Iterator[wire.Pipeline]:
         return
 
 
-def _jobs_in(project: Project, pipeline: wire.Pipeline, prefix: str = "", depth: int = 0) -> list[Job]:
+def _jobs_in(
+    project: Project, pipeline: wire.Pipeline, prefix: str = "", depth: int = 0
+) -> list[Job]:
     home, path = Project(project.api, pipeline.project_id), f"/pipelines/{pipeline.id}"
     try:
         builds = list(home.each(_Job, f"{path}/jobs"))

@@ -58,7 +58,7 @@ def comment_id(ref: Ref, note: wire.Note) -> str:
 class Timeline:
     def __init__(self, project: Project, ref: Ref) -> None:
         self._project, self._ref, self._path = project, ref, path_of(ref)
-        self._person = partial(person, project.api)
+        self._person = partial(person, project.api.url)
         self._version_at = cache(partial(version_at, project, self._path))
 
     def since(self, since: datetime) -> list[Activity]:
@@ -123,7 +123,10 @@ class Timeline:
             yield last.created_at, Review(str(last.id), author, body, verdict, lines)
             return
         for note in plain:
-            yield note.created_at, Comment(comment_id(self._ref, note), author, as_written(note.body))
+            yield (
+                note.created_at,
+                Comment(comment_id(self._ref, note), author, as_written(note.body)),
+            )
 
     def _line(self, said: _Said, at: wire.Position) -> LineComment:
         version = self._version_at(at.head_sha) if said.can_be_in_a_review else None

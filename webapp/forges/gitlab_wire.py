@@ -120,6 +120,16 @@ class LabelEvent(BaseModel):
     created_at: AwareDatetime
 
 
+class Token(BaseModel):
+    scopes: list[str]
+
+
+class Key(BaseModel):
+    key: str
+    usage_type: str = "auth_and_signing"
+    expires_at: AwareDatetime | None = None
+
+
 class Hook(BaseModel):
     id: int
     url: str

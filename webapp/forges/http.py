@@ -255,7 +255,9 @@ def _message(content: bytes) -> str:
         else each
         for each in (errors if isinstance(errors, list) else [])
     ]
-    return ": ".join(str(part) for part in [reply.get("message"), *details] if part)
+    # GitLab names a missing scope or a bad parameter under "error".
+    parts = [*map(reply.get, ("message", "error", "error_description")), *details]
+    return ": ".join(str(part) for part in parts if part)
 
 
 def _plain(text: str, token: str) -> str:

@@ -22,6 +22,7 @@ class Connection(models.Model):
         GITHUB = "github", "GitHub, with a token"
         GITHUB_APP = "github-app", "GitHub, as an App"
         GITEA = "gitea", "Gitea or Forgejo"
+        GITLAB = "gitlab", "GitLab"
 
     team = models.ForeignKey(Team, models.CASCADE, related_name="connections")
     kind = models.CharField(max_length=20, choices=Kind)
@@ -52,6 +53,10 @@ class Connection(models.Model):
         return self.kind == self.Kind.GITHUB_APP
 
     @property
+    def is_github(self) -> bool:
+        return self.kind in (self.Kind.GITHUB, self.Kind.GITHUB_APP)
+
+    @property
     def hook_path(self) -> str:
         return f"/hooks/{self.hook_name}/"
 
@@ -60,10 +65,13 @@ class Connection(models.Model):
         from webapp.forges.gitea import Gitea
         from webapp.forges.github import GitHub
         from webapp.forges.github_app import GitHubApp
+        from webapp.forges.gitlab import GitLab
 
         proxy = guard_proxy(settings.CONFIG.private()) if self.guarded else None
         if self.is_app:
             return GitHubApp(self.url, self.app_id, self.token, self.hook_secret, proxy)
+        if self.kind == self.Kind.GITLAB:
+            return GitLab(self.url, self.token, self.hook_secret, proxy)
         adapter = Gitea if self.kind == self.Kind.GITEA else GitHub
         return adapter(self.url, self.token, self.hook_secret, proxy)
 

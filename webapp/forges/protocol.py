@@ -34,6 +34,10 @@ class Unavailable(ForgeError):
         self.wait = wait
 
 
+class TooEarly(ForgeError):
+    """Treadle's status would pass for CI that has not run. It can be set once CI has begun."""
+
+
 class BadHook(TreadleError):
     """A webhook's signature is wrong, or its body is not what the forge sends."""
 
@@ -81,6 +85,7 @@ class Issue(NamedTuple):
     labels: Sequence[str]
     created_at: datetime
     sign: str = "#"
+    is_confidential: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -90,7 +95,7 @@ class Issue(NamedTuple):
 class Pull(NamedTuple):
     number: int
     title: str
-    """The title, without the prefix by which Gitea marks a draft."""
+    """The title, without the prefix by which Gitea and GitLab mark a draft."""
     body: str
     url: str
     state: Literal["open", "merged", "closed"]
@@ -305,7 +310,10 @@ class Forge(Protocol):
         """Returns the latest state of each CI job, without superseded runs or Treadle's status."""
 
     def set_status(self, repo: str, commit: str, status: CommitStatus) -> None:
-        """Sets Treadle's one status on a commit. Raises Forbidden or NotFound if not allowed."""
+        """Sets Treadle's one status on a commit.
+
+        Raises Forbidden or NotFound if that is not allowed, and TooEarly if it must wait for CI.
+        """
 
     def log_tail(self, repo: str, job: Job, size: int) -> str:
         """Returns the whole lines in a log's last `size` bytes, or "" if there is no log."""

@@ -11,8 +11,11 @@ from webapp.forges import actions
 from webapp.forges.forms import ConnectionForm
 from webapp.forges.gitea import Gitea
 from webapp.forges.github import GitHub
+from webapp.forges.gitlab import GitLab
 from webapp.forges.models import Connection
 from webapp.lib.forms import errors_on
+
+_HOOK_EVENTS = {"gitea": Gitea.HOOK_EVENTS, "gitlab": GitLab.HOOK_EVENTS}
 
 
 def managed_connection(request: SignedInRequest, pk: int) -> Connection:
@@ -55,6 +58,6 @@ def edit(request: SignedInRequest, pk: int) -> HttpResponse:
         "repositories": connection.repositories.filter(detached=False).order_by("name"),
         "hook_url": site + connection.hook_path,
         "is_public": bool(settings.PUBLIC_URL),
-        "events": (Gitea if connection.kind == Connection.Kind.GITEA else GitHub).HOOK_EVENTS,
+        "events": _HOOK_EVENTS.get(connection.kind, GitHub.HOOK_EVENTS),
     }
     return render(request, "forges/edit.html", context)

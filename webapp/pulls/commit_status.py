@@ -7,6 +7,7 @@ from webapp.forges.protocol import (
     STATUS_CHARACTERS,
     CommitStatus,
     ForgeError,
+    TooEarly,
     Unauthorized,
     Unavailable,
 )
@@ -32,6 +33,8 @@ def write_status(publication: Publication) -> None:
         repository.forge().set_status(repository.name, commit.sha, status)
     except (Unavailable, Unauthorized):
         raise
+    except TooEarly:  # The next look at the pull request tries again.
+        return
     except ForgeError as error:
         with transaction.atomic():
             locked = record.lock(thread)

@@ -19,6 +19,8 @@ _BEFORE = {"li": "- ", "pre": "```\n", "blockquote": "<quote>", "img": "[image]"
 _BEFORE |= {f"h{level}": "#" * level + " " for level in range(1, 7)}
 _AFTER = {"pre": "```\n", "blockquote": "</quote>", "p": "\n", "td": " | ", "th": " | "}
 _NOT_SAID = ("blockquote", "pre", "code")
+# GitLab quotes what stands between two lines of ">>>".
+_FENCED_QUOTE = re.compile(r"(?ms)^>{3,}[^\S\n]*$.*?(^>{3,}[^\S\n]*$|\Z)")
 # Blank, though Unicode files them as letters or marks.
 _BLANK = re.compile("[\u034f\u115f\u1160\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
@@ -78,7 +80,7 @@ def own_words(markdown: str) -> str:
     """Returns what the author wrote, leaving out quotes and code."""
     # A mail client that does not quote with ">" puts the earlier message below such a line.
     own = re.split(r"(?m)^(-{3,} ?Original Message|On .{5,200} wrote:\s*$)", markdown)[0]
-    return "".join(_Reader(own).said)
+    return "".join(_Reader(_FENCED_QUOTE.sub("\n", own)).said)
 
 
 def mention_of(handles: list[str]) -> re.Pattern[str]:

@@ -1,5 +1,8 @@
 from typing import Any
 
+from allauth.account.signals import user_logged_in
+from allauth.socialaccount.signals import social_account_added
+from django.conf import settings
 from django.db.models import Exists, OuterRef
 from django.dispatch import receiver
 from django.utils import timezone
@@ -8,6 +11,7 @@ from webapp.accounts.models import User
 from webapp.forges.models import Connection
 from webapp.forges.signals import connection_tested
 from webapp.pulls import retries
+from webapp.pulls.actions.linking import link_after_sign_in
 from webapp.pulls.jobs import resume
 from webapp.pulls.models import (
     Delivery,
@@ -91,6 +95,21 @@ def resume_jobs(connection: Connection, **_: Any) -> None:
     resume(repositories)
     # Otherwise Settings would keep blaming the credential that the forge has just accepted.
     Workflow.objects.filter(repository__in=repositories).update(problem="")
+
+
+@receiver([user_logged_in, social_account_added])
+def link_gitlab_account(sociallogin: Any = None, **_: Any) -> None:
+    """Links the forge account, since signing in with it shows whose it is."""
+    if not (sociallogin and sociallogin.account.provider == "gitlab"):
+        return
+    # Imported here, or every command would wait for them at its start.
+    from webapp.forges import gitlab_api, gitlab_wire
+
+    url, given = settings.CONFIG.gitlab_url.rstrip("/"), sociallogin.account.extra_data
+    claims = given.get("id_token", {}) | given.get("userinfo", {})
+    if str(claims.get("sub")).isdecimal() and claims.get("nickname"):
+        account = gitlab_wire.User(id=claims["sub"], username=claims["nickname"])
+        link_after_sign_in(sociallogin.user, url, gitlab_api.person(url, account))
 
 
 @receiver(signals.erased)

@@ -4,6 +4,7 @@ from datetime import datetime
 from functools import cached_property
 from itertools import islice
 
+from agent_worker.errors import TreadleError
 from webapp.forges.protocol import MARK, Activity, Comment, Forbidden, Issue, Person, Pull, Ref
 from webapp.repos.models import Repository
 
@@ -47,6 +48,13 @@ class Subject:
     def read_ahead(self) -> None:
         """Reads everything from the forge now, so that no transaction waits for it."""
         _ = self.pull, self.discussion
+
+    def require_not_confidential(self) -> None:
+        if self.issue.is_confidential:
+            raise TreadleError(
+                f"Issue {self.issue.ref} is confidential, and more people can read a task, a "
+                "branch and a merge request. Start a task in Treadle with what may be shared."
+            )
 
     def activity(self, since: datetime) -> list[Activity]:
         return self._forge.activity(self.repository.name, self.issue, since)

@@ -32,11 +32,13 @@ _NOTES_ROOM = 1500
 
 _JOINER = "\u2060"
 _ACTIVE = re.compile(
-    r"(?i)@|#(?![\s#])|!(?=[\d\[])|GH\\?-|/(issues|pulls?)\\?/|&(?=commat|num|excl|sol)"
-    r"|\[(?=skip|no ci|ci skip|actions skip)|\bskip-(?=checks)"
+    r"(?i)@|#(?![\s#])|!(?=[\d\[])|G[HL]\\?-|/(issues|pulls?)\\?/|&(?=commat|num|excl|sol)"
+    r"|/(merge\\?_requests|work\\?_items|epics)\\?/|\[(?=(issue|work\\?_item|epic):)|&(?=\d)"
+    r"|\[(?=skip|no ci|ci[ _-]skip|actions skip)|\bskip-(?=checks)"
 )
-# HTML can hide text, a footnote shows below Treadle's report, and an open formula swallows it.
-_REACHING = re.compile(r"<(?=[A-Za-z!/?])|\[(?=\^)|\$(?=\$)")
+# HTML can hide text, a footnote shows below Treadle's report, and an open formula or one of
+# GitLab's fenced quotes swallows it.
+_REACHING = re.compile(r"(?m)<(?=[A-Za-z!/?])|\[(?=\^)|\$(?=\$)|^ {0,3}>(?=>>+[^\S\n]*$)")
 _OUR_HEADING = re.compile(r"(?i)checks[\W_]{1,20}that[\W_]{1,20}treadle[\W_]{1,20}ran")
 _ADDRESS = re.compile(r"(?i):(?=//)|\bwww(?=\.)")
 _SIGNS = {"good": "✅", "bad": "❌", "warning": "⚠️", "plain": "⚪"}

@@ -24,6 +24,19 @@ def link(connection: Connection, person: Person, code: str) -> str:
     user = User.objects.filter(pk=user_id).first()
     if not (user and constant_time_compare(code, code_for(connection, user_id, person.login))):
         return "Ignored: that code is not for this account."
+    _record_link(connection, person, user)
+    return f"Linked to {user.display_name}."
+
+
+def link_after_sign_in(user: User, url: str, person: Person) -> None:
+    """Links the account with which the user has signed in at this GitLab, in all their teams."""
+    here = Connection.objects.filter(kind=Connection.Kind.GITLAB, url__iexact=url)
+    for connection in here.filter(team__memberships__user=user):
+        if not connection.identities.filter(person_id=person.id, user=user).exists():
+            _record_link(connection, person, user)
+
+
+def _record_link(connection: Connection, person: Person, user: User) -> None:
     fields = {"user": user, "login": person.login, "email": person.email}
     connection.identities.update_or_create(person_id=person.id, defaults=fields)
     audit(user, connection.team, "forge.linked", person.login)
@@ -37,7 +50,6 @@ def link(connection: Connection, person: Person, code: str) -> str:
     Delivery.objects.filter(triggers__in=waiting).update(due_at=now)
     # Change their keys, so that the next scan treats the requests as new.
     waiting.update(key=Concat(Value("unlinked "), F("key")), awaits_link=False)
-    return f"Linked to {user.display_name}."
 
 
 def unlink(user: User, connection: Connection) -> None:

@@ -49,6 +49,7 @@ def start_on(
 ) -> Thread:
     """Starts a task on an issue or pull request. Without a model, the repository's are used."""
     repository, issue, pull = subject.repository, subject.issue, subject.pull
+    subject.require_not_confidential()
     if pull and pull.state != "open":
         raise TreadleError(f"That pull request is {pull.state}. Open an issue for more work.")
     about_it = commented_on(issue.ref)
@@ -80,6 +81,7 @@ def start_on(
 
 
 def send_from_forge(user: User, thread: Thread, subject: Subject, text: str) -> None:
+    subject.require_not_confidential()
     send_message(user, thread, text)
     report_on(thread, subject.issue.ref)
 

@@ -25,7 +25,10 @@ from webapp.workers.publishing.branch import Branch
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.guard import TurnGuard
 
-TEMPLATE = r"(?i)((\.github|\.gitea|\.forgejo|docs)/)?pull_request_template(\.md|\.txt)?"
+TEMPLATE = (
+    r"(?i)((\.github|\.gitea|\.forgejo|docs)/)?pull_request_template(\.md|\.txt)?"
+    r"|\.gitlab/merge_request_templates/default\.md"
+)
 TITLE_CHARACTERS = 200
 MAX_LISTED = 50
 

@@ -53,7 +53,7 @@ def _issue_of(repository: Repository, candidate: Candidate, message: str) -> Iss
             except (NotFound, Forbidden):
                 continue
             # In a fork or after a move, the number can belong to something much later.
-            if found.created_at <= candidate.committed_at:
+            if found.created_at <= candidate.committed_at and not found.is_confidential:
                 yield found
 
     for named in read([*history.closed_numbers(message), *history.subject_numbers(message)]):
