@@ -60,7 +60,7 @@ class Briefing:
         if rules != self._rules or self._tool_context.instructions_touched or stale:
             self._read_at = time.monotonic()
             self._rules, self._tool_context.instructions_touched = rules, False
-            self._project = read_project(self._tool_context.sandbox, rules.folder, self.masker.mask)
+            self._project = self._read_project(rules)
             imported = {basename(each.path) for each in self._project.files if each.was_given}
             self._tool_context.instruction_names = TELLING_NAMES | imported
             if not self._project.folder_exists:
@@ -125,6 +125,9 @@ class Briefing:
                     text = self.masker.mask(f"<skill>\n{body}\n</skill>")
                     made.append(items.message("user", text, items.REQUEST))
         return made
+
+    def _read_project(self, rules: Rules) -> Project:
+        return read_project(self._tool_context.sandbox, rules.folder, self.masker.mask)
 
     def _write(self, rules: Rules) -> None:
         cwd = self._tool_context.cwd

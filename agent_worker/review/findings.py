@@ -68,7 +68,7 @@ class Reproduction(BaseModel):
         return f"{text}."
 
 
-class Finding(BaseModel):
+class ReviewFinding(BaseModel):
     number: int
     """It counts from 1, through all the rounds of a review."""
     path: str
@@ -82,7 +82,7 @@ class Finding(BaseModel):
     title: str
     why: str
     suggestion: str | None = None
-    """The text to put in place of the lines. An empty one deletes them."""
+    """The text to put in place of the lines."""
     reproduction: Reproduction | None = None
     state: Literal["open", "resolved", "withdrawn"] = "open"
     resolved_by: Literal["reproduction", "model"] | None = None
@@ -121,3 +121,7 @@ class Finding(BaseModel):
     def is_at_least(self, severity: str) -> bool:
         order: list[str] = list(SEVERITIES)
         return order.index(self.severity) <= order.index(severity)
+
+
+Finding = ReviewFinding
+"""The class has the longer name since the API has another schema called Finding."""

@@ -106,7 +106,8 @@ class Tool(BaseModel, ABC):
 
     @classmethod
     def spec(cls) -> ToolSpec:
-        required = [name for name, field in cls.model_fields.items() if field.is_required()]
+        fields = cls.model_fields.items()
+        required = [field.alias or name for name, field in fields if field.is_required()]
         schema = {"type": "object", "properties": cls.properties, "required": required}
         definition = function(cls.name, cls.description, schema | {"additionalProperties": False})
         return ToolSpec(definition, cls.model_validate_json)

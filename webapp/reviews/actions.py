@@ -70,7 +70,7 @@ def review_pull(
     if thread is None:
         has_zdr = starts_with_zdr(repository, zdr)
         has_zdr |= repository.threads.filter(about_it, zdr=True).exists()
-        title = f"Review of #{pull.number}: {pull.title}"
+        title = f"Review of {pull.ref}: {pull.title}"
         thread = new_review(user, repository, model, title, zdr=has_zdr)
         # By this name, the thread gets no secrets and shares no setup or test results.
         thread.branch = f"fork/{pull.head_commit[:12]}" if pull.from_fork else pull.base_branch

@@ -64,6 +64,9 @@ class RoundContent(BaseModel):
     page_characters: int = 0
     """The size of the diff's pages. It is 0 until the model has been given its request."""
     pages_read: list[int] = []
+    was_reminded: bool = False
+    has_verdict: bool = False
+    """The model reported a finding, or said that it found none."""
 
 
 class Round(models.Model):

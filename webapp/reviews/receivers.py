@@ -32,9 +32,9 @@ def _second_opinion(task: Thread) -> Outcome | None:
 @receiver(signals.status_changed)
 def begin_next_round(thread: Thread, **_: Any) -> None:
     """Queues a turn for a round that was added too late for the turn that has just ended."""
-    if thread.is_review and thread.status == Status.COMPLETED and thread.turn:
+    if thread.is_review and thread.status in (Status.COMPLETED, Status.FAILED) and thread.turn:
         latest = latest_round(thread)
-        if latest and latest.turn_id is None:
+        if latest and latest.turn_id is None and latest.created_at > thread.turn.created_at:
             record.queue_turn(thread, thread.turn.started_by)
 
 

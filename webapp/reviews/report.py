@@ -1,60 +1,19 @@
-"""How a review stands. Pages, the API, the command line and the forge all show this."""
+"""Works out how a review stands, for pages, the API, the command line and the forge."""
 
-from typing import Literal
 
 from django.template.defaultfilters import pluralize
-from pydantic import BaseModel
 
-from agent_worker.proof.model import Proof
 from agent_worker.review.findings import SEVERITIES, Finding
+from agent_worker.review.report import ReviewReport, State
 from webapp.reviews.models import Round, latest_round, settings_of
 from webapp.threads.models import Status, Thread
 
-State = Literal["under_way", "failed", "stopped", "partial", "complete"]
 _LEADS: dict[State, str] = {
     "under_way": "The review is under way",
     "failed": "The review failed before its end",
     "stopped": "The review was stopped before its end",
     "partial": "Only part of the change was reviewed",
 }
-
-
-class ReviewReport(BaseModel):
-    state: State
-    """Only with `complete` does an empty list mean that nothing was found."""
-    headline: str
-    """The review in one line. It holds only numbers and Treadle's own words."""
-    head: str
-    base: str
-    base_branch: str
-    since: str
-    """The head of the round before, if only what is new since then was read."""
-    summary: str
-    error: str
-    findings: list[Finding]
-    """All that are open or resolved, the open and the worst first."""
-    new: list[int]
-    """The numbers of the open findings that this round added."""
-    resolved: list[int]
-    """The numbers of the findings that this round found resolved."""
-    least_severity: str
-    """Findings below it are not posted on a pull request."""
-    unread: list[str]
-    notes: list[str]
-    proof: Proof | None
-
-    @property
-    def open(self) -> list[Finding]:
-        return [each for each in self.findings if each.state == "open"]
-
-    @property
-    def blocking(self) -> list[Finding]:
-        return [each for each in self.findings if each.blocks]
-
-    @property
-    def to_post(self) -> list[Finding]:
-        """Lists the open findings that are severe enough for the forge, new or not."""
-        return [each for each in self.open if each.is_at_least(self.least_severity)]
 
 
 def report_of(thread: Thread) -> ReviewReport | None:
@@ -69,8 +28,10 @@ def report_of(thread: Thread) -> ReviewReport | None:
         key=lambda each: (each.state != "open", order.index(each.severity), each.number),
     )
     state, content = state_of(latest), latest.content
-    ended_early = state in ("failed", "stopped") and latest.turn
+    ended_early = (latest.turn or thread.turn) if state in ("failed", "stopped") else None
     return ReviewReport(
+        task=str(thread.pk),
+        model=thread.model.name,
         state=state,
         headline=_headline(state, findings),
         head=latest.head,
@@ -78,7 +39,7 @@ def report_of(thread: Thread) -> ReviewReport | None:
         base_branch=latest.base_branch,
         since=content.since,
         summary=content.summary,
-        error=thread.key.text(latest.turn.sealed_error) if ended_early and latest.turn else "",
+        error=thread.key.text(ended_early.sealed_error) if ended_early else "",
         findings=findings,
         new=sorted(r.number for r in rows if r.round_id == latest.pk and not r.resolved_in_id),
         resolved=sorted(r.number for r in rows if r.resolved_in_id == latest.pk),

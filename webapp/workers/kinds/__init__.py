@@ -7,7 +7,17 @@ one, add a value to `Job`, write its module, and list it in `KINDS`.
 from collections.abc import Callable
 
 from webapp.threads.models import Job
-from webapp.workers.kinds import agent, check, compact, compare, publish, replay, trial, update
+from webapp.workers.kinds import (
+    agent,
+    check,
+    compact,
+    compare,
+    publish,
+    replay,
+    review,
+    trial,
+    update,
+)
 from webapp.workers.turn.context import TurnContext
 
 KINDS: dict[str, Callable[[TurnContext], str]] = {
@@ -22,6 +32,8 @@ KINDS: dict[str, Callable[[TurnContext], str]] = {
 
 def run(context: TurnContext) -> str:
     """Does the work of the claimed turn, and returns its answer."""
+    if context.thread.is_review:
+        return review.run(context)
     if context.thread.is_replay:
         return replay.run(context)
     if (

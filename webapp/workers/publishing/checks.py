@@ -14,6 +14,7 @@ from agent_worker.proof.runs import Runs
 from agent_worker.proof.steps import may_run_tests
 from agent_worker.proof.summary import summarize
 from agent_worker.reports.configuration import runner_configuration
+from agent_worker.workspace.checkpoint import Checkpoint
 from agent_worker.workspace.commits import Commits
 from agent_worker.workspace.parts import readable
 from webapp.environments.effective import Effective
@@ -58,12 +59,19 @@ class Checks:
                 with self._context.lease.writing() as thread:
                     self._note_verdict(thread, commit)
             return
+        saved = checkpoints.load(self._thread, self._context.stop)
+        self._record(commit, *self.measure(git, commit, saved))
+
+    def measure(
+        self, git: Commits, commit: Commit, saved: Checkpoint | None
+    ) -> tuple[list[CheckResult], Proof, list[tuple[CheckResult, Comparison]]]:
+        """Returns the results, the proof, and the failures that an agent should fix."""
         mask = self._context.masker.mask
         changed = list(git.changes(commit.tree, [commit.base]))
         due = [check for check in self.checks if check.applies_to(changed)]
         config = runner_configuration(changed, [check.command for check in due]) if due else []
         change = Change(git, commit.base, git.tree_of(commit.checkpoint_tree))
-        comparisons = self._compare(git, commit, change, due, bool(config)) if due else []
+        comparisons = self._compare(git, commit, saved, change, due, bool(config)) if due else []
         judged = [(self._judge.result_of(each), each) for each in comparisons]
         ran = (result for result, _ in judged)
         results = [
@@ -76,12 +84,17 @@ class Checks:
             results.append(CheckResult(command=mask(command), outcome="not_started", reason=reason))
         proof = summarize(comparisons, results, change, mask)
         proof.base, proof.runner_config = commit.base, [mask(readable(path)) for path in config]
-        self._record(commit, results, proof, [x for x in judged if self._judge.goes_back(*x)])
+        return results, proof, [x for x in judged if self._judge.goes_back(*x)]
 
     def _compare(
-        self, git: Commits, commit: Commit, change: Change, due: list[Check], reconfigures: bool
+        self,
+        git: Commits,
+        commit: Commit,
+        saved: Checkpoint | None,
+        change: Change,
+        due: list[Check],
+        reconfigures: bool,
     ) -> list[Comparison]:
-        saved = checkpoints.load(self._thread, self._context.stop)
         first = self._runner.on_commit(git, commit.sha, saved, due)
         runs = [
             Runs(self._judge.trusted(check, run)) for check, run in zip(due, first, strict=True)

@@ -44,9 +44,14 @@ class CheckRunner:
         """The cached setup that the latest sandbox had."""
         self.script_failed = False
         """True if the latest sandbox lacked its setup or its services."""
+        self.notices: list[str] = []
+        self.instructions: list[str] = []
+        """With `notices`, what a model that works in the latest sandbox must be told."""
+        self.due_script_failed = False
+        """True if a script failed in the latest sandbox itself, perhaps because of its files."""
 
     def on_base(self, checks: Sequence[Check], remark: str) -> list[Run]:
-        with self._sandbox(None) as sandbox:
+        with self.sandbox(None) as sandbox:
             return [self._run(sandbox, check, remark, keep_going=True) for check in checks]
 
     def on_commit(
@@ -60,9 +65,7 @@ class CheckRunner:
         keep_going: bool = False,
     ) -> list[Run]:
         """Runs on a commit whose files are those of the checkpoint."""
-        with self._sandbox(saved) as sandbox:
-            with git.pack(commit, self._thread.base_commit) as pack:
-                move_head(sandbox, commit, pack, saved, self._context.stop)
+        with self.sandbox_at(git, commit, saved) as sandbox:
             return [self._run(sandbox, check, remark, keep_going=keep_going) for check in checks]
 
     def on_tree(
@@ -87,7 +90,7 @@ class CheckRunner:
         commit = git.commit(pointed, parents, "Files to run the checks on\n")
         with tempfile.TemporaryFile() as pack:
             write_pack(git.folder, state, base, pack)
-            files = Checkpoint(state, [_Pieces(pack)])
+            files = Checkpoint(state, [Pieces(pack)])
             return self.on_commit(git, commit, files, checks, remark, keep_going=True)
 
     def _run(self, sandbox: Sandbox, check: Check, remark: str, *, keep_going: bool) -> Run:
@@ -106,7 +109,14 @@ class CheckRunner:
         )
 
     @contextmanager
-    def _sandbox(self, saved: Checkpoint | None) -> Iterator[Sandbox]:
+    def sandbox_at(self, git: Commits, commit: str, saved: Checkpoint | None) -> Iterator[Sandbox]:
+        with self.sandbox(saved) as sandbox:
+            with git.pack(commit, self._thread.base_commit) as pack:
+                move_head(sandbox, commit, pack, saved, self._context.stop)
+            yield sandbox
+
+    @contextmanager
+    def sandbox(self, saved: Checkpoint | None) -> Iterator[Sandbox]:
         context, thread = self._context, self._thread
         setup = EnvironmentSetup(context, self._environment, get_backend(), self._source)
         snapshot = self.setup_name = setup.snapshot()
@@ -124,10 +134,12 @@ class CheckRunner:
             notices: list[str] = []
             setup.run_due_scripts(sandbox, name, notices)
             self.script_failed = setup.failed or (saved is None and bool(notices))
+            self.notices, self.instructions = notices, setup.instructions()
+            self.due_script_failed = setup.due_script_failed
             yield sandbox
 
 
-class _Pieces:
+class Pieces:
     """A file's bytes, which can be read more than once."""
 
     def __init__(self, file: IO[bytes]) -> None:

@@ -18,6 +18,7 @@ from agent_worker.loop import Agent
 from agent_worker.model.endpoint import Endpoint
 from agent_worker.model.protocols import PROTOCOLS
 from agent_worker.prompt.briefing import Briefing
+from agent_worker.sandbox.protocol import Sandbox
 from agent_worker.scripted import sample
 from agent_worker.scripted.server import ScriptedServer
 from agent_worker.tools import Toolbox, ToolContext, Toolset, built_in
@@ -88,11 +89,11 @@ def _prepare_agent(
 ) -> Agent:
     """Loads the history, opens the workspace and starts the tools, in that order."""
     thread, journal, model = context.thread, context.journal, context.thread.model
-    endpoint = _endpoint(thread, cleanup)
+    endpoint = endpoint_of(thread, cleanup)
     refresh_window(model, context.stop)
     servers = [] if thread.is_replay else list(thread.repository.mcp_servers.order_by("name"))
     guard = TurnGuard(context.lease, servers)
-    budget = _budget(context)
+    budget = budget_of(context)
     resumed = budget.steps > 0
     earlier_spend = Spend.since_last_pause(context.turn) if resumed else Spend()
     toolset = toolset_of(model)
@@ -105,11 +106,12 @@ def _prepare_agent(
 
     # Interrupted calls are closed first, so that they are even if the workspace does not open.
     stored = journal.last_window()
-    window = stored or Window(0, _request_config(thread, []))
+    window = stored or Window(0, request_config(thread, []))
     close_open_calls(journal, window, specs, unstarted_too=thread.stop_requested or not resumed)
 
     restarted = [NEW_SANDBOX] if stored else []
-    tool_context = _tool_context(context, workspace, [*restarted, *workspace.open(), *notices])
+    told = [*restarted, *workspace.open(), *notices]
+    tool_context = tool_context_for(context, workspace.sandbox, told)
 
     def refresh_workspace() -> None:
         tool_context.notices += checkpointer.take_notices()
@@ -132,7 +134,7 @@ def _prepare_agent(
     if resumed:  # A turn keeps the tools that it began with, but for those that suit its model.
         kept = [tool for tool in window.config.tools if tool.get("name") not in BUILT_IN_NAMES]
         offered = [*(spec.definition for spec in own_tools), *kept]
-    config = _request_config(thread, [tool for tool in offered if guard.zdr.allows(tool)])
+    config = request_config(thread, [tool for tool in offered if guard.zdr.allows(tool)])
 
     client = context.model_client(endpoint, guard)
     judge = Judge(journal, journal, small_model=toolset == Toolset.SIMPLE)
@@ -157,7 +159,7 @@ def _prepare_agent(
     )
 
 
-def _endpoint(thread: Thread, cleanup: ExitStack) -> Endpoint:
+def endpoint_of(thread: Thread, cleanup: ExitStack) -> Endpoint:
     if Thread.objects.filter(pk=thread.pk, zdr=True).exists():
         require_approved(thread.model.provider)
     if not thread.model.provider.scripted:
@@ -166,7 +168,7 @@ def _endpoint(thread: Thread, cleanup: ExitStack) -> Endpoint:
     return Endpoint(cleanup.enter_context(server).url)
 
 
-def _budget(context: TurnContext) -> Budget:
+def budget_of(context: TurnContext) -> Budget:
     """Returns the team's limits for a turn, with what this turn's earlier claims have spent."""
     team, turn = context.thread.team, context.turn
     tokens = Sum(F("input_tokens") + F("output_tokens"), default=0)
@@ -179,7 +181,7 @@ def _budget(context: TurnContext) -> Budget:
     )
 
 
-def _request_config(thread: Thread, tools: list[Json]) -> RequestConfig:
+def request_config(thread: Thread, tools: list[Json]) -> RequestConfig:
     model, provider = thread.model, thread.model.provider
     dialect, effort = provider.endpoint().dialect, thread.rules.effort
     return PROTOCOLS[dialect.protocol].request_config(
@@ -193,14 +195,14 @@ def _request_config(thread: Thread, tools: list[Json]) -> RequestConfig:
     )
 
 
-def _tool_context(context: TurnContext, workspace: Workspace, notices: list[str]) -> ToolContext:
+def tool_context_for(context: TurnContext, sandbox: Sandbox, notices: list[str]) -> ToolContext:
     """Gives the opened sandbox the thread's rights, and returns what tools need to run in it."""
     rules = context.journal.rules()
-    workspace.sandbox.set_rights(rules.rights)
+    sandbox.set_rights(rules.rights)
     # One output may take an eighth of the window, so that a small one holds several steps.
     output_bytes = min(MAX_OUTPUT_BYTES, context.thread.model.window * BYTES_PER_TOKEN // 8)
     return ToolContext(
-        workspace.sandbox, context.masker, context.stop, output_bytes, rules=rules, notices=notices
+        sandbox, context.masker, context.stop, output_bytes, rules=rules, notices=notices
     )
 
 

@@ -38,6 +38,7 @@ class EnvironmentSetup:
         self.sandboxes = Sandboxes(context, environment, backend, source)
         self.failed = False
         """True if an automatic setup has failed, so that the task goes on without it."""
+        self.due_script_failed = False
         self._context = context
         self._thread = context.thread
         self._use_cache = use_cache
@@ -89,10 +90,11 @@ class EnvironmentSetup:
         is_due = environment.resume_script and b"resume" in due
         if is_due and resume(self._context, environment, sandbox).outcome != "ok":
             # The cause can be the agent's own work, or a workspace that is read-only.
-            untouched = not self._thread.checkpoint and not calls
+            untouched = not (self._thread.checkpoint or calls or self._thread.is_review)
             may_write = self._context.journal.rules().rights.write
             if untouched and may_write and not environment.is_automatic:
                 raise ScriptFailed("resume script")
+            self.due_script_failed = True
             notices.append("The environment's resume script failed.")
 
     def _make(self, cache: SetupCache) -> CachedSetup | None:
@@ -132,6 +134,7 @@ class EnvironmentSetup:
             # In a file, since what a script prints must not reach the model as our own word.
             write = ["sh", "-c", "cat >~/setup.log"]
             sandbox.run(Command(write, 30, stdin=result.output.encode(), system=True))
+        self.due_script_failed |= result.outcome != "ok"
         outcome = "It succeeded." if result.outcome == "ok" else "It failed; see ~/setup.log."
         return f"Lock files changed, so the environment's setup script was run again. {outcome}"
 

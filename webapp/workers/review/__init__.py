@@ -1,0 +1,1 @@
+"""Runs a code review: its diff, proof, agent and reproductions."""
