@@ -1,6 +1,5 @@
 """Works out how a review stands, for pages, the API, the command line and the forge."""
 
-
 from django.template.defaultfilters import pluralize
 
 from agent_worker.review.findings import SEVERITIES, Finding
