@@ -18,11 +18,20 @@ OURS = "this-task"
 """How conflict markers name the task's side."""
 _THEIRS = "theirs"
 AUTHOR_EMAIL = "treadle@noreply.invalid"
-_AUTHOR = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "Treadle"), ("EMAIL", AUTHOR_EMAIL))
-}
+
+
+class Author(NamedTuple):
+    name: str
+    email: str
+
+    def variables(self, **more: str) -> dict[str, str]:
+        """Returns the variables that make git name them as author and committer."""
+        parts = {"NAME": self.name, "EMAIL": self.email, **more}
+        return {f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in parts.items()}
+
+
+TREADLE = Author("Treadle", AUTHOR_EMAIL)
+"""The author where no forge's account is known."""
 
 
 class Merged(NamedTuple):
@@ -75,9 +84,11 @@ class Commits:
             raise GitError(f"The merge failed. It needs git 2.38 or newer. {error}") from None
         return Merged(tree, [path for path in conflicts if path])
 
-    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+    def commit(
+        self, tree: str, parents: Sequence[str], message: str, author: Author = TREADLE
+    ) -> str:
         options = [part for parent in parents for part in ("-p", parent)]
-        return self._git("commit-tree", tree, *options, stdin=message.encode())
+        return self._git("commit-tree", tree, *options, stdin=message.encode(), author=author)
 
     def parents(self, commit: str) -> list[str]:
         return self._cached_git("rev-parse", f"{commit}^@").split()
@@ -158,8 +169,10 @@ class Commits:
         self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
         return self._git("write-tree")
 
-    def _git(self, *arguments: str, stdin: bytes = b"", ok_code: int = 0) -> str:
-        output = git(self.folder, *arguments, stdin=stdin, env=_AUTHOR, ok_code=ok_code)
+    def _git(
+        self, *arguments: str, stdin: bytes = b"", ok_code: int = 0, author: Author = TREADLE
+    ) -> str:
+        output = git(self.folder, *arguments, stdin=stdin, env=author.variables(), ok_code=ok_code)
         return os.fsdecode(output).removesuffix("\n")
 
 

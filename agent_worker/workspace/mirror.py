@@ -62,6 +62,12 @@ class Mirror:
             if not self.has(f"{commit}^{{commit}}"):
                 raise GitError(f"{remote.url} lacks the commit {commit}. Was it pushed?")
 
+    def fetch_from_fork(self, fork: Remote, commit: str, stop: Stop) -> None:
+        """Fetches one commit and its history. The fork's branches and tags stay out."""
+        if not self.has(f"{commit}^{{commit}}"):
+            with self._locked(stop):
+                self._fetch(fork, ["--no-tags"], [commit], stop)
+
     def ensure(self, stop: Stop) -> None:
         """Creates the mirror if it is missing, so that a sandbox can mount it."""
         if not self._exists():

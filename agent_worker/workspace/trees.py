@@ -123,3 +123,10 @@ class Tree:
             fields = os.fsdecode(git(self._repository, *ask, stdin=paths, env=env)).split("\0")
         pairs = zip(fields[::3], fields[2::3], strict=False)
         return [path for path, value in pairs if value == "lfs"]
+
+
+def top_entries(repository: Path, tree: str) -> list[dict[str, str]]:
+    """Lists a tree's own entries. Raises UnicodeDecodeError for a name that is not UTF-8."""
+    listed = git(repository, "ls-tree", "-z", tree).decode()
+    entry = r"(?P<mode>\d+) (?P<type>\w+) (?P<sha>\w+)\t(?P<path>[^\0]+)\0"
+    return [each.groupdict() for each in re.finditer(entry, listed)]

@@ -28,7 +28,7 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.support import github_spec, servers
+from tests.support import github_apps, github_spec, servers
 from tests.support.git import commit, git
 from tests.support.gitea import Account, api_client
 from tests.support.github_api import ROUTES, add_event
@@ -36,6 +36,10 @@ from tests.support.github_state import Refusal, Repository
 
 _RIGHTS = ["none", "read", "write", "admin"]
 _EVENTS = "issues issue_comment pull_request pull_request_review pull_request_review_comment"
+
+_PERMISSIONS = dict.fromkeys(["metadata", "checks", "actions"], "read")
+_WRITTEN = ["contents", "issues", "pull_requests", "statuses", "workflows"]
+_PERMISSIONS |= dict.fromkeys(_WRITTEN, "write")
 
 
 @cache
@@ -54,6 +58,8 @@ class App:
     events: list = field(default_factory=lambda: [*_EVENTS.split(), "check_run", "status"])
     hook: dict | None = field(default_factory=dict)
     """None while it is not active."""
+    permissions: dict = field(default_factory=lambda: dict(_PERMISSIONS))
+    manifest: dict | None = None
     installations: dict = field(default_factory=dict)
     token_life: timedelta = timedelta(hours=1)
     issued: list = field(default_factory=list)
@@ -70,6 +76,11 @@ class FakeGitHub(ExitStack):
         """Each answers one of the next requests."""
         self.withheld = set()
         """The routes for which no token has the permission."""
+        self.codes, self.signing_keys = {}, {}
+        self.scopes = "repo, workflow"
+        """Those of every classic token."""
+        self.signs = True
+        """False for an Enterprise Server on which web commit signing is off."""
         self.new_id = itertools.count(101).__next__
         self.lock = threading.RLock()
         self._clients = {}
@@ -113,6 +124,18 @@ class FakeGitHub(ExitStack):
         if files:
             self.add_files(owner, name, files)
         return name
+
+    def fork(self, account, repo):
+        made = self.repos[self.repository(account, {}, private=False)]
+        git(made.folder, "fetch", "-q", self.repos[repo].folder, "main:main")
+        self.repos[repo].forks[account.login] = made
+        return made.name
+
+    def may_push(self, token, repo):
+        """Counts a maintainer of a repository to which this fork has opened its branch."""
+        pulls = [(r, i) for r in self.repos.values() for i in r.issues.values() if i.fork is repo]
+        bases = [base for base, issue in pulls if issue.pull["maintainer_can_modify"]]
+        return any(self.right(token, each) >= _RIGHTS.index("write") for each in [repo, *bases])
 
     def add_files(self, account, repo, files, branch="main", new_branch=None):
         folder = self.repos[repo].folder
@@ -228,7 +251,9 @@ class _Call:
     def _admit(self, needs):
         if self.hub.refusals:
             raise self.hub.refusals.pop(0)
-        if needs == "app":
+        if needs == "nothing":
+            assert not self.token
+        elif needs == "app":
             self.app = self._signed_app()
         elif self.token in self.hub.tokens:
             self.account, self.installation = self.hub.tokens[self.token]
@@ -280,7 +305,8 @@ class _Handler(servers.GitHandler):
     def do_GET(self):
         hub = self.server.hub
         if not self.path.startswith("/api/"):
-            return self._git(hub)
+            is_page = re.search(r"/(apps|installations)/new", self.path)
+            return self._page(hub) if is_page else self._git(hub)
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         call = _Call(hub, self.command, urlsplit(self.path), token, json.loads(sent or "null"))
@@ -300,6 +326,13 @@ class _Handler(servers.GitHandler):
 
     do_POST = do_PATCH = do_PUT = do_DELETE = do_GET
 
+    def _page(self, hub):
+        """Answers as if the person had confirmed the page."""
+        form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        if self.command == "POST":
+            return self.reply(302, {"Location": github_apps.register(hub, self.path, form)})
+        return self.reply(302, {"Location": github_apps.install_everywhere(hub, self.path)})
+
     def _git(self, hub):
         basic = self.headers.get("Authorization", "").removeprefix("Basic ")
         token = base64.b64decode(basic).decode().partition(":")[2]
@@ -309,7 +342,7 @@ class _Handler(servers.GitHandler):
             return self.reply(401, {"WWW-Authenticate": 'Basic realm="GitHub"'})
         if not (repo and hub.right(token, repo)):
             return self.reply(404, {})
-        if "git-receive-pack" in rest and hub.right(token, repo) < _RIGHTS.index("write"):
+        if "git-receive-pack" in rest and not hub.may_push(token, repo):
             return self.reply(403, {})
         self.path = f"/{repo.folder.name}/{rest}"
         return self.pass_on(self._backend())

@@ -15,7 +15,7 @@ PULL = REPO + "/pulls/{pull_number}"
 
 
 def route(method, template, status=200, needs="read"):
-    """`needs` is a right in the repository, or "app" for what takes the App's own credential."""
+    """`needs` is a right in the repository, "app" for the App's own credential, or "nothing"."""
     pattern = re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template))
 
     def add(function):
@@ -35,6 +35,8 @@ def _one(found):
 def _me(call):
     if call.installation:
         raise Refusal(403, "Resource not accessible by integration")
+    if call.token.startswith("ghp_"):
+        call.headers["X-OAuth-Scopes"] = call.hub.scopes
     return shown(call.account) | {"user_view_type": "private"}
 
 
@@ -64,7 +66,12 @@ def _set_app_hook(call):
 
 @route("GET", "/app/installations", needs="app")
 def _installations(call):
-    return call.page([{"id": each} for each in call.app.installations.values()])
+    return call.page(
+        [
+            {"id": each, "permissions": call.app.permissions}
+            for each in call.app.installations.values()
+        ]
+    )
 
 
 @route("GET", REPO + "/installation", needs="app")
@@ -225,11 +232,19 @@ def _pulls(call):
 
 @route("POST", REPO + "/pulls", 201)
 def _open_pull(call):
-    """A head like `someone:branch` stands for a fork, whose branch lies in this same folder."""
+    """A head like `someone:branch` is their fork's or, if they have none, as if it were."""
     repo, owner = call.repo, call.path["owner"]
 
     def side(text):
         source, _, branch = text.rpartition(":")
+        if fork := repo.forks.get(source):
+            git(repo.folder, "fetch", "-q", fork.folder, f"{branch}:refs/pull/{source}/head")
+            return {
+                "ref": branch,
+                "label": text,
+                "sha": fork.commit_of(branch),
+                "repo": fork.shown(),
+            }
         if not (commit := repo.commit_of(branch)):
             raise Refusal(422, "Validation Failed", errors=[{"code": "invalid", "field": "head"}])
         home = repo.shown() | ({"id": call.hub.new_id()} if source not in ("", owner) else {})
@@ -247,6 +262,8 @@ def _open_pull(call):
     issue = _new_issue(call, "pull")
     issue.fields["pull_request"] = {"html_url": issue.fields["html_url"]}
     issue.pull = {"head": head, "base": base, "draft": bool(draft), "merged_at": None}
+    issue.pull["maintainer_can_modify"] = call.body.get("maintainer_can_modify", False)
+    issue.fork = repo.forks.get(call.body["head"].rpartition(":")[0])
     issue.pull["node_id"] = f"PR_{issue.fields['id']}"
     call.announce("pull_request", "opened")
     return repo.shown_pull(issue)

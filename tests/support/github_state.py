@@ -33,6 +33,7 @@ class Issue:
     events: list = field(default_factory=list)
     comments: list = field(default_factory=list)
     pull: dict | None = None
+    fork: "Repository | None" = None
     reviews: list = field(default_factory=list)
     line_comments: list = field(default_factory=list)
 
@@ -53,6 +54,7 @@ class Repository:
     installation: int | None = None
     former_names: list = field(default_factory=list)
     issues: dict = field(default_factory=dict)
+    forks: dict = field(default_factory=dict)
     hooks: list = field(default_factory=list)
     jobs: dict = field(default_factory=dict)
     """By commit, and by run and name."""
@@ -76,10 +78,10 @@ class Repository:
         return done.stdout.strip()
 
     def shown_pull(self, issue):
-        head = issue.pull["head"]
-        commit = issue.fields["state"] == "open" and self.commit_of(head["ref"])
+        head, home = issue.pull["head"], issue.fork or self
+        commit = issue.fields["state"] == "open" and home.commit_of(head["ref"])
         if commit and commit != head["sha"]:
-            pushed = (self.folder / "refs/heads" / head["ref"]).stat().st_mtime
+            pushed = (home.folder / "refs/heads" / head["ref"]).stat().st_mtime
             head["sha"] = commit
             head["repo"]["pushed_at"] = stamp(datetime.fromtimestamp(pushed, UTC))
         return {k: v for k, v in issue.fields.items() if k != "pull_request"} | issue.pull

@@ -22,6 +22,7 @@ from webapp.accounts.actions import ensure_owner
 from webapp.cli.home import open_home, setting_up
 from webapp.cli.home_watch import team_has_workers
 from webapp.cli.terminal import put
+from webapp.forges.actions import refresh_account
 from webapp.forges.models import Connection
 from webapp.operations.keys import require_right_key
 from webapp.providers import connecting
@@ -114,7 +115,10 @@ def _database() -> str:
 
 
 def _forge(connected: Connection) -> str:
-    return f"{connected.name} answers to {connected.forge().me().login}"
+    refresh_account(connected)
+    lines = [f"{connected.name} answers to {connected.account_login}"]
+    lines += [f"It lacks {right.name}. {right.effect}" for right in connected.lacks]
+    return "\n      ".join(lines)
 
 
 def _providers() -> str:

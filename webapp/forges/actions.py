@@ -29,7 +29,7 @@ def connect(
         raise TreadleError(f"The kind of forge is one of {', '.join(Connection.Kind.values)}.")
     connection = Connection(team=team, kind=kind, guarded=not user.is_superuser)
     if connection.is_app:
-        connection.app_id = cleaning.clean_app_id(app_id)
+        connection.app_id, connection.signs_commits = cleaning.clean_app_id(app_id), True
     _set_token(connection, token)
     _set_options(connection, handle, is_personal, unlinked_run_as_bot)
     account = _find(connection, url)
@@ -38,6 +38,7 @@ def connect(
             f"{connection.name} is already connected as {account.login}. To change its token, "
             "open that connection in Settings."
         )
+    _read_rights(connection)
     _save(user, connection, account, "forge.connected", links=connection.is_personal)
     return connection
 
@@ -61,9 +62,32 @@ def edit_connection(
         _set_token(connection, token)
     release_connection()
     account = connection.forge().me()
+    _read_rights(connection)
     # Only giving the token shows that the account is one's own.
     links = connection.is_personal and bool(token)
     _save(user, connection, account, "forge.changed", links=links, new_token=bool(token))
+
+
+def refresh_account(connection: Connection) -> None:
+    """Stores what the forge now says of the connection's account and its rights."""
+    release_connection()
+    _set_account(connection, connection.forge().me())
+    _read_rights(connection)
+    connection.save(
+        update_fields=["account_id", "account_login", "account_email", "missing_rights"]
+    )
+
+
+def _set_account(connection: Connection, account: Person) -> None:
+    connection.account_id, connection.account_login = account.id, account.login
+    connection.account_email = account.email
+
+
+def _read_rights(connection: Connection) -> None:
+    try:
+        connection.missing_rights = connection.forge().missing_rights()
+    except ForgeError:  # The credential has just worked, so this is no reason to refuse it.
+        connection.missing_rights = None
 
 
 def _set_token(connection: Connection, text: str) -> None:
@@ -103,7 +127,7 @@ def _find(connection: Connection, typed: str) -> Person:
 def _save(
     user: User, connection: Connection, account: Person, action: str, links: bool, **details: bool
 ) -> None:
-    connection.account_id, connection.account_login = account.id, account.login
+    _set_account(connection, account)
     connection.save()
     signals.connection_tested.send(Connection, connection=connection)
     if links:

@@ -87,3 +87,12 @@ def clean_handle(text: str) -> str:
     if not re.fullmatch(r"\w([\w.-]{0,98}\w)?", handle, re.ASCII):
         raise TreadleError("A handle is one word of letters, digits, - and _, like treadle.")
     return handle
+
+
+def clean_organisation(text: str) -> str:
+    """Returns an organisation's name, given that or the address of one of its pages."""
+    path = re.sub(r"^(https?://[^/]+|[^/]+\.[^/]+)/((orgs|organizations)/)?", "", unwrapped(text))
+    name = re.split("[/?#]", path.removeprefix("@"))[0]
+    if text.strip() and not re.fullmatch(r"\w[\w-]{0,99}", name, re.ASCII):
+        raise TreadleError("Give the organisation's name as it is in its address, like acme.")
+    return name

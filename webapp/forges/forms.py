@@ -84,3 +84,22 @@ class ConnectionForm(MergingForm, forms.Form):
             with errors_on(self, name):
                 read(text)
         return text
+
+
+class NewAppForm(forms.Form):
+    organisation = forms.CharField(
+        required=False,
+        help_text="The one that owns the repositories. Leave empty for your personal account.",
+        widget=forms.TextInput(_PLAIN),
+    )
+    url = forms.CharField(
+        label="Address",
+        initial=cleaning.GITHUB,
+        help_text="Or that of your GitHub Enterprise.",
+        widget=forms.TextInput(_PLAIN),
+    )
+
+    def clean_organisation(self) -> str:
+        with errors_on(self, "organisation"):
+            return cleaning.clean_organisation(self.cleaned_data["organisation"])
+        return ""

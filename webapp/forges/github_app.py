@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -44,6 +44,19 @@ class _Token(BaseModel):
 
 class _Repositories(BaseModel):
     repositories: list[wire.Repo]
+
+
+class _Object(BaseModel):
+    sha: str = Field(pattern="^[0-9a-f]{40}$")
+
+
+class _Verification(BaseModel):
+    verified: bool
+    reason: wire.Text
+
+
+class _Commit(_Object):
+    verification: _Verification
 
 
 _tokens: dict[tuple[str, bytes, str], _Token] = {}
@@ -107,6 +120,23 @@ class GitHubApp(GitHub):
             raise Forbidden("The App's webhook is not active. Turn it on at GitHub.") from None
         if lacking := [event for event in self.HOOK_EVENTS if event not in events]:
             raise Forbidden(f"The App is not subscribed to these events: {', '.join(lacking)}.")
+
+    def signed_commit(
+        self, repo: str, entries: Sequence[Mapping[str, str]], parents: list[str], message: str
+    ) -> str:
+        """Has GitHub make and sign a commit, on no branch. Raises ForgeError if it does not sign.
+
+        `entries` are the top level of its tree, whose objects GitHub must have already. GitHub
+        signs only if the request names no author or committer.
+        """
+        api, path = self._api(repo), f"{at(repo)}/git"
+        tree = api.send(_Object, "POST", f"{path}/trees", {"tree": entries})
+        fields = {"message": message, "tree": tree.sha, "parents": parents}
+        made = api.send(_Commit, "POST", f"{path}/commits", fields)
+        if not made.verification.verified:
+            reason = made.verification.reason[:100]
+            raise ForgeError(f"{api.host} gave it no valid signature ({reason}).")
+        return made.sha
 
     def _api(self, repo: str) -> Api:
         key = (self._url, self._fingerprint, repo.lower())

@@ -60,7 +60,7 @@ def state_of(thread: Thread, publication: Publication) -> State:
         return State.CLOSED
     if publication.state == "merged" and not publication.reason:
         return State.MERGED
-    if publication.from_fork:
+    if publication.fork_refusal:
         return State.FROM_FORK
     if thread.under_way:
         return State.WORKING
@@ -86,4 +86,4 @@ def _button_label(thread: Thread, publication: Publication, is_published: bool) 
 def _can_fix_ci(thread: Thread, publication: Publication) -> bool:
     failed = any(job.state == "failed" for job in publication.jobs())
     failed &= thread.may_go_on
-    return failed and not (publication.has_ended or thread.under_way or publication.from_fork)
+    return failed and not (publication.has_ended or thread.under_way)

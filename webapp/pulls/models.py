@@ -244,6 +244,14 @@ class Publication(Numbered, RetryableJob):
         return self.thread.is_on_a_fork
 
     @property
+    def fork_refusal(self) -> str:
+        """Returns why it cannot push to its fork, whatever the fork's author allows, or ""."""
+        if not self.from_fork or self.state == "open":
+            return ""
+        why = f"whose pull request is {self.state}" if self.number else "from a copy of the task"
+        return f"Treadle cannot push to a fork {why}. Download the patch from the task."
+
+    @property
     def reason(self) -> str:
         return self.thread.key.text(self.sealed_reason)
 

@@ -6,7 +6,7 @@ from webapp.pages.publish_tab import State, state_of
 
 IDLE = {"under_way": False, "has_unrecorded_work": False, "checkpoint": SimpleNamespace(files=1)}
 IDLE |= {"may_go_on": True}
-UNPUBLISHED = {"state": "", "from_fork": False, "reason": ""}
+UNPUBLISHED = {"state": "", "from_fork": False, "fork_refusal": "", "reason": ""}
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,8 @@ UNPUBLISHED = {"state": "", "from_fork": False, "reason": ""}
         ({"has_unrecorded_work": True}, {}, State.UNRECORDED),
         ({"has_unrecorded_work": True, "under_way": True}, {}, State.WORKING),
         ({"under_way": True}, {"state": "closed"}, State.CLOSED),
-        ({}, {"state": "closed", "from_fork": True}, State.FROM_FORK),
+        ({}, {"state": "closed", "from_fork": True, "fork_refusal": "No."}, State.FROM_FORK),
+        ({}, {"state": "open", "from_fork": True}, State.READY),
         ({}, {"state": "merged", "from_fork": True}, State.MERGED),
         ({}, {"state": "merged", "reason": "The push failed."}, State.READY),
     ],

@@ -45,11 +45,20 @@ def list_models(request: SignedInRequest, paging: Query[Paging]) -> schemas.Page
     return schemas.Page[schemas.Model](items=items, next=cursor)
 
 
+class MissingRight(schemas.Shape):
+    name: str
+    effect: str
+    """What does not work without it."""
+
+
 class Forge(schemas.Named):
     kind: str
     url: str
     problem: str | None
     """Why its latest polls failed."""
+    missing_rights: list[MissingRight] | None
+    """What its credential lacked when it was last tested. Null if that is not known."""
+    signs_commits: bool
 
 
 @router.get("/forges", response=schemas.Page[Forge])
@@ -64,6 +73,10 @@ def list_forges(request: SignedInRequest, paging: Query[Paging]) -> schemas.Page
             kind=each.kind,
             url=each.url,
             problem=problem_with(each) or None,
+            missing_rights=None
+            if each.missing_rights is None
+            else [MissingRight(name=name, effect=effect) for name, effect in each.lacks],
+            signs_commits=each.signs_commits,
         )
         for each in rows
     ]

@@ -2,7 +2,6 @@
 
 from webapp.pulls.actions.linking import unlink
 from webapp.pulls.actions.publishing import (
-    FORK,
     fix_ci,
     publish,
     run_checks,
@@ -12,7 +11,6 @@ from webapp.pulls.actions.publishing import (
 from webapp.pulls.actions.start import start_from_prompt
 
 __all__ = [
-    "FORK",
     "fix_ci",
     "publish",
     "run_checks",

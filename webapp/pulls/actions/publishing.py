@@ -16,8 +16,6 @@ from webapp.threads.actions import locked_for, require_picked, send_message
 from webapp.threads.models import Job, Thread
 from webapp.threads.results.outcome import has_checks
 
-FORK = "Treadle cannot push to a fork. Download the patch from the task, and apply it there."
-
 
 @transaction.atomic
 def publish(user: User, thread: Thread, approve: str = "") -> None:
@@ -93,8 +91,8 @@ def _idle_for(user: User, thread: Thread) -> Thread:
     if thread.repository.is_sample or thread.is_trial:
         raise TreadleError("This task has no remote to publish to. Download its patch.")
     require_picked(thread)
-    if publication_of(thread).from_fork:
-        raise TreadleError(FORK)
+    if refusal := publication_of(thread).fork_refusal:
+        raise TreadleError(refusal)
     _require_idle(thread)
     return thread
 

@@ -7,6 +7,7 @@ from django.utils import timezone
 from webapp.accounts.access import require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, User
+from webapp.forges.actions import refresh_account
 from webapp.forges.models import Connection
 from webapp.forges.protocol import ForgeError, Hook, Repo
 from webapp.lib.db.connections import release_connection
@@ -33,6 +34,8 @@ def attach_from_forge(user: User, connection: Connection, name: str) -> Reposito
 
 def attach_without_hook(user: User, connection: Connection, name: str) -> Repository:
     require(user, connection.team, Role.ADMIN)
+    if connection.awaits_installation:  # Someone else may have installed it.
+        refresh_account(connection)
     release_connection()
     repo = connection.forge().repository(name.strip().strip("/").removesuffix(".git"))
     repository = _known(connection, repo) or Repository(team=connection.team)

@@ -1,13 +1,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import (
-    Encoding,
-    NoEncryption,
-    PrivateFormat,
-    PublicFormat,
-)
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
@@ -21,6 +14,7 @@ from webapp.accounts.access import require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, User
 from webapp.lib.db.connections import release_connection
+from webapp.lib.ssh_keys import new_key_pair
 from webapp.repos import signals
 from webapp.repos.actions.mcp import forget_sign_in
 from webapp.repos.address import Address, kind_of, parse_address
@@ -57,7 +51,7 @@ def attach_repository(user: User, team: Team, text: str, token: str = "") -> Rep
         repository.save(update_fields=["trusted"])
         return repository
     if repository.kind == "ssh" and not repository.ssh_private_key:
-        _generate_deploy_key(repository)
+        repository.ssh_private_key, repository.ssh_public_key = new_key_pair()
     try:
         _run_preflight(repository)
     except AccessDenied:
@@ -241,11 +235,3 @@ def _clean_token(text: str) -> str:
     if not token.isprintable():
         raise TreadleError("The token holds a line break or a control character. Copy it again.")
     return token
-
-
-def _generate_deploy_key(repository: Repository) -> None:
-    key = Ed25519PrivateKey.generate()
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
-    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
-    repository.ssh_private_key = private.decode()
-    repository.ssh_public_key = f"{public.decode()} treadle"

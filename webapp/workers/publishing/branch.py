@@ -7,20 +7,24 @@ from itertools import takewhile
 
 from django.utils import timezone
 
+from agent_worker.errors import TreadleError
 from agent_worker.events import UserMessage
 from agent_worker.workspace.checkpoint import State
-from agent_worker.workspace.commits import Commits, commits_on
+from agent_worker.workspace.commits import TREADLE, Commits, commits_on
 from agent_worker.workspace.git import GitError
 from agent_worker.workspace.merging import merged_state
 from agent_worker.workspace.parts import name_some
-from agent_worker.workspace.remote import Overtaken
+from agent_worker.workspace.remote import Overtaken, Remote
 from webapp.accounts.audit import audit
+from webapp.forges.protocol import Pull
 from webapp.pulls import prompts
 from webapp.pulls.models import Commit, Publication, Trigger, next_publication, workflow_of
 from webapp.pulls.tracking import note_pull
 from webapp.pulls.wording import commit_message
 from webapp.repos.source import Source
 from webapp.threads import record
+from webapp.workers.publishing import forks
+from webapp.workers.publishing.signing import as_published
 from webapp.workers.turn.context import HandedBack, TurnContext
 from webapp.workers.workspace import checkpoints
 
@@ -42,17 +46,26 @@ class Branch:
         self.publication = publication
         self.merge_notices: list[str] = []
         """What the model must be told about the merges that this object has made."""
+        self.base_tip = ""
+        """The base branch's newest commit at the last `catch_up`."""
+        self._pull: Pull | None = None
 
     @property
     def is_shared(self) -> bool:
         """Says whether the remote has the branch, or may have it after an unconfirmed push."""
-        return bool(self.publication.head) or bool(self._unconfirmed())
+        return bool(self.publication.head or self.publication.adopted) or bool(self._unconfirmed())
 
     @property
     def is_rejected(self) -> bool:
         """Says whether its pull request is closed, and this turn was not asked to replace it."""
         replaces = self.publication.replace and self._may_replace_closed
         return self.publication.state == "closed" and not replaces
+
+    def remote(self) -> Remote:
+        """Returns the remote that has the branch. Raises TreadleError if a fork is closed to it."""
+        if self.publication.from_fork:
+            return forks.fork_remote(self.publication, self._pull)
+        return self._thread.repository.remote()
 
     def publishes_automatically(self) -> bool:
         """Says whether changes are pushed unasked: after a first push, or for a forge's issue."""
@@ -83,6 +96,7 @@ class Branch:
             self._lease.check()
             with commits_on(self.source.mirror, None) as git:
                 tip = git.commit(git.tree_of(""), [], "Start the repository\n")
+                tip = as_published(self._context, git, tip)
                 remote.push(git.folder, tip, name, stop)
             self.source.fetch(stop)
             notice = f"The repository was empty, so Treadle started {name} with an empty commit."
@@ -107,12 +121,17 @@ class Branch:
             publication.target = publication.branch
         self.source.ensure(self._thread.base_commit, self._context.stop)
         tip = refs.get(f"refs/heads/{publication.branch}", "")
+        if publication.from_fork:
+            tip = self._tip_of_fork()
         target = publication.base_branch
         base_tip = refs.get(target if target == "HEAD" else f"refs/heads/{target}", "")
+        self.base_tip = base_tip
         with commits_on(self.source.mirror, checkpoints.load(self._thread)) as git:
             self._confirm_pushes(git, tip)
             head = publication.head
-            if self.is_rejected:  # It stays as it is, in case the pull request is reopened.
+            # It stays as it is, in case the pull request is reopened. And a fork's code never
+            # moves to a branch of the repository's own, where it would get the secrets.
+            if self.is_rejected or (publication.from_fork and not tip):
                 self._fetch_commit(head)
             elif head and (publication.has_ended or not tip or self._is_merged(git, base_tip)):
                 self._start_over(git, base_tip)
@@ -142,7 +161,9 @@ class Branch:
         if commit and commit == thread.commits.order_by("pk").last():
             git.restore(thread.key.open(commit.sealed_raw))
         else:
-            sha = git.commit(tree, parents, self._message(parents)) if adds else head
+            connection = thread.repository.connection
+            author = connection.author if connection else TREADLE
+            sha = git.commit(tree, parents, self._message(parents), author) if adds else head
             fields = {"sha": sha, "tree": tree, "parents": " ".join(parents)}
             commit = Commit(thread=thread, sealed_raw=thread.key.seal(git.raw(sha)), **fields)
         if (commit.checkpoint_tree, commit.base) != (files, base):
@@ -156,6 +177,21 @@ class Branch:
         if head and not git.contains(head, base):
             return [head, base]
         return [head or base] if head or base else []
+
+    def offer(self, git: Commits, commit: Commit) -> None:
+        """Signs the commit, and records that its push begins. Its tree and its checks stay."""
+        checked, sha = commit.sha, as_published(self._context, git, commit.sha)
+        if sha != checked and commit.offered:  # That push could still arrive, so its row stays.
+            commit.pk, commit.handed_back_in, commit.pushed_at = None, None, None
+        commit.sha, commit.sealed_raw = sha, self._thread.key.seal(git.raw(sha))
+        commit.offered = True
+        with self._lease.writing() as thread:
+            if not self.publication.pk:
+                self.publication.save()
+            commit.save(update_fields=["sha", "sealed_raw", "offered"] if commit.pk else None)
+            if sha != checked and commit.sealed_results:
+                said = f"{checked[:10]} is published as {sha[:10]}, which has the same files."
+                record.add_events(thread, [self._context.notice(said)])
 
     def pushed(self, commit: Commit) -> None:
         commit.pushed_at = now = timezone.now()
@@ -178,11 +214,27 @@ class Branch:
     def _refresh_pull(self) -> None:
         publication, repository = self.publication, self._thread.repository
         if publication.number and repository.connection:
-            pull = repository.forge().pull(repository.name, publication.number)
+            pull = self._pull = repository.forge().pull(repository.name, publication.number)
             with self._lease.writing():
                 note_pull(publication, pull)
                 if not publication.has_ended:
                     publication.change(in_pull=publication.head)
+
+    def _tip_of_fork(self) -> str:
+        """Fetches the fork's branch and returns its commit, or "" if Treadle cannot push there."""
+        publication, stop = self.publication, self._context.stop
+        if not publication.head:
+            with self._lease.writing():
+                publication.change(head=self._thread.base_commit, in_pull=self._thread.base_commit)
+        if forks.refusal(publication, self._pull):
+            return ""
+        # From git, since a forge's API can lag behind a push.
+        fork = self.remote()
+        tip = fork.listing(stop).refs.get(f"refs/heads/{publication.branch}")
+        if tip is None:
+            raise TreadleError(f"The fork has no branch {publication.branch}. {forks.PATCH}")
+        self.source.mirror.fetch_from_fork(fork, tip, stop)
+        return tip
 
     def _unconfirmed(self) -> list[Commit]:
         """Returns the commits whose push began after the last push that is on record."""

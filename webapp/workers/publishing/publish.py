@@ -13,7 +13,6 @@ from agent_worker.workspace.remote import SECOND_TRY_SECONDS, Overtaken
 from agent_worker.workspace.trees import Tree
 from webapp.forges.protocol import ForgeError, NotFound, Ref, Unavailable
 from webapp.pulls import retries
-from webapp.pulls.actions import FORK
 from webapp.pulls.models import Commit, workflow_of
 from webapp.pulls.wording import fingerprint
 from webapp.threads import record
@@ -177,32 +176,30 @@ class Publisher:
         pins = find_new_pins(self._context, self._branch.source, git, commit)
         self._require_publishable(git, commit, pins)
         self._branch.require_open()  # The checks can have taken hours.
+        remote, stop = self._branch.remote(), self._context.stop
         pins.publish(publication.branch)
-        with self._lease.writing():
-            if not publication.pk:
-                publication.save()
-            commit.offered = True
-            commit.save(update_fields=["offered"])
         self._context.show_progress(f"Pushing to {publication.branch}")
-        remote, stop = self._repository.remote(), self._context.stop
         if commit.tree != commit.checkpoint_tree:
             _, blobs = git.with_pointers(commit.checkpoint_tree, parents)
-            # The base's address, since one that the agent wrote could be anyone's.
-            server = Tree(git.folder, git.tree_of(commit.base)).lfs_server()
+            # The base's address, since the agent or a fork's author could name anyone's.
+            base = self._branch.base_tip if publication.from_fork else commit.base
+            server = Tree(git.folder, git.tree_of(base)).lfs_server()
             lfs.upload(list(blobs), lambda each: git.read(blobs[each]), remote, server, stop)
-        remote.push(git.folder, commit.sha, publication.branch, stop)
+        self._branch.offer(git, commit)
+        # Asked for again, since an App's token may have expired during the uploads.
+        self._branch.remote().push(git.folder, commit.sha, publication.branch, stop)
         self._branch.pushed(commit)
         self._branch.require_open()
 
     def _require_publishable(self, git: Commits, commit: Commit, pins: NewPins) -> None:
         publication = self._branch.publication
         if publication.from_fork:
-            raise TreadleError(FORK)
+            self._branch.remote()  # Raises if its author allows no edits.
         if self._branch.is_rejected:
             raise TreadleError(
                 f"Pull request {publication.number} was closed, so nothing more is pushed unasked."
             )
-        if publication.branch == self._repository.default_branch:
+        if publication.branch == self._repository.default_branch and not publication.from_fork:
             raise TreadleError("Treadle never pushes to the default branch. Download the patch.")
         marker = f"\n+<<<<<<< {OURS}".encode()
         if marked := [f.path for f in self._thread.changed_files() if marker in f.body]:

@@ -71,6 +71,11 @@ class NewPins:
         found = {}
         for pin in self._pins:
             path, commit, _, url, _ = pin.submodule
+            if pin.work and self._thread.is_on_a_fork:  # A stranger would name the branch there.
+                raise TreadleError(
+                    f"Treadle pushes no changes to the submodule {path} for a fork's pull request. "
+                    "Download the patch."
+                )
             if pin.work and not pin.attached:
                 raise TreadleError(
                     f"The submodule {path} has changes that its remote lacks. Attach {url or 'it'} "
