@@ -131,6 +131,18 @@ def github(tmp_path):
     assert not server.faults, server.faults[0]
 
 
+@pytest.fixture
+def gitlab(tmp_path, monkeypatch):
+    from tests.support.gitlab import FakeGitLab  # Only its own tests wait for python-gitlab.
+
+    # A review is whole before these tests read it, so the adapter need not wait for more.
+    monkeypatch.setattr("webapp.forges.gitlab_notes.sleep", lambda seconds: None)
+    with FakeGitLab(tmp_path / "gitlab") as server:
+        yield server
+    assert not server.faults, server.faults[0]
+    assert not server.commands
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with servers.postgres(durable=False) as url:

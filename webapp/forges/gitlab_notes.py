@@ -5,10 +5,10 @@ one person makes within moments count as a review, if one of them is on a line o
 """
 
 import re
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
+from time import sleep
 from typing import NamedTuple
 
 from webapp.forges import gitlab_wire as wire
@@ -85,7 +85,7 @@ class Timeline:
             left = max(times) + REVIEW_GAP - datetime.now(UTC) if times else timedelta()
             if left <= timedelta():
                 break
-            time.sleep(min(left, REVIEW_GAP).total_seconds())
+            sleep(min(left, REVIEW_GAP).total_seconds())
             before, notes = notes, self._notes()
             if len(notes) == len(before):
                 break

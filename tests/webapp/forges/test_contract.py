@@ -1,4 +1,4 @@
-"""What every adapter does: on a real Gitea, and on the fake GitHub with a token and as an App."""
+"""What every adapter does: on a real Gitea, the fake GitLab, and the fake GitHub in both ways."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -8,6 +8,7 @@ import pytest
 from tests.support import eventually
 from tests.support.git import git
 from tests.support.gitea import SCOPES
+from tests.support.gitlab_stage import SECRET, GitLabStage
 from tests.support.servers import http_server
 from webapp.forges.gitea import Gitea
 from webapp.forges.github import GitHub
@@ -25,7 +26,6 @@ from webapp.forges.protocol import (
 )
 
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
-SECRET = "hook-secret"
 
 
 class Stage:
@@ -72,8 +72,53 @@ class Stage:
             self.alice, "POST", f"{path}/merge", Do="merge", delete_branch_after_merge=True
         )
 
-    def activity(self, number, since=LONG_AGO):
-        return self.forge.activity(self.repo, self.forge.issue(self.repo, Ref(number)), since)
+    def close(self, number):
+        self.do(self.alice, "PATCH", f"/issues/{number}", state="closed")
+
+    def label(self, account, number):
+        self.do(account, "POST", f"/issues/{number}/labels", labels=["treadle"])
+
+    def unlabel(self, account, number):
+        name = "treadle"
+        if self.is_gitea:
+            name = self.do(account, "GET", f"/issues/{number}/labels")[0]["id"]
+        self.do(account, "DELETE", f"/issues/{number}/labels/{name}")
+
+    def comment(self, account, ref, body):
+        self.do(account, "POST", f"/issues/{ref.number}/comments", body=body)
+
+    def request_review(self, account, number, reviewer):
+        self.do(account, "POST", f"/pulls/{number}/requested_reviewers", reviewers=[reviewer.login])
+
+    def set_status(self, account, commit, name, state, url=None):
+        fields = {"context": name, "state": state} | ({"target_url": url} if url else {})
+        self.do(account, "POST", f"/statuses/{commit}", **fields)
+
+    def statuses(self, commit):
+        listed = self.do(self.alice, "GET", f"/commits/{commit}/status")["statuses"]
+        return {
+            each["context"]: (
+                each.get("status") or each["state"],
+                each["target_url"],
+                each["description"],
+            )
+            for each in listed
+        }
+
+    def rename(self, new):
+        if self.is_gitea:
+            self.do(self.alice, "PATCH", "", name=new.partition("/")[2])
+        else:
+            self.server.rename(self.repo, new)
+
+    def a_moment_later(self):
+        since = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
+        # Forges keep whole seconds.
+        eventually(lambda: datetime.now(UTC) > since + timedelta(seconds=0.1))
+        return since
+
+    def activity(self, ref, since=LONG_AGO):
+        return self.forge.activity(self.repo, self.forge.issue(self.repo, ref), since)
 
 
 @pytest.fixture(scope="module")
@@ -81,10 +126,14 @@ def gitea_people(gitea):
     return [*map(gitea.user, ("alice", "bob", "rita")), gitea.user("bot", SCOPES)]
 
 
-@pytest.fixture(params=[pytest.param("gitea", marks=pytest.mark.gitea), "token", "app"])
+@pytest.fixture(params=[pytest.param("gitea", marks=pytest.mark.gitea), "token", "app", "gitlab"])
 def stage(request):
     if request.param == "gitea":
         return Stage("gitea", *map(request.getfixturevalue, ("gitea", "gitea_people")))
+    if request.param == "gitlab":
+        gitlab = request.getfixturevalue("gitlab")
+        gitlab.page_size = 2
+        return GitLabStage(gitlab)
     github = request.getfixturevalue("github")
     github.page_size = 2
     return Stage(request.param, github, [*map(github.user, ("alice", "bob", "rita", "bot"))])
@@ -113,8 +162,8 @@ def test_it_knows_itself_its_repositories_and_who_may_write(stage, tmp_path):
 def test_an_issue_with_its_labels_and_comments(stage):
     forge, repo = stage.forge, stage.repo
     number, closed = stage.open_issue(body="It ends with ✗"), stage.open_issue()
-    stage.do(stage.alice, "PATCH", f"/issues/{closed}", state="closed")
-    (label,) = stage.do(stage.bob, "POST", f"/issues/{number}/labels", labels=["treadle"])
+    stage.close(closed)
+    stage.label(stage.bob, number)
     issue = forge.issue(repo, Ref(number))
     assert (issue.title, issue.body, issue.labels) == ("Crash", "It ends with ✗", ["treadle"])
     assert (issue.author.id, issue.is_pull, issue.is_open) == (stage.rita.id, False, True)
@@ -122,20 +171,19 @@ def test_an_issue_with_its_labels_and_comments(stage):
     ended = forge.issue(repo, Ref(closed))
     assert (ended.body, ended.is_open) == ("", False)
 
-    taken_off = label["id"] if stage.is_gitea else "treadle"
     for text in ("One", "Two"):
-        stage.do(stage.rita, "POST", f"/issues/{number}/comments", body=text)
-    stage.do(stage.alice, "DELETE", f"/issues/{number}/labels/{taken_off}")
+        stage.comment(stage.rita, issue.ref, text)
+    stage.unlabel(stage.alice, number)
     comment_id = forge.post_comment(repo, Ref(number), "Working")
     forge.edit_comment(repo, comment_id, "Done")
 
-    labelled, *comments = stage.activity(number, issue.created_at + timedelta(microseconds=9))
+    labelled, *comments = stage.activity(issue.ref, issue.created_at + timedelta(microseconds=9))
     assert isinstance(labelled, Labelled)
     assert (labelled.author.id, labelled.label) == (stage.bob.id, "treadle")
     assert [each.body for each in comments] == ["One", "Two", "Done"]
     assert comments[-1] == Comment(comment_id, forge.me(), "Done")
-    later = datetime.now(UTC) + timedelta(minutes=1)
-    assert (stage.activity(number, later), forge.changed_since(repo, later)) == ([], [])
+    later = datetime.now(UTC) + timedelta(minutes=2)
+    assert (stage.activity(issue.ref, later), forge.changed_since(repo, later)) == ([], [])
     assert forge.changed_since(repo, LONG_AGO) == [Ref(number), Ref(closed)]
     with pytest.raises(NotFound):
         forge.issue(repo, Ref(99))
@@ -167,10 +215,10 @@ def test_a_pull_request_from_draft_to_merged(stage):
 
 
 def test_reviews_hold_their_comments_and_take_replies(stage):
-    number = stage.open_pull().number
+    number, _ = ref = stage.open_pull().ref
     stage.review(stage.bob, number, "REQUEST_CHANGES", {1: "Rename", 2: "Why?", 3: "Test it"})
     stage.review(stage.alice, number, None, {1: "Not yet sent"})
-    (review,) = stage.activity(number)
+    (review,) = stage.activity(ref)
     assert isinstance(review, Review)
     assert (review.author.id, review.body, review.verdict) == (stage.bob.id, "See these", "changes")
     lines = [(each.path, each.line, each.body) for each in review.comments]
@@ -178,28 +226,25 @@ def test_reviews_hold_their_comments_and_take_replies(stage):
     assert review.comments[0].diff_hunk.startswith("@@")
 
     stage.forge.reply(stage.repo, number, review.comments[1].reply_to, "Because")
-    same, answer = stage.activity(number)
+    same, answer = stage.activity(ref)
     assert same == review
     (reply,) = answer.comments
     assert (answer.author.id, reply.body, reply.line) == (stage.bot.id, "Because", 2)
     assert reply.reply_to == review.comments[1].reply_to
-    issue = stage.forge.issue(stage.repo, Ref(number))
+    issue = stage.forge.issue(stage.repo, ref)
     assert stage.admin_forge.activity(stage.repo, issue, LONG_AGO) == [same, answer]
 
 
 def test_labels_comments_reviews_and_merges_count_as_changes(stage):
     _untouched, labelled, commented = (stage.open_issue() for _ in range(3))
-    reviewed, merged = (stage.open_pull(branch).number for branch in ("one", "two"))
-    since = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
-    eventually(lambda: datetime.now(UTC) > since)  # Forges keep whole seconds.
-    stage.do(stage.bob, "POST", f"/issues/{labelled}/labels", labels=["treadle"])
-    stage.do(stage.bob, "POST", f"/issues/{commented}/comments", body="Hello")
-    stage.review(stage.bob, reviewed, "COMMENT", {1: "Hm"}, body="")
-    assert stage.forge.changed_since(stage.repo, since) == [
-        *map(Ref, (labelled, commented, reviewed))
-    ]
-    stage.merge(merged)
-    assert stage.forge.changed_since(stage.repo, since)[-1] == Ref(merged)
+    reviewed, merged = (stage.open_pull(branch).ref for branch in ("one", "two"))
+    since = stage.a_moment_later()
+    stage.label(stage.bob, labelled)
+    stage.comment(stage.bob, Ref(commented), "Hello")
+    stage.review(stage.bob, reviewed.number, "COMMENT", {1: "Hm"}, body="")
+    assert stage.forge.changed_since(stage.repo, since) == [Ref(labelled), Ref(commented), reviewed]
+    stage.merge(merged.number)
+    assert stage.forge.changed_since(stage.repo, since)[-1] == merged
 
 
 def test_jobs_show_their_latest_state_and_treadles_own_status_is_no_job(stage):
@@ -207,10 +252,8 @@ def test_jobs_show_their_latest_state_and_treadles_own_status_is_no_job(stage):
     for state in ("success", "failure"):
         ours = CommitStatus(state, "1 broken, " * 20, "https://treadle.example.test/tasks/1")
         stage.forge.set_status(stage.repo, commit, ours)
-    listed = stage.do(stage.alice, "GET", f"/commits/{commit}/status")["statuses"]
-    (shown,) = (each for each in listed if each["context"] == "treadle/proof")
-    assert (shown.get("status") or shown["state"], shown["target_url"]) == ("failure", ours.url)
-    assert shown["description"] == "1 broken, " * 13 + "1 broken,…"
+    shown = stage.statuses(commit)["treadle/proof"]
+    assert shown == ("failure", ours.url, "1 broken, " * 13 + "1 broken,…")
     assert stage.forge.jobs(stage.repo, commit) == []
     for name, state, url in [
         ("lint", "failure", "https://ci.example.test/1"),
@@ -218,8 +261,7 @@ def test_jobs_show_their_latest_state_and_treadles_own_status_is_no_job(stage):
         ("tests", "error", "javascript:alert(1)"),
         ("docs", "pending", "https://ci.example.test/3"),
     ]:
-        path = f"/statuses/{commit}"
-        stage.do(stage.alice, "POST", path, context=name, state=state, target_url=url)
+        stage.set_status(stage.alice, commit, name, state, url)
     jobs = sorted(stage.forge.jobs(stage.repo, commit))
     assert [job[:3] for job in jobs] == [
         ("docs", "pending", "https://ci.example.test/3"),
@@ -244,24 +286,22 @@ def test_a_registered_hook_tells_where_to_look(stage):
     with http_server(receive) as host:
         for _ in range(2):
             forge.register_hook(repo, f"http://{host}/hooks/")
-        stage.do(stage.bob, "POST", f"/issues/{number}/labels", labels=["treadle"])
+        stage.label(stage.bob, number)
         stage.review(stage.bob, pull.number, "COMMENT", {1: "Hm"})
-        stage.do(stage.bob, "POST", f"/statuses/{pull.head_commit}", context="ci", state="success")
+        stage.set_status(stage.bob, pull.head_commit, "ci", "success")
         wanted = {(Ref(number), ""), (pull.ref, ""), (None, pull.head_commit)}
         eventually(lambda: {(each.ref, each.commit) for each in hooks()} >= wanted)
     assert {(each.repo, each.repo_id) for each in hooks()} == {(repo, forge.repository(repo).id)}
     assert len([each for each in hooks() if each.commit]) == 1
     headers, body = received[0]
-    with pytest.raises(BadHook, match="signature"):
-        forge.read_hook(headers, json.dumps(json.loads(body) | {"more": 1}).encode())
+    forged = headers | {"X-Gitlab-Token": "a guess"}  # GitLab's token does not cover the body.
+    with pytest.raises(BadHook, match="is missing or wrong"):
+        forge.read_hook(forged, json.dumps(json.loads(body) | {"more": 1}).encode())
 
 
 def test_a_renamed_repository_answers_to_its_old_name(stage):
     number, new = stage.open_issue(), f"{stage.repo}-new"
-    if stage.is_gitea:
-        stage.do(stage.alice, "PATCH", "", name=new.partition("/")[2])
-    else:
-        stage.server.rename(stage.repo, new)
+    stage.rename(new)
     stage.forge.post_comment(stage.repo, Ref(number), "Still here")
-    assert [each.body for each in stage.activity(number)] == ["Still here"]
+    assert [each.body for each in stage.activity(Ref(number))] == ["Still here"]
     assert stage.forge.repository(stage.repo).name == new

@@ -1,7 +1,5 @@
 """What every adapter does for Treadle's own reviews."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
 from tests.support import eventually
@@ -28,7 +26,7 @@ def test_one_review_holds_comments_on_lines_and_ranges_and_never_approves(stage)
     ]
     forge.post_review(repo, pull.number, NewReview(pull.head_commit, "Summary", comments))
 
-    found = stage.activity(pull.number)
+    found = stage.activity(pull.ref)
     assert {each.author.id for each in found} == {stage.bot.id}
     assert [each.body for each in found if each.body] == ["Summary"]
     reviews = [each for each in found if isinstance(each, Review)]
@@ -44,19 +42,18 @@ def test_one_review_holds_comments_on_lines_and_ranges_and_never_approves(stage)
 def test_being_made_ready_asked_for_a_review_and_pushed_to_all_show(stage):
     forge, repo, pull = stage.forge, stage.repo, stage.open_pull(draft=True)
     stage.admin_forge.edit_pull(repo, pull.number, "Fix", "Why", draft=False)
-    stage.do(stage.alice, "POST", "/pulls/1/requested_reviewers", reviewers=[stage.bob.login])
-    ready, asked = stage.activity(pull.number)
+    stage.request_review(stage.alice, pull.number, stage.bob)
+    ready, asked = stage.activity(pull.ref)
     assert (type(ready), ready.author.id) == (MadeReady, stage.admin_forge.me().id)
     assert type(asked) is ReviewRequested
     assert (asked.author.id, asked.reviewer_id) == (stage.alice.id, stage.bob.id)
 
-    since = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
-    assert eventually(lambda: forge.pushed_at(repo, pull)) <= since
-    eventually(lambda: datetime.now(UTC) > since + timedelta(seconds=0.1))
+    first_push = eventually(lambda: forge.pushed_at(repo, pull))
+    assert first_push <= (since := stage.a_moment_later())
     head = stage.server.add_files(stage.alice, repo, {"c.py": ""}, branch=pull.head_branch)
     assert eventually(lambda: forge.pushed_at(repo, pull._replace(head_commit=head))) >= since
     assert forge.pushed_at(repo, pull) is None
-    assert forge.changed_since(repo, since) == [pull.number]
+    assert forge.changed_since(repo, since) == [pull.ref]
 
 
 @pytest.mark.gitea
@@ -66,7 +63,7 @@ def test_gitea_is_left_with_no_draft_of_treadles_and_keeps_a_persons(stage):
     review = NewReview(pull.head_commit, "Summary", [NewLineComment("b.py", 1, 1, f"{MARK} -->")])
     stage.review(stage.bot, 1, "PENDING", {1: f"{MARK} --> From a crash"}, body=MARK)
     forge.post_review(repo, 1, review)
-    assert [len(each.comments) for each in stage.activity(1)] == [1]
+    assert [len(each.comments) for each in stage.activity(pull.ref)] == [1]
 
     stage.review(stage.alice, 1, "PENDING", {2: "Her own thoughts"})
     with pytest.raises(Unavailable, match="pending review"):
