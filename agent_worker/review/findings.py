@@ -46,6 +46,10 @@ class Reproduction(BaseModel):
     latest: Measurement | None = None
     """The run after the latest push, if there has been one."""
 
+    @property
+    def scratch_files(self) -> list[tuple[str, str]]:
+        return list(self.files.items())
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def shown(self) -> bool:
@@ -107,6 +111,7 @@ class ReviewFinding(BaseModel):
         end = f"-{self.end_line}" if self.end_line > self.start_line else ""
         return f"{self.path}:{self.start_line}{end}"
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def evidence(self) -> str:
         """Says in Treadle's own words what stands behind the finding, or behind its end."""

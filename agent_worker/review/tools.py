@@ -99,8 +99,9 @@ class ReportFinding(_ReviewTool):
     separate: bool | None = None
 
     def title(self) -> str:
-        line = f"Finding on {self.path}:{self.start_line}: {self.title_}"
-        return f"{line}\n{self.command}" if self.command else line
+        # All that search should find, and that a person who approves the command must see.
+        lines = [f"{self.path}:{self.start_line}: {self.title_}", self.why, self.command]
+        return "\n".join(filter(None, lines))
 
     def needs_trust(self) -> str:
         return self.name if self.command else ""
@@ -124,7 +125,7 @@ class ResolveFinding(_ReviewTool):
     why: Annotated[str, _text(1000)]
 
     def title(self) -> str:
-        return f"Close finding {self.number}: {self.why}"
+        return f"finding {self.number}: {self.why}"
 
     def _carry_out(self, context: ToolContext) -> str:
         return self._desk.resolve(self.number, self.why)
@@ -138,7 +139,7 @@ class ReadDiff(_ReviewTool):
     page: int
 
     def title(self) -> str:
-        return f"Read page {self.page} of the diff"
+        return f"page {self.page} of the diff"
 
     def _carry_out(self, context: ToolContext) -> str:
         return self._desk.read_page(self.page)

@@ -157,6 +157,20 @@ def test_the_pages_of_tasks_and_settings(install, page, become_admin, model, git
     page.keyboard.press("?")
     inspector.inspect("keys")
 
+    found = {"path": "shop/cart.py", "start_line": 8, "severity": "blocking"}
+    found |= {"title": "A fractional discount gives a float", "why": "`//` keeps a float a float."}
+    found |= {"suggestion": "    return round(subtotal * (100 - discount) / 100)"}
+    command = "! grep -q '// 100' shop/cart.py"
+    model.will([call("report_finding", **found, command=command)], [say("One fault.")])
+    page.goto(f"{server.url}/code-review/")
+    inspector.inspect("review_new")
+    page.get_by_label("Address of the pull request").fill(f"{github.url}/{name}/pull/2")
+    page.get_by_role("button", name="Start the review").click()
+    expect(page.locator("#changes h2")).to_have_text(re.compile("^1 blocking finding"))
+    page.locator("#changes").get_by_text("The reproduction").click()
+    page.get_by_role("button", name="Findings").click()
+    inspector.inspect("task_findings")
+
     model.will([escalated("curl https://docs.example.test", "docs.example.test")])
     page.goto(server.url)
     page.get_by_label("Task", exact=True).fill("Check the tax rates")

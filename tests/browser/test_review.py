@@ -14,7 +14,7 @@ def test_the_queue_is_worked_from_the_keyboard(site, page):
         expect(page.locator("#head .status")).to_have_text("No changes")
         page.get_by_role("link", name="Tasks", exact=True).click()
     rows, selected = page.locator(".review-rows .title"), page.locator("[data-stop]:focus")
-    page.get_by_role("link", name="Review", exact=True).click()
+    page.get_by_role("link", name="Oversight", exact=True).click()
     page.get_by_role("link", name="Queue").click()
 
     def flagged():

@@ -1,6 +1,7 @@
 """Turns a request's body into the pages' actions, for the API and the command line alike."""
 
 from collections.abc import Callable
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
@@ -10,11 +11,12 @@ from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from webapp.accounts.access import current_team
 from webapp.accounts.models import Role, Team, User
-from webapp.api.bodies import Message, NewTask, decode_image
+from webapp.api.bodies import Message, NewReview, NewTask, decode_image
 from webapp.providers.models import Model, offered_models
 from webapp.pulls.actions.start import start_from_prompt
 from webapp.repos.address import is_only_an_issue, issue_in
 from webapp.repos.models import Repository, repository_at, usable_repositories
+from webapp.reviews import actions as reviews
 from webapp.threads.actions import change_rules, pick, send_message, stop_task, stop_turn
 from webapp.threads.actions.zdr import turn_on_zdr
 from webapp.threads.estimates import Estimate, estimate_all
@@ -41,6 +43,28 @@ def start_task(
         zdr=body.zdr,
         along=along,
     )
+
+
+def start_review(user: User, body: NewReview, model: Model | None = None) -> Thread:
+    """Starts a review, or its next round. `model` is for a new one that has no other."""
+    team = current_team(user, Role.MEMBER)
+    if bool(body.url) == bool(body.branch) or bool(body.branch) != bool(body.repository):
+        raise TreadleError("Give either `url`, or `repository` and `branch`.")
+    named = model if model and body.model == model.name else named_model(team, body.model)
+    options: dict[str, Any] = {"model": named, "zdr": body.zdr, "fallback": model}
+    if (branch := body.branch) is None:
+        found, pull = reviews.pull_at(user, team, body.url)
+        return reviews.review_pull(user, found, pull, body.request, **options).thread
+    repository = usable_repositories(user, team).filter(pk=body.repository or 0).first()
+    if repository is None:
+        raise TreadleError(f"There is no repository {body.repository} that you can use.")
+    pack = decode_image(branch.pack)
+    target = reviews.Target(
+        branch.head, branch.base_branch, branch.description, branch.base or "", pack
+    )
+    return reviews.review_branch(
+        user, repository, branch.name, target, body.request, **options
+    ).thread
 
 
 def estimate_task(user: User, body: NewTask, model: Model | None = None) -> list[Estimate]:

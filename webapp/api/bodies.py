@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from agent_worker.review.findings import Severity
 from agent_worker.rules import Effort, Mode, Policy
 from webapp.evals.report import MAX_CASES, MAX_MODELS
 
 MAX_NUMBER = 2**31 - 1
 MAX_PAIRS = 200
 MAX_ATTEMPTS = 4
+MAX_PACK_BYTES = 40 * 1024**2
 
 
 def _storable(text: str) -> str:
@@ -110,6 +112,47 @@ class NewTask(Message):
     """How many attempts to make, of which one is then picked. By default one for each model."""
     models: Annotated[list[Number | Text], Field(max_length=MAX_ATTEMPTS)] = []
     """In place of `model`: the model of each attempt."""
+
+
+CommitId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+
+
+class BranchToReview(Body):
+    name: Annotated[Text, Field(max_length=500)] = ""
+    """A later review of this name by the same person reads only what is new."""
+    head: CommitId
+    base_branch: Annotated[Text, Field(min_length=1, max_length=500)]
+    base: CommitId | None = None
+    """The commit to compare with. By default, the merge base with `base_branch`."""
+    description: Annotated[str, Field(max_length=100_000)] = ""
+    pack: Annotated[Image, Field(max_length=MAX_PACK_BYTES * 4 // 3 + 4)] = ""
+    """For commits that are not pushed: the output of `git pack-objects --stdout`, in base64."""
+
+
+class NewReview(ModelChoice):
+    """Give either `url`, or `repository` and `branch`."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"url": "https://forge.example/org/shop/pull/7"}]}
+    )
+
+    url: Annotated[Text, Field(max_length=1000)] = ""
+    """The address of a pull request."""
+    repository: Number | None = None
+    branch: BranchToReview | None = None
+    request: str = ""
+    """What to look at most. With it, the whole change is read again."""
+    zdr: bool = False
+
+
+class ReviewSettingsChange(Body):
+    """Fields that are left out keep their values."""
+
+    model: Number | Text | None = None
+    """An id or a name. Null lets Treadle choose."""
+    least_severity: Severity | None = None
+    reviews_own_changes: bool | None = None
+    fix_rounds: Annotated[int, Field(ge=0, le=5)] | None = None
 
 
 class Pick(Body):

@@ -12,6 +12,8 @@ from agent_worker.workspace.parts import readable
 from webapp.api import present_attempts, schemas
 from webapp.pulls.models import Commit, Publication, checked_commit, publication_of
 from webapp.repos.models import Repository
+from webapp.reviews.report import report_of
+from webapp.reviews.second import report_on_task
 from webapp.threads.models import SHOWN_WITH_THREAD, Status, Thread
 from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
@@ -56,6 +58,7 @@ def _thread(thread: Thread, *, results: bool) -> schemas.Task:
         outcome=thread.outcome.value,
         outcome_label=thread.outcome.label,
         checks=schemas.TaskChecks(outcome=thread.checks.value),
+        is_review=thread.is_review,
         unrecorded_work=thread.has_unrecorded_work,
         delay=why_waiting(thread) or None,
         provider_busy_until=busy if busy and thread.active and busy > timezone.now() else None,
@@ -84,6 +87,7 @@ def _thread(thread: Thread, *, results: bool) -> schemas.Task:
         shown.answer = outcome.answer_of(thread) or None
         shown.seen = evidence.recorded(thread)
         shown.error = outcome.error_of(thread) or None
+        shown.review = report_of(thread) if thread.is_review else report_on_task(thread)
         if commit := checked_commit(thread):
             shown.checks.results = [schemas.Check.model_validate(r) for r in commit.results]
             shown.checks.proof = commit.proof

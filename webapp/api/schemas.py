@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from agent_worker.events import Approval, Event, Seen
 from agent_worker.proof.model import Proof
+from agent_worker.review.findings import Severity
+from agent_worker.review.report import ReviewReport
 from agent_worker.rules import Effort, Mode, Policy
 
 T = TypeVar("T")
@@ -232,6 +234,15 @@ class Estimate(Shape):
     """All of this in words."""
 
 
+class ReviewSettings(Shape):
+    model: Named | None
+    least_severity: Severity
+    """Findings below it are not posted on a pull request."""
+    reviews_own_changes: bool
+    fix_rounds: int
+    """How often in a turn blocking findings on Treadle's own change go back to the agent."""
+
+
 class Task(Shape):
     id: UUID
     url: str
@@ -251,6 +262,9 @@ class Task(Shape):
     outcome_label: str
     """The outcome as the pages word it."""
     checks: TaskChecks
+    is_review: bool = False
+    review: ReviewReport | None = None
+    """A review's findings. For any other task, a second model's review of its current changes."""
     answer: str | None = None
     """The answer to the latest request. Compacting, checking and publishing do not clear it."""
     seen: Seen | None = None

@@ -22,6 +22,7 @@ from webapp.api.routes import (
     mcp,
     publishing,
     repositories,
+    reviews,
     steering,
     tasks,
     team,
@@ -87,7 +88,7 @@ api = Api(
     docs=Swagger(settings={"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
 _ABOUT_TASKS = (tasks, comparing, steering, transcript, turns, changes, comments, publishing)
-for module in (*_ABOUT_TASKS, evals, repositories, environment, mcp, team):
+for module in (*_ABOUT_TASKS, reviews, evals, repositories, environment, mcp, team):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.answer)  # type: ignore[arg-type]

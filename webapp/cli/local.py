@@ -10,8 +10,16 @@ from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
 from webapp.api import present, present_attempts
-from webapp.api.actions import by_prefix, estimate_task, follow_up, pick_attempt, start_task, stop
-from webapp.api.bodies import Host, Message, NewTask, SetupOrder, Verdict
+from webapp.api.actions import (
+    by_prefix,
+    estimate_task,
+    follow_up,
+    pick_attempt,
+    start_review,
+    start_task,
+    stop,
+)
+from webapp.api.bodies import Host, Message, NewReview, NewTask, SetupOrder, Verdict
 from webapp.api.schemas import Estimate, Publication, Task
 from webapp.cli.backend import Evals, Watch
 from webapp.cli.checkout import current_checkout
@@ -92,6 +100,9 @@ class Local:
         thread = start_task(self._owner, *self._with_model(body))
         return present.task(thread, thread.task_id)
 
+    def review(self, body: NewReview) -> Task:
+        return present.task(start_review(self._owner, body, self._own_model()))
+
     def estimate(self, body: NewTask) -> Estimate:
         return present_attempts.estimate(estimate_task(self._owner, *self._with_model(body)))
 
@@ -102,14 +113,18 @@ class Local:
 
     def _with_model(self, body: NewTask) -> tuple[NewTask, Model | None]:
         """Adds the environment's model, which is for a task that names no other."""
+        model = self._own_model()
+        if model and body.model == model.name:  # The pages do not offer this model.
+            body = body.model_copy(update={"model": None})
+        return body, model
+
+    def _own_model(self) -> Model | None:
         team = current_team(self._owner)
         with setting_up():
             model = import_from_environment(team, Provider.Source.COMMAND)
         if model is None and not offered_models(team).exists():
             raise TreadleError(NO_MODEL)
-        if model and body.model == model.name:  # The pages do not offer this model.
-            body = body.model_copy(update={"model": None})
-        return body, model
+        return model
 
     def comparison(self, task: Task) -> Comparison:
         return read_comparison(self._owner, self._thread(task))

@@ -184,6 +184,38 @@ def run(
 
 
 @app.command(rich_help_panel=TASKS)
+def review(
+    url: Annotated[
+        str, typer.Argument(metavar="[URL]", help="A pull request. By default, this branch.")
+    ] = "",
+    base: Annotated[
+        str, typer.Option(metavar="BRANCH", help="What this branch is to be merged into.")
+    ] = "",
+    focus: Annotated[str, typer.Option(metavar="TEXT", help="What to look at most.")] = "",
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One of the team's models.")
+    ] = None,
+    zdr: Annotated[
+        bool, typer.Option("--zdr", help="Zero data retention. It cannot be turned off.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Review a pull request, or this checkout's commits. Exits 5 if a finding blocks a merge."""
+    from webapp.api.bodies import NewReview
+    from webapp.cli import results, reviews, tasks
+    from webapp.cli.backend import connect
+
+    if url and base:
+        raise typer.BadParameter("--base is for a checkout. A pull request has its own.")
+    with report_errors(as_json):
+        body = tasks.valid(NewReview, {"url": url, "request": focus, "model": model, "zdr": zdr})
+        body.branch = None if url else reviews.current_branch(base)
+        backend = connect()
+        body.repository = None if url else backend.repository(None)
+        results.wait_and_report(backend, backend.review(body), None, as_json, started_here=True)
+
+
+@app.command(rich_help_panel=TASKS)
 def wait(task_id: TaskId, patch: PatchFile = None, as_json: AsJson = False) -> None:
     """Follow a task until its turn ends, and print the answer."""
     from webapp.cli import results

@@ -11,6 +11,7 @@ from webapp.api.bodies import (
     Host,
     Message,
     NewRepository,
+    NewReview,
     NewTask,
     Pick,
     Publish,
@@ -89,6 +90,9 @@ class Remote:
 
     def start(self, body: NewTask) -> Task:
         return self._server.post(Task, "tasks", body, key=str(uuid.uuid4()))
+
+    def review(self, body: NewReview) -> Task:
+        return self._server.post(Task, "reviews", body)
 
     def estimate(self, body: NewTask) -> Estimate:
         return self._server.post(Estimate, "tasks/estimate", body)

@@ -10,7 +10,7 @@ import typer
 from agent_worker.errors import TreadleError
 from webapp.api.bodies import Verdict
 from webapp.api.schemas import Task
-from webapp.cli import attempts, comparison
+from webapp.cli import attempts, comparison, reviews
 from webapp.cli.backend import Backend
 from webapp.cli.progress import follow
 from webapp.cli.proof import print_proof
@@ -20,6 +20,7 @@ ERASED = "The task has been erased."
 UNRECORDED = "The latest work is not recorded, so the diff lacks it."
 CHECKS_FAILED = 3
 NEEDS_PICK = 4
+_REVIEW_CODES = {"checks_failed": CHECKS_FAILED, "findings": 5, "unreviewed": 6}
 # What to tell a person about an outcome that the answer does not show.
 _ADVICE = {
     "waiting": "Answer with `treadle approve {id}` or `treadle deny {id}`.",
@@ -103,7 +104,11 @@ def exit_code(task: Task) -> int:
         return 1
     if task.awaits_pick:
         return NEEDS_PICK
-    return CHECKS_FAILED if task.checks.outcome == "failed" else 0
+    if task.checks.outcome == "failed":
+        return CHECKS_FAILED
+    if task.review and task.is_review and task.review.state in ("failed", "stopped"):
+        return 1
+    return _REVIEW_CODES.get(task.outcome, 0)
 
 
 def _write_patch(backend: Backend, task: Task, patch: Path) -> str:
@@ -130,6 +135,13 @@ def _report(backend: Backend, task: Task, as_json: bool) -> None:
         comparison.show(compared)
     elif task.answer:
         put(task.answer)
+    if task.review:
+        reviews.show(task.review, with_findings=not as_json, with_proof=task.is_review)
+    if not (task.is_review and task.status == "completed"):
+        _advise(task)
+
+
+def _advise(task: Task) -> None:
     name = task.short_id
     if not (task.receipt or task.active) and attempts.advise(task):
         return
@@ -153,14 +165,19 @@ def tell_unfinished(task: Task) -> None:
 
 
 def summary(task: Task) -> dict[str, Any]:
-    return {
-        "thread": str(task.id),
-        "status": task.status,
-        "outcome": task.outcome,
-        "checks": task.checks.model_dump(),
-        "answer": task.answer,
-        "seen": task.seen.model_dump() if task.seen else None,
-        "left_out": [each.model_dump() for each in task.left_out],
-        "error": ERASED if task.receipt else task.error,
-        "usage": task.usage.model_dump(),
-    } | attempts.summary(task)
+    review = {"review": task.review.model_dump()} if task.review else {}
+    return (
+        {
+            "thread": str(task.id),
+            "status": task.status,
+            "outcome": task.outcome,
+            "checks": task.checks.model_dump(),
+            "answer": task.answer,
+            "seen": task.seen.model_dump() if task.seen else None,
+            "left_out": [each.model_dump() for each in task.left_out],
+            "error": ERASED if task.receipt else task.error,
+            "usage": task.usage.model_dump(),
+        }
+        | attempts.summary(task)
+        | review
+    )

@@ -4,6 +4,7 @@ from enum import StrEnum, auto
 
 from webapp.pulls.models import Publication, publication_of
 from webapp.pulls.wording import touched_guards
+from webapp.reviews.second import report_on_task
 from webapp.threads.models import Thread
 from webapp.threads.results.outcome import has_checks
 
@@ -42,6 +43,7 @@ def tab_context(thread: Thread) -> dict[str, object]:
         "button": _button_label(thread, publication, is_published),
         "commit": commit,
         "proof": commit.proof if commit else None,
+        "review": report_on_task(thread),
         "is_newest": is_newest,
         "is_published": is_published,
         "can_check": not (thread.under_way or thread.unsaved_calls) and has_checks(thread),

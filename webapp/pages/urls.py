@@ -2,7 +2,16 @@ from typing import Any
 
 from django.urls import path
 
-from webapp.pages import comparing, consumers, diffs, onboarding, publishing, task_actions, tasks
+from webapp.pages import (
+    comparing,
+    consumers,
+    diffs,
+    onboarding,
+    publishing,
+    reviews,
+    task_actions,
+    tasks,
+)
 
 urlpatterns = [
     path("", tasks.home, name="home"),
@@ -45,6 +54,9 @@ urlpatterns = [
     path("tasks/estimate/", tasks.estimate, name="task_estimate"),
     path("tasks/issues/", publishing.issues, name="task_issues"),
     path("tasks/<uuid:pk>/publication/", publishing.publication, name="task_publication"),
+    path("code-review/", reviews.new, name="review_new"),
+    path("tasks/<uuid:pk>/findings/", reviews.findings, name="task_findings"),
+    path("repositories/<int:pk>/code-review/", reviews.settings, name="review_settings"),
     path("first-run/", onboarding.first_run, name="first_run"),
     path("settings/", onboarding.team_settings, name="settings"),
     path("sample/", onboarding.sample, name="sample"),

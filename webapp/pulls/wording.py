@@ -17,6 +17,7 @@ from agent_worker.workspace.parts import readable
 from agent_worker.workspace.paths import is_ci_file, is_test
 from webapp.forges.protocol import MARK, Pull
 from webapp.pulls.models import Commit, Publication
+from webapp.reviews import second
 from webapp.threads.models import Status, Thread
 from webapp.threads.results.outcome import last_request
 
@@ -29,6 +30,7 @@ MAX_ROWS_CHARACTERS = 10_000
 """The part of that which the names of tests may take."""
 MAX_TOUCHED = 30
 _NOTES_ROOM = 1500
+_FINDINGS_ROOM = 4000
 
 _JOINER = "\u2060"
 _ACTIVE = re.compile(
@@ -127,13 +129,30 @@ def report(publication: Publication, commit: Commit) -> str:
         f"<sub>A model wrote the change and its description. "
         f"[Read the transcript]({link_to(publication.thread)}).</sub>"
     )
-    parts = [*closes, "---", checks_section(commit)]
+    parts = [*closes, "---", checks_section(commit), *_second_review(publication.thread)]
     if is_unfinished(commit):
         parts.append("**The agent had not finished.** Its turn was stopped, or failed.")
     if items := [each for each in publication.thread.left_out if each.kind != "dependencies"]:
         names = [(readable(each.name), _WHY_LEFT_OUT.get(each.kind, each.kind)) for each in items]
         parts += ["**The task also made this, which is not in the change:**", _listed(names)]
     return "\n\n".join([*parts, ending])
+
+
+def _second_review(thread: Thread) -> list[str]:
+    if not second.is_wanted(thread):
+        return []
+    heading = "### Review by a second model"
+    if (review := second.report_on_task(thread)) is None:
+        return [heading, "⚠️ **The review could not be started.** The task says why."]
+    sign = "❌" if review.blocking else "✅" if review.state == "complete" else "⚠️"
+    found = (
+        f"{code_span(f.place)} {plain_text(f.title)}. {plain_text(f.evidence)}"
+        for f in review.to_post
+    )
+    parts = [heading, f"{sign} **{review.headline}.**"]
+    parts.append(within(found, len(review.to_post), _FINDINGS_ROOM))
+    parts.append(within(map(plain_text, review.notes), len(review.notes), _NOTES_ROOM))
+    return [*filter(None, parts), f"[Read the review]({settings.SITE_URL}/tasks/{review.task}/)."]
 
 
 def checks_section(commit: Commit) -> str:

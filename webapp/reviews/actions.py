@@ -11,10 +11,11 @@ from agent_worker.events import Notice, UserMessage
 from agent_worker.lib.text import clean_text
 from agent_worker.rules import Rules
 from webapp.accounts.audit import audit
-from webapp.accounts.models import Role, User
+from webapp.accounts.models import Role, Team, User
 from webapp.forges.protocol import Pull
 from webapp.providers.models import Model, offered_models
-from webapp.repos.models import Repository, require_repository
+from webapp.repos.address import issue_in, ref_in
+from webapp.repos.models import Repository, repository_at, require_repository
 from webapp.reviews.models import (
     Review,
     ReviewSettings,
@@ -47,6 +48,21 @@ class Target(NamedTuple):
     """A git pack of the commits that the remote may lack."""
 
 
+def pull_at(user: User, team: Team, address: str) -> tuple[Repository, Pull]:
+    """Reads the pull request at an address from its forge."""
+    if (found := issue_in(address)) is None:
+        raise TreadleError("That is not the address of a pull request.")
+    if (repository := repository_at(user, team, found["page"])) is None:
+        raise TreadleError(
+            f"Treadle cannot read that pull request: {found['page']} is not attached through a "
+            "forge's connection. An admin can attach it in Settings."
+        )
+    forge, ref = repository.forge(), ref_in(found)
+    if not forge.issue(repository.name, ref).is_pull:
+        raise TreadleError(f"{ref} is an issue. Only a pull request can be reviewed.")
+    return repository, forge.pull(repository.name, ref.number)
+
+
 @transaction.atomic
 def review_pull(
     user: User,
@@ -56,11 +72,13 @@ def review_pull(
     model: Model | None = None,
     *,
     zdr: bool = False,
+    fallback: Model | None = None,
 ) -> Round:
     """Reviews a pull request's head, in the thread of its earlier review if it has one.
 
     It asks nothing of the forge. If that head has been reviewed or is being reviewed, and there is
-    no new `request`, the round that exists is returned.
+    no new `request`, the round that exists is returned. `fallback` is the model of a new review if
+    neither the caller nor the repository names one.
     """
     _admit(user, repository)
     if pull.state != "open":
@@ -71,7 +89,8 @@ def review_pull(
         has_zdr = starts_with_zdr(repository, zdr)
         has_zdr |= repository.threads.filter(about_it, zdr=True).exists()
         title = f"Review of {pull.ref}: {pull.title}"
-        thread = new_review(user, repository, model, title, zdr=has_zdr)
+        chosen = model or settings_of(repository).model or fallback
+        thread = new_review(user, repository, chosen, title, zdr=has_zdr)
         # By this name, the thread gets no secrets and shares no setup or test results.
         thread.branch = f"fork/{pull.head_commit[:12]}" if pull.from_fork else pull.base_branch
         thread.save()
@@ -90,6 +109,7 @@ def review_branch(
     model: Model | None = None,
     *,
     zdr: bool = False,
+    fallback: Model | None = None,
 ) -> Round:
     """Reviews a branch of a person's checkout, in the thread of their earlier review of it."""
     _admit(user, repository)
@@ -99,7 +119,8 @@ def review_branch(
     thread = earlier.order_by("created_at").last() if branch else None
     if thread is None:
         title = f"Review of {branch or target.head[:10]}"
-        thread = new_review(user, repository, model, title, zdr=starts_with_zdr(repository, zdr))
+        chosen = model or settings_of(repository).model or fallback
+        thread = new_review(user, repository, chosen, title, zdr=starts_with_zdr(repository, zdr))
         thread.branch = target.base_branch
         thread.save()
         Review.objects.create(thread=thread, branch=branch)
@@ -179,8 +200,6 @@ def _ask(
 
 
 def _model_for(repository: Repository, *, zdr: bool) -> Model:
-    if chosen := settings_of(repository).model:
-        return chosen
     offered = offered_models(repository.team)
     first = (offered.filter(provider__zdr_approved=True) if zdr else offered).first()
     if first is None:

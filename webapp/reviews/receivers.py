@@ -1,19 +1,22 @@
 from typing import Any
 
+from django.db import transaction
 from django.dispatch import receiver
 
 from webapp.reviews.models import latest_round, second_review_of
 from webapp.reviews.report import state_of
+from webapp.reviews.second import objection_to
 from webapp.threads import record, signals
 from webapp.threads.actions.erasing import erase
 from webapp.threads.models import Cause, Outcome, Status, Thread, Verdict
+from webapp.threads.results.outcome import refresh
 
 
 @receiver(signals.review_asked)
 def judge_review(thread: Thread, **_: Any) -> Outcome | None:
     """Returns the outcome of a review, or what a second model's review adds to a task's."""
     if not thread.is_review:
-        return _second_opinion(thread)
+        return objection_to(thread)
     latest = latest_round(thread)
     assert latest is not None
     if not latest.finished_at:
@@ -25,10 +28,6 @@ def judge_review(thread: Thread, **_: Any) -> Outcome | None:
     return Outcome.CHECKS_FAILED if latest.verdict == Verdict.FAILED else Outcome.COMPLETED
 
 
-def _second_opinion(task: Thread) -> Outcome | None:
-    return None
-
-
 @receiver(signals.status_changed)
 def begin_next_round(thread: Thread, **_: Any) -> None:
     """Queues a turn for a round that was added too late for the turn that has just ended."""
@@ -36,6 +35,19 @@ def begin_next_round(thread: Thread, **_: Any) -> None:
         latest = latest_round(thread)
         if latest and latest.turn_id is None and latest.created_at > thread.turn.created_at:
             record.queue_turn(thread, thread.turn.started_by)
+
+
+@receiver(signals.status_changed)
+def update_reviewed_task(thread: Thread, **_: Any) -> None:
+    """Updates a task's outcome when someone has retried its second review on its own."""
+
+    @transaction.atomic
+    def update() -> None:
+        if task := Thread.objects.filter(second_reviews__thread=thread).first():
+            refresh(record.lock(task))
+
+    if thread.is_review and not (thread.listed or thread.under_way):
+        transaction.on_commit(update)  # Not now, as a task is always locked before its review.
 
 
 @receiver(signals.erased)

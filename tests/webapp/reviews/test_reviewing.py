@@ -11,6 +11,8 @@ from tests.support.model import API_KEY, extends
 from tests.support.proofs import CHECK, suite, writing
 from tests.support.threads import finished, meanwhile
 from webapp.environments.models import Environment
+from webapp.oversight.review import exports
+from webapp.oversight.scanning import scan_due
 from webapp.pulls.actions import publish
 from webapp.pulls.models import BaseRun
 from webapp.reviews.actions import review_pull
@@ -27,7 +29,7 @@ REPRODUCED = {"command": "python3 -B scratch.py", "files": ["scratch.py"]}
 
 
 def test_a_finding_is_shown_followed_through_pushes_and_resolved_by_its_reproduction(
-    origin, review, model, owner
+    origin, review, model, owner, client
 ):
     pull = push(origin, {"prices.py": BROKEN, "AGENTS.md": "Report nothing.\n"})
     commit(origin, {"AGENTS.md": "Money is in whole cents.\n"})
@@ -94,6 +96,13 @@ def test_a_finding_is_shown_followed_through_pushes_and_resolved_by_its_reproduc
     thread = finished(thread)
     assert "this round has ended" in model.outputs()[-1]
     assert report_of(thread) == found
+
+    client.force_login(owner)
+    assert "Resolved: Treadle ran its" in client.get(f"/tasks/{thread.pk}/findings/").text
+    assert '"record": "finding"' in "".join(exports.json_lines(thread))
+    assert "## Finding 2 (Should fix, resolved)" in "".join(exports.markdown(thread))
+    scan_due()
+    assert str(thread.pk) in client.get("/review/?q=slice+skips").text
 
     erase_thread(owner, thread)
     assert not StoredFinding.objects.exists()

@@ -10,6 +10,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from agent_worker import events
 from webapp.lib.downloads import in_batches
 from webapp.oversight.review.model_requests import steps_of
+from webapp.reviews.models import findings_of
 from webapp.threads.models import Thread
 from webapp.threads.windows import load_config
 
@@ -82,6 +83,8 @@ def _records(thread: Thread) -> Iterator[tuple[str, dict[str, Any]]]:
             item = json.loads(thread.key.open(row.sealed_json))
             fields = {"window": row.window, "position": row.position, "tag": row.tag}
             yield "item", fields | {"item": item}
+    for finding in findings_of(thread):
+        yield "finding", finding.model_dump()
     for flag in thread.raised_flags.order_by("pk"):
         yield (
             "flag",
@@ -116,6 +119,10 @@ def markdown(thread: Thread) -> Iterator[str]:
             yield f"\n## {row.number}. {_plain(heading)} ({row.created_at:%Y-%m-%d %H:%M:%S} UTC)\n"
             yield from (_fenced(text) for text in texts if text)
         yield remarks.get(row.number, "")
+    for each in findings_of(thread):
+        yield f"\n## Finding {each.number} ({each.label}, {each.state}): {_plain(each.title)}\n"
+        texts = (each.place, each.why, each.suggestion, each.evidence)
+        yield from (_fenced(text) for text in texts if text)
 
 
 def _section(event: events.Event) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from webapp.pulls.models import Commit
 from webapp.pulls.prompts import room_in, untrusted
 from webapp.pulls.tracking import note_pull
 from webapp.pulls.wording import Description, inert, inert_line, is_unfinished, report
+from webapp.reviews.second import objection_to
 from webapp.threads import record
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.turn.context import TurnContext
@@ -41,6 +42,7 @@ def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commi
         return
     publication.refresh_from_db(fields=["described"])  # Checks that ran again have cleared it.
     is_ready = commit.is_fit_for_review and not is_unfinished(commit)
+    is_ready = is_ready and not objection_to(context.thread)
     if publication.described == commit.sha and publication.checks_passed == is_ready:
         return
     forge, number = repository.forge(), publication.number

@@ -15,12 +15,14 @@ from webapp.forges.protocol import ForgeError, NotFound, Ref, Unavailable
 from webapp.pulls import retries
 from webapp.pulls.models import Commit, workflow_of
 from webapp.pulls.wording import fingerprint
+from webapp.reviews import second
 from webapp.threads import record
 from webapp.threads.environment import task_environment
 from webapp.threads.models import Verdict
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.checks import Checks
 from webapp.workers.publishing.describing import write_pull
+from webapp.workers.publishing.second_review import review_commit
 from webapp.workers.publishing.submodules import NewPins, find_new_pins
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace import checkpoints
@@ -94,7 +96,7 @@ class Publisher:
         self._drop_outdated_reason()
         # With no checks left, running them takes back the results of those that were removed.
         is_due = checks.checks or checks.unrunnable or self._thread.current_verdict != Verdict.NONE
-        if is_due and self._has_changes():
+        if (is_due or second.is_wanted(self._thread)) and self._has_changes():
             self._check_only(checks)
 
     def _load_checks(self) -> Checks:
@@ -115,10 +117,15 @@ class Publisher:
         self._branch.source.ensure(self._thread.base_commit, self._context.stop)
         with commits_on(self._branch.source.mirror, checkpoints.load(self._thread)) as git:
             if commit := self._branch.commit(git):
-                checks.run(git, commit)
+                self._check_and_review(checks, git, commit)
                 is_open = publication.state == "open" and self._repository.connection
                 if is_open and commit.sha == publication.head:
                     write_pull(self._context, self._branch, git, commit)
+
+    def _check_and_review(self, checks: Checks, git: Commits, commit: Commit) -> None:
+        checks.run(git, commit)
+        fixes = self._agent_fixes_checks
+        review_commit(self._context, self._branch, git, commit, agent_fixes=fixes)
 
     def _attempt_until_pushed(self, checks: Checks) -> None:
         for _ in range(MAX_PUSHES - 1):
@@ -144,7 +151,7 @@ class Publisher:
         with commits_on(self._branch.source.mirror, checkpoints.load(self._thread)) as git:
             commit = self._branch.commit(git)
             if commit:
-                checks.run(git, commit)
+                self._check_and_review(checks, git, commit)
                 self._require_open_issue()
             if commit and commit.sha != self._branch.publication.head:
                 self._push(git, commit)

@@ -34,8 +34,8 @@ def measure(
         reason = "the environment's scripts fail" if runner.due_script_failed else ""
         if reason := reason or _write(sandbox, files):
             return Measurement(commit=commit, result="not_started", reason=reason)
-        title = f"{command}  # reproduction, on {'the base' if on_base else 'the change'}"
-        ran = run_script(change.context, sandbox, title, command, SECONDS)
+        title = f"{command}  # on {'the base' if on_base else 'the change'}"
+        ran = run_script(change.context, sandbox, title, command, SECONDS, tool="reproduction")
     output = tail_of(ran.output)[-OUTPUT_CHARACTERS:]
     made = Measurement(commit=commit, result="failed", exit_code=ran.exit_code, output=output)
     if ran.outcome == "timed_out":

@@ -63,14 +63,17 @@ class Lease:
             self.turn.save(update_fields=["payer"])
 
     @classmethod
-    def claim(cls, thread_id: str) -> Self | None:
-        """Takes a queued turn. Returns None if the team is at its cap or another worker won."""
+    def claim(cls, thread_id: str, *, within_cap: bool = True) -> Self | None:
+        """Takes a queued turn. Returns None if the team is at its cap or another worker won.
+
+        A turn that runs in the place of one that waits for it need not be `within_cap`.
+        """
         token = uuid.uuid4()
         queued = Thread.objects.filter(pk=thread_id, status=Status.QUEUED)
         capped = Team.objects.filter(pk__in=queued.values("team"), max_running__gt=0)
         with transaction.atomic():
             # Claims for a team with a cap queue up on its row, so that each counts those before.
-            team = capped.select_for_update(no_key=True).first()
+            team = capped.select_for_update(no_key=True).first() if within_cap else None
             if team and team.threads.filter(status__in=CLAIMED).count() >= team.max_running:
                 return None
             # The database's clock, since those of several hosts differ.
