@@ -13,11 +13,11 @@ STEPS_A_THREAD = 5
 PAGES = {
     "The list of tasks": "/",
     "Its search": "/?q=task",
-    "Review's list": "/review/",
-    "Review's search, a word in every task": "/review/?q=please",
-    "Review's search, a rare path": "/review/?q=src/part7.py",
-    "Review's search, by a rare flag": "/review/?q=please&flag=ci_edit",
-    "Review's search, half a year back": "/review/?q=please&until={half_a_year_ago}",
+    "Oversight's list": "/review/",
+    "Oversight's search, a word in every task": "/review/?q=please",
+    "Oversight's search, a rare path": "/review/?q=src/part7.py",
+    "Oversight's search, by a rare flag": "/review/?q=please&flag=ci_edit",
+    "Oversight's search, half a year back": "/review/?q=please&until={half_a_year_ago}",
 }
 
 

@@ -131,7 +131,7 @@ def save_settings(user: User, settings: ReviewSettings, changed: list[str]) -> N
     repository = settings.repository
     require_repository(user, repository, Role.ADMIN)
     settings.save(update_fields=changed if settings.pk else None)
-    audit(user, repository.team, "review_settings.changed", repository.name, fields=changed)
+    audit(user, repository.team, "code_review.settings_changed", repository.name, fields=changed)
 
 
 def new_review(
@@ -191,7 +191,7 @@ def _ask(
     new = add_round(thread, target, request)
     asked = f"Review {target.head[:10]} against {target.base_branch}. {request}".strip()
     record.add_events(thread, [UserMessage(text=asked, author=user.display_name)])
-    audit(user, thread.team, "review.started", thread.pk, commit=target.head)
+    audit(user, thread.team, "code_review.started", thread.pk, commit=target.head)
     if thread.under_way:
         record.add_events(thread, [Notice(text="That follows when this turn has ended.")])
     else:

@@ -64,7 +64,7 @@ def test_a_review_that_is_stopped_or_fails_is_no_pass_and_publishing_tries_again
     task = finished(task)
     assert (task.outcome, second_review_of(task).outcome) == ("cancelled", "cancelled")
 
-    model.will(Refusal(400, "Away"))
+    model.will(Refusal(429, "You exceeded your quota.", "insufficient_quota"))
     retry_turn(owner, task)
     task = finished(task)
     assert (task.outcome, exit_code(present.task(task))) == ("unreviewed", 6)

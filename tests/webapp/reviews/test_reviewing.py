@@ -13,6 +13,7 @@ from tests.support.threads import finished, meanwhile
 from webapp.environments.models import Environment
 from webapp.oversight.review import exports
 from webapp.oversight.scanning import scan_due
+from webapp.providers.models import Provider
 from webapp.pulls.actions import publish
 from webapp.pulls.models import BaseRun
 from webapp.reviews.actions import review_pull
@@ -219,6 +220,17 @@ def test_a_forks_change_is_proved_without_secrets_and_shares_nothing(
     assert report_of(thread).proof.headline == "1 broken, of 1"
     assert "test_sum" in model.texts("user")[-1]
     assert [each.is_shared for each in BaseRun.objects.all()] == [False]
+
+
+@pytest.mark.parametrize(("protocol", "tools"), [("chat", "simple"), ("messages", "replace")])
+def test_findings_come_through_every_protocol_and_tool_set(
+    origin, review, model, provider, protocol, tools
+):
+    Provider.objects.update(protocol=protocol)
+    provider.models.update(edit_tools=tools)
+    model.will([report(end_line=None, suggestion="", command="", files=[])], [say("One fault.")])
+    (found,) = report_of(review(push(origin, {"prices.py": BROKEN}))).findings
+    assert (found.place, found.suggestion, found.reproduction) == ("prices.py:2", None, None)
 
 
 def test_only_members_start_a_review(repository, provider, viewer, outsider):
