@@ -14,6 +14,7 @@ from agent_worker.workspace.parts import readable
 MAX_DIFF_BYTES = 32 * 1024**2
 MAX_FILE_BYTES = 16 * 1024**2
 _DIFF = ("diff-tree", "-r", "--patch", "--find-renames", "--no-ext-diff", "--no-textconv")
+_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)")
 
 
@@ -56,8 +57,8 @@ def new_since(
 
 def is_binary(file: FileDiff) -> bool:
     """Says whether the content has changed in a way that the diff does not show."""
-    is_empty = (file.blob + file.old_blob).replace("0000000", "").startswith("e69de29")
-    return bool(file.blob) and not file.body and not (is_empty and file.change != "modified")
+    blobs = (each for each in (file.blob, file.old_blob) if each.strip("0"))
+    return not file.body and any(not _EMPTY_BLOB.startswith(each) for each in blobs)
 
 
 def paginate(files: Sequence[FileDiff], size: int, mask: Callable[[str], str]) -> list[Page]:

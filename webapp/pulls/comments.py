@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
+from agent_worker.review.report import ReviewReport
 from webapp.forges.protocol import (
     MARK,
     Activity,
@@ -22,7 +23,7 @@ from webapp.pulls.jobs import renew
 from webapp.pulls.models import ReviewPost, StatusComment, publication_of
 from webapp.pulls.wording import checks_section, fingerprint, inert, link_to
 from webapp.repos.models import Repository
-from webapp.reviews.report import ReviewReport, report_of
+from webapp.reviews.report import report_of
 from webapp.threads import signals
 from webapp.threads.models import Outcome, Race, Status, Thread
 from webapp.threads.results import evidence, outcome

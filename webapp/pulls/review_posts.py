@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from agent_worker.errors import TreadleError
 from agent_worker.review.findings import Finding
+from agent_worker.review.report import ReviewReport
 from webapp.forges.protocol import (
     Comment,
     ForgeError,
@@ -25,7 +26,7 @@ from webapp.pulls.review_wording import News
 from webapp.pulls.wording import inert
 from webapp.reviews.actions import review_pull
 from webapp.reviews.models import Round, latest_round
-from webapp.reviews.report import ReviewReport, report_of, state_of
+from webapp.reviews.report import report_of, state_of
 from webapp.threads import record
 from webapp.threads.live import announce
 from webapp.threads.models import Thread

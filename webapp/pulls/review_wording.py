@@ -7,10 +7,10 @@ from uuid import UUID
 
 from agent_worker.history.handoff import shorten
 from agent_worker.review.findings import Finding, Reproduction
+from agent_worker.review.report import ReviewReport
 from webapp.forges.protocol import MARK, NewLineComment
 from webapp.forges.reviewing import fenced
 from webapp.pulls.wording import code_span, folded, inert, link_to, plain_text, proof_parts, within
-from webapp.reviews.report import ReviewReport
 from webapp.threads.models import Thread
 
 # GitHub takes 65,536 characters in a review, and in each of its comments.

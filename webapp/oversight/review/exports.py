@@ -121,8 +121,9 @@ def markdown(thread: Thread) -> Iterator[str]:
         yield remarks.get(row.number, "")
     for each in findings_of(thread):
         yield f"\n## Finding {each.number} ({each.label}, {each.state}): {_plain(each.title)}\n"
-        texts = (each.place, each.why, each.suggestion, each.evidence)
-        yield from (_fenced(text) for text in texts if text)
+        yield from map(
+            _fenced, filter(None, [each.place, each.why, each.suggestion, each.evidence])
+        )
 
 
 def _section(event: events.Event) -> tuple[str, ...]:
