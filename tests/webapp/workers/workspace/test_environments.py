@@ -355,7 +355,7 @@ def test_a_workspace_with_unsaved_work_is_never_reclaimed(task):
 def test_the_setups_path_reaches_the_agent_and_the_checks_without_its_secrets(
     backend, configure, task, monkeypatch
 ):
-    monkeypatch.setattr("webapp.workers.publishing.checks.get_backend", lambda: backend)
+    monkeypatch.setattr("webapp.workers.publishing.runner.get_backend", lambda: backend)
     script = """
 for name in one two; do mkdir ~/$name; echo "echo $name" > ~/$name/$name; chmod +x ~/$name/*; done
 [ -f ~/.bashrc ] && echo 'export PATH=~/one:$PATH' >> ~/.bashrc
