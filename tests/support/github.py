@@ -148,6 +148,8 @@ class FakeGitHub(ExitStack):
         for issue in self.repos[repo].issues.values():
             if issue.pull and issue.pull["head"]["ref"] == (new_branch or branch):
                 issue.touch()
+                pushed = {"action": "synchronize", "pull_request": issue.fields}
+                self.deliver(self.repos[repo], "pull_request", pushed)
         return made
 
     def clone_url(self, account, repo):

@@ -10,11 +10,9 @@ from agent_worker.errors import TreadleError
 from agent_worker.review.findings import Finding
 from agent_worker.review.report import ReviewReport
 from webapp.forges.protocol import (
-    Comment,
     ForgeError,
     NewReview,
     Pull,
-    Review,
     Unauthorized,
     Unavailable,
 )
@@ -47,7 +45,7 @@ def follow(job: ReviewPost) -> None:
         report_on(thread, pull.ref)
     has_moved = (pull.head_commit, pull.base_branch) != (latest.head, latest.base_branch)
     note = ""
-    if has_moved and pull.state == "open":
+    if has_moved:
         if thread.under_way:  # Pushes that come meanwhile make one round afterwards.
             return
         if not (why := _continue(job, latest, pull)):
@@ -67,6 +65,8 @@ def _continue(job: ReviewPost, latest: Round, pull: Pull) -> str:
     """Starts the round for a new head, or returns why there is none."""
     thread, repository = job.thread, job.repository
     recent = thread.rounds.filter(created_at__gt=timezone.now() - RUNS_PERIOD)
+    if pull.state != "open":
+        return f"The pull request is {pull.state}."
     if pull.from_fork:
         return "It is from a fork, so someone with write access must ask for each review."
     if thread.archived_at or state_of(latest) == "stopped":
@@ -77,7 +77,10 @@ def _continue(job: ReviewPost, latest: Round, pull: Pull) -> str:
         return f"It has had {cap} reviews within a day, which is the repository's limit."
     try:
         with transaction.atomic():
-            job.change(unasked_round=review_pull(thread.created_by, repository, pull).pk)
+            started = review_pull(thread.created_by, repository, pull)
+            if latest.pk in (job.posted_round, job.unasked_round):  # Else someone awaits a post.
+                job.change(unasked_round=started.pk)
+            report_on(thread, pull.ref)
     except (TreadleError, PermissionDenied) as error:
         return inert(str(error))
     return ""
@@ -89,8 +92,7 @@ def _post(job: ReviewPost, latest: Round, pull: Pull, *, has_moved: bool) -> Non
         return  # Another round has begun, whose end makes this due again.
     # The forge knows best what it has, even after a lost answer or a restore from a backup.
     own = own_activity(job.repository, pull.ref, thread.created_at)
-    bodies = (each.body for each in own if isinstance(each, Comment | Review))
-    told = review_wording.told_in(thread, bodies)
+    told = review_wording.told_in(thread, own)
     resolved = [each for each in report.findings if each.state == "resolved"]
     news = News(
         latest.pk,
@@ -98,17 +100,18 @@ def _post(job: ReviewPost, latest: Round, pull: Pull, *, has_moved: bool) -> Non
         resolved=[each for each in resolved if each.number in told.found - told.resolved],
     )
     is_unasked = job.unasked_round == latest.pk and told.rounds
-    is_quiet = is_unasked and not (news.found or news.resolved or _is_worse(latest))
+    is_quiet = is_unasked and not (
+        news.found or news.resolved or _differs(latest, job.posted_round)
+    )
     if latest.pk not in told.rounds and not is_quiet:
         _send(job, report, news, pull, has_moved=has_moved)
     job.change(posted_round=latest.pk, failures=0)
 
 
-def _is_worse(latest: Round) -> bool:
+def _differs(latest: Round, posted_round: int) -> bool:
     """Says whether a round has more to tell than its findings: an unread part or a new verdict."""
-    earlier = latest.thread.rounds.filter(pk__lt=latest.pk).exclude(finished_at=None)
-    before = earlier.order_by("pk").last()
-    return not (latest.is_whole and before and before.verdict == latest.verdict)
+    alike = Round.objects.filter(pk=posted_round, is_whole=True, verdict=latest.verdict)
+    return not (latest.is_whole and alike.exists())
 
 
 def _send(

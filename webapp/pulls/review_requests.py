@@ -141,8 +141,10 @@ class ReviewRequests:
             return list(dict.fromkeys(each.body.partition("\n")[2].strip() for each in posted))
         if not intent.asks_for_fix(request.body, self._mention) or intent.is_about_ci(request.body):
             return []
-        report = report_of(thread) if (thread := self.thread) else None
-        return [review_wording.in_full(each) for each in report.to_post] if report else []
+        if not ((thread := self.thread) and (report := report_of(thread))):
+            return []
+        told = review_wording.told_in(thread, self._own_activity())
+        return [review_wording.in_full(each) for each in report.open if each.number in told.found]
 
     def _answer(self, user: User, review: Review) -> Thread:
         about = {each.id: self._findings[each.reply_to] for each in review.comments}
@@ -167,14 +169,18 @@ class ReviewRequests:
         said = own_words(comment.body).strip()
         return said.startswith("@") and not self._mention.search(said)
 
+    def _own_activity(self) -> list[Activity]:
+        account = self._connection.account_id
+        return [each for each in self._subject.history if each.author.id == account]
+
     @cached_property
     def _findings(self) -> dict[str, list[_Posted]]:
         """Returns the findings in each conversation. On Gitea, those on one line share one."""
         reviews = self._repository.threads.filter(code_review__number=self._subject.issue.number)
         threads = reviews.in_bulk()
         found: dict[str, list[_Posted]] = {}
-        for each in self._subject.history:
-            if isinstance(each, Review) and each.author.id == self._connection.account_id:
+        for each in self._own_activity():
+            if isinstance(each, Review):
                 for comment in each.comments:
                     if named := review_wording.finding_in(comment.body):
                         posted = _Posted(threads.get(named[0]), named[1], comment.body)

@@ -8,7 +8,7 @@ from uuid import UUID
 from agent_worker.history.handoff import shorten
 from agent_worker.review.findings import Finding, Reproduction
 from agent_worker.review.report import ReviewReport
-from webapp.forges.protocol import MARK, NewLineComment
+from webapp.forges.protocol import MARK, Activity, Comment, NewLineComment, Review
 from webapp.forges.reviewing import fenced
 from webapp.pulls.wording import code_span, folded, inert, link_to, plain_text, proof_parts, within
 from webapp.threads.models import Thread
@@ -21,7 +21,8 @@ MAX_OUTPUT_CHARACTERS = 1500
 _LIST_ROOM = 4000
 
 _FINDING_MARK = re.compile(rf"{MARK} finding ([0-9a-f]{{32}}) (\d{{1,9}}) -->")
-_SUGGESTION = re.compile(r"(?i)((?:```|~~~)[ \t]*)(?=suggestion)")
+# An entity in the name of a block's language is decoded.
+_SUGGESTION = re.compile(r"(?i)((?:```|~~~)[ \t]*)(?=suggestion|\w*&)")
 
 
 class News(NamedTuple):
@@ -40,7 +41,9 @@ class Told(NamedTuple):
     resolved: set[int]
 
 
-def told_in(thread: Thread, bodies: Iterable[str]) -> Told:
+def told_in(thread: Thread, own: Iterable[Activity]) -> Told:
+    """Reads what the thread's review has posted, from the activity of Treadle's account."""
+    bodies = (each.body for each in own if isinstance(each, Comment | Review))
     mark = rf"{MARK} review {thread.pk.hex} round (\d+) found ([\d,]*) resolved ([\d,]*) -->"
     told = Told(set(), set(), set())
     for found in filter(None, (re.match(mark, body) for body in bodies)):
@@ -151,8 +154,6 @@ def _suggestion(finding: Finding) -> list[str]:
         return []
     if len(finding.suggestion) > MAX_CODE_CHARACTERS:
         return ["The suggested change is too long to show here. It is on the review's page."]
-    if not finding.suggestion:
-        return [f"Remove {code_span(finding.place)}."]
     return [f"Suggested in place of {code_span(finding.place)}:", fenced(finding.suggestion)]
 
 

@@ -47,7 +47,7 @@ from webapp.threads.models import Thread
 CLOSED = "Treadle leaves a closed pull request alone. For more work, reopen it and ask again."
 
 KEPT = "Your request is kept, and goes to the attempt that is picked."
-REVIEWED = "That commit has been reviewed. To have it looked at again, say what to look for."
+REVIEWED = "Commit {} has been reviewed. To have it looked at again, say what to look for."
 
 
 class RequestScanner:
@@ -178,7 +178,8 @@ class RequestScanner:
 
     def _room(self) -> int:
         """Returns how much may be added to a request, whichever of the team's models gets it."""
-        return min(map(prompts.room_in, offered_models(self._repository.team)), default=0) // 2
+        rooms = map(prompts.room_in, offered_models(self._repository.team))
+        return min(rooms, default=prompts.MAX_CHARACTERS) // 2
 
     def _carry_out(self, request: Request, trigger: Trigger) -> str:
         if self._subject.pull and self._subject.pull.state == "closed":
@@ -217,9 +218,9 @@ class RequestScanner:
         trigger.thread = self._reviews.run(user, request)
         if trigger.thread:
             return "Sent to the review." if request.review else "Started a review."
-        thread = self._reviews.thread
-        if thread and request.kind == review_requests.ASKED and not thread.under_way:
-            self._refuse(thread, f"@{trigger.login}: {REVIEWED}")
+        thread, pull = self._reviews.thread, self._subject.pull
+        if thread and pull and request.kind == review_requests.ASKED and not thread.under_way:
+            self._refuse(thread, f"@{trigger.login}: {REVIEWED.format(pull.head_commit[:10])}")
         return "Ignored: that commit has a review."
 
     def _refuse(self, thread: Thread | None, why: str) -> None:

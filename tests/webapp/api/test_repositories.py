@@ -90,9 +90,10 @@ def test_a_repository_is_attached_through_a_forge(owner, team, admin, provider, 
     assert [each["number"] for each in boss.get(f"{path}/issues")["items"]] == [number]
 
     path += "/publishing"
-    boss.ok("PATCH", path, model="other-model", publish_issues=False)
+    boss.ok("PATCH", path, model="other-model", publish_issues=False, review_pulls=True)
     kept = boss.ok("PATCH", path, label="go")
     assert (kept["model"]["name"], kept["publish_issues"]) == ("other-model", False)
+    assert kept["review_pulls"]
     assert "poll_seconds" in boss.refused("PATCH", path, poll_seconds=1)
     boss.ok("PATCH", path, model=None)
     assert boss.get(path) == kept | {"model": None, "label": "go"}

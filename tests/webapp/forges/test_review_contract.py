@@ -1,8 +1,11 @@
 """What every adapter does for Treadle's own reviews."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support import eventually
+from tests.support.servers import http_server
 from tests.webapp.forges.test_contract import gitea_people, stage  # noqa: F401
 from webapp.forges.protocol import (
     MARK,
@@ -15,6 +18,19 @@ from webapp.forges.protocol import (
 )
 
 # ruff: noqa: F811
+
+
+@pytest.fixture
+def hooks():
+    received = []
+
+    def receive(handler):
+        body = handler.rfile.read(int(handler.headers["Content-Length"]))
+        received.append((dict(handler.headers), body))
+        return b""
+
+    with http_server(receive) as host:
+        yield SimpleNamespace(url=f"http://{host}/hooks/", received=received)
 
 
 def test_one_review_holds_comments_on_lines_and_ranges_and_never_approves(stage):
@@ -39,9 +55,10 @@ def test_one_review_holds_comments_on_lines_and_ranges_and_never_approves(stage)
     assert one.reply_to != two.reply_to
 
 
-def test_being_made_ready_asked_for_a_review_and_pushed_to_all_show(stage):
+def test_being_made_ready_asked_for_a_review_and_pushed_to_all_show(stage, hooks):
     forge, repo, pull = stage.forge, stage.repo, stage.open_pull(draft=True)
     stage.admin_forge.edit_pull(repo, pull.number, "Fix", "Why", draft=False)
+    stage.admin_forge.register_hook(repo, hooks.url)
     stage.request_review(stage.alice, pull.number, stage.bob)
     ready, asked = stage.activity(pull.ref)
     assert (type(ready), ready.author.id) == (MadeReady, stage.admin_forge.me().id)
@@ -54,6 +71,11 @@ def test_being_made_ready_asked_for_a_review_and_pushed_to_all_show(stage):
     assert eventually(lambda: forge.pushed_at(repo, pull._replace(head_commit=head))) >= since
     assert forge.pushed_at(repo, pull) is None
     assert forge.changed_since(repo, since) == [pull.ref]
+
+    def named():
+        return [stage.admin_forge.read_hook(*each).ref for each in hooks.received]
+
+    eventually(lambda: named().count(pull.ref) >= 2)  # The request and the push.
 
 
 @pytest.mark.gitea

@@ -109,7 +109,13 @@ def test_a_requested_review_is_posted_once_though_the_answer_is_lost(
 
     hub.say("@treadle review again please")
     assert settle().rounds.count() == 1
-    assert "That commit has been reviewed" in hub.comments()[0]
+    assert f"Commit {hub.head[:10]} has been reviewed" in hub.comments()[0]
+
+    hub.say("@treadle fix these")
+    task = settle(turns=False)
+    prompt = task.key.text(task.inbox.get().sealed_text)
+    assert "Spelled" in prompt
+    assert "Half outside" in prompt
 
 
 def test_pushes_during_a_review_make_one_more_round_and_one_post_on_the_new_lines(
