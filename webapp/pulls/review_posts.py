@@ -99,11 +99,8 @@ def _post(job: ReviewPost, latest: Round, pull: Pull, *, has_moved: bool) -> Non
         found=[each for each in report.to_post if each.number not in told.found],
         resolved=[each for each in resolved if each.number in told.found - told.resolved],
     )
-    is_unasked = job.unasked_round == latest.pk and told.rounds
-    is_quiet = is_unasked and not (
-        news.found or news.resolved or _differs(latest, job.posted_round)
-    )
-    if latest.pk not in told.rounds and not is_quiet:
+    is_quiet = job.unasked_round == latest.pk and not _differs(latest, job.posted_round)
+    if news.found or news.resolved or not (is_quiet or latest.pk in told.rounds):
         _send(job, report, news, pull, has_moved=has_moved)
     job.change(posted_round=latest.pk, failures=0)
 

@@ -94,7 +94,9 @@ def summary(
     if report.proof:
         parts += ["#### What Treadle's own run of the checks shows", *proof_parts(report.proof)]
     if report.summary:
-        parts += ["#### The model's summary", _prose(report.summary)]
+        # Quoted, so that it cannot pass for one of Treadle's own sections.
+        quoted = "\n".join(f"> {line}" for line in _prose(report.summary).splitlines())
+        parts += ["#### The model's summary", quoted]
     room = MAX_BODY_CHARACTERS - sum(len(each) + 2 for each in parts)
     for index, finding in enumerate(unplaced):
         text = f"---\n\n{in_full(finding)}"

@@ -138,6 +138,12 @@ def test_pushes_during_a_review_make_one_more_round_and_one_post_on_the_new_line
     assert settle().rounds.count() == 2
     assert f"{hub.head[:10]}, has not been reviewed.** It has had 2 reviews" in hub.comments()[0]
 
+    Workflow.objects.update(runs_per_issue=10)
+    Membership.objects.update(role=Role.VIEWER)
+    assert settle().rounds.count() == 2
+    assert "It has had" not in hub.comments()[0]
+    assert "has not been reviewed" in hub.comments()[0]
+
     hub.github.api(hub.ann).put(f"/repos/{hub.name}/pulls/1/merge")
     assert settle().pull_state == "merged"
 
