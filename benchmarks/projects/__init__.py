@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_worker.environment.proof import any_passed
+from agent_worker.environment.check_output import any_passed
 from agent_worker.history.items import Json
 from agent_worker.scripted.replies import Answer, say, shell
 from agent_worker.scripted.server import ScriptedServer

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from types import FrameType
 
 from agent_worker import events
-from agent_worker.environment.proof import is_for_comparison
+from agent_worker.environment.check_output import is_for_comparison
 from agent_worker.errors import TreadleError
 from agent_worker.events import EDITING_TOOLS
 from webapp.api.schemas import Task

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from agent_worker.environment.check_output import Verdict
 from agent_worker.environment.definition import Definition
-from agent_worker.environment.proof import Verdict
 
 Origin = Literal["file", "detected", "repaired"]
 _SAID = {

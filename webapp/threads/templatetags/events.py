@@ -2,7 +2,7 @@
 
 from django import template
 
-from agent_worker.environment.proof import is_for_comparison
+from agent_worker.environment.check_output import is_for_comparison
 from agent_worker.events import Approval, CallFinished, CallStarted, PlanStep
 
 register = template.Library()

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
+from agent_worker.environment.check_output import BASE_REMARK
 from agent_worker.environment.checks import Check
-from agent_worker.environment.proof import BASE_REMARK
 from agent_worker.proof.runs import Run
 from agent_worker.reports.results import Report
 from webapp.pulls.models import BASE_RUNS_KEPT, RUNS, BaseRun

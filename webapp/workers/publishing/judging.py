@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from agent_worker.environment.check_output import BLIND, any_passed, has_new_failures
 from agent_worker.environment.checks import Check, CheckResult
-from agent_worker.environment.proof import BLIND, any_passed, has_new_failures
 from agent_worker.proof.compare import Comparison
 from agent_worker.proof.exits import ends_as_on_the_base, why_not_shared
 from agent_worker.proof.runs import Run

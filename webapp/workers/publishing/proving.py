@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from agent_worker.environment.check_output import NEW_TESTS_REMARK, OLD_TESTS_REMARK, RERUN_REMARK
 from agent_worker.environment.checks import Check
-from agent_worker.environment.proof import NEW_TESTS_REMARK, OLD_TESTS_REMARK, RERUN_REMARK
 from agent_worker.proof.change import Change
 from agent_worker.proof.compare import Comparison, Wanted
 from agent_worker.proof.runs import Run, Runs

@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import IO
 
+from agent_worker.environment.check_output import is_outage
 from agent_worker.environment.checks import Check
-from agent_worker.environment.proof import is_outage
 from agent_worker.environment.snapshot import unpack
 from agent_worker.proof.exits import other_fault
 from agent_worker.proof.runs import Run

@@ -5,7 +5,7 @@ import time
 from django.db.models import F
 
 from agent_worker.answers.reminders import NoAnswer
-from agent_worker.environment.proof import RERUN_REMARK
+from agent_worker.environment.check_output import RERUN_REMARK
 from agent_worker.errors import TreadleError
 from agent_worker.limits import LimitReached
 from agent_worker.loop import Agent

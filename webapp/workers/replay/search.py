@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from agent_worker.environment.check_output import NEW_TESTS_REMARK
 from agent_worker.environment.checks import Check
-from agent_worker.environment.proof import NEW_TESTS_REMARK
 from agent_worker.errors import TreadleError
 from agent_worker.proof.paths import is_test_file
 from agent_worker.replay import trees

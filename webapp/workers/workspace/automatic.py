@@ -35,10 +35,10 @@ from webapp.repos.source import IsolatedSource
 from webapp.threads.environment import task_environment
 from webapp.threads.models import Thread
 from webapp.workers.turn.context import TurnContext
-from webapp.workers.workspace.proof import prove
 from webapp.workers.workspace.repair import Trial, mend
 from webapp.workers.workspace.sandboxes import Sandboxes
 from webapp.workers.workspace.setup_cache import digest
+from webapp.workers.workspace.trial import prove
 
 log = logging.getLogger(__name__)
 

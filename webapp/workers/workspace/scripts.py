@@ -3,8 +3,8 @@
 import uuid
 from collections.abc import Mapping
 
+from agent_worker.environment.check_output import Finding, classify
 from agent_worker.environment.checks import Check
-from agent_worker.environment.proof import Finding, classify
 from agent_worker.events import CallStarted, Live
 from agent_worker.reports.collect import read_report
 from agent_worker.reports.hooks import hooked_command

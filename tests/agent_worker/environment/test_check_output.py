@@ -1,6 +1,6 @@
 import pytest
 
-from agent_worker.environment.proof import classify, has_new_failures, is_outage
+from agent_worker.environment.check_output import classify, has_new_failures, is_outage
 
 DEPENDENCY, PROGRAM, NO_TESTS = (
     "a dependency is missing",

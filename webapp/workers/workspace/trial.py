@@ -1,10 +1,10 @@
-"""Proves an environment: sets it up on a commit, then runs its checks in a clean sandbox."""
+"""Tries an environment: sets it up on a commit, then runs its checks in a clean sandbox."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from agent_worker.environment.proof import BLIND, REMARK, is_outage
+from agent_worker.environment.check_output import BLIND, REMARK, is_outage
 from agent_worker.environment.repair.audit import blind_checks
 from agent_worker.environment.snapshot import unpack
 from agent_worker.errors import TreadleError
