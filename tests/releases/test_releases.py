@@ -16,6 +16,27 @@ from tests.support.model import API_KEY
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent for path in HERE.glob("*/facts.json"))
 assert RELEASES
+ROWS_ABOUT_AN_ISSUE = """
+INSERT INTO forges_connection (id, team_id, kind, url, guarded, token, app_id, hook_name,
+    hook_secret, account_id, account_login, is_personal, handle, unlinked_run_as_bot)
+SELECT 1, team_id, 'gitea', '', 0, '', '', hex(zeroblob(16)), '', '', '', 0, '', 0
+FROM repos_repository;
+INSERT INTO pulls_delivery (id, connection_id, repository_id, number, key, event, since,
+    received_at, repeats, outcome, busy_until, attempts, problem)
+SELECT 1, 1, id, 5, 'k', 'poll', datetime(), datetime(), 0, '', datetime(), 0, ''
+FROM repos_repository;
+INSERT INTO pulls_trigger (delivery_id, repository_id, number, key, kind, person_id, login, email,
+    created_at, outcome, awaits_link)
+SELECT 1, id, 5, 'opened', 'mention', '', '', '', datetime(), '', 0 FROM repos_repository;
+INSERT INTO pulls_statuscomment (repository_id, number, refusal, comment_id, written, busy_until,
+    attempts, problem)
+SELECT id, 5, '', '9', '', datetime(), 0, '' FROM repos_repository;
+"""
+SAME_TRIGGER = """
+INSERT INTO pulls_trigger (sign, delivery_id, repository_id, number, key, kind, person_id, login,
+    email, created_at, outcome, awaits_link)
+SELECT ?, 1, id, 5, 'opened', 'mention', '', '', '', datetime(), '', 0 FROM repos_repository
+"""
 FORK_AND_READ = """
 import json
 from webapp.threads.actions.forking import fork_thread
@@ -46,6 +67,7 @@ def test_a_kept_home_opens_whole_and_takes_a_follow_up(release, empty_install, m
             "INSERT INTO repos_mcpserver (repository_id, name, target, trusted, `values`, "
             "call_seconds) SELECT id, 'old', 'true --key=plain-key', 0, '', 1 FROM repos_repository"
         )
+        database.executescript(ROWS_ABOUT_AN_ISSUE)
     install.env["TREADLE_SECRET_KEY"] = SECRET_KEY
 
     read = install.manage("shell", "-v0", "-c", (HERE / "read_all.py").read_text())
@@ -61,6 +83,12 @@ def test_a_kept_home_opens_whole_and_takes_a_follow_up(release, empty_install, m
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         assert b"plain-key" not in path.read_bytes()
         database.execute("DELETE FROM repos_mcpserver")
+        for table in ("delivery", "trigger", "statuscomment"):
+            keys = database.execute(f"SELECT sign, number FROM pulls_{table}").fetchall()
+            assert keys == [("#", 5)]
+        database.execute(SAME_TRIGGER, ["!"])
+        with pytest.raises(sqlite3.IntegrityError):
+            database.execute(SAME_TRIGGER, ["#"])
     listed = {each["thread"]: each for each in install.json("list")}
     assert all(each.items() <= listed[each["thread"]].items() for each in facts["tasks"])
 

@@ -25,7 +25,7 @@ class IdentityProvider(servers.HttpServer):
         self.codes, self.tokens = {}, {}
 
     def be(self, email, verified=True, subject="1"):
-        self.person = {"sub": subject, "name": "From SSO", "email": email}
+        self.person = {"sub": subject, "name": "From SSO", "email": email, "nickname": "sso"}
         self.person["email_verified"] = verified
 
     def variables(self):

@@ -98,7 +98,8 @@ def _print_publication(state: Publication) -> None:
         tell(f"The changes are on this branch, without a pull request into {state.base_branch}:")
         return put(state.branch)
     standing = "a draft" if pull.draft and pull.state == "open" else pull.state
-    tell(f"Pull request #{pull.number} is {standing}.", "dim")
+    kind = "Merge request !" if "/-/merge_requests/" in pull.url else "Pull request #"
+    tell(f"{kind}{pull.number} is {standing}.", "dim")
     for job in pull.ci:
         tell(f"CI {job.state}: {job.name}", "red" if job.state == "failed" else "dim")
     return put(pull.url)

@@ -71,6 +71,11 @@ class Ref(NamedTuple):
     def __str__(self) -> str:
         return f"{self.sign}{self.number}"
 
+    @property
+    def as_pull(self) -> str:
+        """Names a pull request in its forge's words."""
+        return f"{'merge' if self.sign == '!' else 'pull'} request {self}"
+
 
 class Issue(NamedTuple):
     """An issue or a pull request."""

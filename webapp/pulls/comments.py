@@ -146,7 +146,8 @@ def _status_of_task(thread: Thread) -> list[str]:
     verb = "Follow the task live" if thread.active else "Open the task"
     parts = [_ERASED if thread.erased_at else f"{state} [{verb}]({link_to(thread)})"]
     if publication.number and not publication.adopted:
-        parts.append(f"Pull request: {publication.url}")
+        kind = "Merge request" if publication.sign == "!" else "Pull request"
+        parts.append(f"{kind}: {publication.url}")
     if thread.under_way or thread.erased_at:
         return parts
     if thread.race and thread.race.picked:

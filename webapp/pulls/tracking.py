@@ -83,6 +83,6 @@ def note_pull(publication: Publication, pull: Pull) -> None:
     thread.save(update_fields=["pull_state", "opened_pulls", "merged_pulls"])
     if before and not thread.erased_at:
         verb = "reopened" if pull.state == "open" else pull.state
-        record.add_events(thread, [Notice(text=f"Pull request {pull.ref} was {verb}.")])
+        record.add_events(thread, [Notice(text=f"{pull.ref.as_pull.capitalize()} was {verb}.")])
     outcome.refresh(thread)
     announce.thread_changed(thread, in_list=True)

@@ -230,7 +230,7 @@ class RequestScanner:
         """Refuses a new task where the issue would get a second pull request."""
         if found := self._for_issue.filter(state="open").last():
             raise TreadleError(
-                f"No new task was started, as pull request {found.number} was open for this issue. "
+                f"No new task was started, as {found.ref.as_pull} was open for this issue. "
                 "Ask there for changes, or close it and add the label again."
             )
         unopened = self._for_issue.filter(number=None, thread__archived_at=None)

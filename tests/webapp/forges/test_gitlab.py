@@ -38,7 +38,10 @@ def test_issue_1_and_merge_request_1_are_different_things(stage):
     ids = [forge.post_comment(repo, ref, "Working") for ref in (ISSUE, REQUEST)]
     for ref, name in zip((ISSUE, REQUEST), ids, strict=True):
         forge.edit_comment(repo, name, f"On {ref}")
-    assert [each.body for ref in (ISSUE, REQUEST) for each in stage.activity(ref)] == ["On #1", "On !1"]
+    assert [each.body for ref in (ISSUE, REQUEST) for each in stage.activity(ref)] == [
+        "On #1",
+        "On !1",
+    ]
     assert [forge.issue(repo, ref).title for ref in (ISSUE, REQUEST)] == ["Crash", "Fix"]
     since = forge.issue(repo, ISSUE).created_at
     assert forge.changed_since(repo, since) == [ISSUE, REQUEST]

@@ -24,7 +24,7 @@ def test_the_label_starts_over_only_once_the_pull_request_is_closed(owner, shop,
     shop.relabel(1)
     assert settle(turns=False) == opened
     (comment,) = shop.bot_comments(1)
-    assert "pull request 2 was open" in comment
+    assert "pull request #\u20602 was open" in comment
     erase_thread(owner, opened)
     shop.comment(1, "@treadle and this")
     assert settle(turns=False) == opened
@@ -43,7 +43,7 @@ def test_work_after_a_close_is_published_only_when_someone_asks(
         settle()
     (pull,) = shop.pulls()
     assert len(shop.commits(pull["head"]["ref"])) == 1
-    assert "Pull request 2 was closed" in shop.bot_comments(1)[0]
+    assert "Pull request #\u20602 was closed" in shop.bot_comments(1)[0]
 
     client.force_login(owner)
     assert "Open a new pull request" in client.get(f"/tasks/{opened.pk}/publication/").text

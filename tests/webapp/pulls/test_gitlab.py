@@ -50,7 +50,11 @@ def test_a_label_leads_to_a_merge_request_whose_failed_ci_is_fixed(stage, model,
     settle()
 
     request = stage.at(REQUEST)
-    assert (request.title, request.draft, outcomes()) == ("Greet", False, [("#1", "Started a task.")])
+    assert (request.title, request.draft, outcomes()) == (
+        "Greet",
+        False,
+        [("#1", "Started a task.")],
+    )
     assert "Closes #1" in request.description
     assert not any(each in request.description for each in ("GL-9", "items/9", "[ci-skip]"))
     assert "## Risk" in "".join(model.texts("user"))
@@ -81,7 +85,7 @@ def test_issue_1_and_merge_request_1_get_their_own_tasks_comments_and_limits(sta
     request = stage.project(stage.bob).mergerequests.create({"title": "Mine"} | fields)
     settle(turns=False)
     assert sorted(outcomes()) == [("!1", "Started a task."), ("#1", "Started a task.")]
-    for ref, branch in [(ISSUE, "main"), (REQUEST, "mine")]:
+    for ref, branch in [(ISSUE, ""), (REQUEST, "mine")]:
         thread = Trigger.objects.get(**ref._asdict()).thread
         (status,) = stage.comments_by(stage.bot, ref)
         assert (thread.branch, str(thread.pk) in status) == (branch, True)

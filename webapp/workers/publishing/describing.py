@@ -70,8 +70,8 @@ def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commi
         publication.change(described=sha, checks_passed=is_ready, due_at=timezone.now())
         if not number:
             publication.change(in_pull=commit.sha)
-            kind = "draft pull request" if pull.draft else "pull request"
-            record.add_events(thread, [context.notice(f"Opened {kind} {pull.ref}.")])
+            kind = f"draft {pull.ref.as_pull}" if pull.draft else pull.ref.as_pull
+            record.add_events(thread, [context.notice(f"Opened {kind}.")])
         note_pull(publication, pull)
 
 

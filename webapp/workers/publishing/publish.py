@@ -204,7 +204,8 @@ class Publisher:
             self._branch.remote()  # Raises if its author allows no edits.
         if self._branch.is_rejected:
             raise TreadleError(
-                f"Pull request {publication.number} was closed, so nothing more is pushed unasked."
+                f"{publication.ref.as_pull.capitalize()} was closed, so nothing more is pushed "
+                "unasked."
             )
         if publication.branch == self._repository.default_branch and not publication.from_fork:
             raise TreadleError("Treadle never pushes to the default branch. Download the patch.")
