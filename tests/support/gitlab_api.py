@@ -386,10 +386,10 @@ def _trace(call):
     return call.hub.logs.get(_by_id(call, call.project.jobs)["id"], "").encode()
 
 
-@route("GET", real.ProjectCommitStatusManager, role=REPORTER, more="stage pipeline_id")
+@route("GET", real.ProjectCommitStatusManager, role=REPORTER, more="pipeline_id")
 def _statuses(call):
     found = (each for each in _latest_jobs(call) if each["sha"] == call.path["commit_id"])
-    return call.page(_matching(call, found, "stage", "pipeline_id"))
+    return call.page(_matching(call, found, "pipeline_id"))
 
 
 class _StatusManager:

@@ -155,7 +155,7 @@ def _jobs_in(
         builds = list(home.each(_Job, f"{path}/jobs"))
         bridges = list(home.each(_Job, f"{path}/bridges"))
         statuses = f"/repository/commits/{quote(pipeline.sha)}/statuses"
-        external = list(home.each(_Job, statuses, stage="external", pipeline_id=pipeline.id))
+        reported = list(home.each(_Job, statuses, pipeline_id=pipeline.id))
     except (Forbidden, NotFound):
         return []
     found = [each.shown(prefix, f"{pipeline.project_id}/{each.id}") for each in builds]
@@ -168,7 +168,7 @@ def _jobs_in(
                 is_allowed = bridge.allow_failure and job.state == "failed"
                 found.append(job._replace(state="warning") if is_allowed else job)
     known = {each.id for each in [*builds, *bridges]}
-    for each in external:
+    for each in reported:
         is_here = each.pipeline_id == pipeline.id or not (each.pipeline_id or depth)
         if is_here and each.id not in known and each.name != STATUS_NAME:
             found.append(each.shown(prefix))
