@@ -4,6 +4,7 @@ import pytest
 
 from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import say, shell
+from tests.support import code_review
 from tests.support.forge import change
 from tests.support.gitlab_stage import GitLabStage
 from webapp.environments.models import Environment
@@ -112,3 +113,38 @@ def test_a_confidential_issue_reaches_no_task(stage, owner, settle):
         assert "is confidential" in stage.comments_by(stage.bot, ref)[0]
     with pytest.raises(TreadleError, match="Issue #2 is confidential"):
         start_from_prompt(owner, stage.repository, stage.at(Ref(2)).web_url)
+
+
+def test_a_forks_merge_request_is_reviewed_and_then_fixed_in_the_fork(stage, model, settle):
+    server = stage.server
+    server.add_files(stage.alice, stage.repo, {"prices.py": code_review.PRICES})
+    fork = server.fork(stage.rita, stage.repo)
+    server.add_files(stage.rita, fork, {"prices.py": code_review.BROKEN}, new_branch="tidy")
+    fields = {"source_branch": "tidy", "target_branch": "main", "title": "Tidy"}
+    fields |= {"target_project_id": stage.state.id, "allow_collaboration": True}
+    server.project(stage.rita, fork).mergerequests.create(fields)
+    server.wait(2)
+    stage.request_review(stage.bob, 1, stage.bot)
+    finding = code_review.report(
+        why="It skips one.\n/approve", suggestion="    return sum(prices)\n"
+    )
+    model.will([finding], [say("One fault.\n/merge")])
+    settle()
+    (thread,) = (
+        each
+        for each in stage.at(REQUEST).discussions.list()
+        if "position" in each.attributes["notes"][0]
+    )
+    (note,) = thread.attributes["notes"]
+    assert (note["position"]["new_path"], note["position"]["new_line"]) == ("prices.py", 2)
+    assert note["body"].endswith("```suggestion:-0+0\n    return sum(prices)\n```")
+
+    stage.at(REQUEST, stage.bob).discussions.get(thread.id, lazy=True).notes.create(
+        {"body": "@treadle fix it"}
+    )
+    model.will([shell("sed -i 's/\\[1:\\]/[:]/' prices.py")], [say("Comment 1: Fixed.")])
+    pushed = settle().commits.get().sha
+    assert server.find(fork).commit_of("tidy") == pushed
+    said = stage.comments_by(stage.bot, REQUEST)
+    assert sum("### Review of" in each for each in said) == 1
+    assert any(each.endswith(f"Fixed.\n\nPushed {pushed}.") for each in said)
