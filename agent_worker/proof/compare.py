@@ -21,6 +21,7 @@ class Comparison:
         self.wanted: set[Wanted] = set()
         """The further runs that could tell something."""
         self.new_and_flaky: list[ListedTest] = []
+        self.only_edited = 0
         self._base = runs.base[0] if runs.base else _NO_RUN
         self._passed_once = False
         """A new test has been seen to pass in only one run."""
@@ -45,6 +46,8 @@ class Comparison:
         if case.status != "skipped":
             if edit:
                 self._add("altered", case, _with_past(edit, before))
+                if before != "failed":
+                    self.only_edited += 1
             self._place_result(case, before, is_new=is_new, is_edited=bool(edit))
         elif before in ("passed", "failed"):
             self._add("altered", case, _with_past("skipped", before))

@@ -94,6 +94,8 @@ class Proof(BaseModel):
     missing: Row = Row()
     already_failing: Row = Row()
     flaky: Row = Row()
+    only_edited: int = 0
+    """How many of the altered tests were edited, but still run and did not fail on the base."""
     passed_checks: int = 0
     failed_checks: int = 0
     """This leaves out a command that fails only for tests that fail on the base too."""

@@ -18,6 +18,7 @@ def summarize(
     mask: Callable[[str], str],
 ) -> Proof:
     proof = Proof(
+        only_edited=sum(each.only_edited for each in comparisons),
         passed_checks=sum(each.outcome == "ok" for each in results),
         failed_checks=sum(each.failed for each in results),
         untested_checks=sum(each.outcome == "not_started" for each in results),

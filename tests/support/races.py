@@ -40,8 +40,7 @@ SOLUTIONS = {
     | {_NEW: _tests("discounted", rounds=_ROUNDS, is_never_negative=_FLOOR)},
     "partial": price(_ROUNDED)
     | {_NEW: _tests("discounted", rounds=_ROUNDS, again=_ROUNDS, once_more=_ROUNDS, idle="1, 1")},
-    "breaking": price(f"max(0, {_ROUNDED})", unit="c")
-    | {_NEW: _tests("discounted", rounds=_ROUNDS)},
+    "breaking": price(f"max(0, {_ROUNDED})", unit="c"),
     "private": price(f"_floor({_ROUNDED})", above="def _floor(n):\n    return max(0, n)\n\n\n")
     | {_NEW: _tests("_floor", floor="_floor(-1), 0")},
     "deleting": price(_ROUNDED, unit="c") | {"test_price.py": _tests("label", idle="1, 1")},

@@ -57,7 +57,8 @@ def _tell_need(attempt: Attempt) -> None:
     if attempt.question:
         tell(f"Attempt {attempt.number} waits.", "yellow")
         print_question(attempt.question)
-        tell(f"Answer with `treadle approve {name}` or `treadle deny {name}`.", "yellow")
+        refusal = "cancel" if attempt.question.pause else "deny"
+        tell(f"Answer with `treadle approve {name}` or `treadle {refusal} {name}`.", "yellow")
 
 
 def _pick(task: Task) -> str:

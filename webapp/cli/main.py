@@ -162,6 +162,8 @@ def run(
     if thread is not None and (repo is not None or branch):
         raise typer.BadParameter("--repo and --branch are for a new task, so not with --thread.")
     models = model or []
+    if len(models) > 4:
+        raise typer.BadParameter("A task can have up to 4 attempts, so name at most 4 models.")
     is_race = len(models) > 1 or (attempts or 1) > 1
     if is_race and thread is not None:
         raise typer.BadParameter("Several attempts are for a new task, so not with --thread.")

@@ -28,7 +28,7 @@ def backup(
         if not os.access(folder := file.absolute().parent, os.W_OK):
             raise TreadleError(f"{folder} is not a folder that Treadle can write to. Name another.")
         made = back_up(file, with_key=with_key)
-    put(f"Wrote {file}. Tasks: {made.threads}. Left out for zero data retention: {made.left_out}.")
+    put(f"Wrote {file}. Tasks: {made.tasks}. Left out for zero data retention: {made.left_out}.")
     if not with_key:
         tell("Restoring it takes the secret key, which is not in it. Keep a copy elsewhere.")
     if made.lost_files:
@@ -54,7 +54,7 @@ def restore(
         done = restore_from(file, replace=replace, key_file=key_file)
     put(
         f"Restored the backup of {done.manifest.made_at:%Y-%m-%d %H:%M} UTC. "
-        f"Tasks: {done.threads}. Erased since, or with zero data retention: {done.erased}."
+        f"Tasks: {done.tasks}. Erased since, or with zero data retention: {done.erased}."
     )
 
 

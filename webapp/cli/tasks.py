@@ -23,8 +23,10 @@ CANCEL_SECONDS = 5
 
 
 def find(backend: Backend, text: str) -> Task:
-    """Finds a task by its id, the start of its id, or the address of its page."""
-    wanted = re.split(r"[?#]", text.strip().lower())[0].rstrip("/").rpartition("/")[2]
+    """Finds a task by its id, the start of its id, or the address of one of its pages."""
+    path = re.split(r"[?#]", text.strip().lower())[0].rstrip("/")
+    in_address = re.search(r"/tasks/([0-9a-f-]{36})/", path)
+    wanted = in_address[1] if in_address else path.rpartition("/")[2]
     matches = []
     if re.fullmatch(r"[0-9a-f][0-9a-f-]{3,35}", wanted):
         matches = backend.tasks(archived=None, prefix=wanted)

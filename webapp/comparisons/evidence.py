@@ -6,11 +6,12 @@ from typing import Literal
 from pydantic import BaseModel
 
 Checks = Literal["passed", "failed", "untested", "none"]
-Result = Literal["passed", "failed", "incompatible", "private", "not_run"]
+Result = Literal["passed", "failed", "flaky", "incompatible", "private", "not_run"]
 """What one attempt's test did on another's change.
 
-An `incompatible` test needs a name that only its author's change has, and a `private` one needs a
-name that its author marked as private. Neither says anything about the other change.
+A `flaky` test failed, and passed on one rerun. An `incompatible` test needs a name that only its
+author's change has, and a `private` one needs a name that its author marked as private. None of
+these says anything about the other change.
 """
 
 

@@ -1,8 +1,9 @@
 """Reads what one attempt's test did on another's change, and whether that is fair to count."""
 
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 
+from agent_worker.proof.model import ListedTest
 from agent_worker.proof.paths import is_test_file
 from agent_worker.proof.runs import Run
 from agent_worker.workspace.diff import FileDiff
@@ -32,6 +33,28 @@ def own_names(author: Iterable[FileDiff], target: Iterable[FileDiff]) -> set[str
     )
     defined = _definitions(_lines(ours, "+")) - _definitions(_lines(ours, "- "))
     return defined - set(_WORD.findall(_lines(theirs, "+ ")))
+
+
+def worth_a_rerun(
+    tests: Sequence[ListedTest], runs: Mapping[str, Run], names: Set[str]
+) -> list[str]:
+    """Lists the commands in which a test failed. One that timed out would take too long."""
+    failed = {
+        each.check for each in tests if judge(each.name, runs.get(each.check), names) == "failed"
+    }
+    return [each for each, run in runs.items() if each in failed and run.outcome != "timed_out"]
+
+
+def judge_all(
+    tests: Sequence[ListedTest], runs: Mapping[str, Run], reruns: Mapping[str, Run], names: Set[str]
+) -> dict[str, Result]:
+    """Returns each test's result, given the runs and the reruns by their commands."""
+    results: dict[str, Result] = {}
+    for test in tests:
+        result, again = (judge(test.name, each.get(test.check), names) for each in (runs, reruns))
+        if results.get(test.name) != "failed":  # Two checks can run one test.
+            results[test.name] = "flaky" if (result, again) == ("failed", "passed") else result
+    return results
 
 
 def judge(test_id: str, run: Run | None, names: Set[str]) -> Result:

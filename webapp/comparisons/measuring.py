@@ -19,7 +19,6 @@ _CHECKS: dict[str, Checks] = {
     Verdict.UNTESTED: "untested",
     Verdict.NONE: "none",
 }
-_MERE_EDITS = {"edited", "its file was edited"}
 _TAKES_AWAY = re.compile(
     rb"(?im)^-(?!\s*$|\s*(import|from|use)\b)|^\+.*(\bskip|\bxfail|\.only\b|@disabled|#\[ignore)"
 )
@@ -30,7 +29,6 @@ def evidence_of(attempt: Thread) -> Evidence:
     checks = _CHECKS[attempt.current_verdict]
     if checks == "passed" and proof.missing.count:  # A run that ends early can still exit with 0.
         checks = "untested"
-    notes = {test.note for test in proof.altered.tests}
     # Without results test by test, only the diff can show what became of the tests.
     diffs = [] if proof.is_per_test else attempt.changed_files()
     return Evidence(
@@ -42,8 +40,8 @@ def evidence_of(attempt: Thread) -> Evidence:
         fixed=proof.fixed.count,
         broken=proof.broken.count,
         proving=proof.proving.count,
-        edits_tests=bool(notes & _MERE_EDITS),
-        drops_tests=bool(notes - _MERE_EDITS) or any(map(_may_weaken_a_test, diffs)),
+        edits_tests=bool(proof.only_edited),
+        drops_tests=proof.altered.count > proof.only_edited or any(map(_may_weaken_a_test, diffs)),
         alters_runner=bool(proof.runner_config),
         cost=cost_of(attempt),
         tokens=attempt.tokens,

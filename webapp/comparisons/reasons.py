@@ -81,6 +81,7 @@ def tally(results: Iterable[str]) -> str:
     counts = {
         "passed": found["passed"],
         "failed": found["failed"],
+        "flaky": found["flaky"],
         "not counted": found["incompatible"] + found["private"],
         "not run": found["not_run"],
     }
@@ -104,6 +105,8 @@ def limits(attempts: Sequence[Evidence], runs: Sequence[CrossRun]) -> list[str]:
         said.append("No model has a price, so the number of tokens stands in for the cost.")
     if results & {"incompatible", "private"}:
         said.append("A test is not counted where it needs a name that only its author chose.")
+    if "flaky" in results:
+        said.append("A test that failed and then passed on a rerun counts neither for nor against.")
     if "not_run" in results:
         said.append("A test that was skipped or gave no result counts neither for nor against.")
     if 0 < sum(each.cost is None for each in attempts) < len(attempts):

@@ -39,7 +39,7 @@ _CONTENT = {
 
 @dataclass
 class Made:
-    threads: int
+    tasks: int
     left_out: int
     lost_files: list[str]
 
@@ -85,8 +85,8 @@ def _write(out: ZipFile, missing: set[str], with_key: bool) -> Made:
         key_check=instance_key().seal("treadle").hex(),
     )
     with rows.snapshot():
-        everyone = dict(Thread.objects.values_list("pk", "erased_at"))
-        fit = everyone.keys() - unfit_for_backup().values_list("pk", flat=True)
+        fit = set(Thread.objects.exclude(pk__in=unfit_for_backup()).values_list("pk", flat=True))
+        tasks = set(Thread.objects.filter(listed=True, erased_at=None).values_list("pk", flat=True))
         needed = _copy_open_checkpoints(out, fit, missing)
         for table in rows.tables(apps):
             _copy_table(out, table, fit)
@@ -108,8 +108,7 @@ def _write(out: ZipFile, missing: set[str], with_key: bool) -> Made:
 
     copied = set(out.namelist())
     lost = [x for x in needed if archive.STORAGE + x not in copied and archive.owner_of(x) in keys]
-    alive = sum(erased_at is None for erased_at in everyone.values())
-    return Made(len(keys), alive - len(keys), lost)
+    return Made(len(tasks & keys.keys()), len(tasks - keys.keys()), lost)
 
 
 def _copy_open_checkpoints(out: ZipFile, fit: set[UUID], missing: set[str]) -> list[str]:

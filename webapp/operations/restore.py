@@ -36,7 +36,7 @@ from webapp.threads.retention import ledger
 @dataclass
 class Restored:
     manifest: archive.Manifest
-    threads: int
+    tasks: int
     erased: int
 
 
@@ -67,7 +67,7 @@ def restore(source: Path, *, replace: bool, key_file: Path | None) -> Restored:
     Thread.objects.update(workspace=None)
     Thread.objects.filter(status__in=CLAIMED).update(lease_expires=Now())
     audit(None, None, "backup.restored", made_at=manifest.made_at)
-    return Restored(manifest, len(thread_keys), erased)
+    return Restored(manifest, Thread.objects.filter(listed=True, erased_at=None).count(), erased)
 
 
 def _open(source: Path) -> ZipFile:
@@ -179,7 +179,7 @@ def _load_tables(
 
 
 def _erase_keyless() -> int:
-    """Erases the threads that were restored without a key, and returns their number.
+    """Erases the threads that were restored without a key, and returns the number of their tasks.
 
     It uses the ordinary erasure, which leaves a receipt. That needs a key, and any will do.
     """
@@ -192,7 +192,7 @@ def _erase_keyless() -> int:
             thread.events.all().delete()  # Or review would try to read them for the receipt.
             erasing.erase(thread, None, Cause.RESTORE)
     erasing.sweep_erased()
-    return len(keyless)
+    return sum(each.listed for each in keyless)
 
 
 def _lines(backup: ZipFile, entry: str) -> Iterator[rows.Row]:

@@ -25,6 +25,7 @@ MAX_ANSWER_CHARACTERS = 3000
 
 _RESULTS = {
     "failed": "failed",
+    "flaky": "failed, and passed on a rerun",
     "incompatible": "needs a name that only its author chose",
     "private": "needs a private name",
     "not_run": "gave no result",

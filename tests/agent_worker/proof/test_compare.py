@@ -189,6 +189,18 @@ def test_a_large_suite_is_counted_whole_and_listed_in_part(change):
     assert "secret" not in proof.model_dump_json()
 
 
+def test_edited_tests_are_counted_apart_from_those_that_were_taken_away(change):
+    def counts(now, base):
+        comparison = Comparison("pytest", Runs(run(now), base=[run(base)]), change)
+        proof = summarize([comparison], [], change, str)
+        return proof.altered.count, proof.only_edited
+
+    assert counts("edited. generated.", "edited. generated.") == (2, 2)
+    assert counts("edited. as", "editedF a. gone.") == (3, 0)
+    many = " ".join(f"generated{number}." for number in range(250))
+    assert counts(many, f"{many} gone.") == (251, 250)
+
+
 def test_the_leading_line_hides_no_bad_news():
     good = Proof(total=412, fixed=Row(count=2), proving=Row(count=1))
     assert good.headline == "2 fixed, 1 new test fails without this change, 0 broken, of 412"

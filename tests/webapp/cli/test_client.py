@@ -58,6 +58,26 @@ def laptop(server, origin, tmp_path):
     assert not client.home.exists()
 
 
+def test_attempts_are_run_answered_compared_picked_and_applied(laptop, model):
+    def answer(request):
+        return [say("Done") if any("output" in x for x in request["input"]) else shell("echo > a")]
+
+    model.will(*[answer] * 4)
+    asked = laptop.run("run", "Go", "--attempts", "2", "--approvals", "untrusted", "--json")
+    task = json.loads(asked.stdout)
+    name, (one, two) = task["thread"], (each["id"] for each in task["attempts"])
+    assert (asked.returncode, task["outcome"]) == (1, "waiting")
+    assert f"treadle approve {two[:8]}" in asked.stderr
+    assert laptop.run("deny", one).returncode == laptop.run("approve", two).returncode == 0
+
+    waited = laptop.run("wait", name, "--json")
+    compared = json.loads(waited.stdout)["comparison"]
+    assert (waited.returncode, compared["recommended"]) == (4, 2)
+    assert "Attempt 2 ranks first." in laptop.run("compare", compared["url"], "--again").stdout
+    assert laptop.run("pick", name, "2").stdout == "Done\n"
+    assert laptop.run("apply", name).stdout.split() == ["applied", "a"]
+
+
 def test_a_task_is_run_approved_applied_published_and_erased(laptop, model, origin):
     model.will([shell("echo 1 > a")], [say("First \x1b[2Janswer")])
     asked = laptop.run("run", "--approvals", "untrusted", "--json", stdin="\ufeffGo\r\non")

@@ -101,7 +101,7 @@ def test_an_answer_that_changed_nothing_says_so(treadle, start, work, model):
 def test_a_finished_task_is_awaited_listed_archived_and_put_back(treadle, start, work, model):
     model.will([shell("touch a")], [say("Done.")])
     task = str(work(start("Make [b]a[/b]")).pk)
-    waited = treadle("wait", f"https://treadle.example.test/tasks/{task}/#e3", "--json")
+    waited = treadle("wait", f"https://treadle.example.test/tasks/{task}/attempts/#e3", "--json")
     assert (waited.exit_code, json.loads(waited.stdout)["answer"]) == (0, "Done.")
     assert json.loads(treadle("list", "--json").stdout) == [json.loads(waited.stdout)]
     assert "not running" in treadle("cancel", task[:4]).stderr

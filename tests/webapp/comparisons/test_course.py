@@ -10,6 +10,7 @@ from django.db import connection
 from agent_worker.workspace.git import GitError
 from tests.support.api import Api
 from tests.support.attempts import attempts_of
+from tests.support.races import UNITTEST
 from tests.support.threads import events, finished
 from webapp.comparisons import course
 from webapp.comparisons.models import Comparison
@@ -35,7 +36,7 @@ def outcome():
 
 def cross_runs():
     started = events(runner(), "call_started")
-    return [each.title.partition("# ")[2] for each in started]
+    return [each.title.partition("# ")[2] for each in started if UNITTEST in each.title]
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def before_run(monkeypatch):
 def test_it_runs_once_survives_its_worker_and_leaves_nothing_behind(
     race, shown, owner, provider, before_run, monkeypatch, tmp_path
 ):
-    one, two = race("partial", "whole")
+    one, two = race("partial", "whole", checks=f"touch built\ntest -e built && {UNITTEST}")
     for thread, hosts in ((one, ("a.test", "both.test")), (two, ("both.test", "b.test"))):
         thread.rules = thread.rules.model_copy(update={"hosts": hosts})
         thread.save(update_fields=["sealed_rules"])
@@ -77,10 +78,16 @@ def test_it_runs_once_survives_its_worker_and_leaves_nothing_behind(
     assert shown(one).summary.endswith("1 of 2 runs are done.")
     finished(runner())
     compare_attempts()
-    assert cross_runs() == ["attempt 1's tests on attempt 2", "attempt 2's tests on attempt 1"]
+    assert cross_runs() == [
+        "attempt 1's tests on attempt 2",
+        "attempt 2's tests on attempt 1",
+        "attempt 2's tests on attempt 1, again",
+    ]
     assert (shown(one).recommended, outcome()) == (2, "unpicked")
     assert {tuple(hosts) for hosts in allowed} == {("both.test",)}
     assert b"test_rounds" not in bytes(Comparison.objects.get().sealed_results)
+
+    assert back_up(tmp_path / "whole.zip", with_key=False).tasks == 1
 
     actions.pick(owner, one)
     assert (shown(one).state, shown(one).picked, shown(one).recommended) == ("ranked", 1, 2)
@@ -90,7 +97,8 @@ def test_it_runs_once_survives_its_worker_and_leaves_nothing_behind(
     made = back_up(tmp_path / "backup.zip", with_key=False)
     with ZipFile(tmp_path / "backup.zip") as backup:
         [name] = [each for each in backup.namelist() if "comparisons_comparison" in each]
-        assert (made.threads, json.loads(backup.read(name))["sealed_results"]) == (0, "")
+        assert json.loads(backup.read(name))["sealed_results"] == ""
+    assert (made.tasks, made.left_out) == (0, 1)
 
     erase_thread(owner, one)
     assert (bool(runner().erased_at), runner().events.count()) == (True, 0)
@@ -136,25 +144,6 @@ def test_it_follows_a_stop_a_failure_a_retry_and_a_pick(
     assert shown(one).summary == "The pick came before the attempts were ranked."
     assert [each.outcome for each in attempts_of(one)] == ["completed", "completed", "unchanged"]
     assert "picked already" in api.refused("POST", again)
-
-
-def test_an_issue_gets_its_pick_after_a_failed_run_but_not_after_a_stopped_one(
-    race, compare, shown, owner, repository, before_run
-):
-    one, two, _ = race("deleting", "whole", "unpaid")
-    one.status_comments.create(repository=repository, number=1)
-    compare_attempts()
-    actions.stop_turn(owner, runner())
-    compare_attempts()
-    assert (shown(one).picked, shown(one).notes[0]) == (None, course.STOPPED)
-
-    before_run(2, lambda: 1 / 0)
-    actions.retry_task(owner, one)
-    finished(attempts_of(one)[2])
-    compare()
-    after = shown(one)
-    assert (after.picked, after.picked_by, after.notes[0]) == (2, "Treadle", course.FAILED)
-    assert events(two, "notice")[-1].text.endswith("removes, skips or weakens existing tests.")
 
 
 def test_a_fault_in_the_ranking_leaves_the_task_to_a_person(race, shown, monkeypatch):

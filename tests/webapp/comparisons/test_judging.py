@@ -1,9 +1,10 @@
 import pytest
 
+from agent_worker.proof.model import ListedTest
 from agent_worker.proof.runs import Run
 from agent_worker.reports.results import Case, LoadError, Report
 from agent_worker.workspace.diff import FileDiff
-from webapp.comparisons.judging import judge, own_names
+from webapp.comparisons.judging import judge, judge_all, own_names, worth_a_rerun
 
 
 def diff(path, body):
@@ -58,3 +59,19 @@ def test_a_failure_counts_unless_it_is_about_the_authors_names(message, result):
 )
 def test_only_a_reported_pass_is_a_pass_and_a_hang_is_a_failure(run, result):
     assert judge("t", run, set()) == result
+
+
+def test_a_failure_is_run_again_and_is_flaky_only_if_it_then_passes():
+    def ran(**statuses):
+        return run_with(*(Case(id=name, status=each) for name, each in statuses.items()))
+
+    checks = {"a": "unit", "b": "unit", "c": "unit", "d": "unit", "e": "slow", "f": "sound"}
+    tests = [ListedTest(name=name, check=check) for name, check in checks.items()]
+    runs = {
+        "unit": ran(a="failed", b="failed", c="failed", d="passed"),
+        "slow": Run(outcome="timed_out"),
+        "sound": ran(f="passed", other="failed"),
+    }
+    assert worth_a_rerun(tests, runs, set()) == ["unit"]
+    results = judge_all(tests, runs, {"unit": ran(a="passed", b="failed", d="failed")}, set())
+    assert " ".join(results.values()) == "flaky failed failed passed failed passed"

@@ -36,8 +36,8 @@ def test_pytest_puts_the_dear_whole_fix_before_partial_breaking_and_idle_ones(
         "test_discount.py::Price::test_is_never_negative": "failed",
         "test_discount.py::Price::test_rounds": "passed",
     }
-    assert after.attempts[1].findings.startswith("It breaks 1 test and adds 1 test that fails")
-    assert (len(after.cross_runs), after.recommended, after.picked) == (6, 4, None)
+    assert after.attempts[1].findings.startswith("It breaks 1 test. Attempt 3's new tests on it")
+    assert (len(after.cross_runs), after.recommended, after.picked) == (4, 4, None)
 
     # The cross-runs are no part of any attempt, and no task of their own.
     own = {"outcome", "seconds", "cost", "proof"}

@@ -129,7 +129,7 @@ def test_a_backup_holds_no_plain_secret_and_nothing_of_a_zdr_thread(finish, sett
             f"threads/{thread.pk}".encode() in data
         ]
 
-    assert (made.threads, made.left_out) == (1, 1)
+    assert (made.tasks, made.left_out) == (1, 1)
     assert all(traces(kept))
     assert not any(traces(secret))
     assert API_KEY.encode() not in data
@@ -166,7 +166,7 @@ def test_a_thread_erased_during_a_backup_goes_in_without_its_key(
     thread = finish("doomed")
     before_first(monkeypatch, "_copy_table", lambda: erase_thread(owner, thread))
     made = back_up(tmp_path / "backup.zip", with_key=False)
-    assert (made.threads, made.lost_files) == (0, [])
+    assert (made.tasks, made.lost_files) == (0, [])
     assert base64.b64encode(thread.wrapped_key) not in unpacked(tmp_path / "backup.zip")
 
 

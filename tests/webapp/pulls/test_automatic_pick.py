@@ -4,18 +4,25 @@ import base64
 
 import pytest
 
+from agent_worker.workspace.git import GitError
 from tests.support import races
+from tests.support.threads import events
+from webapp.comparisons import course
+from webapp.comparisons.actions import read_comparison
+from webapp.comparisons.models import Comparison
 from webapp.comparisons.periodic import compare_attempts
 from webapp.environments.models import Environment
 from webapp.pulls.models import Workflow
-from webapp.threads.models import Race
+from webapp.threads import actions
+from webapp.threads.models import Race, find_thread
+from webapp.workers.kinds import compare as kind
 
 pytestmark = pytest.mark.gitea
 
 
 @pytest.fixture
 def attempted(shop, provider, model, settle):
-    """Labels issue 1, and lets the workers do all that follows from it."""
+    """Labels issue 1, and lets the workers run its attempts and begin to compare them."""
 
     def run(*names):
         files = [
@@ -33,27 +40,49 @@ def attempted(shop, provider, model, settle):
         chosen = {"model": first, "rivals": [each.pk for each in rivals]}
         Workflow.objects.update_or_create(repository=shop.repository, defaults=chosen)
         shop.label(shop.issue())
-        for _ in range(3):
-            settle()
-            compare_attempts()
+        settle()
+        compare_attempts()
         return Race.objects.get()
 
     return run
 
 
-def test_an_issue_ends_with_one_pull_request_from_the_best_attempt(shop, attempted):
-    race = attempted("partial", "whole", "idle")
+def test_an_issue_gets_the_best_attempts_pull_request_after_a_failed_run_but_not_a_stopped_one(
+    shop, attempted, owner, settle, monkeypatch
+):
+    race = attempted("partial", "whole", "unpaid")
+    one, two, _ = race.attempts.order_by("attempt")
+    actions.stop_turn(owner, Comparison.objects.get().runner)
+    compare_attempts()
+    stopped = read_comparison(owner, find_thread(owner, race.pk))
+    assert (stopped.picked, stopped.notes[0]) == (None, course.STOPPED)
+
+    def cross_run(context, author, target, real=kind._cross_run):
+        if author == one:
+            raise GitError("The disk is on fire.")
+        return real(context, author, target)
+
+    monkeypatch.setattr(kind, "_cross_run", cross_run)
+    actions.retry_task(owner, one)
+    for _ in range(3):
+        settle()
+        compare_attempts()
+    race.refresh_from_db()
+    after = read_comparison(owner, find_thread(owner, race.pk))
+    assert (after.picked_by, after.notes[0]) == ("Treadle", course.FAILED)
+    assert any("picked this attempt. It does better" in x.text for x in events(two, "notice"))
     (pull,), (comment,) = shop.pulls(), shop.bot_comments(1)
     assert (race.picked, race.picked_by) == (2, None)
-    assert pull["head"]["ref"].endswith(race.attempts.get(attempt=2).pk.hex[:8])
+    assert pull["head"]["ref"].endswith(two.pk.hex[:8])
     assert len(shop.call("GET", "branches")) == 2
     assert "**Done.**" in comment
     assert "Treadle picked attempt 2 of 3" in comment
     assert "It does better than attempt 1 on new tests" in comment
 
 
-def test_an_issue_with_no_good_attempt_is_told_so_and_gets_no_pull_request(shop, attempted):
+def test_an_issue_with_no_good_attempt_is_told_so_and_gets_no_pull_request(shop, attempted, settle):
     race = attempted("idle", "breaking")
+    settle()
     (comment,) = shop.bot_comments(1)
     assert (race.picked, race.outcome, shop.pulls()) == (None, "unpicked", [])
     assert "**Treadle picked no attempt, and has published nothing.**" in comment

@@ -39,6 +39,11 @@ class Race(models.Model):
     """None where Treadle picked."""
     picked_at = models.DateTimeField(null=True)
 
+    class Meta:
+        indexes = [
+            models.Index(fields=["id"], condition=models.Q(comparing=True), name="race_comparing")
+        ]
+
     def get_absolute_url(self) -> str:
         """Returns the address of the page that sets the attempts side by side."""
         return f"/tasks/{self.pk}/attempts/"
