@@ -35,7 +35,7 @@ def _print_receipt(task: Task) -> None:
         "Erased": f"{receipt.erased_at:%Y-%m-%d %H:%M} UTC, by {eraser}",
         "Started": f"{task.created_at:%Y-%m-%d %H:%M} UTC, by {task.created_by}",
         "Repository": task.repository.name,
-        "Model": task.model.name,
+        "Model": ", ".join(each.name for each in receipt.models) or task.model.name,
         "Cost": f"{cost} for {task.usage.input_tokens + task.usage.output_tokens:,} tokens",
         "Flags": ", ".join(receipt.flags).replace("_", " ") or "none",
         "Base commit": task.base_commit or "none",

@@ -16,7 +16,7 @@ from webapp.comparisons.evidence import Evidence
 from webapp.comparisons.measuring import evidence_of, pairs_among
 from webapp.comparisons.models import Comparison, Results, last_turn_of
 from webapp.comparisons.overview import attempts_in
-from webapp.comparisons.ranking import rank, recommended
+from webapp.comparisons.ranking import Standing, rank, recommended
 from webapp.lib.db.connections import is_outage
 from webapp.providers.actions import scripted_model
 from webapp.threads import actions, races, record
@@ -121,12 +121,16 @@ def _conclude(comparison: Comparison, attempts: list[Thread], evidence: list[Evi
 
 def _pick_for_issue(attempts: list[Thread], results: Results) -> None:
     first, ranked = attempts[0], rank(results.evidence, results.runs)
-    number = recommended(ranked)
-    if number is None or first.archived_at or not first.status_comments.exists():
+    best = ranked[0].score
+    # If none changed anything, there is nothing to publish, and the asker awaits an answer.
+    is_answer = best.standing == Standing.UNCHANGED
+    if not (is_answer or recommended(ranked)):
         return
-    reason = reasons.why_ahead(ranked[0].score, ranked[1].score)
+    if first.archived_at or not first.status_comments.exists():
+        return
+    reason = reasons.ONLY_ANSWERS if is_answer else reasons.why_ahead(best, ranked[1].score)
     try:
-        actions.pick(first.created_by, attempts[number - 1], by_treadle=True, reason=reason)
+        actions.pick(first.created_by, attempts[best.number - 1], by_treadle=True, reason=reason)
     except (PermissionDenied, TreadleError):
         results.problems.append(
             "Treadle picked none, as the person who started the task can no longer change it."

@@ -7,6 +7,7 @@ from decimal import Decimal
 from webapp.comparisons.evidence import CrossRun, Evidence
 from webapp.comparisons.ranking import Ranked, Score, Standing, Support, recommended
 
+ONLY_ANSWERS = "No attempt changed anything, so this one gives the answer."
 _WHY_BEHIND = {
     Standing.PROVEN_WITH_EDITS: "alters the tests or their runner",
     Standing.UNPROVEN: "has no test that shows it to work",

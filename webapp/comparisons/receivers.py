@@ -4,7 +4,7 @@ from django.dispatch import receiver
 
 from webapp.comparisons import reasons
 from webapp.comparisons.models import Comparison, current_comparison
-from webapp.comparisons.ranking import rank, recommended
+from webapp.comparisons.ranking import Standing, rank, recommended
 from webapp.pulls.comments import Ranking
 from webapp.threads import record, signals
 from webapp.threads.actions.erasing import erase
@@ -23,6 +23,8 @@ def describe_ranking(race: Race, **_: Any) -> Ranking:
     if comparison is None or not (results := comparison.results).evidence:
         return Ranking()
     ranked = rank(results.evidence, results.runs)
+    if race.picked and ranked[0].score.standing == Standing.UNCHANGED:
+        return Ranking(paragraphs=(reasons.ONLY_ANSWERS,))
     places = (
         f"{place}. Attempt {each.score.number}: {reasons.findings(each.evidence, results.runs)}"
         for place, each in enumerate(ranked, 1)

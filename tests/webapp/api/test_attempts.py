@@ -74,6 +74,7 @@ def test_a_tasks_id_leads_to_no_attempts_work_but_the_picked_ones(
     assert api.post(f"{path}/messages", prompt="More")["status"] == "queued"
     receipt = api.post(f"{path}/erase")["receipt"]
     assert [each["name"] for each in receipt["models"]] == body["models"]
+    assert f"<code>{task['id']}</code>" in client.get(f"/{path}/", follow=True).text
 
 
 def test_a_tasks_id_stops_and_retries_all_and_an_attempts_id_one(api, repository, provider):

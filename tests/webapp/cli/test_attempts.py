@@ -28,3 +28,4 @@ def test_a_run_with_attempts_ends_without_a_result_until_one_is_picked(install, 
     picked = install.run("pick", name, "2", "--patch", "out.patch", cwd=origin)
     assert (picked.returncode, picked.stdout) == (0, "I am other-model\n"), picked.stderr
     assert "+other-model" in (origin / "out.patch").read_text()
+    assert "test-model, other-model" in install.run("erase", name).stdout

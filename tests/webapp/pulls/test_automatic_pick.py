@@ -1,9 +1,10 @@
-"""A labelled issue with several attempts, on the real Gitea."""
+"""Several attempts at a request from the forge, on the real Gitea."""
 
 import base64
 
 import pytest
 
+from agent_worker.scripted.replies import say
 from agent_worker.workspace.git import GitError
 from tests.support import races
 from tests.support.threads import events
@@ -89,3 +90,18 @@ def test_an_issue_with_no_good_attempt_is_told_so_and_gets_no_pull_request(shop,
     assert "No attempt is good enough to recommend." in comment
     assert "1. Attempt 2: It breaks 1 test" in comment
     assert "✅" not in comment
+
+
+def test_a_question_on_a_pull_request_gets_one_attempts_answer(shop, provider, model, settle):
+    Workflow.objects.create(repository=shop.repository, rivals=[provider.models.last().pk])
+    shop.call("POST", "contents/new.py", content="", new_branch="theirs")
+    shop.call("POST", "pulls", title="Theirs", head="theirs", base="main")
+    shop.comment(1, "@treadle why is this file empty?")
+    model.will(*[[say("It marks a package.")]] * 2)
+    settle()
+    compare_attempts()
+    settle()
+    (comment,) = shop.bot_comments(1)
+    assert "this one gives the answer" in comment
+    assert comment.endswith("It marks a package.")
+    assert len(shop.commits("theirs")) == 1
