@@ -79,6 +79,8 @@ class Round(models.Model):
     """The merge base, once a worker has found it."""
     base_tip = models.CharField(max_length=64, blank=True)
     """The commit that the repository's instructions are read from."""
+    task_tree = models.CharField(max_length=64, blank=True)
+    """For a task's own change, its checkpoint's tree. Signing gives the commit another id."""
     is_uploaded = models.BooleanField(default=False)
     """Its commits are in a file of the thread, since the remote may lack them."""
     created_at = models.DateTimeField(default=timezone.now)

@@ -36,6 +36,8 @@ def start(user: User, task: Thread, target: Target) -> Round:
         Review.objects.create(thread=review, task=task)
     check_funds(review, user)
     new = add_round(review, target)
+    new.task_tree = task.checkpoint.tree if task.checkpoint else ""
+    new.save(update_fields=["task_tree"])
     if not review.under_way:
         record.queue_turn(review, user)
     return new
@@ -47,8 +49,8 @@ def current_round(task: Thread) -> Round | None:
     latest = latest_round(review) if review else None
     if not (latest and task.checkpoint):
         return None
-    is_current = task.commits.filter(sha=latest.head, checkpoint_tree=task.checkpoint.tree)
-    return latest if is_current.exists() else None
+    is_current = (latest.task_tree, latest.base) == (task.checkpoint.tree, task.base_commit)
+    return latest if is_current else None
 
 
 def report_on_task(task: Thread) -> ReviewReport | None:
