@@ -52,10 +52,11 @@ def before_run(monkeypatch):
     return planned.__setitem__
 
 
-def test_it_runs_once_survives_its_worker_and_leaves_nothing_behind(
-    race, shown, owner, provider, before_run, monkeypatch, tmp_path
+def test_it_runs_once_outlasts_each_interruption_and_leaves_nothing_behind(
+    race, compare, shown, owner, provider, before_run, monkeypatch, tmp_path
 ):
-    one, two = race("partial", "whole", checks=f"touch built\ntest -e built && {UNITTEST}")
+    checks = f"touch built\ntest -e built && {UNITTEST}"
+    one, two, three = race("partial", "whole", "unpaid", checks=checks)
     for thread, hosts in ((one, ("a.test", "both.test")), (two, ("both.test", "b.test"))):
         thread.rules = thread.rules.model_copy(update={"hosts": hosts})
         thread.save(update_fields=["sealed_rules"])
@@ -89,28 +90,8 @@ def test_it_runs_once_survives_its_worker_and_leaves_nothing_behind(
 
     assert back_up(tmp_path / "whole.zip", with_key=False).tasks == 1
 
-    actions.pick(owner, one)
-    assert (shown(one).state, shown(one).picked, shown(one).recommended) == ("ranked", 1, 2)
-    provider.zdr_approved = True
-    provider.save()
-    turn_on_zdr(owner, two)
-    made = back_up(tmp_path / "backup.zip", with_key=False)
-    with ZipFile(tmp_path / "backup.zip") as backup:
-        [name] = [each for each in backup.namelist() if "comparisons_comparison" in each]
-        assert json.loads(backup.read(name))["sealed_results"] == ""
-    assert (made.tasks, made.left_out) == (0, 1)
-
-    erase_thread(owner, one)
-    assert (bool(runner().erased_at), runner().events.count()) == (True, 0)
-    assert not Comparison.objects.exists()
-    assert Api(owner).refused("GET", f"tasks/{one.race_id}/comparison").startswith("410")
-
-
-def test_it_follows_a_stop_a_failure_a_retry_and_a_pick(
-    race, compare, shown, owner, provider, before_run
-):
-    one, two, three = race("partial", "whole", "unpaid")
     api, again = Api(owner), f"tasks/{one.race_id}/compare"
+    api.post(again)
     compare_attempts()
     assert "under way" in api.refused("POST", again)
     actions.stop_task(owner, one)
@@ -144,6 +125,20 @@ def test_it_follows_a_stop_a_failure_a_retry_and_a_pick(
     assert shown(one).summary == "The pick came before the attempts were ranked."
     assert [each.outcome for each in attempts_of(one)] == ["completed", "completed", "unchanged"]
     assert "picked already" in api.refused("POST", again)
+
+    provider.zdr_approved = True
+    provider.save()
+    turn_on_zdr(owner, two)
+    made = back_up(tmp_path / "backup.zip", with_key=False)
+    with ZipFile(tmp_path / "backup.zip") as backup:
+        [name] = [each for each in backup.namelist() if "comparisons_comparison" in each]
+        assert json.loads(backup.read(name))["sealed_results"] == ""
+    assert (made.tasks, made.left_out) == (0, 1)
+
+    erase_thread(owner, one)
+    assert (bool(runner().erased_at), runner().events.count()) == (True, 0)
+    assert not Comparison.objects.exists()
+    assert Api(owner).refused("GET", f"tasks/{one.race_id}/comparison").startswith("410")
 
 
 def test_a_fault_in_the_ranking_leaves_the_task_to_a_person(race, shown, monkeypatch):

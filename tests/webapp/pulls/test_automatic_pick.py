@@ -70,7 +70,7 @@ def test_an_issue_gets_the_best_attempts_pull_request_after_a_failed_run_but_not
         compare_attempts()
     race.refresh_from_db()
     after = read_comparison(owner, find_thread(owner, race.pk))
-    assert (after.picked_by, after.notes[0]) == ("Treadle", course.FAILED)
+    assert (after.state, after.picked_by, after.notes[0]) == ("ranked", "Treadle", course.FAILED)
     assert any("picked this attempt. It does better" in x.text for x in events(two, "notice"))
     (pull,), (comment,) = shop.pulls(), shop.bot_comments(1)
     assert (race.picked, race.picked_by) == (2, None)
