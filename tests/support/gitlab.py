@@ -21,10 +21,10 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 import httpx
 from gitlab import Gitlab
 
-from tests.support import servers
+from tests.support import gitlab_api, gitlab_ci_api, servers  # noqa: F401 (They add the routes.)
 from tests.support.git import commit, git
 from tests.support.gitea import Account
-from tests.support.gitlab_api import ROUTES
+from tests.support.gitlab_routes import ROUTES
 from tests.support.gitlab_state import (
     DEVELOPER,
     MAINTAINER,

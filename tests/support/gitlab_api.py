@@ -1,19 +1,14 @@
-"""The routes of the fake GitLab, written from GitLab's API reference.
-
-A route that python-gitlab knows takes its path and its parameters from that client's own
-declarations, so the fake cannot share a misspelling with the adapter.
-"""
+"""The fake GitLab's users, projects, issues and merge requests, from GitLab's API reference."""
 
 import re
 from datetime import datetime
-from typing import NamedTuple
 
 from gitlab.v4 import objects as real
 
 from tests.support.git import git
+from tests.support.gitlab_routes import by_id, matching, one, route
 from tests.support.gitlab_state import (
     DEVELOPER,
-    GUEST,
     MAINTAINER,
     REPORTER,
     Noteable,
@@ -23,52 +18,6 @@ from tests.support.gitlab_state import (
     user_shown,
 )
 
-ROUTES = []
-
-
-class Route(NamedTuple):
-    method: str
-    pattern: re.Pattern
-    role: int
-    required: set
-    known: set
-    answer: object
-
-
-def route(method, *managers, then="", role=GUEST, more=""):
-    """`more` names the parameters that the API reference has and python-gitlab does not declare."""
-
-    def add(function):
-        for manager in managers:
-            required, known = set(), set(more.split())
-            declared = {"POST": "_create_attrs", "PUT": "_update_attrs"}.get(method)
-            if attrs := declared and getattr(manager, declared, None):
-                required = set(attrs.required) if method == "POST" else set()
-                known |= {*attrs.required, *attrs.optional}
-            if method == "GET":
-                known |= {"page", "per_page", *getattr(manager, "_list_filters", ())}
-            path = getattr(manager, "_path", manager) + then
-            pattern = re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path))
-            ROUTES.append(Route(method, pattern, role, required, known, function))
-        return function
-
-    return add
-
-
-def _one(found):
-    for each in found:
-        return each
-    raise Refusal(404, "404 Not found")
-
-
-def _by_id(call, found):
-    return _one(each for each in found if str(each["id"]) == call.path["id"])
-
-
-def _matching(call, found, *names):
-    asked = {name: call.given[name] for name in names if name in call.given}
-    return [f for f in found if all(str(f.get(k)).lower() == v.lower() for k, v in asked.items())]
-
 
 @route("GET", real.CurrentUserManager)
 def _me(call):
@@ -77,12 +26,12 @@ def _me(call):
 
 @route("GET", real.UserManager)
 def _users(call):
-    return call.page(_matching(call, map(user_shown, call.hub.accounts.values()), "username"))
+    return call.page(matching(call, map(user_shown, call.hub.accounts.values()), "username"))
 
 
 @route("GET", real.UserManager, then="/{id}")
 def _user(call):
-    account = _one(each for each in call.hub.accounts.values() if each.id == call.path["id"])
+    account = one(each for each in call.hub.accounts.values() if each.id == call.path["id"])
     return user_shown(account) | {"bot": account in call.hub.bots}
 
 
@@ -100,7 +49,7 @@ def _keys(call):
 def _projects(call):
     least = int(call.given["min_access_level"])
     found = (p.shown() for p in call.hub.projects if call.hub.role(call.account, p) >= least)
-    return call.page(_matching(call, found, "archived"))
+    return call.page(matching(call, found, "archived"))
 
 
 @route("GET", real.ProjectManager, then="/{project_id}")
@@ -110,15 +59,15 @@ def _project(call):
 
 @route("GET", real.ProjectMemberAllManager, then="/{id}")
 def _member(call):
-    account = _one(each for each in call.hub.accounts.values() if each.id == call.path["id"])
-    role = _one(filter(None, [call.hub.role(account, call.project)]))
+    account = one(each for each in call.hub.accounts.values() if each.id == call.path["id"])
+    role = one(filter(None, [call.hub.role(account, call.project)]))
     state = "blocked" if account in call.hub.blocked else "active"
     return user_shown(account) | {"access_level": role, "state": state}
 
 
 @route("GET", real.ProjectBranchManager, then="/{name}")
 def _branch(call):
-    commit = _one(filter(None, [call.project.commit_of(call.path["name"])]))
+    commit = one(filter(None, [call.project.commit_of(call.path["name"])]))
     return {"name": call.path["name"], "commit": {"id": commit}}
 
 
@@ -127,7 +76,7 @@ def _file(call):
     listed = git(
         call.project.folder, "ls-tree", "--name-only", call.given["ref"], call.path["name"]
     )
-    return {"file_path": _one(listed.splitlines())}
+    return {"file_path": one(listed.splitlines())}
 
 
 @route("GET", real.ProjectCommitManager, then="/{id}")
@@ -157,7 +106,7 @@ def _add_hook(call):
     "PUT", real.ProjectHookManager, then="/{id}", role=MAINTAINER, more="confidential_note_events"
 )
 def _edit_hook(call):
-    (hook := _by_id(call, call.project.hooks)).update(call.given)
+    (hook := by_id(call, call.project.hooks)).update(call.given)
     return {"id": hook["id"], "url": hook["url"]}
 
 
@@ -171,7 +120,7 @@ def _list(call):
     found = [each.fields for each in reversed(call.all(call.kind))]
     if after := call.given.get("updated_after"):
         found = [each for each in found if each["updated_at"] >= datetime.fromisoformat(after)]
-    return call.page(_matching(call, found, "state", "source_branch", "confidential"))
+    return call.page(matching(call, found, "state", "source_branch", "confidential"))
 
 
 @route("GET", real.ProjectIssueManager, then="/{issue_iid}")
@@ -289,7 +238,7 @@ def _versions(call):
 
 @route("GET", real.ProjectMergeRequestDiffManager, then="/{id}")
 def _version(call):
-    return _by_id(call, call.noteable.versions)
+    return by_id(call, call.noteable.versions)
 
 
 @route("GET", "/projects/{project_id}/merge_requests/{mr_iid}/diffs")
@@ -327,7 +276,7 @@ def _add_note(call):
 
 @route("PUT", *_NOTES, then="/{id}")
 def _edit_note(call):
-    note = _by_id(call, call.noteable.notes)
+    note = by_id(call, call.noteable.notes)
     if note["author"] != user_shown(call.account):
         raise Refusal(403, "403 Forbidden")
     note["body"] = _after_commands(call, call.given["body"])
@@ -336,7 +285,7 @@ def _edit_note(call):
 
 @route("DELETE", *_NOTES, then="/{id}")
 def _delete_note(call):
-    call.noteable.notes.remove(_by_id(call, call.noteable.notes))
+    call.noteable.notes.remove(by_id(call, call.noteable.notes))
 
 
 @route("POST", real.ProjectMergeRequestDiscussionManager)
@@ -359,53 +308,6 @@ def _start_discussion(call):
 
 @route("POST", real.ProjectMergeRequestDiscussionNoteManager)
 def _reply(call):
-    first = _one(n for n in call.noteable.notes if n["discussion_id"] == call.path["discussion_id"])
+    first = one(n for n in call.noteable.notes if n["discussion_id"] == call.path["discussion_id"])
     shared = {k: first[k] for k in ("discussion_id", "position", "type", "internal") if k in first}
     return _note(call, _after_commands(call, call.given["body"]), **shared)
-
-
-@route("GET", real.ProjectPipelineManager, role=REPORTER)
-def _pipelines(call):
-    own = (each for each in reversed(call.project.pipelines) if each["source"] != "parent_pipeline")
-    return call.page(_matching(call, own, "sha"))
-
-
-def _latest_jobs(call):
-    return list({(job["pipeline_id"], job["name"]): job for job in call.project.jobs}.values())
-
-
-@route("GET", real.ProjectPipelineJobManager, real.ProjectPipelineBridgeManager, role=REPORTER)
-def _jobs(call):
-    kind = "bridge" if call.url.path.endswith("/bridges") else "build"
-    wanted = (kind, int(call.path["pipeline_id"]))
-    return call.page([j for j in _latest_jobs(call) if (j["kind"], j["pipeline_id"]) == wanted])
-
-
-@route("GET", "/projects/{project_id}/jobs/{id}/trace", role=REPORTER)
-def _trace(call):
-    return call.hub.logs.get(_by_id(call, call.project.jobs)["id"], "").encode()
-
-
-@route("GET", real.ProjectCommitStatusManager, role=REPORTER, more="pipeline_id")
-def _statuses(call):
-    found = (each for each in _latest_jobs(call) if each["sha"] == call.path["commit_id"])
-    return call.page(_matching(call, found, "pipeline_id"))
-
-
-class _StatusManager:
-    """python-gitlab posts a status to another path than the one at which it lists them."""
-
-    _path = "/projects/{project_id}/statuses/{commit_id}"
-    _create_attrs = real.ProjectCommitStatusManager._create_attrs
-
-
-@route("POST", _StatusManager, role=DEVELOPER, more="pipeline_id")
-def _add_status(call):
-    given, sha, hub = call.given, call.path["commit_id"], call.hub
-    assert given["state"] in ("pending", "running", "success", "failed", "canceled", "skipped")
-    found = [each for each in call.project.pipelines if each["sha"] == sha]
-    found = [each for each in found if given.get("pipeline_id") in (None, each["id"])]
-    pipeline = found[-1] if found else hub.pipeline(call.project.path, sha, source="external")
-    fields = {name: given.get(name) for name in ("target_url", "description")}
-    fields |= {"kind": "status", "stage": "external", "web_url": None}
-    return hub.job(pipeline, given["name"], given["state"], **fields)

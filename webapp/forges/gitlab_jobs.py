@@ -119,7 +119,9 @@ def _pipelines(project: Project, commit: str) -> list[wire.Pipeline]:
         return []
     try:
         listed = list(project.each(wire.Pipeline, "/pipelines", sha=commit))
-    except Forbidden:  # CI is turned off in the project.
+    except Forbidden:
+        if project.get(wire.Project).jobs_enabled:
+            raise
         return []
     newest: dict[tuple[str, bool], wire.Pipeline] = {}
     for each in sorted([*listed, *_head_pipelines(project, commit)], key=lambda each: -each.id):

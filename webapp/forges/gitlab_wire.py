@@ -28,6 +28,7 @@ class Project(BaseModel):
     visibility: str = "private"
     default_branch: Text = ""
     issues_enabled: bool = True
+    jobs_enabled: bool = True
     ci_config_path: Text = ""
     only_allow_merge_if_pipeline_succeeds: bool | None = None
 

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.gitlab_stage import GitLabStage
-from webapp.forges.protocol import CommitStatus, TooEarly
+from tests.support.gitlab_state import Refusal
+from webapp.forges.protocol import CommitStatus, Forbidden, TooEarly
 
 PROOF = CommitStatus("success", "1 fixed", "https://treadle.example.test/tasks/1")
 
@@ -92,3 +93,15 @@ def test_the_status_never_makes_a_green_pipeline_where_ci_is_expected(stage):
     server.job(pipeline, "tests", "running")
     stage.forge.set_status(repo, head, PROOF)
     assert stage.state.jobs[-1]["pipeline_id"] == stage.state.pipelines[-1]["id"] == pipeline["id"]
+
+
+def test_hidden_pipelines_count_as_none_only_if_ci_is_turned_off(stage):
+    def hide(call):
+        if call.url.path.endswith("/pipelines"):
+            raise Refusal(403, "403 Forbidden")
+
+    stage.server.refuse, head = hide, stage.state.commit_of("main")
+    with pytest.raises(Forbidden):
+        states(stage, head)
+    stage.state.settings["jobs_enabled"] = False
+    assert states(stage, head) == {}
