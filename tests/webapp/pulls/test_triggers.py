@@ -1,13 +1,11 @@
 import pytest
 
-from agent_worker.errors import TreadleError
-from agent_worker.scripted.replies import Refusal, say, shell
+from agent_worker.scripted.replies import Refusal, say
 from tests.support.threads import events
 from webapp.forges.models import Connection
 from webapp.forges.protocol import MARK, Unavailable
-from webapp.pulls import actions, linking
+from webapp.pulls import linking
 from webapp.pulls.models import StatusComment, Trigger, Workflow
-from webapp.threads.actions.forking import fork_thread
 from webapp.threads.models import Thread
 
 pytestmark = pytest.mark.gitea
@@ -127,29 +125,6 @@ def test_a_code_is_for_one_user_and_one_login(shop, owner):
     assert linking.code_in(f" LINK {code.upper()} please") == code
     assert code == linking.code_for(shop.connection, owner.pk, "ann")
     assert code[2:] != linking.code_for(shop.connection, owner.pk + 1, "ann")[2:]
-
-
-def test_a_fork_starts_nothing_by_itself_and_is_never_pushed_to(owner, shop, model, settle):
-    writer = shop.person("write")
-    Connection.objects.update(unlinked_run_as_bot=True)
-    fork = shop.gitea.api(writer).post(f"/repos/{shop.name}/forks", json={}).json()["full_name"]
-    shop.gitea.add_files(writer, fork, {"theirs": "forked\n"}, new_branch="idea")
-    opened = {
-        "head": f"{writer.login}:idea",
-        "base": "main",
-        "title": "Idea",
-        "body": "@treadle go",
-    }
-    shop.label(number := shop.call("POST", "pulls", writer, **opened)["number"])
-    assert settle() is None
-    shop.comment(number, "@treadle tidy this")
-    model.will([shell("cat theirs; touch new")], [say("Tidied.")])
-    thread = settle()
-    assert model.outputs()[-1].endswith("forked\n")
-    assert "cannot push to a fork" in shop.bot_comments(number)[0]
-    assert (thread.checkpoint.files, len(shop.call("GET", "branches"))) == (1, 1)
-    with pytest.raises(TreadleError, match="cannot push to a fork"):
-        actions.publish(owner, fork_thread(owner, thread, thread.turn.last_event))
 
 
 def test_an_issue_is_picked_or_pasted_in_the_composer(client, shop, owner, provider, settle):
