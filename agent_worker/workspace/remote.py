@@ -21,6 +21,9 @@ from agent_worker.workspace.web import guard_refusal
 TASK_BRANCHES = "treadle/"
 """The prefix of every branch that Treadle makes for a task."""
 
+STAGING_REFS = "refs/treadle/"
+"""Where a commit waits while GitHub signs it. These are not branches, so they start no CI."""
+
 SECOND_TRY_SECONDS = 1
 
 _TRANSIENT_ERROR = re.compile(r"(?i)(returned error:|HTTP) 5\d\d|connection reset|empty reply")

@@ -85,3 +85,9 @@ def _make_commit(call):
         argv.append(f"--gpg-sign={key}")
     sha = git(call.repo.folder, *argv, stdin=body["message"].encode(), env=env).decode().strip()
     return {"sha": sha, "verification": {"verified": signs, "reason": ["unsigned", "valid"][signs]}}
+
+
+@route("POST", REPO + "/git/refs", 201, "write")
+def _make_ref(call):
+    git(call.repo.folder, "update-ref", call.body["ref"], call.body["sha"])
+    return {"ref": call.body["ref"], "object": {"sha": call.body["sha"]}}

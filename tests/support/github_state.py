@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tests.support.git import ENV
+from tests.support.git import ENV, git
 
 
 def stamp(moment=None):
@@ -82,6 +82,9 @@ class Repository:
         commit = issue.fields["state"] == "open" and home.commit_of(head["ref"])
         if commit and commit != head["sha"]:
             pushed = (home.folder / "refs/heads" / head["ref"]).stat().st_mtime
+            if issue.fork:
+                kept = f"+{head['ref']}:refs/pull/{issue.fields['number']}/head"
+                git(self.folder, "fetch", "-q", home.folder, kept)
             head["sha"] = commit
             head["repo"]["pushed_at"] = stamp(datetime.fromtimestamp(pushed, UTC))
         return {k: v for k, v in issue.fields.items() if k != "pull_request"} | issue.pull

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import jwt
 from pydantic import AwareDatetime, BaseModel, Field
 
+from agent_worker.workspace.remote import STAGING_REFS
 from webapp.forges import rights, wire
 from webapp.forges.github import GitHub
 from webapp.forges.http import Api
@@ -124,10 +125,11 @@ class GitHubApp(GitHub):
     def signed_commit(
         self, repo: str, entries: Sequence[Mapping[str, str]], parents: list[str], message: str
     ) -> str:
-        """Has GitHub make and sign a commit, on no branch. Raises ForgeError if it does not sign.
+        """Has GitHub make and sign a commit, and returns its id. Raises ForgeError if unsigned.
 
         `entries` are the top level of its tree, whose objects GitHub must have already. GitHub
-        signs only if the request names no author or committer.
+        signs only if the request names no author or committer. The commit gets a ref under
+        STAGING_REFS, by which git can fetch it.
         """
         api, path = self._api(repo), f"{at(repo)}/git"
         tree = api.send(_Object, "POST", f"{path}/trees", {"tree": entries})
@@ -136,6 +138,7 @@ class GitHubApp(GitHub):
         if not made.verification.verified:
             reason = made.verification.reason[:100]
             raise ForgeError(f"{api.host} gave it no valid signature ({reason}).")
+        api.send(object, "POST", f"{path}/refs", {"ref": STAGING_REFS + made.sha, "sha": made.sha})
         return made.sha
 
     def _api(self, repo: str) -> Api:

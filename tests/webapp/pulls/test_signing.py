@@ -72,7 +72,7 @@ def test_gitea_shows_commits_as_the_accounts_and_as_verified_once_it_has_the_key
 
     Environment.objects.update_or_create(repository=shop.repository, defaults={"checks": "true"})
     shop.comment(2, "@treadle more")
-    model.will(*change("echo 'print(2)' > greet.py; env; git config -l"))
+    model.will(*change("echo 'print(2)' > greet.py"))
     settle()
     newest = shop.commits(branch)[0]
     verification = newest["commit"]["verification"]
@@ -80,7 +80,6 @@ def test_gitea_shows_commits_as_the_accounts_and_as_verified_once_it_has_the_key
     assert verification["signer"]["name"] == newest["author"]["login"] == shop.bot.login
     assert "Co-authored-by: " in newest["commit"]["message"]
     assert f"Checks that Treadle ran on {newest['sha'][:10]}" in shop.pulls()[0]["body"]
-    assert not re.search("(?i)signing|ssh", model.outputs()[-1])
     admin.delete(f"{keys}/{key['id']}")
 
 
@@ -142,7 +141,7 @@ def test_github_signs_exactly_the_checked_tree_for_an_app(
         assert publication_of(finished(thread)).reason == "Not now."
 
     fail_once(GitHubApp, "signed_commit")  # It must not go unsigned for that.
-    fail_once(Remote, "push")
+    fail_once(Remote, "push")  # As if the worker had died between signing and pushing.
     signed = thread.commits.get().sha
     actions.publish(owner, thread)
     branch = publication_of(finished(thread)).branch

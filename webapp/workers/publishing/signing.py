@@ -7,15 +7,13 @@ from contextlib import suppress
 
 from agent_worker.workspace.commits import Commits
 from agent_worker.workspace.git import GitError
+from agent_worker.workspace.remote import STAGING_REFS
 from agent_worker.workspace.signing import authored, is_signed, message_of
 from agent_worker.workspace.trees import top_entries
 from webapp.forges.actions import refresh_account
 from webapp.forges.models import Connection
 from webapp.forges.protocol import ForgeError, Unauthorized, Unavailable
 from webapp.workers.turn.context import TurnContext
-
-STAGING_REFS = "refs/treadle/"
-"""Where a commit waits while GitHub signs it. These are not branches, so they start no CI."""
 
 
 class _CannotSign(Exception):
@@ -24,8 +22,6 @@ class _CannotSign(Exception):
 
 def as_published(context: TurnContext, git: Commits, commit: str) -> str:
     """Returns the commit to push in place of this one. It has the same tree and parents."""
-    if not context.thread.repository.connection_id:
-        return commit
     # Read anew, since an admin may have changed the key while the checks ran.
     connection = Connection.objects.filter(repositories=context.thread.repository).first()
     if connection is None:
@@ -60,7 +56,7 @@ def _signed_by_github(
     if is_signed(raw := git.raw(commit)):  # An earlier try got this far.
         return commit
     repository, stop = context.thread.repository, context.stop
-    remote, ref = repository.remote(), f"{STAGING_REFS}{commit}"
+    remote, refs = repository.remote(), [STAGING_REFS + commit]
     tree, parents = git.tree_of(commit), git.parents(commit)
     if not parents:
         raise _CannotSign("GitHub cannot sign a repository's first commit.")
@@ -71,7 +67,7 @@ def _signed_by_github(
     context.lease.check()
     try:
         # Git carries the objects, so modes, links, submodule pins and large files stay exact.
-        remote.run(git.folder, ["push", "-q"], [f"{commit}:{ref}"], stop)
+        remote.run(git.folder, ["push", "-q"], [f"{commit}:{refs[0]}"], stop)
     except GitError as error:
         if "[remote rejected]" not in str(error):
             raise
@@ -79,10 +75,11 @@ def _signed_by_github(
     try:
         message = message_of(raw).decode(errors="replace")
         signed = connection.app().signed_commit(repository.name, entries, parents, message)
-        remote.run(git.folder, ["fetch", "-q", "--no-tags"], [signed], stop)
+        refs.append(STAGING_REFS + signed)
+        remote.run(git.folder, ["fetch", "-q", "--no-tags"], refs[1:], stop)
     finally:
         with suppress(GitError):
-            remote.run(git.folder, ["push", "-q"], [f":{ref}"], None, timeout=60)
+            remote.run(git.folder, ["push", "-q"], [f":{ref}" for ref in refs], None, timeout=60)
     if (git.tree_of(signed), git.parents(signed)) != (tree, parents):
         raise _CannotSign(f"What {connection.name} signed is not what Treadle checked.")
     return signed
