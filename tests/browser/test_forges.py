@@ -37,11 +37,9 @@ def test_connect_a_forge_and_pick_from_its_list(install, page, become_admin, git
     page.goto(f"{server.url}/forges/new/")
     page.get_by_role("link", name="GitHub, as an App").click()
     page.get_by_label("Address").fill(github.url)
-    inspector.inspect("forge_app_new")
     page.get_by_role("button", name="Create it on GitHub").click()  # The fake confirms at once.
     expect(page.get_by_role("status")).to_contain_text("[bot].")
     expect(rows).to_have_count(3)
-    inspector.inspect("forge_app_installed")
     page.goto(f"{server.url}/forges/app/created/")
     expect(page.get_by_role("alert")).to_contain_text("This link has expired")
     inspector.inspect("forge_app_failed")

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from csp.decorators import csp_update
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
@@ -20,7 +20,7 @@ from webapp.lib.views import errors_as_messages
 
 
 @never_cache
-def start(request: SignedInRequest) -> HttpResponse:
+def start(request: SignedInRequest) -> HttpResponseBase:
     from webapp.forges import manifest  # It loads the adapters, which few requests need.
 
     user, team = request.user, current_team(request.user, Role.ADMIN)
@@ -34,10 +34,9 @@ def start(request: SignedInRequest) -> HttpResponse:
                 "target": manifest.form_target(user, _session(request), planned, owner),
                 "manifest": json.dumps(manifest.manifest_for(planned, site, owner)),
             }
+            page = render(request, "forges/app_leaving.html", context)
             # Only this one page may send a form to GitHub.
-            leave = csp_update({"form-action": [planned.url]})(render)
-            page: HttpResponse = leave(request, "forges/app_leaving.html", context)
-            return page
+            return csp_update({"form-action": [planned.url]})(lambda _: page)(request)
     return render(request, "forges/app_new.html", {"form": form})
 
 

@@ -1,6 +1,5 @@
 """Keeps a thread's work on top of what others have pushed, and turns it into a commit."""
 
-import textwrap
 import uuid
 from contextlib import suppress
 from itertools import takewhile
@@ -8,7 +7,6 @@ from itertools import takewhile
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
-from agent_worker.events import UserMessage
 from agent_worker.workspace.checkpoint import State
 from agent_worker.workspace.commits import TREADLE, Commits, commits_on
 from agent_worker.workspace.git import GitError
@@ -18,17 +16,15 @@ from agent_worker.workspace.remote import Overtaken, Remote
 from webapp.accounts.audit import audit
 from webapp.forges.protocol import Pull
 from webapp.pulls import prompts
-from webapp.pulls.models import Commit, Publication, Trigger, next_publication, workflow_of
+from webapp.pulls.models import Commit, Publication, next_publication, workflow_of
 from webapp.pulls.tracking import note_pull
-from webapp.pulls.wording import commit_message
 from webapp.repos.source import Source
 from webapp.threads import record
 from webapp.workers.publishing import forks
+from webapp.workers.publishing.commit_text import message_for
 from webapp.workers.publishing.signing import as_published
 from webapp.workers.turn.context import HandedBack, TurnContext
 from webapp.workers.workspace import checkpoints
-
-SUBJECT_CHARACTERS = 72
 
 
 class Branch:
@@ -163,7 +159,10 @@ class Branch:
         else:
             connection = thread.repository.connection
             author = connection.author if connection else TREADLE
-            sha = git.commit(tree, parents, self._message(parents), author) if adds else head
+            sha = head
+            if adds:
+                message = message_for(self._context, self.publication, parents)
+                sha = git.commit(tree, parents, message, author)
             fields = {"sha": sha, "tree": tree, "parents": " ".join(parents)}
             commit = Commit(thread=thread, sealed_raw=thread.key.seal(git.raw(sha)), **fields)
         if (commit.checkpoint_tree, commit.base) != (files, base):
@@ -202,10 +201,6 @@ class Branch:
             record.add_events(thread, [self._context.notice(said)])
             details = {"branch": self.publication.branch, "commit": commit.sha}
             audit(self._lease.turn.started_by, thread.team, "task.published", thread.pk, **details)
-
-    def requests(self) -> list[str]:
-        events = (event for _, event in record.read_events(self._thread, 0))
-        return [event.text for event in events if isinstance(event, UserMessage)]
 
     def _files(self) -> str:
         saved = self._thread.checkpoint
@@ -341,26 +336,3 @@ class Branch:
             setattr(thread, field, value)
         self.publication = publication
         self.merge_notices.append(notice)
-
-    def _message(self, parents: list[str]) -> str:
-        thread, publication = self._thread, self.publication
-        subject = thread.subject
-        if parents[1:]:
-            subject = f"Merge {publication.base_branch} into {publication.branch}"
-        elif thread.commits.exclude(pushed_at=None).exists():
-            subject = self.requests()[-1].partition("\n")[0]
-        subject = textwrap.shorten(subject, SUBJECT_CHARACTERS, placeholder="…")
-        return commit_message(
-            subject if subject != "…" else thread.subject, thread, *self._requester()
-        )
-
-    def _requester(self) -> tuple[str, str]:
-        """Returns the requester's name and email, preferring the public address on the forge."""
-        turn = self._thread.turns.requests().last() or self._lease.turn
-        user, connection = turn.started_by, self._thread.repository.connection_id
-        if user.is_bot and (
-            asked := Trigger.objects.filter(thread=self._thread).order_by("pk").last()
-        ):
-            return asked.login, asked.email
-        identity = user.identities.filter(connection=connection or 0).first()
-        return user.display_name, identity.email if identity else user.email

@@ -23,6 +23,7 @@ from webapp.pulls.wording import Description, inert, inert_line, is_unfinished, 
 from webapp.reviews.second import objection_to
 from webapp.threads import record
 from webapp.workers.publishing.branch import Branch
+from webapp.workers.publishing.commit_text import requests_in
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.guard import TurnGuard
 
@@ -50,7 +51,7 @@ def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commi
     # What a person has rewritten stays, and so does their choice of draft or not.
     described = Description.of(pull) if pull else Description()
     if described.is_ours:
-        title, text = _description_of(context, branch, git, commit)
+        title, text = _description_of(context, git, commit)
         if pull:  # They may have done so while the model was writing.
             described = Description.of(pull := forge.pull(name, pull.number))
         if described.is_ours:
@@ -75,14 +76,12 @@ def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commi
         note_pull(publication, pull)
 
 
-def _description_of(
-    context: TurnContext, branch: Branch, git: Commits, commit: Commit
-) -> list[str]:
+def _description_of(context: TurnContext, git: Commits, commit: Commit) -> list[str]:
     """Returns the commit's title and text, for which the model is asked only once."""
     key = context.thread.key
     if not commit.sealed_description:
         template = Tree(git.folder, commit.base).text(TEMPLATE)
-        written = _describe(context, branch.requests(), template)
+        written = _describe(context, requests_in(context.thread), template)
         commit.sealed_description = key.seal(json.dumps(written))
         with context.lease.writing():
             commit.save(update_fields=["sealed_description"])
