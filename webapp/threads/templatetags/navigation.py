@@ -11,7 +11,8 @@ register = template.Library()
 # A route, what its link says, and the routes below it.
 _PARENTS = {
     ("settings", "Settings"): (
-        "repository repository_new forge forge_choose forge_link provider provider_new "
+        "repository repository_new forge forge_choose forge_signing "
+        "forge_link provider provider_new "
         "team members retention teams people workers profile tokens deliveries evals"
     ),
     (
@@ -20,7 +21,7 @@ _PARENTS = {
     ): "environment environment_automatic environment_try workflow mcp_new mcp_sign_in",
     ("evals", "Evals"): "eval eval_new",
     ("forge", "Forge"): "forge_pick",
-    ("forge_choose", "Kinds of forge"): "forge_new",
+    ("forge_choose", "Kinds of forge"): "forge_new forge_app_new forge_app_created",
     ("provider", "Provider"): "provider_model",
     ("members", "Members"): "member invite",
     ("people", "People"): "person",

@@ -19,6 +19,7 @@ from webapp.threads import record
 from webapp.threads.actions.steer import stop_locked
 from webapp.threads.models import Status, Thread
 from webapp.workers.publishing.branch import Branch
+from webapp.workers.publishing.commit_text import requests_in
 from webapp.workers.turn.context import HandedBack, TurnContext
 from webapp.workers.turn.lease import Lease
 
@@ -50,7 +51,7 @@ def review_commit(
 
 
 def _start(context: TurnContext, branch: Branch, git: Commits, commit: Commit) -> Round:
-    asked = "\n\n".join(["The change was made for these requests:", *branch.requests()])
+    asked = "\n\n".join(["The change was made for these requests:", *requests_in(context.thread)])
     with git.pack(commit.sha, commit.base) as pack:
         target = Target(commit.sha, branch.publication.base_branch, asked, commit.base, pack.read())
     with context.lease.writing() as locked:
