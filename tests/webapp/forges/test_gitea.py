@@ -90,7 +90,7 @@ def test_a_pull_request_without_a_branch_counts_as_a_fork_s(gitea, cast, forge, 
     git(tmp_path, "clone", "-q", gitea.clone_url(cast[1], repo), ".")
     commit(tmp_path, {"b.py": ""})
     git(tmp_path, "push", "-q", "origin", "HEAD:refs/for/main/topic")
-    assert forge.pull(repo, Ref(1)).from_fork
+    assert forge.pull(repo, 1).from_fork
 
 
 def test_a_writer_may_not_register_a_hook(forge, repo):
