@@ -9,9 +9,11 @@ from django.urls import reverse
 
 from agent_worker.errors import TreadleError
 from tests.support import github_apps
+from tests.support.api import Api
 from tests.support.gitea import SCOPES
 from tests.support.github_state import Refusal
 from webapp.accounts.models import AuditEntry, Role, Team
+from webapp.cli import doctor
 from webapp.forges import manifest
 from webapp.forges.actions import connect
 from webapp.forges.cleaning import clean_organisation
@@ -129,6 +131,9 @@ def test_missing_rights_show_wherever_connections_do(admin, owner, team, github)
     pages = [reverse(name, args=[made.pk]) for name in ("forge", "forge_pick")]
     for page in (*pages, reverse("settings")):
         assert "The proof is not shown as a commit status." in admin.get(page).text
+    (listed,) = Api(owner).get("forges")["items"]
+    assert [each["name"] for each in listed["missing_rights"]] == ["Statuses: write"]
+    assert "It lacks Statuses: write." in doctor._forge(made)
     app.permissions["statuses"] = "write"
     admin.post(pages[0], {"handle": "treadle", "unlinked_run_as_bot": "False"})
     assert "commit status" not in admin.get(pages[0]).text
