@@ -68,8 +68,11 @@ def closed_numbers(text: str) -> list[int]:
 
 
 def subject_numbers(message: str) -> list[int]:
-    """Returns the numbers in a message's first line, where a forge names the pull request."""
-    return list(dict.fromkeys(map(int, re.findall(f"(?i){_NUMBER}", message.partition("\n")[0]))))
+    """Returns the number that a subject gives as its own, unlike that in "Follow up on #4"."""
+    found = re.findall(
+        rf"(?i)(?:^\[?|^Merge pull request |\(){_NUMBER}", message.partition("\n")[0]
+    )
+    return [int(each) for each in found[-1:]]
 
 
 def without_later_ids(repository: Path, text: str, parent: str) -> str:

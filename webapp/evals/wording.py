@@ -72,10 +72,17 @@ def notes(found: EvalReport, *, is_searching: bool) -> list[str]:
     if found.state == "finished" and 0 < found.compared < FEW_CASES and found.comparisons:
         said.append(f"It takes at least {FEW_CASES} cases to tell two models apart.")
     if left_out := sum(any(run.result == "error" for run in each.runs) for each in found.cases):
-        errors = count(sum(each.errors for each in found.scores), "run")
+        errors = (f"{count(s.errors, 'run')} of {s.model}" for s in found.scores if s.errors)
         said.append(
-            f"The provider or Treadle failed in {errors}, which counts against no model. "
-            f"The figures leave out {count(left_out, 'case')} for all of them."
+            f"The provider or Treadle failed in {' and '.join(errors)}, which counts against no "
+            f"model. The figures leave out {count(left_out, 'case')} for all of them."
+        )
+    if beyond_all := sum(
+        all(run.result == "unsolved" for run in each.runs) for each in found.cases
+    ):
+        said.append(
+            f"No model solved {count(beyond_all, 'case')}. Check in the transcripts whether the "
+            "tests demand something that the description does not give."
         )
     return said
 

@@ -45,7 +45,11 @@ def test_the_agent_gets_the_issue_that_a_change_names_or_else_its_message(
     assert "fixed by [a commit]" in text
     assert not any(each in text for each in ("ANSWER", "plus", "hunter2"))
     assert asked("Use a plus (#2)") == (text, 1)
-    for message, days_ago in [("Use a plus (#99)", -1), ("Use a plus, fixes #1", 20_000)]:
+    api.post(f"/repos/{name}/issues", json={"title": "Products too", "body": ""})
+    both, _ = asked("Use a plus (#2)\n\nFixes #3")
+    assert all(each in both for each in ("Sums are wrong", "Products too"))
+    others = [("Use a plus (#99)", -1), ("Mend a regression from #2", -1), ("Fixes #1", 20_000)]
+    for message, days_ago in others:
         text, issue = asked(message, days_ago)
         assert (message in text, issue) == (True, None)
     assert asked("Merge branch 'ANSWER'") == ("", None)

@@ -174,7 +174,7 @@ def test_it_goes_on_after_a_stop_a_spent_budget_and_an_outage_without_paying_twi
         "good": (0, 0),
         "unlucky": (0, 1),
     }
-    assert "counts against no model" in report.notes[-1]
+    assert "1 run of unlucky, which counts against no model" in report.notes[-1]
 
     actions.resume_eval(admin, evaluation)
     report = drive(evaluation)
@@ -202,8 +202,9 @@ def test_a_model_that_reaches_the_spending_pause_is_scored_on_what_it_left(begin
     team.pause_dollars = "0.01"
     team.save()
     evaluation.entrants.update(input_price=100)
-    (run,) = drive(evaluation).cases[0].runs
-    assert run.detail == "Fixed 0 of 1 test. It reached a limit or got stuck."
+    report = drive(evaluation)
+    assert report.cases[0].runs[0].detail == "Fixed 0 of 1 test. It reached a limit or got stuck."
+    assert report.notes[0].startswith("No model solved 1 case.")
 
 
 def test_a_lost_worker_and_a_broken_environment_cost_the_model_nothing(
@@ -234,6 +235,25 @@ def test_a_lost_worker_and_a_broken_environment_cost_the_model_nothing(
     environment.save()
     actions.resume_eval(member, evaluation)
     assert (drive(evaluation).scores[0].solved, len(model.requests)) == (1, 2)
+
+
+def test_a_change_that_could_be_copied_is_no_case(begin, origin, environment, model):
+    change(origin, "Start", {"calc.py": evals.CALC})
+    tests = {"tests/__init__.py": ""} | a_test("add", "2, 3", 5)
+    change(origin, "Make add add", {"calc.py": evals.ADDS} | tests)
+    change(origin, "Back that out", {"calc.py": evals.CALC})
+    change(origin, "Make add add again", {"calc.py": evals.ADDS} | a_test("add", "1, 1", 2))
+    doubles = f"{evals.ADDS}def double(a):\n    return a + a\n"
+    quoting = "Add this:\n\ndef double(a):\n  return a + a"
+    change(origin, quoting, {"calc.py": doubles} | a_test("double", "2", 4))
+    environment.setup_script = f"mkdir ~/lib; cat >~/lib/calc.py <<'END'\n{doubles}END"
+    environment.save()
+
+    report = drive(begin(good=FIX_ADD))
+
+    reasons = ["answer_given", "revert", "no_tests", "answer_installed"]
+    assert [each.reason for each in report.passed_over][:4] == reasons
+    assert (report.cases, model.requests) == ([], [])
 
 
 def test_it_says_why_each_commit_is_no_case(begin, origin, model):

@@ -1,4 +1,4 @@
-"""Builds what an eval's agent is asked: the issue that a change names, or else its message."""
+"""Builds what an eval's agent is asked: the issues that a change closes, or else its message."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,34 +15,35 @@ from webapp.pulls.markdown import plain_line, visible_text
 from webapp.repos.models import Repository
 from webapp.workers.turn.context import TurnContext
 
-MAX_NUMBERS = 3
+MAX_NUMBERS = 5
 
 
 def prompt_for(
     context: TurnContext, git: Commits, candidate: Candidate, models: Sequence[Model]
 ) -> tuple[str, int | None]:
-    """Returns the prompt, which is empty if nothing describes the change, and the issue's number.
+    """Returns the prompt, which is empty if nothing describes the change, and an issue's number.
 
     An issue's comments and a pull request's text are left out, as they tend to give the answer.
     """
     message = history.message_of(git.folder, candidate.commit, candidate.parent)
-    issue = _issue_of(context.thread.repository, candidate, message)
+    issues = _issues_of(context.thread.repository, candidate, message)
     text = history.as_request(message)
-    if issue:
-        text = f"{plain_line(issue.title)}\n\n{visible_text(issue.body)}".strip()
+    if issues:
+        texts = (f"{plain_line(each.title)}\n\n{visible_text(each.body)}" for each in issues)
+        text = "\n\n".join(each.strip() for each in texts)
     if not text:
         return "", None
     text = context.masker.mask(clean_text(text).replace("\0", "\ufffd"))
     text = history.without_later_ids(git.folder, text, candidate.parent)
     room = min(map(prompts.room_in, models))  # Every model gets the same text.
-    quoted = prompts.untrusted("issue" if issue else "commit message", text, room)
-    return f"{prompt_text('replay')}\n\n{quoted}", issue.number if issue else None
+    quoted = prompts.untrusted("issue" if issues else "commit message", text, room)
+    return f"{prompt_text('replay')}\n\n{quoted}", issues[0].number if issues else None
 
 
-def _issue_of(repository: Repository, candidate: Candidate, message: str) -> Issue | None:
-    """Finds the issue that the message names, or that the pull request which it names closes."""
+def _issues_of(repository: Repository, candidate: Candidate, message: str) -> list[Issue]:
+    """Finds the issues that the message or its pull request closes, as the tests cover them all."""
     if repository.connection is None:
-        return None
+        return []
     forge = repository.forge()
     release_connection()
 
@@ -56,8 +57,7 @@ def _issue_of(repository: Repository, candidate: Candidate, message: str) -> Iss
             if found.created_at <= candidate.committed_at and not found.is_confidential:
                 yield found
 
-    for named in read([*history.closed_numbers(message), *history.subject_numbers(message)]):
-        for each in read(history.closed_numbers(named.body)) if named.is_pull else [named]:
-            if not each.is_pull:
-                return each
-    return None
+    own = list(read(history.subject_numbers(message)))
+    texts = [message, *(each.body for each in own if each.is_pull)]
+    closed = read(number for text in texts for number in history.closed_numbers(text))
+    return list({each.number: each for each in (*closed, *own) if not each.is_pull}.values())

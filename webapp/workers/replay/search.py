@@ -6,7 +6,7 @@ from agent_worker.environment.check_output import NEW_TESTS_REMARK
 from agent_worker.environment.checks import Check
 from agent_worker.errors import TreadleError
 from agent_worker.proof.paths import is_test_file
-from agent_worker.replay import trees
+from agent_worker.replay import leaks, trees
 from agent_worker.replay.history import Change, read_changes
 from agent_worker.replay.scoring import Expected, Reports, expectation, ran_to_its_end, size
 from agent_worker.workspace.commits import Commits, commits_on
@@ -91,7 +91,10 @@ def _by_its_files(git: Commits, change: Change) -> Verdict:
         return Verdict.TOO_LARGE
     if trees.submodule_paths(git, change.parent, change.commit):
         return Verdict.SUBMODULE
-    return Verdict.PENDING if paths.keys() - trees.paths_of_tests(paths) else Verdict.ONLY_TESTS
+    if not paths.keys() - trees.paths_of_tests(paths):
+        return Verdict.ONLY_TESTS
+    answer = leaks.answer_of(git, change.parent, change.commit)
+    return Verdict.REVERT if leaks.is_in_history(answer, git, change.parent) else Verdict.PENDING
 
 
 def _measure(context: TurnContext, evaluation: Eval, candidate: Candidate) -> None:
@@ -102,7 +105,13 @@ def _measure(context: TurnContext, evaluation: Eval, candidate: Candidate) -> No
             prompt, candidate.issue = prompt_for(context, tester.git, candidate, models)
             if not prompt:
                 raise _PassedOver(Verdict.NO_MESSAGE)
+            answer = leaks.answer_of(tester.git, candidate.parent, candidate.commit)
+            if leaks.is_in_text(answer, prompt):
+                raise _PassedOver(Verdict.ANSWER_GIVEN)
             checks, expected = _expect(tester, candidate)
+            with tester.runner.sandbox(None) as sandbox:
+                if leaks.is_in_sandbox(answer, sandbox, context.stop):
+                    raise _PassedOver(Verdict.ANSWER_INSTALLED)
     except (_PassedOver, ScriptFailed) as why:
         candidate.verdict = why.verdict if isinstance(why, _PassedOver) else Verdict.SETUP_FAILS
         news, models = f"{name} is passed over. {candidate.verdict.label}.", []

@@ -19,10 +19,10 @@ class Tester:
     environment: Effective
     git: Commits
     """On the host. It has the later commits, of which a sandbox gets only the tree to be run."""
-    _runner: CheckRunner
+    runner: CheckRunner
 
     def run(self, tree: str, checks: Sequence[Check], remark: str) -> Reports:
-        runs = self._runner.on_tree(self.git, tree, checks, remark)
+        runs = self.runner.on_tree(self.git, tree, checks, remark)
         return {check.command: run.report for check, run in zip(checks, runs, strict=True)}
 
 
