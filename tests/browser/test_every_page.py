@@ -167,7 +167,6 @@ def test_the_pages_of_tasks_and_settings(install, page, become_admin, model, git
     page.get_by_label("Address of the pull request").fill(f"{github.url}/{name}/pull/2")
     page.get_by_role("button", name="Start the review").click()
     expect(page.locator("#changes h2")).to_have_text(re.compile("^1 blocking finding"))
-    page.locator("#changes").get_by_text("The reproduction").click()
     page.get_by_role("button", name="Findings").click()
     inspector.inspect("task_findings")
 

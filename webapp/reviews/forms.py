@@ -34,7 +34,8 @@ class SettingsForm(MergingForm, forms.ModelForm[ReviewSettings]):
             offered_models(settings.repository.team),
             required=False,
             label="Model for reviews",
-            empty_label="The team's newest; for Treadle's own changes, one that did not write them",
+            empty_label="The team's newest",
+            help_text="With none chosen, Treadle's own changes get one that did not write them.",
         )
 
 
