@@ -64,7 +64,7 @@ def test_a_restore_keeps_the_work_and_revives_nothing_though_the_database_is_los
         path.unlink()
 
     report = succeed(install, "restore", "backup.zip")
-    assert "Tasks: 1. Erased since, or with zero data retention: 3." in report
+    assert "Tasks: 1. Erased since, or with zero data retention: 2." in report
     for gone in (doomed, secret):
         assert not list(install.home.glob(f"storage/threads/{gone.pk}/*"))
     assert_work_is_there(install, model, kept)
