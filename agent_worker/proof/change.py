@@ -42,6 +42,29 @@ class Change:
     def alters_test_files(self) -> bool:
         return not all(self.adds(path) for path in self.tests)
 
+    @cached_property
+    def touches_fixtures(self) -> bool:
+        """Says whether an existing test file differs in more than its tests and imports."""
+        return self.rewrites_fixtures or any(old != new for old, new in self._around_tests)
+
+    @cached_property
+    def rewrites_fixtures(self) -> bool:
+        """Says whether it edits a snapshot or helper file, or changes a line between tests."""
+        existing = (path for path in self.tests if not self.adds(path))
+        if not all(self._definitions(self._old[path].blob) for path in existing):
+            return True
+        return any(old - new for old, new in self._around_tests)
+
+    @cached_property
+    def _around_tests(self) -> list[tuple[Counter[str], Counter[str]]]:
+        """The lines outside the tests of each edited test file, before and after."""
+
+        def lines(entry: Entry) -> Counter[str]:
+            return self._definitions(entry.blob).other_lines()
+
+        edited = (path for path in self.tests if not (self.adds(path) or self.deletes(path)))
+        return [(lines(self._old[path]), lines(self._new[path])) for path in edited]
+
     def adds(self, path: str) -> bool:
         return path in self._old and self._old[path].mode == _ABSENT
 

@@ -70,6 +70,17 @@ class Comparison:
                 self._place_fix(case)
         elif not before:
             self._add("unmeasured", case, "the base gave no result for it")
+        elif not is_edited:
+            self._place_still_passing(case)
+
+    def _place_still_passing(self, case: Case) -> None:
+        """Finds a broken test that an updated snapshot or expected value keeps passing."""
+        if self.runs.old_tests is None:
+            if self.change.rewrites_fixtures:
+                self.wanted.add("old_tests")
+        elif self.runs.old_tests.status_of(case.id) == "failed":
+            self._add("altered", case, "it now passes only with the change's test files")
+            self.only_edited += 1
 
     def _add_flaky(self, case: Case, *, is_new: bool) -> None:
         assert self.runs.rerun
@@ -116,7 +127,7 @@ class Comparison:
         """Calls a test fixed only if the change's code, and not its test files, makes it pass."""
         with_new = self.runs.new_tests[0].status_of(case.id) if self.runs.new_tests else ""
         with_old = (self.runs.old_tests or _NO_RUN).status_of(case.id)
-        only_adds = not self.change.alters_test_files
+        only_adds = not self.change.touches_fixtures
         if with_new == "passed":
             self._add("altered", case, "failed before; the change's test files alone make it pass")
         elif not self.change.tests or with_old == "passed" or (only_adds and with_new == "failed"):

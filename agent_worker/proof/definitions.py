@@ -4,10 +4,12 @@ It goes by indentation and parses no language, so it suits code that is laid out
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import chain
 
 _FUNCTION = re.compile(r"(?:[\w@]+ +){0,4}?(?:def|fn|fun|void|func(?: \([^)]*\))?) +(\w+)")
 _TITLED = re.compile(r"""(?:await |t\.)?[xf]?(?:it|test)(?:\.\w+)*[( ] *(["'`])(.+?)(?<!\\)\1""")
+_IMPORT_OR_COMMENT = re.compile(r"(import|from|use) |# |//|(const|let|var) .*= require\(")
 _ANNOTATION = ("@", "#[")
 _LONGEST_LINE = 500
 _LONGEST_TEST = 2000
@@ -27,10 +29,19 @@ class Definitions:
                 above = _annotations(lines, number)
                 if "test" in (above + function[0]).lower():
                     self._functions[function[1]].append(f"{above}\n{_body(lines, number)}")
-        self._titles = tuple(self._titled)
+        self._titles, self._lines = tuple(self._titled), lines
 
     def __bool__(self) -> bool:
         return bool(self._functions or self._titled)
+
+    def other_lines(self) -> Counter[str]:
+        """Returns the lines outside the tests, such as tables of cases and helpers."""
+        tests = chain(*self._functions.values(), *self._titled.values())
+        others = Counter(self._lines) - Counter("\n".join(tests).split("\n"))
+        lines = (line.lstrip() for line in others.elements())
+        return Counter(
+            line for line in lines if line and not _IMPORT_OR_COMMENT.match(line[:_LONGEST_LINE])
+        )
 
     def texts_of(self, test_id: str) -> set[str]:
         """Returns the definitions whose name or title is in a runner's id for a test."""

@@ -51,6 +51,7 @@ _TERSE = {
     "test configuration": "test config",
     r"new tests? (proves? nothing)": r"new \1",
     r"new tests? fail(s?) without this change": r"new prove\1 it",
+    r"new tests? cannot load without this change": "new cannot load without it",
 }
 
 
@@ -88,6 +89,8 @@ class Proof(BaseModel):
     failing: Row = Row()
     fixed: Row = Row()
     proving: Row = Row()
+    not_loading: int = 0
+    """How many of those fail only in that they cannot be imported or compiled."""
     not_proving: Row = Row()
     unmeasured: Row = Row()
     altered: Row = Row()
@@ -145,11 +148,14 @@ class Proof(BaseModel):
         return line
 
     def _tests(self) -> str:
-        proving, idle = self.proving.count, self.not_proving.count
+        unloaded, idle = self.not_loading, self.not_proving.count
+        proving = self.proving.count - unloaded
         before = [
-            (self.fixed, "fixed"),
-            (self.proving, f"new {_tests_that(proving, 'fail')} without this change"),
-            (self.not_proving, f"new {_tests_that(idle, 'prove')} nothing"),
+            (self.fixed.count, "fixed"),
+            (proving, f"new {_tests_that(proving, 'fail')} without this change"),
+            # Even a test that asserts nothing does that, if its file imports something new.
+            (unloaded, f"new test{'' if unloaded == 1 else 's'} cannot load without this change"),
+            (idle, f"new {_tests_that(idle, 'prove')} nothing"),
         ]
         after = [
             (self.failing, "failing"),
@@ -159,7 +165,7 @@ class Proof(BaseModel):
             (self.flaky, "flaky"),
             (self.unmeasured, "not compared"),
         ]
-        parts = [f"{row.count} {words}" for row, words in before if row.count]
+        parts = [f"{count} {words}" for count, words in before if count]
         parts.append(f"{self.broken.count} broken")
         parts += [f"{row.count} {words}" for row, words in after if row.count]
         return f"{', '.join(parts)}, of {self.total}"

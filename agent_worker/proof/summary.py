@@ -27,6 +27,7 @@ def summarize(
         run, command = each.runs.change, mask(each.command)
         proof.total += len(run.cases)
         proof.whole &= run.report is None or run.is_complete
+        proof.not_loading += sum(not test.loads_on_base for test in each.rows["proving"])
         for name, tests in each.rows.items():
             row: Row = getattr(proof, name)
             row.count += len(tests)

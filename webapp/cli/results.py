@@ -20,6 +20,8 @@ ERASED = "The task has been erased."
 UNRECORDED = "The latest work is not recorded, so the diff lacks it."
 CHECKS_FAILED = 3
 NEEDS_PICK = 4
+# A test that fails on the base too may be the one that the task was to fix.
+_NOT_GREEN = ("failed", "base_red")
 _REVIEW_CODES = {"checks_failed": CHECKS_FAILED, "findings": 5, "unreviewed": 6}
 # What to tell a person about an outcome that the answer does not show.
 _ADVICE = {
@@ -96,7 +98,7 @@ def run_checks_and_report(backend: Backend, task: Task, as_json: bool) -> None:
         r.outcome == "not_started" for r in task.checks.results
     ):
         raise typer.Exit(1)
-    raise typer.Exit(CHECKS_FAILED if task.checks.outcome == "failed" else 0)
+    raise typer.Exit(CHECKS_FAILED if task.checks.outcome in _NOT_GREEN else 0)
 
 
 def exit_code(task: Task) -> int:
@@ -104,7 +106,7 @@ def exit_code(task: Task) -> int:
         return 1
     if task.awaits_pick:
         return NEEDS_PICK
-    if task.checks.outcome == "failed":
+    if task.checks.outcome in _NOT_GREEN:
         return CHECKS_FAILED
     if task.review and task.is_review and task.review.state in ("failed", "stopped"):
         return 1

@@ -19,6 +19,7 @@ from typing import Any
 STATUSES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 NOT_A_TEST_RUN = {"c", "n", "h", "help", "list", "bench", "fuzz"}
 _NOT_BUILT = re.compile(r"FAIL\s+(\S+) \[(build|setup) failed\]")
+_COMPILER_ERROR = re.compile(r"(?m)^(?:\S*/)?([^\s/]+\.go):\d+:\d+: ")
 _PROGRESS = ("=== RUN", "=== PAUSE", "=== CONT", "=== NAME")
 
 
@@ -145,15 +146,24 @@ class Recorder:
 
     def _not_loaded(self, name: str, message: str) -> None:
         self._failed = True
-        self._run.load_error(name, f"{name}::", "", message)
+        folder, blamed = self._folder(name), sorted(set(_COMPILER_ERROR.findall(message)))
+        # The package's other tests can then be tried without these files.
+        if folder and blamed and all(each.endswith("_test.go") for each in blamed):
+            for path in (f"{folder}/{each}" for each in blamed):
+                self._run.load_error(path, f"{name}::", path, message)
+        else:
+            self._run.load_error(name, f"{name}::", "", message)
+
+    def _folder(self, name: str) -> str:
+        """Returns a package's folder, or "" if it is in none of the repository's modules."""
+        modules = [each for each in self._modules if f"{name}/".startswith(f"{each}/")]
+        module = max(modules, key=len, default="")
+        return self._modules[module] + name[len(module) :] if module else ""
 
     def _test_files(self, name: str) -> dict[str, str]:
         """Returns the file of each function in a package's tests."""
-        modules = [each for each in self._modules if f"{name}/".startswith(f"{each}/")]
-        if not modules:
-            return {}
-        module, files = max(modules, key=len), {}
-        for path in glob(escape(self._modules[module] + name[len(module) :]) + "/*_test.go"):
+        folder, files = self._folder(name), {}
+        for path in glob(f"{escape(folder)}/*_test.go") if folder else ():
             with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
                 files.update(dict.fromkeys(re.findall(r"(?m)^func (\w+)\(", file.read()), path))
         return files

@@ -70,6 +70,29 @@ def test_a_test_is_fixed_only_if_it_passes_as_the_base_had_it(change):
     assert rows(change, run("generated."), run("generated.")) == {"altered": "generated"}
 
 
+@pytest.mark.parametrize(
+    ("edit", "for_a_fix", "for_a_pass"),
+    [
+        ({OLD: "import a, b\nWANTED = 1\ndef test_a():\n f()\n\ndef test_z():\n g()\n"}, 0, 0),
+        ({OLD: "import a\nWANTED = 1\nmock()\ndef test_a():\n f()\n"}, 1, 0),
+        ({OLD: "import a\nWANTED = 2\ndef test_a():\n f()\n"}, 1, 1),
+        ({"a.snap": "one\ntwo\n"}, 1, 1),
+    ],
+)
+def test_the_bases_tests_run_on_the_change_only_if_what_they_rely_on_differs(
+    tmp_path, edit, for_a_fix, for_a_pass
+):
+    files = {OLD: "import a\nWANTED = 1\ndef test_a():\n f()\n", "a.snap": "one\n"}
+    folder = make_repository(tmp_path / "repository", files)
+    base, commits = git(folder, "rev-parse", "HEAD"), Commits(folder / ".git")
+    change = Change(commits, base, commits.tree_of(commit(folder, edit | {"a.py": ""})))
+    for before, is_wanted in (("aF", for_a_fix), ("a.", for_a_pass)):
+        runs = Runs(run("a."), base=[run(before)], new_tests=[run("aF")])
+        assert ("old_tests" in Comparison("pytest", runs, change).wanted) == is_wanted
+    assert rows(change, run("a."), run("a."), old_tests=run("aF")) == {"altered": "a"}
+    assert rows(change, run("a."), run("a."), old_tests=run("a.")) == {}
+
+
 def test_a_base_that_did_not_load_was_fixed_only_in_that_file(change):
     now, base = run("a. other::b."), run(unloaded=[OLD], cut="it stopped")
     assert rows(change, now, base, old_tests=now) == {"fixed": "a", "unmeasured": "other::b"}

@@ -74,6 +74,15 @@ def test_go_reports_each_test_and_prints_only_the_failures(project):
     ]
 
 
+def test_a_compiler_error_in_a_test_file_names_that_file(project):
+    built = {"Action": "build-output", "ImportPath": "a", "Output": "a/a_test.go:2:9: undefined\n"}
+    install(project, json.dumps(built), event("a", "fail", FailedBuild="a"))
+
+    error = project.check("go test").report.load_error_of("ex.com/m/a::TestOther")
+
+    assert error.file == "api/a/a_test.go"
+
+
 def test_a_test_that_ends_its_package_fails_and_other_commands_pass_through(project):
     install(project, event("a", "run", "TestSum"), said("a", "exit status 1"), event("a", "fail"))
 

@@ -74,7 +74,7 @@ def test_a_fix_on_a_red_base_is_proved_everywhere_and_is_no_draft(
     task = present.task(thread)
     assert str(task.seen).endswith(f"checks fail as on the base. Tests: {line}.")
     shown = Api(owner).get(f"tasks/{thread.pk}")["checks"]
-    assert (shown, exit_code(task)) == (summary(task)["checks"], 0)
+    assert (shown, exit_code(task)) == (summary(task)["checks"], 3)
     assert (shown["outcome"], shown["proof"]["headline"]) == ("base_red", line)
     assert Api(owner).get(f"tasks/{thread.pk}/publication")["checks"]["proof"] == shown["proof"]
     print_proof(task.checks.proof)

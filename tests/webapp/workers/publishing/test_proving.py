@@ -60,6 +60,7 @@ def test_new_tests_that_cannot_import_prove_and_a_flaky_one_fails_the_change(
         "Flaky": ["coin"],
     }
     assert not proof(thread).proving.tests[0].loads_on_base
+    assert proof(thread).headline.startswith("1 new test cannot load without this change, 1 new")
     assert runs(thread) == ["change", ON_BASE, WITH_NEW_TESTS, AGAIN]
     assert thread.outcome == "checks_failed"
 
