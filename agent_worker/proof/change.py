@@ -71,6 +71,13 @@ class Change:
     def deletes(self, path: str) -> bool:
         return path in self._new and self._new[path].mode == _ABSENT
 
+    def changes_submodule_of(self, path: str) -> bool:
+        return any(path.startswith(f"{each}/") for each in self._submodules)
+
+    @cached_property
+    def _submodules(self) -> list[str]:
+        return [path for path, entry in self._new.items() if _is_pin(entry)]
+
     def tests_laid_over(self, tree: str, without: frozenset[str] = frozenset()) -> str:
         """Returns another tree with the change's test files, apart from those in `without`."""
         laid = {path: self._new[path] for path in self.tests if path not in without}

@@ -128,7 +128,9 @@ class Comparison:
         with_new = self.runs.new_tests[0].status_of(case.id) if self.runs.new_tests else ""
         with_old = (self.runs.old_tests or _NO_RUN).status_of(case.id)
         only_adds = not self.change.touches_fixtures
-        if with_new == "passed":
+        if self.change.changes_submodule_of(case.file):
+            self._add("unmeasured", case, "failed before; it may have been edited in its submodule")
+        elif with_new == "passed":
             self._add("altered", case, "failed before; the change's test files alone make it pass")
         elif not self.change.tests or with_old == "passed" or (only_adds and with_new == "failed"):
             self._add("fixed", case)

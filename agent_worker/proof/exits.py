@@ -4,6 +4,7 @@ An exit code does not say what caused it. So every sign of another cause counts 
 """
 
 import re
+from dataclasses import replace
 
 from agent_worker.proof.compare import Comparison
 from agent_worker.proof.runs import Run, Runs
@@ -38,9 +39,12 @@ def other_fault(output: str) -> str:
     return next((cause for cause, sign in _OTHER_FAULTS.items() if sign.search(text)), "")
 
 
-def why_not_shared(comparison: Comparison) -> str:
-    """Says why a failed run is more than the base's failing tests, or returns "" if it is not."""
-    now = comparison.runs.change
+def why_not_shared(comparison: Comparison, run: Run | None = None) -> str:
+    """Says why a failed run is more than the base's failing tests, or returns "" if it is not.
+
+    `run` stands in for the first run on the change.
+    """
+    now = run or comparison.runs.change
     if comparison.faults or not now.has_failed_tests:
         return "its failure is not that of the base's tests"
     if not now.is_complete:
@@ -49,7 +53,8 @@ def why_not_shared(comparison: Comparison) -> str:
         return now.other_fault
     if not ends_with_its_tests(comparison.command, comparison.change.text_of):
         return "it has more steps after its tests, which need a line of their own in the checks"
-    return "" if ends_as_on_the_base(comparison.runs) else "it does not end as it does on the base"
+    is_alike = ends_as_on_the_base(replace(comparison.runs, change=now))
+    return "" if is_alike else "it does not end as it does on the base"
 
 
 def ends_as_on_the_base(runs: Runs) -> bool:

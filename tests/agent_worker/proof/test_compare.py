@@ -8,7 +8,7 @@ from agent_worker.proof.model import Proof, Row
 from agent_worker.proof.runs import Run, Runs
 from agent_worker.proof.summary import summarize
 from agent_worker.reports.results import Case, LoadError, Report
-from agent_worker.workspace.commits import Commits
+from agent_worker.workspace.commits import Commits, Entry
 from tests.support.git import commit, git, make_repository
 
 STATUSES = {".": "passed", "F": "failed", "s": "skipped"}
@@ -91,6 +91,13 @@ def test_the_bases_tests_run_on_the_change_only_if_what_they_rely_on_differs(
         assert ("old_tests" in Comparison("pytest", runs, change).wanted) == is_wanted
     assert rows(change, run("a."), run("a."), old_tests=run("aF")) == {"altered": "a"}
     assert rows(change, run("a."), run("a."), old_tests=run("a.")) == {}
+
+
+def test_a_test_in_a_changed_submodule_is_not_called_fixed(tmp_path):
+    folder = make_repository(tmp_path / "repository", {"a.py": ""})
+    base, commits = git(folder, "rev-parse", "HEAD"), Commits(folder / ".git")
+    tree = commits.replacing(commits.tree_of(base), {"tests": Entry("160000", base)})
+    assert rows(Change(commits, base, tree), run("a."), run("aF")) == {"unmeasured": "a"}
 
 
 def test_a_base_that_did_not_load_was_fixed_only_in_that_file(change):

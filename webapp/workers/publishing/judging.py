@@ -51,7 +51,7 @@ class Judge:
         if result.reason and not result.base_started and not got_worse:
             result.outcome = "not_started"
         elif run.outcome == "failed" and run.has_failed_tests and not comparison.faults:
-            result.detail = why_not_shared(comparison)
+            result.detail = why_not_shared(comparison, run)
             result.already_failing = not result.detail
         return result
 
@@ -81,14 +81,22 @@ class Judge:
 
 
 def _deciding_run(comparison: Comparison) -> Run:
-    """Picks the rerun if it shows a new test to be flaky, or an old one to be all that failed."""
+    """Picks the run that counts. A flaky test is excused only if it has passed on the base."""
     first, rerun = comparison.runs.change, comparison.runs.rerun
     if rerun is None:
         return first
-    if comparison.faults:
+    if comparison.faults or _is_half_fixed(comparison):
         return rerun if first.outcome == "ok" and rerun.outcome == "failed" else first
     has_passed = rerun.outcome == "ok" and first.cases.keys() <= rerun.cases.keys()
     return rerun if has_passed and first.outcome != "ok" and comparison.rows["flaky"] else first
+
+
+def _is_half_fixed(comparison: Comparison) -> bool:
+    """Says whether a test that always failed on the base now fails only sometimes."""
+    return any(
+        {run.status_of(test.name) for run in comparison.runs.base} == {"failed"}
+        for test in comparison.rows["flaky"]
+    )
 
 
 def _ran_and_got_worse(result: CheckResult) -> bool:

@@ -60,7 +60,7 @@ def test_new_tests_that_cannot_import_prove_and_a_flaky_one_fails_the_change(
         "Flaky": ["coin"],
     }
     assert not proof(thread).proving.tests[0].loads_on_base
-    assert proof(thread).headline.startswith("1 new test cannot load without this change, 1 new")
+    assert "; 1 new test cannot load without this change, 1 new" in proof(thread).headline
     assert runs(thread) == ["change", ON_BASE, WITH_NEW_TESTS, AGAIN]
     assert thread.outcome == "checks_failed"
 
@@ -70,6 +70,14 @@ def test_an_old_flaky_test_does_not_fail_the_change(origin, settings, task):
         commit(origin, {"test_coin.py": suite("", coin=toss)})
         thread = task({"flaky": ""}, agent_network="list", agent_hosts=[host])
     assert (proof(thread).headline, thread.outcome) == ("0 broken, 1 flaky, of 1", "completed")
+
+
+def test_a_failing_test_that_now_passes_only_sometimes_is_not_done(origin, settings, task):
+    with coin(settings) as (host, toss):
+        body = f"assert os.path.exists('flaky'); {toss.replace('==', '!=')}"
+        commit(origin, {"test_coin.py": suite("", coin=body)})
+        thread = task({"flaky": ""}, agent_network="list", agent_hosts=[host])
+    assert (proof(thread).headline, thread.outcome) == ("0 broken, 1 flaky, of 1", "base_red")
 
 
 def test_a_test_made_to_pass_by_its_own_files_is_not_fixed(origin, task):
