@@ -241,11 +241,6 @@ def _version(call):
     return by_id(call, call.noteable.versions)
 
 
-@route("GET", "/projects/{project_id}/merge_requests/{mr_iid}/diffs")
-def _diffs(call):
-    return call.page(call.noteable.versions[-1]["diffs"])
-
-
 @route(
     "GET",
     real.ProjectIssueResourceLabelEventManager,

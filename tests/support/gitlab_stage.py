@@ -73,9 +73,10 @@ class GitLabStage:
             request.notes.create({"body": body})
         if event == "APPROVE":
             request.approve()
-        elif event == "REQUEST_CHANGES":
+        else:
+            said = "requested changes" if event == "REQUEST_CHANGES" else "left review comments"
             noteable = self.state.merge_requests[number]
-            self.server.add_note(self.state, noteable, account, "requested changes", system=True)
+            self.server.add_note(self.state, noteable, account, said, system=True)
 
     def request_review(self, account, number, reviewer):
         self.project(account).mergerequests.update(number, {"reviewer_ids": [int(reviewer.id)]})

@@ -174,8 +174,9 @@ class GitLab:
         return newest.created_at if newest and newest.head_commit_sha == pull.head_commit else None
 
     def hunks(self, repo: str, number: int) -> Mapping[str, Sequence[range]]:
-        diffs = self._at(repo).each(wire.Diff, f"{_path(number)}/diffs")
-        return {each.new_path: hunks_in(each.diff) for each in diffs}
+        # Not from /diffs, which leaves out large files and before GitLab 18 fails on a full page.
+        version = gitlab_diffs.version_at(self._at(repo), _path(number))
+        return {each.new_path: hunks_in(each.diff) for each in version.diffs} if version else {}
 
     def post_review(self, repo: str, number: int, review: NewReview) -> None:
         gitlab_diffs.post_review(self._at(repo), _path(number), review)

@@ -34,10 +34,10 @@ def _lines(diff: str) -> Iterator[_Line]:
         old, new = old + in_old, new + in_new
 
 
-def version_at(project: Project, path: str, commit: str) -> wire.Version | None:
-    """Returns the merge request's newest diff that has this head."""
+def version_at(project: Project, path: str, commit: str | None = None) -> wire.Version | None:
+    """Returns the merge request's newest diff, or the newest that has this commit as its head."""
     for each in project.each(wire.Version, f"{path}/versions"):
-        if each.head_commit_sha == commit:
+        if commit in (None, each.head_commit_sha):
             return project.get(wire.Version, f"{path}/versions/{each.id}")
     return None
 

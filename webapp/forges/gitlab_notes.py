@@ -1,7 +1,7 @@
 """Turns the notes and label events of an issue or merge request into activity.
 
 GitLab's API has no reviews: submitting one just makes its notes, one after another. So notes that
-one person makes within moments count as a review, if one of them is on a line or gives a verdict.
+one person makes within moments count as a review, if one of them is on a line or ends a review.
 """
 
 import re
@@ -34,6 +34,7 @@ MAX_WAITS = 5
 _VERDICTS: dict[str, Verdict] = {
     "approved this merge request": "approved",
     "requested changes": "changes",
+    "left review comments": "comment",
 }
 _READY = "marked this merge request as **ready**"
 _ASKED = re.compile(r"requested review from (.*?)( and removed review request for .*)?")
@@ -118,7 +119,7 @@ class Timeline:
         plain = [note for note, _ in burst if not (note.system or note.position)]
         if lines or verdicts:
             body = "\n\n".join(as_written(note.body) for note in plain)
-            verdict = verdicts[-1] if verdicts else "comment"
+            verdict = next((each for each in reversed(verdicts) if each != "comment"), "comment")
             # By its last note: one that was read too early is then taken again, not lost in part.
             yield last.created_at, Review(str(last.id), author, body, verdict, lines)
             return

@@ -159,6 +159,11 @@ def test_notes_made_together_are_one_review_even_if_read_halfway(stage, monkeypa
     same, later = stage.activity(REQUEST)
     assert (same, type(later)) == (review, Comment)
 
+    stage.server.wait(10)
+    stage.review(stage.bob, 1, "COMMENT", {}, body="Only a summary")
+    last = stage.activity(REQUEST)[-1]
+    assert (type(last), last.body, last.verdict) == (Review, "Only a summary", "comment")
+
 
 def test_a_review_lands_on_unchanged_lines_of_an_older_push_and_survives_failures(stage):
     forge, repo, server = stage.forge, stage.repo, stage.server
@@ -169,6 +174,7 @@ def test_a_review_lands_on_unchanged_lines_of_an_older_push_and_survives_failure
     forge.open_pull(repo, "fix", "main", "Fix", "", draft=False)
     assert forge.hunks(repo, 1) == {"long.py": [range(7, 14)]}
     server.add_files(stage.alice, repo, {"long.py": "pushed meanwhile\n"}, branch="fix")
+    assert forge.hunks(repo, 1) == {"long.py": [range(1, 2)]}
     comments = [
         NewLineComment("long.py", 10, 10, f"{MARK} --> Added"),
         NewLineComment("long.py", 10, 12, f"{MARK} --> Unchanged", "better\n"),
