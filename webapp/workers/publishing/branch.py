@@ -1,27 +1,22 @@
-"""Keeps a thread's work on top of what others have pushed, and turns it into a commit."""
+"""Keeps a thread's work on top of what others have pushed."""
 
 import uuid
 from contextlib import suppress
-from itertools import takewhile
-
-from django.utils import timezone
 
 from agent_worker.errors import TreadleError
 from agent_worker.workspace.checkpoint import State
-from agent_worker.workspace.commits import TREADLE, Commits, commits_on
+from agent_worker.workspace.commits import Commits, commits_on
 from agent_worker.workspace.git import GitError
 from agent_worker.workspace.merging import merged_state
 from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.remote import Overtaken, Remote
-from webapp.accounts.audit import audit
 from webapp.forges.protocol import Pull
 from webapp.pulls import prompts
-from webapp.pulls.models import Commit, Publication, next_publication, workflow_of
+from webapp.pulls.models import Publication, next_publication, workflow_of
 from webapp.pulls.tracking import note_pull
 from webapp.repos.source import Source
 from webapp.threads import record
-from webapp.workers.publishing import forks
-from webapp.workers.publishing.commit_text import message_for
+from webapp.workers.publishing import committing, forks
 from webapp.workers.publishing.signing import as_published
 from webapp.workers.turn.context import HandedBack, TurnContext
 from webapp.workers.workspace import checkpoints
@@ -49,7 +44,8 @@ class Branch:
     @property
     def is_shared(self) -> bool:
         """Says whether the remote has the branch, or may have it after an unconfirmed push."""
-        return bool(self.publication.head or self.publication.adopted) or bool(self._unconfirmed())
+        publication = self.publication
+        return bool(publication.head or publication.adopted or committing.unconfirmed(self._thread))
 
     @property
     def is_rejected(self) -> bool:
@@ -143,69 +139,6 @@ class Branch:
         if self.publication.has_ended:
             raise Overtaken(f"The pull request was {self.publication.state} meanwhile.")
 
-    def commit(self, git: Commits) -> Commit | None:
-        """Makes and records the commit to push. Returns None if the work adds nothing."""
-        thread, head = self._thread, self.publication.head
-        base, files = thread.base_commit, self._files()
-        parents = self._parents(git)
-        tree, _ = git.with_pointers(git.tree_of(files), parents)
-        adds = parents[1:] or tree != git.tree_of(parents[0] if parents else "")
-        if not (adds or self.publication.pushed_at):
-            return None
-        same = {"tree": tree, "parents": " ".join(parents)} if adds else {"sha": head}
-        commit = thread.commits.filter(**same).order_by("pk").last()
-        if commit and commit == thread.commits.order_by("pk").last():
-            git.restore(thread.key.open(commit.sealed_raw))
-        else:
-            connection = thread.repository.connection
-            author = connection.author if connection else TREADLE
-            sha = head
-            if adds:
-                message = message_for(self._context, self.publication, parents)
-                sha = git.commit(tree, parents, message, author)
-            fields = {"sha": sha, "tree": tree, "parents": " ".join(parents)}
-            commit = Commit(thread=thread, sealed_raw=thread.key.seal(git.raw(sha)), **fields)
-        if (commit.checkpoint_tree, commit.base) != (files, base):
-            commit.checkpoint_tree, commit.base = files, base
-            with self._lease.writing():
-                commit.save()
-        return commit
-
-    def _parents(self, git: Commits) -> list[str]:
-        head, base = self.publication.head, self._thread.base_commit
-        if head and not git.contains(head, base):
-            return [head, base]
-        return [head or base] if head or base else []
-
-    def offer(self, git: Commits, commit: Commit) -> None:
-        """Signs the commit, and records that its push begins. Its tree and its checks stay."""
-        checked, sha = commit.sha, as_published(self._context, git, commit.sha)
-        if sha != checked and commit.offered:  # That push could still arrive, so its row stays.
-            commit.pk, commit.handed_back_in, commit.pushed_at = None, None, None
-        commit.sha, commit.sealed_raw = sha, self._thread.key.seal(git.raw(sha))
-        commit.offered = True
-        with self._lease.writing() as thread:
-            if not self.publication.pk:
-                self.publication.save()
-            commit.save(update_fields=["sha", "sealed_raw", "offered"] if commit.pk else None)
-            if sha != checked and commit.sealed_results:
-                said = f"{checked[:10]} is published as {sha[:10]}, which has the same files."
-                record.add_events(thread, [self._context.notice(said)])
-
-    def pushed(self, commit: Commit) -> None:
-        commit.pushed_at = now = timezone.now()
-        with self._lease.writing() as thread:
-            commit.save(update_fields=["pushed_at"])
-            self.publication.change(head=commit.sha, pushed_at=now, approved="")
-            said = f"Pushed {commit.sha[:10]} to {self.publication.branch}."
-            record.add_events(thread, [self._context.notice(said)])
-            details = {"branch": self.publication.branch, "commit": commit.sha}
-            audit(self._lease.turn.started_by, thread.team, "task.published", thread.pk, **details)
-
-    def _files(self) -> str:
-        saved = self._thread.checkpoint
-        return saved.tree if saved else self._thread.base_commit
-
     def _refresh_pull(self) -> None:
         publication, repository = self.publication, self._thread.repository
         if publication.number and repository.connection:
@@ -231,16 +164,11 @@ class Branch:
         self.source.mirror.fetch_from_fork(fork, tip, stop)
         return tip
 
-    def _unconfirmed(self) -> list[Commit]:
-        """Returns the commits whose push began after the last push that is on record."""
-        offered = self._thread.commits.filter(offered=True).order_by("-pk")
-        return list(takewhile(lambda commit: not commit.pushed_at, offered))[::-1]
-
     def _confirm_pushes(self, git: Commits, tip: str) -> None:
         """Records pushes that arrived although their worker died or froze before saying so."""
-        for commit in self._unconfirmed():
+        for commit in committing.unconfirmed(self._thread):
             if self.source.mirror.has(commit.sha) and git.contains(tip, commit.sha):
-                self.pushed(commit)
+                committing.record_push(self._context, self.publication, commit)
 
     def _fetch_commit(self, commit: str) -> bool:
         """Tries to fetch a commit. A forge keeps those of a pull request whose branch is gone."""
@@ -290,7 +218,8 @@ class Branch:
         name = self.publication.base_branch
         if not base_tip:
             raise GitError(f"The remote no longer has the branch {name}.")
-        ancestor = git.merge_base(base_tip, *self._parents(git)) or self._thread.base_commit
+        parents = committing.next_parents(self._thread, self.publication, git)
+        ancestor = git.merge_base(base_tip, *parents) or self._thread.base_commit
         if ancestor == base_tip:
             self._context.add_notice(f"{name} has nothing new.")
         else:
@@ -309,7 +238,7 @@ class Branch:
     ) -> None:
         """Makes the result the thread's checkpoint on `base`, from which workspaces are built."""
         thread = self._thread
-        tree, conflicts = git.merge(ancestor, self._files(), theirs)
+        tree, conflicts = git.merge(ancestor, committing.files_of(thread), theirs)
         saved = (
             thread.manifest_of(thread.checkpoint).state if thread.checkpoint else State(tree=tree)
         )

@@ -19,6 +19,7 @@ from webapp.reviews import second
 from webapp.threads import record
 from webapp.threads.environment import task_environment
 from webapp.threads.models import Verdict
+from webapp.workers.publishing import committing
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.checks import Checks
 from webapp.workers.publishing.describing import write_pull
@@ -116,7 +117,7 @@ class Publisher:
         publication = self._branch.publication
         self._branch.source.ensure(self._thread.base_commit, self._context.stop)
         with commits_on(self._branch.source.mirror, checkpoints.load(self._thread)) as git:
-            if commit := self._branch.commit(git):
+            if commit := committing.make_commit(self._context, publication, git):
                 self._check_and_review(checks, git, commit)
                 is_open = publication.state == "open" and self._repository.connection
                 if is_open and commit.sha == publication.head:
@@ -149,7 +150,7 @@ class Publisher:
         else:
             self._branch.source.ensure(self._thread.base_commit, self._context.stop)
         with commits_on(self._branch.source.mirror, checkpoints.load(self._thread)) as git:
-            commit = self._branch.commit(git)
+            commit = committing.make_commit(self._context, self._branch.publication, git)
             if commit:
                 self._check_and_review(checks, git, commit)
                 self._require_open_issue()
@@ -192,10 +193,10 @@ class Publisher:
             base = self._branch.base_tip if publication.from_fork else commit.base
             server = Tree(git.folder, git.tree_of(base)).lfs_server()
             lfs.upload(list(blobs), lambda each: git.read(blobs[each]), remote, server, stop)
-        self._branch.offer(git, commit)
+        committing.offer(self._context, publication, git, commit)
         # Asked for again, since an App's token may have expired during the uploads.
         self._branch.remote().push(git.folder, commit.sha, publication.branch, stop)
-        self._branch.pushed(commit)
+        committing.record_push(self._context, publication, commit)
         self._branch.require_open()
 
     def _require_publishable(self, git: Commits, commit: Commit, pins: NewPins) -> None:

@@ -20,7 +20,7 @@ from webapp.pulls.models import publication_of
 from webapp.repos.actions import attach_repository
 from webapp.threads.actions import retry_turn, send_message, start_thread
 from webapp.threads.models import Thread
-from webapp.workers.publishing.branch import Branch
+from webapp.workers.publishing import committing
 from webapp.workers.tasks import run_turn
 from webapp.workers.turn.lease import LeaseLost
 from webapp.workers.upkeep.sweeper import Sweeper
@@ -203,7 +203,7 @@ def test_a_worker_that_dies_after_its_push_doubles_nothing(owner, origin, task, 
     thread = task("touch a")
     actions.publish(owner, thread)
     with monkeypatch.context() as patch:
-        patch.setattr(Branch, "pushed", die)
+        patch.setattr(committing, "record_push", die)
         run_turn(str(thread.pk))
     Thread.objects.update(lease_expires=timezone.now() - timedelta(seconds=1))
     Sweeper().sweep()
