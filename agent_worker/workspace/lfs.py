@@ -27,6 +27,10 @@ MAX_REPLY_BYTES = 4 * 1024**2
 _MEDIA_TYPE = "application/vnd.git-lfs+json"
 
 
+class Denied(GitError):
+    """The LFS server does not let this credential do that."""
+
+
 class _Link(BaseModel):
     href: str
     header: dict[str, str] | None = None
@@ -204,7 +208,8 @@ class _Server(ExitStack):
                         return
                     if not reply.next_request:
                         status = f"{reply.status_code} {reply.reason_phrase[:200]}"
-                        raise GitError(f"The LFS request to {first.host} got {status}.")
+                        failure = Denied if reply.status_code in (401, 403) else GitError
+                        raise failure(f"The LFS request to {first.host} got {status}.")
                     url = str(reply.next_request.url)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise GitError(f"The LFS request to {first.host} failed: {error}.") from None

@@ -4,6 +4,7 @@ import pytest
 
 from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import say, shell
+from tests.support import lfs
 from tests.support.git import git
 from tests.support.threads import finished
 from webapp.environments.models import Environment
@@ -52,6 +53,16 @@ def test_a_fork_is_pushed_to_at_a_writers_request_if_its_author_allows_edits(
     assert shop.call("GET", "branches") == before
     assert thread.commits.get(sha=publication.head).passed
     assert thread.is_on_a_fork
+
+    model.will([shell(f"printf '{lfs.ATTRIBUTES}' > .gitattributes; echo 1 > a.bin")], [say("Ok.")])
+    send_message(owner, thread, "Add a large file")
+    reason = publication_of(finished(thread)).reason
+    assert "LFS files, which Treadle may not upload" in reason
+    assert reason.endswith("or download the patch.")  # It promises no retry.
+    api.put(f"/repos/{fork}/collaborators/{shop.bot.login}", json={"permission": "write"})
+    actions.publish(owner, thread)
+    assert publication_of(finished(thread)).reason == ""
+    assert api.get(f"/repos/{fork}/media/a.bin").text == "1\n"
 
 
 def test_on_github_the_base_is_merged_into_a_fork_and_its_end_lets_no_secret_in(

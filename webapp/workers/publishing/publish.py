@@ -9,7 +9,7 @@ from agent_worker.workspace.commits import OURS, Commits, commits_on
 from agent_worker.workspace.git import GitError
 from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.paths import protected
-from agent_worker.workspace.remote import SECOND_TRY_SECONDS, Overtaken
+from agent_worker.workspace.remote import SECOND_TRY_SECONDS, Overtaken, Remote
 from agent_worker.workspace.trees import Tree
 from webapp.forges.protocol import ForgeError, NotFound, Ref, Unavailable
 from webapp.pulls import retries
@@ -180,7 +180,7 @@ class Publisher:
         )
 
     def _push(self, git: Commits, commit: Commit) -> None:
-        publication, parents = self._branch.publication, commit.parents.split()
+        publication = self._branch.publication
         pins = find_new_pins(self._context, self._branch.source, git, commit)
         self._require_publishable(git, commit, pins)
         self._branch.require_open()  # The checks can have taken hours.
@@ -188,16 +188,29 @@ class Publisher:
         pins.publish(publication.branch)
         self._context.show_progress(f"Pushing to {publication.branch}")
         if commit.tree != commit.checkpoint_tree:
-            _, blobs = git.with_pointers(commit.checkpoint_tree, parents)
-            # The base's address, since the agent or a fork's author could name anyone's.
-            base = self._branch.base_tip if publication.from_fork else commit.base
-            server = Tree(git.folder, git.tree_of(base)).lfs_server()
-            lfs.upload(list(blobs), lambda each: git.read(blobs[each]), remote, server, stop)
+            self._upload_large_files(git, commit, remote)
         committing.offer(self._context, publication, git, commit)
         # Asked for again, since an App's token may have expired during the uploads.
         self._branch.remote().push(git.folder, commit.sha, publication.branch, stop)
         committing.record_push(self._context, publication, commit)
         self._branch.require_open()
+
+    def _upload_large_files(self, git: Commits, commit: Commit, remote: Remote) -> None:
+        to_fork, stop = self._branch.publication.from_fork, self._context.stop
+        _, blobs = git.with_pointers(commit.checkpoint_tree, commit.parents.split())
+        # The base's address, since the agent or a fork's author could name anyone's.
+        base = self._branch.base_tip if to_fork else commit.base
+        server = Tree(git.folder, git.tree_of(base)).lfs_server()
+        try:
+            lfs.upload(list(blobs), lambda each: git.read(blobs[each]), remote, server, stop)
+        except lfs.Denied as error:
+            if not to_fork:
+                raise
+            # On Gitea, allowing edits opens the branch but not LFS, so a retry is no use.
+            raise TreadleError(
+                f"The change has LFS files, which Treadle may not upload to the fork. {error} "
+                "Ask its author to give Treadle's account write access, or download the patch."
+            ) from None
 
     def _require_publishable(self, git: Commits, commit: Commit, pins: NewPins) -> None:
         publication = self._branch.publication
