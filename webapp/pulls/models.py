@@ -202,6 +202,8 @@ class Publication(Numbered, RetryableJob):
     """The branch's newest commit whose changes the thread has."""
     in_pull = models.CharField(max_length=64, blank=True)
     """The newest `head` that the pull request is known to hold. A push can miss its merge."""
+    seen = models.CharField(max_length=64, blank=True)
+    """A fork's commit at a writer's latest request. The thread takes in no other."""
     pushed_at = models.DateTimeField(null=True)
     issue = models.PositiveIntegerField(null=True)
     """The issue that the pull request closes."""

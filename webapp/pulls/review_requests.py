@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,8 +22,6 @@ from webapp.threads.models import Thread
 
 ASKED, QUESTION = "code review", "question"
 KINDS = (ASKED, Trigger.AUTOMATIC, QUESTION)
-# A commit's id has a digit, or it would be a word like "defaced".
-_COMMIT = re.compile(r"(?i)\b(?=[a-f]*\d)[0-9a-f]{7,40}\b")
 
 
 class Request(NamedTuple):
@@ -34,7 +31,7 @@ class Request(NamedTuple):
     body: str = ""
     review: Review | None = None
     event: Activity | None = None
-    """What the person did on the forge to ask for a code review."""
+    """What the person did on the forge to ask."""
 
 
 class _Posted(NamedTuple):
@@ -51,7 +48,6 @@ class ReviewRequests:
         assert subject.repository.connection
         self._subject, self._workflow, self._mention = subject, workflow, mention
         self._repository, self._connection = subject.repository, subject.repository.connection
-        self._seen: set[str] = set()
 
     @property
     def thread(self) -> Thread | None:
@@ -102,32 +98,12 @@ class ReviewRequests:
             found.append(Request(f"{key} replies", QUESTION, review.author, review=asked))
         return found, rest._replace(comments=others)
 
-    def read_ahead(self, request: Request) -> None:
-        """Finds out whether a fork's head is older than the request, so that the asker saw it."""
-        pull = self._subject.pull
-        if request.kind != ASKED or not (pull and pull.from_fork):
-            return
-        if named := _COMMIT.findall(request.body):
-            is_seen = any(pull.head_commit.startswith(each.lower()) for each in named)
-        elif pushed := self._repository.forge().pushed_at(self._repository.name, pull):
-            # Forges keep whole seconds, so within one the order is not known.
-            is_seen = request.event in self._subject.activity(pushed + timedelta(seconds=1))
-        else:
-            is_seen = False
-        if is_seen:
-            self._seen.add(request.key)
-
     def run(self, user: User, request: Request) -> Thread | None:
         """Carries out a request. Returns None if the head's review is done or under way already."""
         if request.review:
             return self._answer(user, request.review)
         pull = self._subject.pull
         assert pull
-        if pull.from_fork and request.key not in self._seen:
-            raise TreadleError(
-                "This pull request is from a fork, and Treadle cannot tell that you saw its newest "
-                f"commit. Look at it, then ask for a review of {pull.head_commit[:12]} by name."
-            )
         before = latest_round(known) if (known := self.thread) else None
         focus = intent.review_focus(request.body, self._mention) or ""
         started = review_pull(user, self._repository, pull, focus[:MAX_REQUEST_CHARACTERS])

@@ -21,7 +21,7 @@ from webapp.forges.protocol import (
     ReviewRequested,
 )
 from webapp.providers.models import offered_models
-from webapp.pulls import ci_logs, intent, linking, prompts, review_requests
+from webapp.pulls import ci_logs, fork_heads, intent, linking, prompts, review_requests
 from webapp.pulls.actions.linking import acting_user, link
 from webapp.pulls.actions.start import send_from_forge, start_on
 from webapp.pulls.comments import commented_on, refuse
@@ -98,7 +98,8 @@ class RequestScanner:
                     for_the_review, rest = self._reviews.split(each)
                     yield from for_the_review
                     if self._is_for_us(rest):
-                        yield Request(f"review {each.id}", "review", each.author, rest.body, rest)
+                        key = f"review {each.id}"
+                        yield Request(key, "review", each.author, rest.body, rest, event=each)
                 case ReviewRequested():
                     yield from self._reviews.requested(each)
                 case MadeReady():
@@ -131,8 +132,8 @@ class RequestScanner:
         if may:
             self._subject.read_ahead()
             self._refresh_pulls()
-            self._reviews.read_ahead(request)
             self._read_ci(request)
+        is_unseen = may and self._is_on_unseen_head(request)
         with transaction.atomic():
             # One at a time, or a label and a mention that come together would make two tasks.
             Workflow.objects.select_for_update().get_or_create(repository=self._repository)
@@ -146,7 +147,7 @@ class RequestScanner:
             if code:
                 trigger.outcome = link(self._connection, person, code)
             elif may:
-                trigger.outcome = self._carry_out(request, trigger)
+                trigger.outcome = self._carry_out(request, trigger, is_unseen=is_unseen)
             else:
                 trigger.outcome = (
                     f"Ignored. {self._subject.access_error or 'They have no write access.'}"
@@ -164,10 +165,18 @@ class RequestScanner:
             else:
                 note_pull(each, pull)
 
+    def _is_on_unseen_head(self, request: Request) -> bool:
+        """Says whether it would run a fork's commit that no writer is known to have seen."""
+        pull = self._subject.pull
+        if not (pull and pull.from_fork) or request.kind == review_requests.QUESTION:
+            return False
+        if self._publications.filter(Q(head=pull.head_commit) | Q(seen=pull.head_commit)).exists():
+            return False
+        return not fork_heads.saw_head(self._subject, request.event, _words(request))
+
     def _is_about_ci(self, request: Request) -> bool:
-        texts = _texts(request.review) if request.review else [request.body]
         is_a_task = self._subject.issue.is_pull and request.kind not in review_requests.KINDS
-        return is_a_task and any(map(intent.is_about_ci, texts))
+        return is_a_task and any(map(intent.is_about_ci, _words(request)))
 
     def _read_ci(self, request: Request) -> None:
         if self._is_about_ci(request) and (pull := self._subject.pull):
@@ -181,7 +190,7 @@ class RequestScanner:
         rooms = map(prompts.room_in, offered_models(self._repository.team))
         return min(rooms, default=prompts.MAX_CHARACTERS) // 2
 
-    def _carry_out(self, request: Request, trigger: Trigger) -> str:
+    def _carry_out(self, request: Request, trigger: Trigger, *, is_unseen: bool) -> str:
         if self._subject.pull and self._subject.pull.state == "closed":
             self._refuse(None, CLOSED)
             return "Ignored: the pull request is closed."
@@ -201,6 +210,8 @@ class RequestScanner:
                 self._refuse(thread, linking.invitation(trigger))
                 return "Asked to link their account."
             self._check_cap()
+            if is_unseen and (pull := self._subject.pull):
+                raise TreadleError(fork_heads.UNSEEN.format(pull.head_commit))
             if is_review:
                 return self._review(user, request, trigger)
             if goes_on and goes_on.open_race:
@@ -263,6 +274,8 @@ class RequestScanner:
             send_from_forge(user, thread, self._subject, text or "Carry on.")
         else:
             thread = start_on(user, self._subject, text)
+        if (pull := self._subject.pull) and pull.from_fork:
+            self._publications.update(seen=pull.head_commit)
         owe_replies(thread, self._delivery.ref, numbered)
         return thread
 
@@ -272,6 +285,10 @@ class RequestScanner:
         if self._subject.issue.is_pull:
             return threads.filter(publications__number=self._subject.issue.number).last()
         return threads.filter(commented_on(self._delivery.ref)).last()
+
+
+def _words(request: Request) -> list[str]:
+    return _texts(request.review) if request.review else [request.body]
 
 
 def _texts(review: Review) -> list[str]:

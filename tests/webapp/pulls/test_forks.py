@@ -4,7 +4,7 @@ import pytest
 
 from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import say, shell
-from tests.support import lfs
+from tests.support import eventually, lfs
 from tests.support.git import git
 from tests.support.threads import finished
 from webapp.environments.models import Environment
@@ -32,18 +32,28 @@ def test_a_fork_is_pushed_to_at_a_writers_request_if_its_author_allows_edits(
     before = shop.call("GET", "branches")
 
     shop.call("PATCH", f"pulls/{number}", author, allow_maintainer_edit=False)
-    shop.comment(number, "@treadle tidy this")
+    shop.comment(number, "@treadle tidy 0123abc")
+    assert settle() is None
+    asked = shop.bot_comments(number)[0].partition("ask again with its id: ")[2][:40]
+    shop.comment(number, f"@treadle tidy {asked}")
     model.will([shell('cat theirs; echo "key=$KEY"; touch new')], [say("Tidied.")])
     thread = settle()
     assert model.outputs()[-1].endswith("forked\nkey=\n")
-    assert "unless its author allows edits from maintainers" in shop.bot_comments(number)[0]
+    assert "unless its author allows edits from maintainers" in "".join(shop.bot_comments(number))
     with pytest.raises(TreadleError, match="cannot push to a fork from a copy"):
         actions.publish(owner, fork_thread(owner, thread, thread.turn.last_event))
 
     shop.call("PATCH", f"pulls/{number}", author, allow_maintainer_edit=True)
     theirs = gitea.add_files(author, fork, {"later": "pushed meanwhile\n"})
     actions.publish(owner, thread)
-    publication = publication_of(finished(thread))
+    assert publication_of(finished(thread)).reason.endswith(f"with its id: {theirs}")
+    assert not thread.commits.filter(parents=theirs).exists()
+
+    eventually(lambda: shop.call("GET", f"pulls/{number}")["head"]["sha"] == theirs)
+    shop.comment(number, f"@treadle {theirs} is fine, go on")
+    model.will([say("Nothing more to do.")])
+    settle()
+    publication = publication_of(thread)
     assert publication.reason == ""
     (branch,) = api.get(f"/repos/{fork}/branches").json()
     pushed = api.get(f"/repos/{fork}/git/commits/{branch['commit']['id']}").json()
@@ -74,7 +84,8 @@ def test_on_github_the_base_is_merged_into_a_fork_and_its_end_lets_no_secret_in(
     theirs = github.add_files(author, fork, {"theirs": "x"}, new_branch="idea")
     opened = {"head": "eve:idea", "base": "main", "title": "Idea", "maintainer_can_modify": True}
     github.api(author).post(f"/repos/{hub.name}/pulls", json=opened)
-    github.api(ann).post(f"/repos/{hub.name}/issues/2/comments", json={"body": "@treadle look"})
+    asked = {"body": f"@treadle look at {theirs}"}
+    github.api(ann).post(f"/repos/{hub.name}/issues/2/comments", json=asked)
     model.will([say("Fine.")])
     thread = settle()
     base = github.add_files(ann, hub.name, {"newer": "y"})

@@ -152,12 +152,13 @@ def test_a_fork_is_reviewed_only_at_the_commit_that_a_writer_saw(hub, model, set
     Workflow.objects.create(repository=hub.repository, review_pulls=True)
     hub.open(by=hub.rita, head="rita:work", body="@treadle review")
     hub.say("@treadle review")
+    hub.say("@treadle fix CI")
     hub.push({"unseen.txt": "x\n"})
     assert settle() is None
-    assert f"ask for a review of {hub.head[:12]} by name" in hub.comments()[0]
+    assert f"ask again with its id: {hub.head}" in hub.comments()[0]
 
     seen = hub.head
-    hub.say(f"@treadle review {seen[:12]}")
+    hub.say(f"@treadle review {seen}")
     model.will([finding(10, 10)], meanwhile(lambda: hub.push({"b.txt": "b\n"}), [say("A fault.")]))
     thread = settle()
     assert (thread.is_on_a_fork, thread.rounds.get().head, hub.pull.reviews) == (True, seen, [])

@@ -40,6 +40,8 @@ class Branch:
         self.base_tip = ""
         """The base branch's newest commit at the last `catch_up`."""
         self._pull: Pull | None = None
+        self._unseen = ""
+        """A fork's newest commit, if the last `catch_up` had to leave it out."""
 
     @property
     def is_shared(self) -> bool:
@@ -55,6 +57,8 @@ class Branch:
 
     def remote(self) -> Remote:
         """Returns the remote that has the branch. Raises TreadleError if a fork is closed to it."""
+        if self._unseen:
+            raise TreadleError(forks.UNSEEN.format(self._unseen))
         if self.publication.from_fork:
             return forks.fork_remote(self.publication, self._pull)
         return self._thread.repository.remote()
@@ -105,7 +109,7 @@ class Branch:
         """
         self._context.show_progress("Looking for new commits")
         self._refresh_pull()
-        publication = self.publication
+        publication, self._unseen = self.publication, ""
         listing = self.source.fetch(self._context.stop)
         refs = listing.refs
         if listing.head == publication.branch and not publication.number:
@@ -120,6 +124,8 @@ class Branch:
         self.base_tip = base_tip
         with commits_on(self.source.mirror, checkpoints.load(self._thread)) as git:
             self._confirm_pushes(git, tip)
+            if publication.from_fork and tip and not forks.is_seen(publication, tip):
+                self._unseen, tip = tip, ""
             head = publication.head
             # It stays as it is, in case the pull request is reopened. And a fork's code never
             # moves to a branch of the repository's own, where it would get the secrets.

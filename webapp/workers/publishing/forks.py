@@ -7,6 +7,10 @@ from webapp.forges.protocol import Pull
 from webapp.pulls.models import Publication
 
 PATCH = "Download the patch from the task, and apply it there."
+UNSEEN = (
+    "The fork has been pushed to since the request, and Treadle builds only on what a writer has "
+    "seen. Look at its newest commit, then mention Treadle on the pull request with its id: {}"
+)
 
 
 def refusal(publication: Publication, pull: Pull | None) -> str:
@@ -21,6 +25,12 @@ def refusal(publication: Publication, pull: Pull | None) -> str:
             f"them to allow that on {pull.ref} and try again, or download the patch from the task."
         )
     return ""
+
+
+def is_seen(publication: Publication, tip: str) -> bool:
+    """Says whether the task has the fork's commit, or a writer has asked for work on it."""
+    publication.refresh_from_db(fields=["seen"])  # A request can come in mid-turn.
+    return tip in (publication.head, publication.seen)
 
 
 def fork_remote(publication: Publication, pull: Pull | None) -> Remote:
