@@ -95,7 +95,7 @@ class Repeats:
                     calls = []
                 case Approval() if event.message:
                     calls = []
-                case CallFinished() if event.tool != "script":
+                case CallFinished() if event.tool not in ("script", "reproduction"):
                     calls.append(event)
         for call in calls:
             self.note(call, [call.image.encode()] if call.image else [])

@@ -44,13 +44,15 @@ def new_since(
     """Returns what the change has gained or lost since an earlier version of it.
 
     That version is first moved to today's base, so that a rebase or a merge brings nothing new.
-    A file that conflicts in that move is given whole, and so is one that was `unread` then.
+    A file that conflicts in that move is given whole, and so is one that was `unread` then,
+    under whatever name, or was binary.
     """
     moved, whole = earlier.head, set(unread)
     if earlier.base != now.base:
         moved, conflicts = repository.merge(earlier.base, earlier.head, now.base)
         whole.update(map(readable, conflicts))
     news = files_between(repository, repository.tree_of(moved), repository.tree_of(now.head))
+    whole.update(each.path for each in news if each.old_path in whole or is_binary(each))
     again = [each for each in files_between(repository, *now) if each.path in whole]
     return [*(each for each in news if each.path not in whole), *again]
 

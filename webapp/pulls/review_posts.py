@@ -94,10 +94,11 @@ def _post(job: ReviewPost, latest: Round, pull: Pull, *, has_moved: bool) -> Non
     own = own_activity(job.repository, pull.ref, thread.created_at)
     told = review_wording.told_in(thread, own)
     resolved = [each for each in report.findings if each.state == "resolved"]
+    told_as_open = told.found - told.resolved
     news = News(
         latest.pk,
-        found=[each for each in report.to_post if each.number not in told.found],
-        resolved=[each for each in resolved if each.number in told.found - told.resolved],
+        found=[each for each in report.to_post if each.number not in told_as_open],
+        resolved=[each for each in resolved if each.number in told_as_open],
     )
     is_quiet = job.unasked_round == latest.pk and not _differs(latest, job.posted_round)
     if news.found or news.resolved or not (is_quiet or latest.pk in told.rounds):

@@ -39,6 +39,7 @@ class Told(NamedTuple):
     rounds: set[int]
     found: set[int]
     resolved: set[int]
+    """Those that were last told as resolved."""
 
 
 def told_in(thread: Thread, own: Iterable[Activity]) -> Told:
@@ -46,9 +47,13 @@ def told_in(thread: Thread, own: Iterable[Activity]) -> Told:
     bodies = (each.body for each in own if isinstance(each, Comment | Review))
     mark = rf"{MARK} review {thread.pk.hex} round (\d+) found ([\d,]*) resolved ([\d,]*) -->"
     told = Told(set(), set(), set())
-    for found in filter(None, (re.match(mark, body) for body in bodies)):
-        for numbers, listed in zip(told, found.groups(), strict=True):
-            numbers.update(map(int, re.findall(r"\d+", listed)))
+    marks = filter(None, (re.match(mark, body) for body in bodies))
+    for each in sorted(marks, key=lambda each: int(each[1])):
+        found, resolved = (set(map(int, re.findall(r"\d+", each[n]))) for n in (2, 3))
+        told.rounds.add(int(each[1]))
+        told.found.update(found)
+        told.resolved.difference_update(found)
+        told.resolved.update(resolved)
     return told
 
 

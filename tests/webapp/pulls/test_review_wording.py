@@ -40,6 +40,9 @@ def test_the_largest_review_fits_and_records_every_finding():
     posted = [Comment("1", Person("1", "bot", ""), body)]
     assert told_in(thread, posted) == ({7}, set(range(1, 51)), set())
     assert told_in(Thread(), posted).found == set()
+    for news, resolved in ((News(8, [], [large]), {1}), (News(9, [large], []), set())):
+        posted.insert(0, posted[0]._replace(body=summary(thread, report, news, [], "")))
+        assert told_in(thread, posted).resolved == resolved
 
     comment = line_comment(thread, large, range(1, 3))
     assert len(comment.body) < GITHUBS_LIMIT

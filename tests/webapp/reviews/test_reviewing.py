@@ -174,7 +174,7 @@ def test_a_review_that_ends_early_or_skips_a_part_never_reads_as_clean(
 
 
 def test_a_fault_that_is_only_described_is_no_clean_review(origin, review, model):
-    model.will([say("The slice is wrong.")], [say("As I said, the slice.")])
+    model.will([say("The slice is wrong. No other findings.")], [say("No findings are possible.")])
     thread = review(push(origin, {"prices.py": BROKEN}))
     assert "report it now" in model.texts("user")[-1]
     assert (thread.outcome, report_of(thread).state) == ("unreviewed", "partial")
@@ -194,7 +194,8 @@ def test_a_restart_and_a_push_in_mid_review_repeat_and_lose_no_finding(
         review_pull(owner, repository, push(origin, {"other.py": "pass\n"}))
 
     monkeypatch.setattr(ReviewDesk, "report", store_and_vanish)
-    model.will([report()], [report()], meanwhile(push_again, [say("One fault.")]), CLEAN)
+    model.will([report(command="true")], [report()])
+    model.will(meanwhile(push_again, [say("One fault.")]), CLEAN)
     thread = review(push(origin, {"prices.py": BROKEN}))
 
     assert [output[:11] for output in model.outputs()] == ["Interrupted", "Finding 1 i"]

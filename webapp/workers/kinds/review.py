@@ -26,7 +26,8 @@ from webapp.workers.turn.protocols import on_any_protocol
 
 MAX_PAGE_CHARACTERS = 30_000
 NOTHING_NEW = "The change is the same as when it was last reviewed, so it was not read again."
-_SAYS_CLEAN = re.compile(r"(?i)\bno (new |further |other )?findings?\b")
+# Only as the answer's opening, and not as in "I could not run it, so I have no findings".
+_SAYS_CLEAN = re.compile(r"(?i)\W*no (new |further )?findings?\b(?! \w)")
 
 
 def run(context: TurnContext) -> str:
@@ -99,7 +100,7 @@ def _work(desk: ReviewDesk, *, is_due: bool) -> str:
 
     def has_verdict(answer: str) -> bool:
         """A model may describe a fault in prose, or decline, and neither is a clean review."""
-        return not desk.pages or desk.has_reported or bool(_SAYS_CLEAN.search(answer))
+        return not desk.pages or desk.has_reported or bool(_SAYS_CLEAN.match(answer))
 
     with reviewing_agent(desk) as agent:
         if context.turn.job == Job.COMPACT:

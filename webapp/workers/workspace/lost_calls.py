@@ -9,7 +9,7 @@ from webapp.threads.models import Thread
 
 MAX_NAMED = 100
 TITLE_CHARACTERS = 160
-SCRIPTS = ("script", "check")
+SCRIPTS = ("script", "check", "reproduction")
 """The tools under which Treadle shows what it runs itself."""
 _CHANGE_NOTHING = ("update_plan", "view_image")
 _PAGE = 200
