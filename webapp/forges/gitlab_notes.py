@@ -119,7 +119,8 @@ class Timeline:
         plain = [note for note, _ in burst if not (note.system or note.position)]
         if lines or verdicts:
             body = "\n\n".join(as_written(note.body) for note in plain)
-            verdict = next((each for each in reversed(verdicts) if each != "comment"), "comment")
+            decided: list[Verdict] = [each for each in verdicts if each != "comment"]
+            verdict = decided[-1] if decided else "comment"
             # By its last note: one that was read too early is then taken again, not lost in part.
             yield last.created_at, Review(str(last.id), author, body, verdict, lines)
             return
