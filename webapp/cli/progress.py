@@ -13,7 +13,14 @@ from webapp.api.schemas import Task
 from webapp.cli.backend import Backend, Watch
 from webapp.cli.terminal import tell
 
-_VERBS = {"check": "Check:", "read_file": "Read"}
+_VERBS = {
+    "check": "Check:",
+    "read_file": "Read",
+    "report_finding": "Finding:",
+    "resolve_finding": "Close",
+    "read_diff": "Read",
+    "reproduction": "Reproduction:",
+}
 _MARKS = {"completed": "[x]", "in_progress": "[>]", "pending": "[ ]"}
 
 

@@ -15,10 +15,10 @@ _PARENTS = {
         "forge_link provider provider_new "
         "team members retention teams people workers profile tokens deliveries evals"
     ),
-    (
-        "repository",
-        "Repository",
-    ): "environment environment_automatic environment_try workflow mcp_new mcp_sign_in",
+    ("repository", "Repository"): (
+        "environment environment_automatic environment_try workflow review_settings "
+        "mcp_new mcp_sign_in"
+    ),
     ("evals", "Evals"): "eval eval_new",
     ("forge", "Forge"): "forge_pick",
     ("forge_choose", "Kinds of forge"): "forge_new forge_app_new forge_app_created",
