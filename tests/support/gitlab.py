@@ -7,6 +7,7 @@ a quick action that would have run lands in `commands`.
 import base64
 import itertools
 import json
+import re
 import secrets
 import tempfile
 import threading
@@ -47,6 +48,7 @@ class FakeGitLab(ExitStack):
         self.accounts, self.scopes, self.keys, self.groups, self.logs = {}, {}, {}, {}, {}
         self.projects, self.faults, self.commands, self.deliveries = [], [], [], []
         self.bots, self.blocked = set(), set()
+        self.allows_local_hooks = True
         self.refuse = lambda call: None
         """Sees each request first, and can raise a Refusal."""
         self.ahead = timedelta()
@@ -181,7 +183,7 @@ class FakeGitLab(ExitStack):
         with self.lock:
             project.jobs.append(job)
             self.logs[number] = log
-            self.deliver(project, "pipeline", "pipeline", {"object_attributes": pipeline})
+            self.deliver(project, "pipeline", "pipeline", _pipeline_event(project, pipeline))
         return job
 
     def deliver(self, project, kind, flag, payload):
@@ -195,6 +197,12 @@ class FakeGitLab(ExitStack):
             self.deliveries.append((headers, body))
             if urlsplit(hook["url"]).hostname == "127.0.0.1":
                 self._courier.submit(_post, hook["url"], headers, body)
+
+
+def _pipeline_event(project, pipeline):
+    number = re.match(r"refs/merge-requests/(\d+)/", pipeline["ref"])
+    request = number and project.merge_requests.get(int(number[1]))
+    return {"object_attributes": pipeline, "merge_request": request and request.fields}
 
 
 def _post(url, headers, body):

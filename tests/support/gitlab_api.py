@@ -98,6 +98,8 @@ def _hooks(call):
 
 @route("POST", real.ProjectHookManager, role=MAINTAINER, more="confidential_note_events")
 def _add_hook(call):
+    if "//127.0.0.1" in call.given["url"] and not call.hub.allows_local_hooks:
+        raise Refusal(422, "Invalid url given", key="error")
     call.project.hooks.append(hook := {"id": call.hub.new_id(), "push_events": True} | call.given)
     return {"id": hook["id"], "url": hook["url"]}
 

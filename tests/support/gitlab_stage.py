@@ -90,12 +90,12 @@ class GitLabStage:
         self.project(account).commits.get(commit, lazy=True).statuses.create(fields)
 
     def statuses(self, commit):
-        listed = self.project().commits.get(commit, lazy=True).statuses.list(get_all=True)
+        manager = self.project().commits.get(commit, lazy=True).statuses
+        listed = manager.list(stage="external", get_all=True)
         states = {"failed": "failure"}
         return {
             each.name: (states.get(each.status, each.status), each.target_url, each.description)
             for each in listed
-            if each.stage == "external"
         }
 
     def rename(self, new):

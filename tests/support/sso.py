@@ -24,8 +24,8 @@ class IdentityProvider(servers.HttpServer):
         self.audience = CLIENT_ID
         self.codes, self.tokens = {}, {}
 
-    def be(self, email, verified=True, subject="1"):
-        self.person = {"sub": subject, "name": "From SSO", "email": email, "nickname": "sso"}
+    def be(self, email, verified=True, subject="1", nickname="sso"):
+        self.person = {"sub": subject, "name": "From SSO", "email": email, "nickname": nickname}
         self.person["email_verified"] = verified
 
     def variables(self):

@@ -106,6 +106,14 @@ class GitLab:
             project.send(wire.Hook, method, path, **fields)
         except Forbidden:
             raise Forbidden(f"Only a Maintainer may manage the webhooks of {repo}.") from None
+        except Rejected as error:
+            if "Invalid url" not in error.said:
+                raise
+            raise Rejected(
+                "GitLab refuses Treadle's address for a webhook. It calls only a host that it can "
+                "look up, and a private one only if its admin allows that under Outbound requests.",
+                error.said,
+            ) from None
 
     def can_write(self, repo: str, person: Person) -> bool:
         """Counts roles from parent groups and from invited groups too."""

@@ -18,6 +18,7 @@ class _Project(BaseModel):
 class _Object(BaseModel):
     iid: int | None = Field(None, ge=1, lt=2**31)
     sha: Text = ""
+    target_project_id: int | None = None
 
 
 class _Payload(BaseModel):
@@ -53,5 +54,7 @@ def _ref(payload: _Payload) -> Ref | None:
     elif payload.object_kind == "merge_request":
         merge_request = payload.object_attributes
     if merge_request and merge_request.iid:
-        return Ref(merge_request.iid, "!")
+        # A fork's pipeline names a merge request by its number in the other project.
+        is_here = merge_request.target_project_id in (None, payload.project and payload.project.id)
+        return Ref(merge_request.iid, "!") if is_here else None
     return Ref(issue.iid) if issue and issue.iid else None

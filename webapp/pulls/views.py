@@ -68,11 +68,13 @@ def link(request: SignedInRequest, pk: int) -> HttpResponse:
         actions.unlink(user, connection)
         return redirect("forge_link", pk)
     form = LinkForm(request.GET if "login" in request.GET else None)
+    login = form.cleaned_data["login"] if form.is_valid() else ""
+    identities = user.identities.filter(connection=connection)
     context = {
         "connection": connection,
-        "identities": user.identities.filter(connection=connection),
+        "identities": identities,
         "form": form,
-        "code": form.is_valid()
-        and linking.code_for(connection, user.pk, form.cleaned_data["login"]),
+        "code": login and linking.code_for(connection, user.pk, login),
+        "is_linked": identities.filter(login__iexact=login).exists(),
     }
     return render(request, "pulls/link.html", context)

@@ -93,6 +93,9 @@ def test_a_token_that_is_weak_limited_or_expired_gets_an_error_that_says_so(stag
     assert forge.missing_rights() == []
     with pytest.raises(Forbidden, match="Only a Maintainer"):
         forge.register_hook(stage.repo, "https://treadle.example.test/hooks/")
+    server.allows_local_hooks = False
+    with pytest.raises(Rejected, match="Outbound requests"):
+        stage.admin_forge.register_hook(stage.repo, "http://127.0.0.1/hooks/")
     for name in ("shop", "group/../shop", "group/shop?x", "a/" * 100 + "b"):
         with pytest.raises(NotFound, match="not a project's path"):
             forge.repository(name)
@@ -208,6 +211,10 @@ def test_a_review_lands_on_unchanged_lines_of_an_older_push_and_survives_failure
     assert summary["body"] == review.body
 
 
+def _into(project):
+    return {"iid": 6, "target_project_id": project}
+
+
 @pytest.mark.parametrize(
     ("payload", "ref", "commit"),
     [
@@ -216,9 +223,13 @@ def test_a_review_lands_on_unchanged_lines_of_an_older_push_and_survives_failure
         ({"object_kind": "note", "object_attributes": {"id": 5}, "commit": {}}, None, ""),
         ({"object_kind": "pipeline", "object_attributes": {"iid": 5, "sha": "a"}}, None, "a"),
         ({"object_kind": "pipeline", "merge_request": {"iid": 6}}, Ref(6, "!"), ""),
+        ({"object_kind": "pipeline", "merge_request": _into(1)}, Ref(6, "!"), ""),
+        ({"object_kind": "pipeline", "merge_request": _into(2)}, None, ""),
+        ({"object_kind": "build", "sha": "a", "commit": {"id": 5}}, None, ""),
     ],
 )
 def test_a_hook_names_an_issue_a_merge_request_or_a_commit(payload, ref, commit):
+    payload = payload | {"project": {"id": 1, "path_with_namespace": "group/shop"}}
     forge, body = GitLab("https://gitlab.example.test", "", SECRET), json.dumps(payload).encode()
     hook = forge.read_hook({"X-Gitlab-Token": SECRET}, body)
     assert (hook.ref, hook.commit) == (ref, commit)

@@ -7,8 +7,8 @@ from tests.support.sso import CLIENT_ID, CLIENT_SECRET, IdentityProvider
 from webapp.forges.models import Identity
 
 
-def sign_in(client, provider):
-    leaving = client.post(f"/accounts/{provider}/login/")
+def sign_in(client, provider, **form):
+    leaving = client.post(f"/accounts/{provider}/login/", form)
     callback = httpx.get(leaving.context["url"], trust_env=False).headers["Location"]
     return client.get(callback, follow=True)
 
@@ -40,3 +40,11 @@ def test_a_verified_sign_in_links_the_account_at_that_gitlab_only(
             link = Identity.objects.get()
             assert (link.connection, link.user, link.person_id) == (here, owner, "7")
             assert link.email == "7-sso@users.noreply.127.0.0.1"
+
+        client.logout()
+        server.be(owner.email, subject="7", nickname="Renamed")
+        page = f"/forges/{here.pk}/link/?login="
+        shown = sign_in(client, "gitlab", next=f"{page}renamed").text
+        assert ("nothing more to do" in shown, "@treadle link" in shown) == (True, False)
+        assert Identity.objects.get().email == "7-Renamed@users.noreply.127.0.0.1"
+        assert "@treadle link" in client.get(f"{page}another").text

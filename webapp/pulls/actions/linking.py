@@ -32,7 +32,8 @@ def link_after_sign_in(user: User, url: str, person: Person) -> None:
     """Links the account with which the user has signed in at this GitLab, in all their teams."""
     here = Connection.objects.filter(kind=Connection.Kind.GITLAB, url__iexact=url)
     for connection in here.filter(team__memberships__user=user):
-        if not connection.identities.filter(person_id=person.id, user=user).exists():
+        known = connection.identities.filter(person_id=person.id, user=user)
+        if not known.update(login=person.login, email=person.email):  # They may have been renamed.
             _record_link(connection, person, user)
 
 
