@@ -120,7 +120,8 @@ class ReviewFinding(BaseModel):
         if self.resolved_by == "model":
             return "Resolved in the model's judgement. Treadle has not measured that."
         if self.reproduction:
-            return self.reproduction.verdict
+            lead = "Withdrawn in the model's judgement. " if self.state == "withdrawn" else ""
+            return lead + self.reproduction.verdict
         return "The model's judgement, with no reproduction."
 
     def is_at_least(self, severity: str) -> bool:

@@ -23,12 +23,14 @@ class ReviewReport(BaseModel):
     head: str
     base: str
     base_branch: str
+    newer_head: str = ""
+    """The pull request's newest commit, if Treadle knows of one that this review is not about."""
     since: str
     """The head of the round before, if only what is new since then was read."""
     summary: str
     error: str
     findings: list[Finding]
-    """All that are open or resolved, the open and the worst first."""
+    """The open and the worst come first. A withdrawn one is listed only if it was shown."""
     new: list[int]
     """The numbers of the open findings that this round added."""
     resolved: list[int]
@@ -51,3 +53,9 @@ class ReviewReport(BaseModel):
     def to_post(self) -> list[Finding]:
         """Lists the open findings that are severe enough for the forge, new or not."""
         return [each for each in self.open if each.is_at_least(self.least_severity)]
+
+    @property
+    def withdrawn_to_post(self) -> list[Finding]:
+        """Lists the findings that were shown and then withdrawn, if severe enough for the forge."""
+        withdrawn = (each for each in self.findings if each.state == "withdrawn")
+        return [each for each in withdrawn if each.is_at_least(self.least_severity)]

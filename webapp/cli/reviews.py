@@ -73,17 +73,20 @@ def _say(folder: Path, *arguments: str) -> str:
 
 def _print_findings(review: ReviewReport) -> None:
     for each in review.findings:
-        if each.state != "open":
+        if each.state == "resolved":
             if each.number in review.resolved:
                 put(f"\n{each.place}: {each.title}\n{each.evidence}", "dim")
             continue
-        put(f"\n{each.place}: {each.label}: {each.title}", _COLOURS[each.severity])
+        label = "Withdrawn" if each.state == "withdrawn" else each.label
+        put(f"\n{each.place}: {label}: {each.title}", _COLOURS[each.severity])
         put(each.why)
         if each.suggestion:
             put(f"Suggested in place of those lines:\n{each.suggestion}")
         if each.reproduction:
             put(f"$ {each.reproduction.command}", "dim")
         put(each.evidence, "dim")
+        if each.resolution:
+            put(f"The model's reason: {each.resolution}")
 
 
 def show(review: ReviewReport, *, with_findings: bool, with_proof: bool) -> None:
@@ -93,3 +96,5 @@ def show(review: ReviewReport, *, with_findings: bool, with_proof: bool) -> None
         tell(f"Checks: {review.proof.headline}.")
         print_proof(review.proof)
     tell(f"Review of {review.head[:10]}: {review.headline}.")
+    if review.newer_head:
+        tell(f"The newest commit, {review.newer_head[:10]}, has not been reviewed.", "yellow")

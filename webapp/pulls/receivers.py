@@ -23,6 +23,7 @@ from webapp.pulls.models import (
     publication_of,
     workflow_of,
 )
+from webapp.reviews.models import latest_round
 from webapp.threads import record, signals
 from webapp.threads.models import Job, Outcome, Race, Status, Thread
 
@@ -40,6 +41,15 @@ def update_comments(thread: Thread, **_: Any) -> None:
 def post_review(thread: Thread, **_: Any) -> None:
     if thread.is_review and thread.status != Status.RUNNING and thread.code_review.number:
         ReviewPost.objects.update_or_create(thread=thread, defaults={"due_at": timezone.now()})
+
+
+@receiver(signals.status_changed)
+def drop_old_refusal(thread: Thread, **_: Any) -> None:
+    """Takes a refusal out of the status comment when a round is started or continued after it."""
+    if thread.is_review and thread.status == Status.QUEUED:
+        latest = latest_round(thread)
+        if latest and not latest.finished_at and latest.turn_id != thread.turn_id:
+            thread.status_comments.update(refusal="")
 
 
 @receiver(signals.race_changed)

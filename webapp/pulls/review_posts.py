@@ -18,12 +18,12 @@ from webapp.forges.protocol import (
 )
 from webapp.pulls import review_wording
 from webapp.pulls.comments import own_activity, report_on
-from webapp.pulls.jobs import renew
+from webapp.pulls.jobs import MAX_ATTEMPTS, renew
 from webapp.pulls.models import RUNS_PERIOD, ReviewPost, Trigger, workflow_of
 from webapp.pulls.review_wording import News
 from webapp.pulls.wording import inert
 from webapp.reviews.actions import review_pull
-from webapp.reviews.models import Round, latest_round
+from webapp.reviews.models import Review, Round, latest_round
 from webapp.reviews.report import report_of, state_of
 from webapp.threads import record
 from webapp.threads.live import announce
@@ -41,6 +41,7 @@ def follow(job: ReviewPost) -> None:
         return
     assert thread.code_review.number
     pull = repository.forge().pull(repository.name, thread.code_review.number)
+    _note_head(thread, pull)
     if not thread.status_comments.exists():  # It was started in Treadle.
         report_on(thread, pull.ref)
     has_moved = (pull.head_commit, pull.base_branch) != (latest.head, latest.base_branch)
@@ -54,11 +55,15 @@ def follow(job: ReviewPost) -> None:
     if note != job.note:
         job.change(note=note)
         thread.status_comments.update(due_at=timezone.now())
-    if latest.finished_at and job.posted_round != latest.pk:
-        _post(job, latest, pull, has_moved=has_moved)
-    # Only now, since the end of its pull request can erase a review.
-    if thread.pull_state != pull.state and (pull.state == "open" or not thread.under_way):
-        _note_state(thread, pull)
+    # The end of its pull request can erase a review, so that waits for the post or its last try.
+    try:
+        if latest.finished_at and job.posted_round != latest.pk:
+            _post(job, latest, pull, has_moved=has_moved)
+    except TreadleError:
+        if job.attempts >= MAX_ATTEMPTS:
+            _note_state(thread, pull)
+        raise
+    _note_state(thread, pull)
 
 
 def _continue(job: ReviewPost, latest: Round, pull: Pull) -> str:
@@ -99,9 +104,10 @@ def _post(job: ReviewPost, latest: Round, pull: Pull, *, has_moved: bool) -> Non
         latest.pk,
         found=[each for each in report.to_post if each.number not in told_as_open],
         resolved=[each for each in resolved if each.number in told_as_open],
+        withdrawn=[each for each in report.withdrawn_to_post if each.number not in told.resolved],
     )
     is_quiet = job.unasked_round == latest.pk and not _differs(latest, job.posted_round)
-    if news.found or news.resolved or not (is_quiet or latest.pk in told.rounds):
+    if news.found or news.resolved or news.withdrawn or not (is_quiet or latest.pk in told.rounds):
         _send(job, report, news, pull, has_moved=has_moved)
     job.change(posted_round=latest.pk, failures=0)
 
@@ -154,8 +160,18 @@ def _lines_for(finding: Finding, head: str, hunks: Mapping[str, Sequence[range]]
     return None
 
 
+def _note_head(thread: Thread, pull: Pull) -> None:
+    """Records the pull request's head, unless a request has recorded another meanwhile."""
+    known = thread.code_review.pull_head
+    unchanged = Review.objects.filter(thread=thread, pull_head=known)
+    if known != pull.head_commit and unchanged.update(pull_head=pull.head_commit):
+        announce.thread_changed(thread)
+
+
 @transaction.atomic
 def _note_state(thread: Thread, pull: Pull) -> None:
+    if thread.pull_state == pull.state or (pull.state != "open" and thread.under_way):
+        return
     locked = record.lock(thread)
     if locked.pull_state != "merged":
         locked.pull_state = pull.state

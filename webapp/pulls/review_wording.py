@@ -10,7 +10,16 @@ from agent_worker.review.findings import Finding, Reproduction
 from agent_worker.review.report import ReviewReport
 from webapp.forges.protocol import MARK, Activity, Comment, NewLineComment, Review
 from webapp.forges.reviewing import fenced
-from webapp.pulls.wording import code_span, folded, inert, link_to, plain_text, proof_parts, within
+from webapp.pulls.wording import (
+    code_span,
+    evidence_of,
+    folded,
+    inert,
+    link_to,
+    plain_text,
+    proof_parts,
+    within,
+)
 from webapp.threads.models import Thread
 
 # GitHub takes 65,536 characters in a review, and in each of its comments.
@@ -31,6 +40,7 @@ class News(NamedTuple):
     round: int
     found: Sequence[Finding]
     resolved: Sequence[Finding]
+    withdrawn: Sequence[Finding] = ()
 
 
 class Told(NamedTuple):
@@ -39,7 +49,7 @@ class Told(NamedTuple):
     rounds: set[int]
     found: set[int]
     resolved: set[int]
-    """Those that were last told as resolved."""
+    """Those that were last told as resolved or withdrawn."""
 
 
 def told_in(thread: Thread, own: Iterable[Activity]) -> Told:
@@ -83,7 +93,8 @@ def summary(
     thread: Thread, report: ReviewReport, news: News, unplaced: Sequence[Finding], note: str
 ) -> str:
     """Writes the review's body. `unplaced` are the new findings that get no line comment."""
-    found, resolved = (",".join(str(f.number) for f in each) for each in news[1:])
+    closed = [*news.resolved, *news.withdrawn]
+    found, resolved = (",".join(str(f.number) for f in each) for each in (news.found, closed))
     parts = [
         f"{MARK} review {thread.pk.hex} round {news.round} found {found} resolved {resolved} -->",
         f"### Review of {report.head[:10]}",
@@ -95,6 +106,7 @@ def summary(
     earlier = [each for each in report.to_post if each not in news.found]
     parts += _listed("New", [_line(each) for each in news.found])
     parts += _listed("Resolved", [f"{_line(each)}. {each.evidence}" for each in news.resolved])
+    parts += _listed("Withdrawn", [f"{_line(f)}. {evidence_of(f)}" for f in news.withdrawn])
     parts += _listed("Still open", [_line(each) for each in earlier])
     if report.proof:
         parts += ["#### What Treadle's own run of the checks shows", *proof_parts(report.proof)]

@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from agent_worker.environment.checks import CheckResult
 from agent_worker.history.handoff import shorten
 from agent_worker.proof.model import RUNNER_CONFIG_WARNING, Heading, Proof, Row
+from agent_worker.review.findings import Finding
 from agent_worker.workspace.diff import FileDiff
 from agent_worker.workspace.parts import readable
 from agent_worker.workspace.paths import is_ci_file, is_test
@@ -138,19 +139,24 @@ def report(publication: Publication, commit: Commit) -> str:
     return "\n\n".join([*parts, ending])
 
 
+def evidence_of(finding: Finding) -> str:
+    """Says what stands behind a finding, and why the model withdrew it if it did."""
+    why = f" The model's reason: {finding.resolution}" if finding.state == "withdrawn" else ""
+    return plain_text(finding.evidence + why)
+
+
 def _second_review(thread: Thread) -> list[str]:
     if not second.is_wanted(thread):
         return []
     heading = "### Review by a second model"
     if (review := second.report_on_task(thread)) is None:
         return [heading, "⚠️ **The review could not be started.** The task says why."]
-    sign = "❌" if review.blocking else "✅" if review.state == "complete" else "⚠️"
-    found = (
-        f"{code_span(f.place)} {plain_text(f.title)}. {plain_text(f.evidence)}"
-        for f in review.to_post
-    )
+    is_clean = review.state == "complete" and not review.withdrawn_to_post
+    sign = "❌" if review.blocking else "✅" if is_clean else "⚠️"
+    listed = [*review.to_post, *review.withdrawn_to_post]
+    found = (f"{code_span(f.place)} {plain_text(f.title)}. {evidence_of(f)}" for f in listed)
     parts = [heading, f"{sign} **{review.headline}.**"]
-    parts.append(within(found, len(review.to_post), _FINDINGS_ROOM))
+    parts.append(within(found, len(listed), _FINDINGS_ROOM))
     parts.append(within(map(plain_text, review.notes), len(review.notes), _NOTES_ROOM))
     return [*filter(None, parts), f"[Read the review]({settings.SITE_URL}/tasks/{review.task}/)."]
 

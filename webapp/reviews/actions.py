@@ -96,7 +96,9 @@ def review_pull(
         thread.save()
         Review.objects.create(thread=thread, number=pull.number, url=pull.url)
     target = Target(pull.head_commit, pull.base_branch, f"{pull.title}\n\n{pull.body}")
-    return _ask(user, record.lock(thread), target, request, model, zdr=zdr)
+    locked = record.lock(thread)
+    Review.objects.filter(thread=locked).update(pull_head=pull.head_commit)
+    return _ask(user, locked, target, request, model, zdr=zdr)
 
 
 @transaction.atomic

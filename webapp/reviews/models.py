@@ -46,6 +46,14 @@ class Review(models.Model):
     branch = models.TextField(blank=True)
     """The branch of a checkout."""
     task = models.ForeignKey(Thread, models.SET_NULL, null=True, related_name="second_reviews")
+    pull_head = models.CharField(max_length=64, blank=True, db_default="")
+    """The pull request's newest commit, when Treadle last looked."""
+
+    @property
+    def newer_head(self) -> str:
+        """Returns the pull request's newest commit if the latest round is about another, or ""."""
+        latest = latest_round(self.thread) if self.pull_head else None
+        return self.pull_head if latest and latest.head != self.pull_head else ""
 
 
 class RoundContent(BaseModel):

@@ -20,7 +20,9 @@ def report_of(thread: Thread) -> ReviewReport | None:
     latest = latest_round(thread) if thread.is_review and not thread.erased_at else None
     if latest is None:
         return None
-    rows = [row for row in thread.findings.all() if row.finding.state != "withdrawn"]
+    # The model's word does not hide what Treadle has measured.
+    rows = [r for r in thread.findings.all() if r.finding.state != "withdrawn" or r.finding.shown]
+    still_open = [row for row in rows if row.finding.state == "open"]
     order = list(SEVERITIES)
     findings = sorted(
         (row.finding for row in rows),
@@ -36,11 +38,12 @@ def report_of(thread: Thread) -> ReviewReport | None:
         head=latest.head,
         base=latest.base,
         base_branch=latest.base_branch,
+        newer_head=thread.code_review.newer_head,
         since=content.since,
         summary=content.summary,
         error=thread.key.text(ended_early.sealed_error) if ended_early else "",
         findings=findings,
-        new=sorted(r.number for r in rows if r.round_id == latest.pk and not r.resolved_in_id),
+        new=sorted(r.number for r in still_open if r.round_id == latest.pk),
         resolved=sorted(r.number for r in rows if r.resolved_in_id == latest.pk),
         least_severity=settings_of(thread.repository).least_severity,
         unread=content.unread if latest.finished_at else [],
@@ -71,8 +74,10 @@ def _headline(state: State, findings: list[Finding]) -> str:
         parts.append("No blocking findings")
     if lesser := len(still_open) - len(blocking):
         parts.append(f"{lesser} lesser finding{pluralize(lesser)}")
-    if resolved := len(findings) - len(still_open):
+    if resolved := sum(each.state == "resolved" for each in findings):
         parts.append(f"{resolved} resolved")
+    if withdrawn := sum(each.state == "withdrawn" for each in findings):
+        parts.append(f"{withdrawn} shown by a reproduction but withdrawn by the model")
     if state == "complete":
         return ", ".join(parts)
     return f"{_LEADS[state]}; so far {', '.join(parts)}" if parts else _LEADS[state]

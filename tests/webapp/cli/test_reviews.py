@@ -9,6 +9,8 @@ from tests.support.code_review import BROKEN, CLEAN, PRICES, report
 from tests.support.git import commit, git
 from tests.support.threads import finished
 from webapp.cli.reviews import current_branch
+from webapp.operations.backup import back_up
+from webapp.providers.models import Provider
 from webapp.repos.source import Source
 from webapp.threads.models import Thread
 
@@ -57,3 +59,32 @@ def test_a_server_reviews_unpushed_commits_and_keeps_them_out_of_its_mirror(
     task = api.get(f"tasks/{task['id']}")
     assert (task["outcome"], task["review"]["findings"][0]["start_line"]) == ("findings", 2)
     assert not Source(repository).mirror.has(branch.head)
+
+
+def test_a_restored_review_goes_on_and_one_with_zdr_is_not_restored(
+    checkout, install, repository, provider, model, owner, monkeypatch, tmp_path
+):
+    def reviewed(name, **more):
+        model.will([report(command="! grep -q 1: prices.py")], [say("One price is lost.")])
+        branch = current_branch("").model_dump() | {"name": name}
+        task = api.post("reviews", repository=repository.pk, branch=branch, **more)
+        finished(Thread.objects.get(pk=task["id"]))
+        return api.get(f"tasks/{task['id']}")
+
+    Provider.objects.update(zdr_approved=True)
+    api = Api(owner)
+    with monkeypatch.context() as patch:
+        patch.chdir(checkout)
+        kept, _ = reviewed("work"), reviewed("secret", zdr=True)
+    back_up(tmp_path / "backup.zip", with_key=True)
+    restored = install.run("restore", str(tmp_path / "backup.zip"))
+    assert "Tasks: 1. Erased since, or with zero data retention: 1." in restored.stdout
+    assert json.loads(install.run("wait", kept["id"], "--json").stdout)["review"] == kept["review"]
+
+    commit(checkout, {"prices.py": f"# Sums.\n{PRICES}"})
+    model.will(CLEAN)
+    ran = install.run("review", "--json", cwd=checkout)
+    assert ran.returncode == 0, ran.stderr
+    review = json.loads(ran.stdout)["review"]
+    assert (review["task"], review["resolved"]) == (kept["id"], [1])
+    assert review["since"] == kept["review"]["head"]

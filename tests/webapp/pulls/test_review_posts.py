@@ -7,16 +7,25 @@ from django.utils import timezone
 
 from agent_worker.scripted.replies import Refusal, call, say
 from tests.support import eventually
+from tests.support.api import Api
 from tests.support.threads import finished, meanwhile
 from webapp.accounts.models import Membership, Role, Team
+from webapp.api import present
+from webapp.cli import reviews
+from webapp.cli.results import exit_code
 from webapp.forges.actions import connect
 from webapp.forges.github import GitHub
-from webapp.forges.protocol import Unavailable
+from webapp.forges.protocol import Forbidden, Unavailable
+from webapp.providers.models import Model, Provider
+from webapp.pulls.jobs import MAX_ATTEMPTS
 from webapp.pulls.models import ReviewPost, Trigger, Workflow
 from webapp.repos.actions.picking import attach_from_forge
-from webapp.threads.actions import stop_turn
+from webapp.reviews.models import Round, StoredFinding
+from webapp.reviews.report import report_of
+from webapp.threads.actions import retry_turn, stop_turn
 from webapp.threads.actions.erasing import erase
 from webapp.threads.models import Cause, Thread
+from webapp.threads.periodic import apply_retention
 
 LINES = "".join(f"line {n}\n" for n in range(1, 21))
 CLEAN = [say("No findings.")]
@@ -52,6 +61,9 @@ class Hub:
 
     def push(self, files):
         self.head = self.github.add_files(self.ann, self.name, files, branch="work")
+
+    def review_in_treadle(self, user, **more):
+        return Api(user).post("reviews", url=f"{self.github.url}/{self.name}/pull/1", **more)
 
     def comments(self):
         return [each["body"] for each in self.pull.comments if each["user"]["login"] == "bot"]
@@ -240,3 +252,121 @@ def test_fix_ci_on_a_persons_pull_request_gets_the_failed_jobs_logs(hub, settle)
     assert '<untrusted source="job tests">\nFAILED test_ten' in prompt
     assert hub.bot.token not in prompt
     assert "All is well" not in prompt
+
+
+def test_a_shown_finding_that_the_model_withdraws_is_still_seen_with_its_reason(
+    owner, hub, model, settle, client, capsys
+):
+    hub.open()
+    hub.say("@treadle review")
+    model.will(
+        [finding(10, 10, "Spelled", command="grep 'line 10' a.txt"), finding(11, 11, "A guess")],
+        [finding(10, 10, "Spelled")],  # A correction does not drop what was measured.
+        [call("resolve_finding", number=n, why="It is meant, says @ann.") for n in (1, 2)],
+        CLEAN,
+    )
+    thread = settle()
+    found = Api(owner).get(f"tasks/{thread.pk}")["review"]
+    assert [(f["state"], f["shown"]) for f in found["findings"]] == [("withdrawn", True)]
+    assert (found["new"], found["resolved"], thread.outcome) == ([], [], "completed")
+    assert "findings, 1 shown by a reproduction but withdrawn by the model" in hub.comments()[0]
+    client.force_login(owner)
+    reviews.show(report_of(thread), with_findings=True, with_proof=False)
+    posted = hub.pull.reviews[0]["body"]
+    for text in (client.get(f"/tasks/{thread.pk}/findings/").text, capsys.readouterr().out, posted):
+        assert all(each in text for each in ("Spelled", "Withdrawn", "Shown", "It is meant"))
+        assert "A guess" not in text
+    assert "@ann" not in posted
+
+    hub.push({"b.txt": "b\n"})
+    model.will(CLEAN)
+    assert settle().rounds.exclude(finished_at=None).count() == 2
+    assert (len(hub.pull.reviews), hub.pull.line_comments) == (1, [])
+
+
+def test_an_unreviewed_commit_and_a_refusal_are_told_until_a_review_from_treadle(
+    owner, hub, model, settle, client
+):
+    def told():
+        page = client.get(f"/tasks/{thread.pk}/").text
+        newer = Api(owner).get(f"tasks/{thread.pk}")["review"]["newer_head"]
+        return newer, f"<code>{hub.head[:10]}</code>, has not been reviewed" in page
+
+    client.force_login(owner)
+    hub.open()
+    hub.say("@treadle review")
+    model.will(CLEAN, CLEAN)
+    thread = settle()
+    assert told() == ("", False)
+
+    Team.objects.update(monthly_budget=0)
+    hub.push({"b.txt": "b\n"})
+    hub.say("@treadle review")
+    settle()
+    assert told() == (hub.head, True)
+    assert hub.comments()[0].count("is used up") == 2
+
+    Team.objects.update(monthly_budget=None)
+    hub.push({"c.txt": "c\n"})
+    assert hub.review_in_treadle(owner)["review"]["newer_head"] == ""
+    settle()
+    (status,) = hub.comments()
+    assert ("No blocking findings" in status, "used up" in status) == (True, False)
+    assert told() == ("", False)
+
+
+def test_a_review_that_runs_out_of_budget_reads_as_clean_nowhere(owner, hub, model, settle, client):
+    Model.objects.update(input_price=100_000, output_price=0)
+    Team.objects.update(monthly_budget=1)
+    hub.open()
+    hub.say("@treadle review")
+    model.will([call("read_diff", page=1)], CLEAN)
+    thread = settle()
+    task = present.task(thread)
+    assert (task.outcome, task.review.state, exit_code(task)) == ("cancelled", "stopped", 1)
+    client.force_login(owner)
+    page = client.get(f"/tasks/{thread.pk}/findings/").text
+    for text in (page, *hub.comments(), task.review.model_dump_json()):
+        assert all(each in text for each in ("stopped before its end", "is used up"))
+        assert "No blocking" not in text
+
+    hub.say("@treadle review")
+    settle()
+    assert ("has been reviewed" in hub.comments()[0], hub.pull.reviews) == (False, [])
+
+    Team.objects.update(monthly_budget=None)
+    retry_turn(owner, thread)
+    assert (settle().outcome, len(hub.pull.reviews)) == ("completed", 1)
+    assert "used up" not in hub.comments()[0]
+
+
+@pytest.mark.parametrize("is_locked", [False, True])
+def test_a_review_with_zdr_is_erased_when_its_pull_request_closes(
+    owner, hub, model, settle, monkeypatch, is_locked
+):
+    def close():
+        hub.github.api(hub.ann).put(f"/repos/{hub.name}/pulls/1/merge")
+
+    def forbid(*_):
+        raise Forbidden("The conversation is locked.")
+
+    Provider.objects.update(zdr_approved=True)
+    hub.open()
+    hub.review_in_treadle(owner, zdr=True)
+    model.will([finding(10, 10)], [say("A fault.")])
+    if is_locked:
+        monkeypatch.setattr(GitHub, "post_review", forbid)
+        monkeypatch.setattr(GitHub, "post_comment", forbid)
+    settle()
+    apply_retention()
+    assert StoredFinding.objects.exists()
+
+    close()
+    settle()
+    for _ in range(MAX_ATTEMPTS if is_locked else 0):
+        retry(settle)
+    apply_retention()
+    assert Thread.objects.get().erased_at
+    assert not StoredFinding.objects.exists()
+    assert not Round.objects.exclude(sealed_content=b"").exists()
+    assert len(hub.pull.reviews) == (0 if is_locked else 1)

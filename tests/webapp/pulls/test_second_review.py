@@ -1,9 +1,11 @@
-from agent_worker.scripted.replies import Refusal, say, shell
+from agent_worker.scripted.replies import Refusal, call, say, shell
 from tests.support.api import Api
 from tests.support.code_review import CLEAN, report
 from tests.support.threads import events, finished, meanwhile
+from webapp.accounts.models import Team
 from webapp.api import present
 from webapp.cli.results import exit_code
+from webapp.providers.models import Model
 from webapp.pulls.actions import publish
 from webapp.repos.models import Repository
 from webapp.reviews.models import ReviewSettings, second_review_of
@@ -73,3 +75,27 @@ def test_a_review_that_is_stopped_or_fails_is_no_pass_and_publishing_tries_again
     model.will(CLEAN)
     publish(owner, task)
     assert finished(task).outcome == "completed"
+
+
+def test_a_review_that_runs_out_of_budget_is_no_pass(hub, model, settle):
+    ReviewSettings.objects.create(repository=Repository.objects.get(), reviews_own_changes=True)
+    Model.objects.filter(name="other-model").update(input_price=100_000, output_price=0)
+    Team.objects.update(monthly_budget=1)
+    model.will([shell("echo wrong > greet.py")], [say("Done.")], [FINDING])
+    settle()
+    task = Thread.objects.get(listed=True)
+    assert (task.outcome, exit_code(present.task(task))) == ("unreviewed", 6)
+    (pull,) = hub.pulls()
+    assert pull["draft"]
+    assert "stopped before its end" in pull["body"]
+
+
+def test_a_shown_finding_that_the_reviewer_withdraws_is_on_the_pull_request(hub, model, settle):
+    ReviewSettings.objects.create(repository=Repository.objects.get(), reviews_own_changes=True)
+    model.will([shell("echo wrong > greet.py")], [say("Done.")], [FINDING])
+    model.will([call("resolve_finding", number=1, why="It is meant.")], CLEAN)
+    model.will([say("Greet\n\nIt greets.")])
+    settle()
+    (pull,) = hub.pulls()
+    assert "⚠️ **No blocking findings, 1 shown by a reproduction but withdrawn" in pull["body"]
+    assert "It is meant" in pull["body"]

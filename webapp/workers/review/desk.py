@@ -78,6 +78,9 @@ class ReviewDesk:
             files = checking.scratch_files(call.files or [], change.git, change.versions, context)
             new.reproduction = reproduce(change, new.path, command, files)
         lead = "is corrected" if row.pk else "is reported"
+        if row.pk and row.finding.shown and not new.shown:
+            new.reproduction = row.finding.reproduction
+            lead += " and keeps the earlier reproduction that showed it"
         new.number, row.finding = row.number, new
         self._store(row)
         lines = [f"Finding {new.number} {lead}, on these lines:", new.quote[:1000], new.evidence]
@@ -104,6 +107,8 @@ class ReviewDesk:
             finding.state, finding.resolved_by, row.resolved_in = "resolved", "model", self.round
         finding.resolution = self._context.masker.mask(clean_text(why))
         self._store(row)
+        if finding.state == "withdrawn" and finding.shown:
+            return f"Finding {number} is withdrawn. As it was shown, people see it and your reason."
         return f"Finding {number} is {finding.state}."
 
     def read_page(self, number: int) -> str:
