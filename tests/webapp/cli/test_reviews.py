@@ -11,6 +11,7 @@ from tests.support.threads import finished
 from webapp.cli.reviews import current_branch
 from webapp.operations.backup import back_up
 from webapp.providers.models import Provider
+from webapp.repos.actions import attach_repository
 from webapp.repos.source import Source
 from webapp.threads.models import Thread
 
@@ -62,7 +63,7 @@ def test_a_server_reviews_unpushed_commits_and_keeps_them_out_of_its_mirror(
 
 
 def test_a_restored_review_goes_on_and_one_with_zdr_is_not_restored(
-    checkout, install, repository, provider, model, owner, monkeypatch, tmp_path
+    checkout, install, team, provider, model, owner, monkeypatch, tmp_path
 ):
     def reviewed(name, **more):
         model.will([report(command="! grep -q 1: prices.py")], [say("One price is lost.")])
@@ -72,7 +73,7 @@ def test_a_restored_review_goes_on_and_one_with_zdr_is_not_restored(
         return api.get(f"tasks/{task['id']}")
 
     Provider.objects.update(zdr_approved=True)
-    api = Api(owner)
+    api, repository = Api(owner), attach_repository(owner, team, str(checkout))
     with monkeypatch.context() as patch:
         patch.chdir(checkout)
         kept, _ = reviewed("work"), reviewed("secret", zdr=True)
