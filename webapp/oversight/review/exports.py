@@ -121,7 +121,7 @@ def markdown(thread: Thread) -> Iterator[str]:
         yield remarks.get(row.number, "")
     for each in findings_of(thread):
         yield f"\n## Finding {each.number} ({each.label}, {each.state}): {_plain(each.title)}\n"
-        texts = (each.place, each.why, each.suggestion or "", each.evidence, each.resolution)
+        texts = [each.place, each.why, each.suggestion or "", each.evidence, each.resolution]
         yield from (_fenced(text) for text in texts if text)
 
 
