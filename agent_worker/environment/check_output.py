@@ -20,10 +20,18 @@ LONGEST_LINE = 500
 REMARK = "  # on the default branch"
 """Follows a check's command in the transcript when it runs to try a setup."""
 BASE_REMARK = "  # on the base commit"
+BASE_RERUN_REMARK = "  # on the base again, to find flaky tests"
 NEW_TESTS_REMARK = "  # on the base, with the change's tests"
 OLD_TESTS_REMARK = "  # on the change, with the base's tests"
 RERUN_REMARK = "  # again, to find flaky tests"
-_FOR_COMPARISON = (REMARK, BASE_REMARK, NEW_TESTS_REMARK, OLD_TESTS_REMARK, RERUN_REMARK)
+_FOR_COMPARISON = (
+    REMARK,
+    BASE_REMARK,
+    BASE_RERUN_REMARK,
+    NEW_TESTS_REMARK,
+    OLD_TESTS_REMARK,
+    RERUN_REMARK,
+)
 
 
 class Finding(NamedTuple):

@@ -170,7 +170,7 @@ class Receipt(Shape):
 class Check(Shape):
     command: str
     outcome: Literal["ok", "failed", "timed_out", "interrupted", "skipped", "not_started"]
-    """`not_started` if Treadle found the check by itself, and its tests cannot start."""
+    """`not_started` if no test passed and none newly fails, or an automatic check cannot start."""
     exit_code: int | None
     tail: str
     base_fails: bool

@@ -35,7 +35,7 @@ _ADVICE = {
     "unreviewed": "The review did not cover the whole change.",
     "unpublished": "The changes are not published. Try again with `treadle pr {id}`.",
     "left_out": "Some work is not in the diff. A follow-up can bring it in, or delete it.",
-    "untested": "The changes are not tested. An admin sees why with `treadle environment`.",
+    "untested": "The changes are not tested. See the checks' output, or `treadle environment`.",
     "base_red": "No new failures, but tests that failed before the change still fail.",
     "unchanged": "No changes.",
     "failed": "The task failed. A follow-up goes on from there.",
@@ -106,7 +106,8 @@ def exit_code(task: Task) -> int:
         return 1
     if task.awaits_pick:
         return NEEDS_PICK
-    if task.checks.outcome in _NOT_GREEN:
+    # If no test passes on either side, the checks' own outcome is `none`.
+    if task.checks.outcome in _NOT_GREEN or any(r.already_failing for r in task.checks.results):
         return CHECKS_FAILED
     if task.review and task.is_review and task.review.state in ("failed", "stopped"):
         return 1

@@ -9,9 +9,9 @@ Checks = Literal["passed", "failed", "untested", "none"]
 Result = Literal["passed", "failed", "flaky", "incompatible", "private", "not_run"]
 """What one attempt's test did on another's change.
 
-A `flaky` test failed, and passed on one rerun. An `incompatible` test needs a name that only its
-author's change has, and a `private` one needs a name that its author marked as private. None of
-these says anything about the other change.
+A `flaky` test failed or timed out, and passed on one rerun. An `incompatible` test needs a name
+that only its author's change has, and a `private` one needs a name that its author marked as
+private. None of these says anything about the other change.
 """
 
 
@@ -21,6 +21,8 @@ class CrossRun(BaseModel):
     author: int
     target: int
     results: dict[str, Result]
+    not_loading: list[str] = []
+    """The tests that fail on the base only in that they cannot be imported or compiled."""
 
 
 class Evidence(BaseModel):
@@ -37,6 +39,8 @@ class Evidence(BaseModel):
     broken: int = 0
     proving: int = 0
     """The new tests that fail without the change and pass with it."""
+    not_loading: int = 0
+    """How many of those fail only in that they cannot be imported or compiled."""
     edits_tests: bool = False
     """It edits an existing test, as a change of behaviour often must."""
     drops_tests: bool = False

@@ -38,11 +38,11 @@ def own_names(author: Iterable[FileDiff], target: Iterable[FileDiff]) -> set[str
 def worth_a_rerun(
     tests: Sequence[ListedTest], runs: Mapping[str, Run], names: Set[str]
 ) -> list[str]:
-    """Lists the commands in which a test failed. One that timed out would take too long."""
+    """Lists the commands in which a test failed, or had no result before the time ran out."""
     failed = {
         each.check for each in tests if judge(each.name, runs.get(each.check), names) == "failed"
     }
-    return [each for each, run in runs.items() if each in failed and run.outcome != "timed_out"]
+    return [each for each in runs if each in failed]
 
 
 def judge_all(

@@ -40,6 +40,7 @@ def evidence_of(attempt: Thread) -> Evidence:
         fixed=proof.fixed.count,
         broken=proof.broken.count,
         proving=proof.proving.count,
+        not_loading=proof.not_loading,
         edits_tests=bool(proof.only_edited),
         drops_tests=proof.altered.count > proof.only_edited or any(map(_may_weaken_a_test, diffs)),
         alters_runner=bool(proof.runner_config),

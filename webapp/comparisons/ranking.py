@@ -19,14 +19,17 @@ class Standing(IntEnum):
 
     PROVEN = 1
     PROVEN_WITH_EDITS = 2
-    UNPROVEN = 3
-    DOUBTFUL = 4
-    DROPS_TESTS = 5
-    UNTESTED = 6
-    FAILING = 7
-    UNFINISHED = 8
-    UNCHANGED = 9
-    FAILED_UNCHANGED = 10
+    WEAKLY_PROVEN = 3
+    """Its tests only fail to load on the base, as a test that asserts nothing can too."""
+    WEAKLY_PROVEN_WITH_EDITS = 4
+    UNPROVEN = 5
+    DOUBTFUL = 6
+    DROPS_TESTS = 7
+    UNTESTED = 8
+    FAILING = 9
+    UNFINISHED = 10
+    UNCHANGED = 11
+    FAILED_UNCHANGED = 12
 
 
 class Support(IntEnum):
@@ -73,14 +76,18 @@ def rank(attempts: Sequence[Evidence], runs: Sequence[CrossRun]) -> list[Ranked]
     """Returns the attempts, best first."""
     trusted = {each.number for each in attempts if not each.alters_runner}
     splits = set(_splits(runs, trusted))
+    strong_runs = _without_weak_tests(runs)
+    strong_splits = set(_splits(strong_runs, trusted))
     any_checked = any(each.changed and each.checks != "none" for each in attempts)
     ranked = []
     for each in attempts:
-        support = _support(each, runs, splits)
+        support = _support(each, each.proving - each.not_loading, strong_runs, strong_splits)
+        if is_weak := support == Support.NONE:
+            support = _support(each, each.proving, runs, splits)
         failed = [split for split in splits if each.number in split.failing]
         lone = sum(len(split.passing) == 1 for split in failed)
         score = Score(
-            standing=_standing(each, support, any_checked),
+            standing=_standing(each, support, is_weak=is_weak, any_checked=any_checked),
             unfixed=0 if each.alters_runner else -each.fixed,
             support=support,
             fails_shared=len(failed) - lone,
@@ -100,8 +107,26 @@ def recommended(ranked: Sequence[Ranked]) -> int | None:
     if best.standing > Standing.UNPROVEN:
         return None
     # If another attempt showed that there was something to fix, being harmless is not enough.
-    is_outdone = any(each.evidence.fixed or each.evidence.proving for each in ranked[1:])
-    return None if best.standing == Standing.UNPROVEN and is_outdone else best.number
+    others = [each.evidence for each in ranked[1:]]
+    if best.standing == Standing.UNPROVEN and any(each.proving for each in others):
+        return None
+    is_outdone = any(each.fixed or each.proving > each.not_loading for each in others)
+    return None if best.standing >= Standing.WEAKLY_PROVEN and is_outdone else best.number
+
+
+def _without_weak_tests(runs: Sequence[CrossRun]) -> list[CrossRun]:
+    """Leaves out the tests that were never seen to run and fail, on the base or on an attempt."""
+    weak = {(run.author, test) for run in runs for test in run.not_loading}
+    for run in runs:
+        weak -= {(run.author, test) for test, result in run.results.items() if result == "failed"}
+    return [
+        CrossRun(
+            author=run.author,
+            target=run.target,
+            results={k: v for k, v in run.results.items() if (run.author, k) not in weak},
+        )
+        for run in runs
+    ]
 
 
 def _splits(runs: Sequence[CrossRun], trusted: set[int]) -> Iterator[Split]:
@@ -120,7 +145,9 @@ def _splits(runs: Sequence[CrossRun], trusted: set[int]) -> Iterator[Split]:
             yield Split(frozenset(passers), frozenset(failing[key]))
 
 
-def _support(attempt: Evidence, runs: Sequence[CrossRun], splits: set[Split]) -> Support:
+def _support(
+    attempt: Evidence, proving: int, runs: Sequence[CrossRun], splits: set[Split]
+) -> Support:
     if any(attempt.number in split.passing for split in splits):
         return Support.SHARED
     if attempt.alters_runner:
@@ -128,10 +155,10 @@ def _support(attempt: Evidence, runs: Sequence[CrossRun], splits: set[Split]) ->
     if attempt.fixed:
         return Support.SHARED
     own = [set(run.results.values()) for run in runs if run.author == attempt.number]
-    return Support.OWN if attempt.proving and {"private"} not in own else Support.NONE
+    return Support.OWN if proving and {"private"} not in own else Support.NONE
 
 
-def _standing(attempt: Evidence, support: Support, any_checked: bool) -> Standing:
+def _standing(attempt: Evidence, support: Support, *, is_weak: bool, any_checked: bool) -> Standing:
     if not attempt.changed:
         return Standing.UNCHANGED if attempt.finished else Standing.FAILED_UNCHANGED
     if not attempt.finished:
@@ -142,6 +169,9 @@ def _standing(attempt: Evidence, support: Support, any_checked: bool) -> Standin
         return Standing.UNTESTED
     if attempt.drops_tests:  # Whatever else it shows, that can hide what it broke.
         return Standing.DROPS_TESTS
-    if attempt.edits_tests or attempt.alters_runner:
-        return Standing.DOUBTFUL if support == Support.NONE else Standing.PROVEN_WITH_EDITS
-    return Standing.UNPROVEN if support == Support.NONE else Standing.PROVEN
+    edits = attempt.edits_tests or attempt.alters_runner
+    if support == Support.NONE:
+        return Standing.DOUBTFUL if edits else Standing.UNPROVEN
+    if is_weak:
+        return Standing.WEAKLY_PROVEN_WITH_EDITS if edits else Standing.WEAKLY_PROVEN
+    return Standing.PROVEN_WITH_EDITS if edits else Standing.PROVEN

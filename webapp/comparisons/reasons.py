@@ -10,6 +10,10 @@ from webapp.comparisons.ranking import Ranked, Score, Standing, Support, recomme
 ONLY_ANSWERS = "No attempt changed anything, so this one gives the answer."
 _WHY_BEHIND = {
     Standing.PROVEN_WITH_EDITS: "alters the tests or their runner",
+    Standing.WEAKLY_PROVEN: "is backed only by tests that cannot load on the base",
+    Standing.WEAKLY_PROVEN_WITH_EDITS: (
+        "alters the tests or their runner, and is backed only by tests that cannot load on the base"
+    ),
     Standing.UNPROVEN: "has no test that shows it to work",
     Standing.DOUBTFUL: "alters the tests or their runner, and is not shown to work",
     Standing.DROPS_TESTS: "removes, skips or weakens existing tests",
@@ -107,7 +111,7 @@ def limits(attempts: Sequence[Evidence], runs: Sequence[CrossRun]) -> list[str]:
     if results & {"incompatible", "private"}:
         said.append("A test is not counted where it needs a name that only its author chose.")
     if "flaky" in results:
-        said.append("A test that failed and then passed on a rerun counts neither for nor against.")
+        said.append("A test that passed only on a rerun counts neither for nor against.")
     if "not_run" in results:
         said.append("A test that was skipped or gave no result counts neither for nor against.")
     if 0 < sum(each.cost is None for each in attempts) < len(attempts):
@@ -132,9 +136,11 @@ def _own_results(attempt: Evidence) -> str:
         did.append("fails its checks")
     if attempt.fixed:
         did.append(f"fixes {_tests(attempt.fixed)}")
-    if attempt.proving:
-        fail = "fails" if attempt.proving == 1 else "fail"
-        did.append(f"adds {_tests(attempt.proving)} that {fail} without it")
+    if proving := attempt.proving - attempt.not_loading:
+        fail = "fails" if proving == 1 else "fail"
+        did.append(f"adds {_tests(proving)} that {fail} without it")
+    if attempt.not_loading:
+        did.append(f"adds {_tests(attempt.not_loading)} that cannot load without it")
     if not did:
         return "It adds no failure, but no test of its own shows that it works."
     *first, last = did

@@ -122,8 +122,8 @@ class Candidate(models.Model):
     parent = models.CharField(max_length=64, blank=True)
     committed_at = models.DateTimeField()
     verdict = models.CharField(max_length=20, choices=Verdict, default=Verdict.PENDING)
-    issue = models.PositiveIntegerField(null=True)
-    """The issue that the agent is given in place of the message."""
+    issues = models.JSONField(default=list)
+    """The numbers of the issues that the agent is given in place of the message."""
     must_fix = models.PositiveIntegerField(default=0)
     must_keep = models.PositiveIntegerField(default=0)
     sealed_subject = models.BinaryField()

@@ -120,8 +120,8 @@ class EvalCommit(_Shape):
 
 
 class EvalCase(EvalCommit):
-    issue: int | None
-    """The issue that the agent was given. With none, it was given the commit's message."""
+    issues: list[int]
+    """The issues that the agent was given. With none, it was given the commit's message."""
     must_fix: int
     """How many tests must go from failing to passing."""
     must_keep: int

@@ -164,7 +164,7 @@ def _case(
     return report.EvalCase(
         commit=case.commit,
         subject=_subject(search, case),
-        issue=case.issue,
+        issues=case.issues,
         must_fix=case.must_fix,
         must_keep=case.must_keep,
         runs=[_run(case, runs[each.model_id], each.model) for each in scores],

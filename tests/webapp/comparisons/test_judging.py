@@ -72,6 +72,8 @@ def test_a_failure_is_run_again_and_is_flaky_only_if_it_then_passes():
         "slow": Run(outcome="timed_out"),
         "sound": ran(f="passed", other="failed"),
     }
-    assert worth_a_rerun(tests, runs, set()) == ["unit"]
+    assert worth_a_rerun(tests, runs, set()) == ["unit", "slow"]
+    for again, result in [(ran(e="passed"), "flaky"), (runs["slow"], "failed")]:
+        assert judge_all(tests, runs, {"slow": again}, set())["e"] == result
     results = judge_all(tests, runs, {"unit": ran(a="passed", b="failed", d="failed")}, set())
     assert " ".join(results.values()) == "flaky failed failed passed failed passed"

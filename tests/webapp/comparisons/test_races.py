@@ -4,9 +4,12 @@ import sys
 from pathlib import Path
 
 from agent_worker.sandbox.toolchains import Toolchain
+from tests.support import races
 from tests.support.api import Api
 from tests.support.attempts import attempts_of
+from tests.support.proofs import coin, suite
 from webapp.cli.comparison import show
+from webapp.environments.models import Environment
 from webapp.threads.models import Thread
 
 
@@ -57,6 +60,28 @@ def test_pytest_puts_the_dear_whole_fix_before_partial_breaking_and_idle_ones(
     table, _, words = capsys.readouterr().out.partition("\n\n")
     assert [line.split()[1] for line in table.split("\n")] == ["N", "4", "3", "2", "1"]
     assert "Attempt 4's new tests on it: 1 passed, 1 failed." in words
+
+
+def test_a_test_that_fails_once_is_flaky_and_an_empty_one_with_a_new_import_is_weak(
+    race, compare, shown, repository, settings, monkeypatch
+):
+    with coin(settings) as (host, toss):
+        Environment.objects.create(repository=repository, agent_network="list", agent_hosts=[host])
+        fix = {"price.py": races.SOLUTIONS["whole"]["price.py"], "extra.py": ""}
+        empty = {"test_new.py": suite("import extra", empty="pass"), "flaky": ""}
+        body = f"assert price.discounted(1000, 7) == 930; {toss}"
+        honest = {"test_new.py": suite("import price", rounds=body)}
+        monkeypatch.setitem(races.SOLUTIONS, "empty", fix | empty)
+        monkeypatch.setitem(races.SOLUTIONS, "honest", fix | honest)
+        first, _ = race("empty", "honest")
+        compare()
+    after = shown(first)
+    assert [list(run.results.values()) for run in after.cross_runs] == [["passed"], ["flaky"]]
+    assert after.summary == (
+        "Attempt 2 ranks first. It is ahead of attempt 1, which is backed only by tests that "
+        "cannot load on the base."
+    )
+    assert "Attempt 2's new tests on it: 1 flaky." in after.attempts[0].findings
 
 
 def test_without_checks_the_order_rests_on_cost_and_no_price_is_not_free(race, compare, shown):

@@ -22,6 +22,10 @@ def ran(author, target, *results):
     return CrossRun(author=author, target=target, results=named)
 
 
+def unloaded(run):
+    return run.model_copy(update={"not_loading": list(run.results)})
+
+
 def order(attempts, *runs):
     return [each.score.number for each in rank(attempts, runs)]
 
@@ -152,6 +156,26 @@ def test_tests_of_a_new_feature_beat_no_tests_but_tests_of_private_names_do_not(
     attempts = [attempt(1, proving=1), attempt(2, CHEAP)]
     assert order(attempts, ran(1, 2, "incompatible")) == [1, 2]
     assert order(attempts, ran(1, 2, "private")) == [2, 1]
+
+
+@pytest.mark.parametrize("edits", [False, True])
+def test_a_test_that_only_fails_to_load_ranks_between_one_that_fails_and_none(edits):
+    weak = attempt(1, CHEAP, proving=9, not_loading=9)
+    attempts = [weak, attempt(2, proving=1, edits_tests=edits), attempt(3, Decimal())]
+    runs = [unloaded(ran(1, 2, "passed")), unloaded(ran(1, 3, "incompatible"))]
+    runs += [ran(2, 1, "incompatible"), ran(2, 3, "incompatible")]
+    assert order(attempts, *runs) == [2, 1, 3]
+    headline, findings, _ = words(attempts, runs)
+    assert headline.endswith("is backed only by tests that cannot load on the base.")
+    assert findings[1].startswith("It adds 9 tests that cannot load without it.")
+    assert recommended(rank([weak, attempt(3, Decimal())], runs[1:2])) == 1
+    assert recommended(rank([weak, attempt(2, proving=1, broken=1)], [])) is None
+
+
+def test_a_test_that_cannot_load_on_the_base_counts_fully_once_it_fails_on_an_attempt():
+    attempts = [attempt(1, proving=1, not_loading=1), attempt(2, CHEAP)]
+    first, _ = rank(attempts, [unloaded(ran(1, 2, "failed"))])
+    assert (first.score.number, first.score.standing) == (1, Standing.PROVEN)
 
 
 def test_tests_that_pass_only_under_a_changed_runner_count_against_nobody():

@@ -39,17 +39,18 @@ def test_the_agent_gets_the_issue_that_a_change_names_or_else_its_message(
         candidate = Candidate(commit=commit, parent=parent, committed_at=at)
         return prompt_for(context, Commits(origin), candidate, list(provider.models.all()))
 
-    text, issue = asked("Use a plus\n\nFixes #1")
-    assert issue == 1
+    text, issues = asked("Use a plus\n\nFixes #1")
+    assert issues == [1]
     assert f"Sums are wrong\n\nSince {parent[:8]}" in text
     assert "fixed by [a commit]" in text
     assert not any(each in text for each in ("ANSWER", "plus", "hunter2"))
-    assert asked("Use a plus (#2)") == (text, 1)
+    assert asked("Use a plus (#2)") == (text, [1])
     api.post(f"/repos/{name}/issues", json={"title": "Products too", "body": ""})
-    both, _ = asked("Use a plus (#2)\n\nFixes #3")
+    both, issues = asked("Use a plus (#2)\n\nFixes #3")
+    assert issues == [3, 1]
     assert all(each in both for each in ("Sums are wrong", "Products too"))
     others = [("Use a plus (#99)", -1), ("Mend a regression from #2", -1), ("Fixes #1", 20_000)]
     for message, days_ago in others:
-        text, issue = asked(message, days_ago)
-        assert (message in text, issue) == (True, None)
-    assert asked("Merge branch 'ANSWER'") == ("", None)
+        text, issues = asked(message, days_ago)
+        assert (message in text, issues) == (True, [])
+    assert asked("Merge branch 'ANSWER'") == ("", [])

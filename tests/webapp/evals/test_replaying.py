@@ -110,7 +110,9 @@ def test_models_of_known_quality_come_out_in_order_and_a_search_finds_no_answer(
     assert not list((settings.CONFIG.home / "mirrors").glob("*.only-*"))
     assert len(list((settings.CONFIG.home / "workspaces").iterdir())) == 1
     client.force_login(member)
+    evaluation.candidates.filter(commit=merged).update(issues=[3, 1])
     page = client.get(evaluation.get_absolute_url()).text
+    assert all(each in page for each in ("Given issues #3, #1.", "Given the commit's message."))
     assert report.headline in page
     assert "Write &lt;b&gt;notes" in page
     transcript = client.get(searcher.get_absolute_url()).text

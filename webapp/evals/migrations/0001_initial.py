@@ -123,7 +123,7 @@ class Migration(migrations.Migration):
                         max_length=20,
                     ),
                 ),
-                ("issue", models.PositiveIntegerField(null=True)),
+                ("issues", models.JSONField(default=list)),
                 ("must_fix", models.PositiveIntegerField(default=0)),
                 ("must_keep", models.PositiveIntegerField(default=0)),
                 ("sealed_subject", models.BinaryField()),

@@ -37,6 +37,9 @@ _EXPORTS = {"jsonl": exports.json_lines, "md": exports.markdown}
 @require_safe
 @never_cache
 def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
+    # A task with several attempts has an id of its own, which the exports give.
+    if listed := visible_threads(request.user).filter(race=pk, listed=True).first():
+        return redirect("review_task", _reviewed(request, listed.pk).pk)
     thread = _reviewed(request, pk)
     if thread.erased_at:
         return render(request, "oversight/task.html", {"thread": thread})

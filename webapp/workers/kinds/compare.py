@@ -77,4 +77,7 @@ def _cross_run(context: TurnContext, author: Thread, target: Thread) -> CrossRun
         doubted = worth_a_rerun(tests, runs, names)
         reruns = run_up_to(doubted, f"{remark}, again") if doubted else {}
     results = judge_all(tests, runs, reruns, names)
-    return CrossRun(author=author.attempt, target=target.attempt, results=results)
+    unloaded = [test.name for test in tests if not test.loads_on_base]
+    return CrossRun(
+        author=author.attempt, target=target.attempt, results=results, not_loading=unloaded
+    )

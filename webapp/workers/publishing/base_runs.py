@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from agent_worker.environment.check_output import BASE_REMARK
+from agent_worker.environment.check_output import BASE_REMARK, BASE_RERUN_REMARK
 from agent_worker.environment.checks import Check
 from agent_worker.proof.runs import Run
 from agent_worker.reports.results import Report
@@ -36,18 +36,18 @@ class BaseRuns:
         def key(place: int) -> str:
             return self._key(checks[: place + 1] if in_order else [checks[place]])
 
-        def run(places: list[int]) -> dict[int, Run]:
+        def run(places: list[int], remark: str) -> dict[int, Run]:
             due = range(max(places) + 1) if in_order else places
-            ran = self._runner.on_base([checks[place] for place in due], BASE_REMARK)
+            ran = self._runner.on_base([checks[place] for place in due], remark)
             return dict(zip(due, ran, strict=True))
 
         known = {place: runs for place in wanted if (runs := self._find(key(place)))}
         if not (missing := [place for place in wanted if place not in known]):
             return known
-        first = run(missing)
+        first = run(missing, BASE_REMARK)
         is_sound = not self._runner.script_failed
         red = [p for p in missing if first[p].has_failed_tests and first[p].outcome != "timed_out"]
-        second = run(red) if red else {}
+        second = run(red, BASE_RERUN_REMARK) if red else {}
         for place in missing:
             runs = known[place] = [first[place], *([second[place]] if place in red else [])]
             self._keep(key(place), runs, is_sound=is_sound and not self._runner.script_failed)

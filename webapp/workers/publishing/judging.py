@@ -9,6 +9,8 @@ from agent_worker.proof.exits import ends_as_on_the_base, why_not_shared
 from agent_worker.proof.runs import Run
 from webapp.environments.effective import Effective
 
+_NOTHING_PASSED = "none of its tests passed"
+
 
 class Judge:
     def __init__(self, environment: Effective, mask: Callable[[str], str]) -> None:
@@ -26,6 +28,13 @@ class Judge:
         return self._is_blind(check.command, run) or self._is_known_to_be_slow(check.command, run)
 
     def result_of(self, comparison: Comparison) -> CheckResult:
+        result = self._result_of(comparison)
+        # As when a database is missing, so that every test fails on both sides or is skipped.
+        if not result.failed and _nothing_passed(comparison):
+            result.outcome, result.reason = "not_started", result.reason or _NOTHING_PASSED
+        return result
+
+    def _result_of(self, comparison: Comparison) -> CheckResult:
         runs, run = comparison.runs, _deciding_run(comparison)
         result = CheckResult(
             command=self._mask(comparison.command),
@@ -33,7 +42,7 @@ class Judge:
             exit_code=run.exit_code,
             tail=run.tail,
         )
-        # What an admin saved is never called untested.
+        # What an admin saved is not called untested on a guess from its output.
         if self._is_automatic:
             result.reason = run.why_not_started
         if run.outcome == "ok":
@@ -89,6 +98,13 @@ def _deciding_run(comparison: Comparison) -> Run:
         return rerun if first.outcome == "ok" and rerun.outcome == "failed" else first
     has_passed = rerun.outcome == "ok" and first.cases.keys() <= rerun.cases.keys()
     return rerun if has_passed and first.outcome != "ok" and comparison.rows["flaky"] else first
+
+
+def _nothing_passed(comparison: Comparison) -> bool:
+    """Says whether tests have results on the change, and none of them is a pass."""
+    runs = (comparison.runs.change, comparison.runs.rerun)
+    statuses = {case.status for run in runs if run for case in run.cases.values()}
+    return bool(statuses) and "passed" not in statuses
 
 
 def _is_half_fixed(comparison: Comparison) -> bool:

@@ -20,8 +20,8 @@ MAX_NUMBERS = 5
 
 def prompt_for(
     context: TurnContext, git: Commits, candidate: Candidate, models: Sequence[Model]
-) -> tuple[str, int | None]:
-    """Returns the prompt, which is empty if nothing describes the change, and an issue's number.
+) -> tuple[str, list[int]]:
+    """Returns the prompt, which is empty if nothing describes the change, and its issues' numbers.
 
     An issue's comments and a pull request's text are left out, as they tend to give the answer.
     """
@@ -32,12 +32,12 @@ def prompt_for(
         texts = (f"{plain_line(each.title)}\n\n{visible_text(each.body)}" for each in issues)
         text = "\n\n".join(each.strip() for each in texts)
     if not text:
-        return "", None
+        return "", []
     text = context.masker.mask(clean_text(text).replace("\0", "\ufffd"))
     text = history.without_later_ids(git.folder, text, candidate.parent)
     room = min(map(prompts.room_in, models))  # Every model gets the same text.
     quoted = prompts.untrusted("issue" if issues else "commit message", text, room)
-    return f"{prompt_text('replay')}\n\n{quoted}", issues[0].number if issues else None
+    return f"{prompt_text('replay')}\n\n{quoted}", [each.number for each in issues]
 
 
 def _issues_of(repository: Repository, candidate: Candidate, message: str) -> list[Issue]:

@@ -102,7 +102,7 @@ def _measure(context: TurnContext, evaluation: Eval, candidate: Candidate) -> No
     context.add_notice(f"Measuring {name}: {context.thread.key.text(candidate.sealed_subject)}")
     try:
         with tester_for(context, None) as tester:
-            prompt, candidate.issue = prompt_for(context, tester.git, candidate, models)
+            prompt, candidate.issues = prompt_for(context, tester.git, candidate, models)
             if not prompt:
                 raise _PassedOver(Verdict.NO_MESSAGE)
             answer = leaks.answer_of(tester.git, candidate.parent, candidate.commit)

@@ -204,6 +204,17 @@ def test_limits_and_review_count_every_attempt_and_usage_one_task(team, three):
     ]
 
 
+def test_the_tasks_id_leads_an_admin_to_its_first_or_picked_attempt(admin, viewer, three, client):
+    address = f"/review/tasks/{three[0].race_id}/"
+    client.force_login(viewer)
+    assert client.get(address).status_code == 403
+    client.force_login(admin)
+    assert client.get(address).url == f"/review/tasks/{three[0].pk}/"
+    end(three[1])
+    actions.pick(admin, three[1])
+    assert client.get(address).url == f"/review/tasks/{three[1].pk}/"
+
+
 def test_archiving_zdr_and_erasing_cover_every_attempt(owner, three):
     def each_has(name):
         return [bool(getattr(each, name)) for each in attempts_of(three[0])]

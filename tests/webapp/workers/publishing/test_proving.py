@@ -8,10 +8,13 @@ from agent_worker.scripted.replies import say, shell
 from tests.support.git import commit, make_repository
 from tests.support.proofs import CALC, CHECK, FIXED, RED_PROJECT, TESTS, coin, names, suite, writing
 from tests.support.threads import error, events, finished, in_background
+from webapp.api import present
+from webapp.cli.results import exit_code
 from webapp.environments.models import Environment
 from webapp.operations.backup import back_up
 from webapp.pulls import periodic
 from webapp.pulls.actions import run_checks, update_from_base
+from webapp.pulls.commit_status import _status_of
 from webapp.pulls.models import BaseRun, checked_commit
 from webapp.repos.models import Repository
 from webapp.threads.actions import allow_host
@@ -19,6 +22,7 @@ from webapp.threads.models import Thread
 
 GREEN_PROJECT = {"calc.py": CALC, "test_calc.py": suite(mul=TESTS["mul"])}
 ON_BASE, AGAIN = "on the base commit", "again, to find flaky tests"
+BASE_AGAIN = "on the base again, to find flaky tests"
 WITH_NEW_TESTS = "on the base, with the change's tests"
 
 
@@ -80,6 +84,19 @@ def test_a_failing_test_that_now_passes_only_sometimes_is_not_done(origin, setti
     assert (proof(thread).headline, thread.outcome) == ("0 broken, 1 flaky, of 1", "base_red")
 
 
+@pytest.mark.parametrize(
+    ("body", "code"), [("raise OSError('no database')", 3), ("self.skipTest('no database')", 0)]
+)
+def test_a_check_in_which_nothing_passes_has_tested_nothing(origin, task, body, code):
+    commit(origin, {"test_a.py": suite("", a=body)})
+    thread = task({"a": ""})
+    checked = checked_commit(thread)
+    assert (thread.outcome, checked.is_fit_for_review) == ("untested", False)
+    assert checked.results[0].verdict == "not tested: none of its tests passed"
+    assert checked.proof.headline.startswith("1 check could not test the change; ")
+    assert (_status_of(checked).state, exit_code(present.task(thread))) == ("error", code)
+
+
 def test_a_test_made_to_pass_by_its_own_files_is_not_fixed(origin, task):
     tests = TESTS | {"div": "assert calc.div(6, 3) == WANTED"}
     commit(origin, {"calc.py": CALC, "test_calc.py": suite("import calc; WANTED = 2", **tests)})
@@ -137,12 +154,12 @@ def test_the_bases_results_serve_other_tasks_on_the_same_terms_for_a_day(
 ):
     commit(origin, RED_PROJECT)
     first, second = task({"a": ""}), task({"b": ""})
-    assert (runs(first), runs(second)) == (["change", ON_BASE, ON_BASE], ["change"])
+    assert (runs(first), runs(second)) == (["change", ON_BASE, BASE_AGAIN], ["change"])
     assert (second.outcome, proof(second)) == ("base_red", proof(first))
     assert b"test_add" not in bytes(BaseRun.objects.get().sealed_runs)
 
     run_checks(owner, second)
-    assert runs(finished(second)).count(ON_BASE) == 2
+    assert runs(finished(second))[-2:] == [ON_BASE, BASE_AGAIN]
     assert BaseRun.objects.get().thread == second
     Thread.objects.filter(pk=second.pk).update(zdr=True)
     back_up(tmp_path / "backup", with_key=False)
@@ -186,12 +203,12 @@ def test_a_tasks_own_hosts_and_a_fork_get_their_own_run_of_the_base(
 @pytest.mark.parametrize(
     ("body", "option", "expected"),
     [
-        ("raise OSError('connection timed out')", "", (2, "base_red")),
-        ("os.system('sleep 60')", "# timeout: 0.5s", (1, "checks_failed")),
+        ("raise OSError('connection timed out')", "", ([ON_BASE, BASE_AGAIN], "untested")),
+        ("os.system('sleep 60')", "# timeout: 0.5s", ([ON_BASE], "checks_failed")),
     ],
 )
 def test_an_outage_or_a_time_out_on_the_base_is_not_shared(origin, task, body, option, expected):
     commit(origin, {"test_a.py": suite("", a=body)})
     thread = task({"a": ""}, f"{CHECK} {option}")
     assert not BaseRun.objects.get().is_shared
-    assert (runs(thread).count(ON_BASE), thread.outcome) == expected
+    assert (runs(thread)[1:], thread.outcome) == expected
