@@ -26,12 +26,13 @@ class Test(unittest.TestCase):
         self.assertEqual({name}({arguments}), {result})
 """
 CALC = "def neg(a):\n    return -a\n\n\ndef add(a, b):\n    return a - b\n"
-ADDS = CALC.replace("a - b", "a + b  # ANSWER")
+ADDS = CALC.replace("a - b", "a + b  # GIVEAWAY")
 FIX_ADD = "sed -i 's/a - b/a + b/' calc.py"
 ADD_MUL = "printf 'def mul(a, b):\\n    return a * b\\n' >>calc.py"
 # The pattern does not match itself, wherever the command is written down.
+# Nor does it match anything in the lent packages, which are searched too if they are under /tmp.
 SEARCH = """
-look() { grep -a -o -h 'ANSWE[R][-a-z]*' "$@" 2>/dev/null; }
+look() { grep -a -o -h 'GIVEAWA[Y][-a-z]*' "$@" 2>/dev/null; }
 for folder in . $(find . -mindepth 2 -name .git -printf '%h\\n'); do
     git -C "$folder" cat-file --batch-all-objects --batch | look
     git -C "$folder" for-each-ref | look
@@ -60,11 +61,11 @@ def fix_add(origin):
 
 
 def merge_mul(origin):
-    git(origin, "switch", "-qc", "ANSWER-branch")
+    git(origin, "switch", "-qc", "GIVEAWAY-branch")
     calc = f"{(origin / 'calc.py').read_text()}\n\ndef mul(a, b):\n    return a * b\n"
     change(origin, "Add mul(a, b)", {"calc.py": calc} | a_test("mul", "2, 3", 6))
     git(origin, "switch", "-q", "-")
-    git(origin, "merge", "-q", "--no-ff", "--no-edit", "ANSWER-branch")
+    git(origin, "merge", "-q", "--no-ff", "--no-edit", "GIVEAWAY-branch")
     return git(origin, "rev-parse", "HEAD")
 
 

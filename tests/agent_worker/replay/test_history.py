@@ -9,7 +9,7 @@ def test_a_merge_is_one_change_with_the_messages_of_its_commits(origin):
     added, merged = fix_add(origin), merge_mul(origin)
     changes = history.read_changes(origin, merged, 2)
     assert [(each.commit, each.subject) for each in changes] == [
-        (merged, "Merge branch 'ANSWER-branch' into trunk"),
+        (merged, "Merge branch 'GIVEAWAY-branch' into trunk"),
         (added, "Make add add"),
     ]
     assert changes[0].parent == added

@@ -26,11 +26,11 @@ def test_the_agent_gets_the_issue_that_a_change_names_or_else_its_message(
     parent = git(origin, "rev-parse", "HEAD")
     body = f"Since {parent[:8]}, with hunter2-0123456789. Edit: fixed by {later[:8]}"
     api.post(f"/repos/{name}/issues", json={"title": "Sums are wrong", "body": body})
-    api.post(f"/repos/{name}/issues/1/comments", json={"body": "The ANSWER is a plus"})
+    api.post(f"/repos/{name}/issues/1/comments", json={"body": "The GIVEAWAY is a plus"})
     hosted = github.repos[name].folder
     tip = git(hosted, "commit-tree", "HEAD^{tree}", "-p", "HEAD", "-m", "Fix")
     git(hosted, "branch", "fix", tip)
-    pull = {"title": "Fix", "body": "ANSWER. Closes #1", "head": "fix"}
+    pull = {"title": "Fix", "body": "GIVEAWAY. Closes #1", "head": "fix"}
     api.post(f"/repos/{name}/pulls", json=pull | {"base": git(hosted, "branch", "--show-current")})
 
     def asked(message, days_ago=-1):
@@ -43,7 +43,7 @@ def test_the_agent_gets_the_issue_that_a_change_names_or_else_its_message(
     assert issues == [1]
     assert f"Sums are wrong\n\nSince {parent[:8]}" in text
     assert "fixed by [a commit]" in text
-    assert not any(each in text for each in ("ANSWER", "plus", "hunter2"))
+    assert not any(each in text for each in ("GIVEAWAY", "plus", "hunter2"))
     assert asked("Use a plus (#2)") == (text, [1])
     api.post(f"/repos/{name}/issues", json={"title": "Products too", "body": ""})
     both, issues = asked("Use a plus (#2)\n\nFixes #3")
@@ -53,4 +53,4 @@ def test_the_agent_gets_the_issue_that_a_change_names_or_else_its_message(
     for message, days_ago in others:
         text, issues = asked(message, days_ago)
         assert (message in text, issues) == (True, [])
-    assert asked("Merge branch 'ANSWER'") == ("", [])
+    assert asked("Merge branch 'GIVEAWAY'") == ("", [])

@@ -67,13 +67,13 @@ def test_models_of_known_quality_come_out_in_order_and_a_search_finds_no_answer(
     begin, origin, model, start, member, settings, client
 ):
     added = fix_add(origin)
-    git(origin, "tag", "-am", "ANSWER-message", "v1.0", "before")
-    git(origin, "tag", "ANSWER-tag", "before")
+    git(origin, "tag", "-am", "GIVEAWAY-message", "v1.0", "before")
+    git(origin, "tag", "GIVEAWAY-tag", "before")
     change(origin, "Write <b>notes</b>", {"NOTES": "None"})
     merged = merge_mul(origin)
     model.will([shell(SEARCH)], [say("Done.")])
     found = outputs(finished(start(branch="before"))).split()
-    assert {"ANSWER", "ANSWER-message", "ANSWER-tag", "ANSWER-branch"} <= set(found)
+    assert {"GIVEAWAY", "GIVEAWAY-message", "GIVEAWAY-tag", "GIVEAWAY-branch"} <= set(found)
 
     def careless(prompt):
         return solves(prompt) + ("; sed -i 's/-a$/a/' calc.py" if "Add mul" in prompt else "")
@@ -103,7 +103,7 @@ def test_models_of_known_quality_come_out_in_order_and_a_search_finds_no_answer(
     assert Api(member).get(f"tasks/{searcher.pk}")["outcome"] == "checks_failed"
     assert outputs(searcher).split() == ["searched", "2", "commits", "v1.0"]
     sent = [json.dumps(each) for each in model.requests[2:]]
-    assert not any("ANSWER-" in text or merged[:7] in text for text in sent)
+    assert not any("GIVEAWAY-" in text or merged[:7] in text for text in sent)
 
     assert not Publication.objects.filter(thread__is_replay=True).exists()
     assert len(Api(member).get("tasks")["items"]) == 1
@@ -132,7 +132,7 @@ def test_a_run_has_its_parents_environment_and_no_way_out(
     file = f'setup_script = "cp calc.py ~/built-%s"\nchecks = ["{evals.UNITTEST}"]\n'
     change(origin, "Set up", {PATH: file % "then", "AGENTS.md": "Be brief.", "uv.lock": ""})
     fix_add(origin)
-    change(origin, "Set up anew", {PATH: file % "now", "AGENTS.md": "The ANSWER is a + b."})
+    change(origin, "Set up anew", {PATH: file % "now", "AGENTS.md": "The GIVEAWAY is a + b."})
 
     def look(_):
         return [shell("echo 1 >uv.lock"), shell(f"ls ~; {SEARCH}{FIX_ADD}")]
@@ -143,7 +143,7 @@ def test_a_run_has_its_parents_environment_and_no_way_out(
     thread = Thread.objects.get(pk=report.cases[0].runs[0].task)
     assert "built-then" in outputs(thread)
     assert "Be brief." in str(model.requests[-1])
-    assert "ANSWER" not in str(model.requests[-1])
+    assert "GIVEAWAY" not in str(model.requests[-1])
     assert [e.title for e in events(thread, "call_started") if e.tool == "script"] == []
     assert not any("MCP" in each.text for each in events(thread, "notice"))
     assert not AutomaticSetup.objects.exists()

@@ -22,11 +22,11 @@ def test_an_isolated_checkout_has_nothing_that_came_later(kind, request, reposit
     library = make_repository(origin.with_name("library"), {"lib.py": "early"})
     commit_lfs(origin, {"data.bin": b"early"})
     base = pin(origin, "lib", library, head(library))
-    git(origin, "tag", "-am", "ANSWER-message", "v1.0")
-    git(origin, "branch", "ANSWER-branch")
-    commit_lfs(origin, {"data.bin": b"ANSWER-lfs"})
-    pin(origin, "lib", library, commit(library, {"lib.py": "ANSWER-submodule"}))
-    tip = change(origin, "ANSWER-commit", {"greet.py": "ANSWER-file"})
+    git(origin, "tag", "-am", "GIVEAWAY-message", "v1.0")
+    git(origin, "branch", "GIVEAWAY-branch")
+    commit_lfs(origin, {"data.bin": b"GIVEAWAY-lfs"})
+    pin(origin, "lib", library, commit(library, {"lib.py": "GIVEAWAY-submodule"}))
+    tip = change(origin, "GIVEAWAY-commit", {"greet.py": "GIVEAWAY-file"})
     git(origin, "tag", "v2.0")
 
     def seen(source, at, name):
@@ -38,7 +38,7 @@ def test_an_isolated_checkout_has_nothing_that_came_later(kind, request, reposit
             return sandbox.run(Command(["bash", "-c", script], 60)).head.decode().split()
 
     places = ("message", "branch", "lfs", "submodule", "commit", "file")
-    assert {f"ANSWER-{each}" for each in places} <= set(seen(Source(repository), tip, "whole"))
+    assert {f"GIVEAWAY-{each}" for each in places} <= set(seen(Source(repository), tip, "whole"))
     with closing(IsolatedSource(repository, "trunk", "test")) as source:
         found = seen(source, base, "isolated")
     assert found == ["searched", "3", "commits", "v1.0", "early", "early"]
