@@ -14,7 +14,7 @@ from webapp.threads.models import Outcome, Thread
 
 def is_wanted(task: Thread) -> bool:
     """Says whether the task's changes need the review. Attempts need it only once picked."""
-    is_ordinary = task.may_go_on and not (task.is_review or task.is_trial or task.plays_script)
+    is_ordinary = task.may_go_on and task.is_ordinary and not task.plays_script
     has_changes = bool(task.checkpoint and task.checkpoint.files)
     return is_ordinary and has_changes and settings_of(task.repository).reviews_own_changes
 

@@ -182,6 +182,11 @@ class Thread(models.Model):
         return Outcome(self.open_race.outcome) if self.open_race else self.outcome
 
     @property
+    def is_ordinary(self) -> bool:
+        """Says whether an agent works in it for a person, as in no trial, eval or review."""
+        return not (self.is_trial or self.is_replay or self.is_review)
+
+    @property
     def may_go_on(self) -> bool:
         """Says whether it may be published and take follow-ups."""
         return self.listed and not self.unpicked
