@@ -27,6 +27,8 @@ class Spec:
     setting_up: bool = False
     """System packages can be installed where the back end allows that. Without a snapshot,
     CACHE is writable."""
+    references: Mapping[str, Path] = field(default_factory=dict)
+    """Read-only folders without symbolic links, by their path under REFERENCES."""
 
 
 class OwnedSandbox(Sandbox, Protocol):

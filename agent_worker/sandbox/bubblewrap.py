@@ -119,6 +119,7 @@ class BubblewrapBackend:
             spec.certificates,
             cache=self._root / spec.snapshot if spec.snapshot else None,
             fills_cache=spec.setting_up and not spec.snapshot,
+            references=spec.references,
         )
         return Bubblewrap(layout, egress, self._limits)
 

@@ -24,6 +24,8 @@ def send_kit(attachment: Attachment, spec: Spec, folders: Sequence[str], owner: 
     texts = guest_programs(PYTHON) | {CERTIFICATES: spec.certificates}
     contents: dict[str, bytes | Path] = {_name(path): text.encode() for path, text in texts.items()}
     contents |= _objects(spec.objects) if spec.objects else {}
+    for inside, folder in spec.references.items():
+        contents |= _files(folder, inside)
     files = {name: _size_and_date(content) for name, content in contents.items()}
     order = {"kit": KIT, "files": files, "folders": folders, "owner": owner}
     order["empty"] = [CACHE, f"{MIRROR_OBJECTS}/pack"]
@@ -47,13 +49,14 @@ def _name(path: str) -> str:
     return path.removeprefix(f"{KIT}/")
 
 
-def _objects(folder: Path) -> dict[str, Path]:
+def _files(folder: Path, inside: str) -> dict[str, Path]:
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return {
-        f"{_name(MIRROR_OBJECTS)}/{path.relative_to(folder)}": path
-        for path in paths
-        if "tmp_" not in str(path.relative_to(folder))  # Git is still writing these.
-    }
+    return {f"{_name(inside)}/{path.relative_to(folder)}": path for path in paths}
+
+
+def _objects(folder: Path) -> dict[str, Path]:
+    """Lists a mirror's objects, without those that git is still writing."""
+    return {name: p for name, p in _files(folder, MIRROR_OBJECTS).items() if "tmp_" not in name}
 
 
 def _size_and_date(content: bytes | Path) -> tuple[int, int]:

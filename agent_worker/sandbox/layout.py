@@ -73,6 +73,7 @@ class Layout:
     cache: Path | None = None
     """A kept setup's CACHE."""
     fills_cache: bool = False
+    references: Mapping[str, Path] = field(default_factory=dict)
 
     def writable(self) -> dict[str, Path]:
         names = {WORKSPACE: "work", HOME: "home", STATE: "state"}
@@ -90,6 +91,7 @@ class Layout:
         if not SYSTEM_PYTHON.exists():
             folders.append(Path(sys.base_prefix).resolve())
         mounts = {str(folder): folder for folder in folders}
+        mounts |= self.references
         mounts |= {CACHE: self.cache} if self.cache else {}
         return mounts | ({MIRROR_OBJECTS: self.objects} if self.objects else {})
 

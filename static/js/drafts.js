@@ -36,7 +36,7 @@ export function keepDraft(form, isZdr, choices) {
   const place = form.dataset.draft;
   function save() {
     const text = isZdr() ? "" : prompt.value;
-    const chosen = choices().map((field) => [field.name, field[propertyOf(field)]]);
+    const chosen = choices().map((field) => [field.id || field.name, field[propertyOf(field)]]);
     storeDraft(place, "choices", text && JSON.stringify(chosen));
     storeDraft(place, "", text);
   }

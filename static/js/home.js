@@ -17,10 +17,18 @@ if (composer) {
   });
   suggestBranches();
 
-  // Where the team or the repository imposes zero data retention, the box only shows that.
+  const references = [...composer.querySelectorAll("[name=references]")];
+  const hideOwn = () => {
+    for (const each of references) each.disabled = each.parentElement.hidden = each.value === repository.value;
+  };
+  repository.addEventListener("change", hideOwn);
+  hideOwn();
+
+  // Where the team or a repository imposes zero data retention, the box only shows that.
   let wished = false;
   const showZdr = () => {
-    const imposed = "zdr" in repository.selectedOptions[0].dataset;
+    const used = [repository.selectedOptions[0], ...references.filter((each) => each.checked && !each.disabled)];
+    const imposed = used.some((each) => "zdr" in each.dataset);
     zdr.disabled = imposed;
     zdr.checked = imposed || wished;
     zdr.parentElement.hidden = !imposed && !("free" in zdr.parentElement.dataset);
@@ -38,7 +46,7 @@ if (composer) {
     wished = zdr.checked;
     showZdr();
   });
-  repository.addEventListener("change", showZdr);
+  for (const each of [repository, ...references]) each.addEventListener("change", showZdr);
   showZdr();
 
   // The count stays in sight when the section is folded, since each attempt costs money.

@@ -42,6 +42,7 @@ def start_task(
         images=[decode_image(each) for each in body.images],
         zdr=body.zdr,
         along=along,
+        references=_references(user, repository.team, body),
     )
 
 
@@ -82,7 +83,8 @@ def _plan(user: User, body: NewTask, default: Model | None) -> tuple[Repository,
     # The pages do not offer the models of a command's own environment.
     own = default.provider.models.filter(retired=False) if default and body.models else []
     by_name: dict[int | str | None, Model] = {each.name: each for each in own}
-    zdr = body.zdr or team.zdr or repository.has_zdr
+    repositories = [repository, *_references(user, team, body)]
+    zdr = body.zdr or team.zdr or any(each.has_zdr for each in repositories)
     names: list[int | str | None] = [*body.models] or [body.model]
     models = [
         by_name.get(name) or named_model(team, name) or default or _first_model(team, zdr=zdr)
@@ -153,6 +155,13 @@ def _first_model(team: Team, *, zdr: bool) -> Model:
     if (model := approved or offered.first()) is None:
         raise TreadleError("The team has no model. An admin can connect a provider in Settings.")
     return model
+
+
+def _references(user: User, team: Team, body: NewTask) -> list[Repository]:
+    found = usable_repositories(user, team).in_bulk(body.references)
+    if unknown := [pk for pk in body.references if pk not in found]:
+        raise TreadleError(f"There is no repository {unknown[0]} that you can use.")
+    return [found[pk] for pk in body.references]
 
 
 def _repository_for(user: User, team: Team, body: NewTask) -> Repository:

@@ -112,6 +112,8 @@ class NewTask(Message):
     """How many attempts to make, of which one is then picked. By default one for each model."""
     models: Annotated[list[Number | Text], Field(max_length=MAX_ATTEMPTS)] = []
     """In place of `model`: the model of each attempt."""
+    references: Annotated[list[Number], Field(max_length=100)] = []
+    """The ids of other attached repositories, which the agent may read."""
 
 
 CommitId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]

@@ -63,6 +63,7 @@ def _thread(thread: Thread, *, results: bool) -> schemas.Task:
         delay=why_waiting(thread) or None,
         provider_busy_until=busy if busy and thread.active and busy > timezone.now() else None,
         repository=thread.repository,
+        references=thread.references.select_related("repository") if thread.has_references else [],
         branch=thread.branch,
         base_commit=thread.base_commit or None,
         model=thread.model,

@@ -243,6 +243,12 @@ class ReviewSettings(Shape):
     """How often in a turn blocking findings on Treadle's own change go back to the agent."""
 
 
+class Reference(Shape):
+    repository: TaskRepository
+    commit: str
+    """Empty until a worker has fetched it."""
+
+
 class Task(Shape):
     id: UUID
     url: str
@@ -276,6 +282,8 @@ class Task(Shape):
     """Why it stays `queued`, if the team's cap is the cause."""
     provider_busy_until: datetime | None
     repository: TaskRepository
+    references: list[Reference] = []
+    """The other repositories that its agent may read."""
     branch: str
     base_commit: str | None
     model: Named

@@ -22,6 +22,7 @@ from webapp.providers.actions import scripted_model
 from webapp.threads import actions, races, record
 from webapp.threads.live import announce
 from webapp.threads.models import ACTIVE, Job, Race, Status, Thread
+from webapp.threads.references import copy_references
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,7 @@ def _new_runner(attempt: Thread) -> Thread:
     runner.model, runner.rules = scripted_model(attempt.team), Rules()
     runner.sealed_title = runner.key.seal(f"Comparison of the attempts at: {attempt.title}")
     runner.save()
+    copy_references(attempt, runner)
     return runner
 
 

@@ -37,6 +37,9 @@ class TaskForm(forms.Form):
         self.repositories = usable_repositories(user, team).filter(ready=True)
         self.fields["model"] = forms.ModelChoiceField(self.models, error_messages=_NOT_OFFERED)
         self.fields["repository"] = forms.ModelChoiceField(self.repositories)
+        self.fields["references"] = forms.ModelMultipleChoiceField(
+            self.repositories, label="Also read", required=False, error_messages=_NOT_OFFERED
+        )
         for name, label in RIVAL_FIELDS.items():
             self.fields[name] = forms.ModelChoiceField(
                 self.models, label=label, required=False, error_messages=_NOT_OFFERED

@@ -8,9 +8,8 @@ from django.utils import timezone
 
 from webapp.accounts.models import Role
 from webapp.pulls.models import PublishRetry, publication_of
-from webapp.repos.models import require_repository
 from webapp.threads import record
-from webapp.threads.models import Job, Thread, Turn
+from webapp.threads.models import Job, Thread, Turn, require_thread
 
 PAUSE_SECONDS = (5, 30, 120, 600, 3600, 6 * 3600)
 PROMISE = " Treadle tries again by itself."
@@ -64,7 +63,7 @@ def _is_wanted(retry: PublishRetry, thread: Thread) -> bool:
     work must not be pushed.
     """
     try:
-        require_repository(retry.turn.started_by, thread.repository, Role.MEMBER)
+        require_thread(retry.turn.started_by, thread, Role.MEMBER)
     except PermissionDenied:
         return False
     later = thread.turns.filter(pk__gt=retry.turn_id).exclude(job__in=(Job.COMPACT, Job.CHECK))

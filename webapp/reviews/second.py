@@ -10,6 +10,7 @@ from webapp.threads import record
 from webapp.threads.actions.guards import check_funds
 from webapp.threads.actions.steer import use_model
 from webapp.threads.models import Outcome, Thread
+from webapp.threads.references import copy_references
 
 
 def is_wanted(task: Thread) -> bool:
@@ -33,6 +34,7 @@ def start(user: User, task: Thread, target: Target) -> Round:
         review = new_review(user, task.repository, model, f"Review of: {task.title}", zdr=task.zdr)
         review.listed, review.branch = False, task.branch
         review.save()
+        copy_references(task, review)
         Review.objects.create(thread=review, task=task)
     check_funds(review, user)
     new = add_round(review, target)

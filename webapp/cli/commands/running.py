@@ -36,6 +36,10 @@ def run(
         ),
     ] = None,
     branch: Annotated[str, typer.Option(help="By default, the remote's default.")] = "",
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL_OR_PATH", help="Another repository to read. It can be repeated."),
+    ] = None,
     thread: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Follow up on a task.", autocompletion=complete_id),
@@ -74,6 +78,8 @@ def run(
 
     if thread is not None and (repo is not None or branch):
         raise typer.BadParameter("--repo and --branch are for a new task, so not with --thread.")
+    if thread is not None and reference:
+        raise typer.BadParameter("--reference is for a new task, so not with --thread.")
     models = model or []
     if len(models) > 4:
         raise typer.BadParameter("A task can have up to 4 attempts, so name at most 4 models.")
@@ -92,6 +98,7 @@ def run(
             given["model"] = models[0]
         backend = connect()
         if thread is None:
+            given["references"] = [backend.repository(each) for each in reference or []]
             task = tasks.start(backend, repo, branch=branch, **given)
         else:
             task = tasks.follow_up(backend, tasks.find(backend, thread), **given)

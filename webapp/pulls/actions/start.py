@@ -52,6 +52,11 @@ def start_on(
     subject.require_not_confidential()
     if pull and pull.state != "open":
         raise TreadleError(f"That pull request is {pull.state}. Open an issue for more work.")
+    if pull and pull.from_fork and options.get("references"):
+        raise TreadleError(
+            "That pull request comes from a fork, whose code could copy what it finds. So its "
+            "task cannot read other repositories."
+        )
     about_it = commented_on(issue.ref)
     if pull:
         about_it |= Q(publications__number=pull.number)

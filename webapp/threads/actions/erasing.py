@@ -11,10 +11,9 @@ from django.utils import timezone
 from agent_worker.errors import TreadleError
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, User
-from webapp.repos.models import require_repository
 from webapp.threads import races, record, signals
 from webapp.threads.live import announce
-from webapp.threads.models import Cause, Checkpoint, Status, Thread
+from webapp.threads.models import Cause, Checkpoint, Status, Thread, require_thread
 from webapp.threads.retention.ledger import remember
 from webapp.threads.retention.policy import why_not_erase
 
@@ -26,7 +25,7 @@ MAX_VACUUM_BYTES = 64 * 1024**2
 
 def erase_thread(user: User, thread: Thread) -> None:
     """Erases a thread's task at a person's request. Erasing it again changes nothing."""
-    require_repository(user, thread.repository, Role.MEMBER)
+    require_thread(user, thread, Role.MEMBER)
     if reason := why_not_erase(user, thread):
         raise TreadleError(reason)
     with transaction.atomic():

@@ -16,6 +16,7 @@ from webapp.threads.actions.guards import locked_for
 from webapp.threads.diffs import base_files
 from webapp.threads.models import Checkpoint, Thread, Turn
 from webapp.threads.read_audit import note_reading
+from webapp.threads.references import copy_references
 from webapp.threads.results.outcome import status_after
 from webapp.threads.results.past import model_after, rules_after
 from webapp.threads.retention.zdr import starts_with_zdr
@@ -41,7 +42,7 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
         forked_from=source,
         forked_at=event,
         created_by=user,
-        zdr=starts_with_zdr(source.repository, False) or source.zdr,
+        zdr=source.zdr or any(starts_with_zdr(each, False) for each in source.repositories),
         last_event=event,
         workspace=uuid.uuid4(),  # No host has it, so it is built from the checkpoint.
     )
@@ -51,6 +52,7 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
     if source.sealed_environment:
         fork.sealed_environment = fork.key.seal(source.key.open(source.sealed_environment))
     fork.save()
+    copy_references(source, fork)
     _copy_transcript(source, fork, turn)
     _copy_history(source, fork, turn)
     base_files.copy(source, fork)

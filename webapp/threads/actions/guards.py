@@ -10,10 +10,9 @@ from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from webapp.accounts.models import Role, User
 from webapp.lib import rate_limit
-from webapp.repos.models import require_repository
 from webapp.threads import record
 from webapp.threads.budgets import require_funds
-from webapp.threads.models import NeedsPick, Thread
+from webapp.threads.models import NeedsPick, Thread, require_thread
 from webapp.threads.retention.zdr import unapproved
 
 
@@ -21,7 +20,7 @@ def locked_for(
     user: User, thread: Thread, *, erased_too: bool = False, replay_too: bool = False
 ) -> Thread:
     """Checks that the user may change the thread, and returns it locked."""
-    require_repository(user, thread.repository, Role.MEMBER)
+    require_thread(user, thread, Role.MEMBER)
     if thread.is_replay and not replay_too:
         raise TreadleError(
             "This run belongs to an eval. It can be read and stopped, but not steered, forked or "

@@ -12,11 +12,10 @@ from webapp.environments.actions import allow_agent_hosts
 from webapp.environments.hosts import refuse_if_private
 from webapp.lib.parsing import read_host
 from webapp.providers.models import Model
-from webapp.repos.models import require_repository
 from webapp.threads import record
 from webapp.threads.actions import steer
 from webapp.threads.actions.guards import locked_for
-from webapp.threads.models import Thread
+from webapp.threads.models import Thread, require_thread
 
 
 def allow_host(
@@ -28,7 +27,7 @@ def allow_host(
     for_repository: bool = False,
 ) -> None:
     """Allows a host for this thread, which carries on with `model` if it had ended."""
-    require_repository(user, thread.repository, Role.ADMIN if for_repository else Role.MEMBER)
+    require_thread(user, thread, Role.ADMIN if for_repository else Role.MEMBER)
     thread.refuse_if_erased()
     host = read_host(host)
     refuse_if_private(host)  # Before the lock, since looking up a name can be slow.
@@ -70,7 +69,7 @@ def why_not_for_repository(thread: Thread) -> str:
 
 
 def _hosts_asked_for(user: User, thread: Thread, key: str) -> list[str]:
-    require_repository(user, thread.repository, Role.ADMIN)
+    require_thread(user, thread, Role.ADMIN)
     thread.refuse_if_erased()
     if (row := thread.questions.filter(key=key, answered=False).first()) is None:
         raise TreadleError(steer.ANSWERED)

@@ -24,6 +24,7 @@ from webapp.threads.actions.guards import (
 )
 from webapp.threads.actions.messages import check_fit, clean_prompt, deliver
 from webapp.threads.models import MAX_ATTEMPTS, Race, Thread
+from webapp.threads.references import add_references, clean_references
 from webapp.threads.retention.zdr import starts_with_zdr
 
 TITLE_CHARACTERS = 100
@@ -41,18 +42,22 @@ def start_thread(
     along: Callable[[Thread], object] | None = None,
     rivals: Sequence[Model] = (),
     listed: bool = True,
+    references: Sequence[Repository] = (),
 ) -> Thread:
     """Creates a thread with its first message, and queues its first turn.
 
     `along` runs in the same transaction, for rows that must be stored with the thread. Each of
     `rivals` makes a further attempt in a thread of its own, and the first attempt is returned.
     A thread that is not `listed` is no task: it is never published, and takes no follow-up.
+    `references` are further repositories that the agent may read.
     """
     require_repository(user, repository, Role.MEMBER)
     if len(rivals) >= MAX_ATTEMPTS:
         raise TreadleError(f"A task can have at most {MAX_ATTEMPTS} attempts.")
     shared = {"team": repository.team, "repository": repository, "created_by": user}
-    has_zdr = starts_with_zdr(repository, zdr)
+    references = clean_references(user, repository, references)
+    imposed = any(starts_with_zdr(each, False) for each in references)
+    has_zdr = imposed or starts_with_zdr(repository, zdr)
     first, *_ = threads = [
         Thread(**shared, model=each, zdr=has_zdr, listed=listed) for each in (model, *rivals)
     ]
@@ -62,13 +67,14 @@ def start_thread(
     branch = _existing_branch(user, repository, branch.strip())
     for thread in threads:
         check_fit(thread, text, images)
-        thread.rules, thread.branch = rules, branch
+        thread.rules, thread.branch, thread.has_references = rules, branch, bool(references)
         thread.sealed_title = thread.key.seal(_title(text))
     with transaction.atomic():
         if rivals:
             _make_race(threads)
         for thread in threads:
             thread.save()
+            add_references(thread, references)
         if along:
             along(first)
         check_funds(first, user)

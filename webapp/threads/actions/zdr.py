@@ -11,7 +11,7 @@ from webapp.repos.models import Repository, require_repository
 from webapp.threads import record, signals
 from webapp.threads.actions.erasing import one_of_many
 from webapp.threads.live import announce
-from webapp.threads.models import Thread
+from webapp.threads.models import Thread, of_repositories, require_thread
 from webapp.threads.retention.zdr import (
     already_left,
     entries_of,
@@ -21,7 +21,7 @@ from webapp.threads.retention.zdr import (
 
 @transaction.atomic
 def turn_on_zdr(user: User, thread: Thread) -> None:
-    require_repository(user, thread.repository, Role.MEMBER)
+    require_thread(user, thread, Role.MEMBER)
     thread = record.lock(thread)
     thread.refuse_if_erased()
     if not thread.zdr:
@@ -51,12 +51,17 @@ def spread_zdr() -> None:
     """
     teams = Team.objects.filter(zdr=True)
     covered = Repository.objects.filter(Q(zdr=True) | Q(team__in=teams))
-    lacking = Thread.objects.filter(repository__in=covered, zdr=False, erased_at=None)
+    lacking = of_repositories(covered).filter(zdr=False, erased_at=None)
     for pk in list(lacking.values_list("pk", flat=True)):
         with one_of_many(pk):
             if thread := lacking.select_for_update().filter(pk=pk).first():
-                scope = "team" if thread.team.zdr else "repository"
-                _mark(thread, f"Zero data retention is now on for this {scope}.")
+                _mark(thread, f"Zero data retention is now on for {_scope(thread)}.")
+
+
+def _scope(thread: Thread) -> str:
+    if thread.team.zdr:
+        return "this team"
+    return "this repository" if thread.repository.zdr else "a repository that this task reads"
 
 
 def _mark(thread: Thread, news: str) -> None:

@@ -41,13 +41,16 @@ class Access:
         self._read = queries.prepare_ids(visible_repositories(user).filter(signed_in))
         self._visible: set[int] = set()
         self._until = 0.0
+        self._needed: dict[UUID, set[int]] = {}
 
     def allows(self, thread: Thread) -> bool:
-        now = time.monotonic()
-        if self._until < now or thread.repository_id not in self._visible:
+        if thread.has_references and thread.pk not in self._needed:
+            self._needed[thread.pk] = {each.pk for each in thread.repositories}
+        needed, now = self._needed.get(thread.pk, {thread.repository_id}), time.monotonic()
+        if self._until < now or not needed <= self._visible:
             self._visible = self._read()
             self._until = now + ACCESS_SECONDS
-        return thread.repository_id in self._visible
+        return needed <= self._visible
 
 
 _accesses: WeakValueDictionary[str, Access] = WeakValueDictionary()

@@ -7,12 +7,15 @@ from webapp.threads.models.queries import (
     SHOWN_WITH_THREAD,
     find_thread,
     names_all_attempts,
+    of_repositories,
+    require_thread,
     unfit_for_backup,
     visible_threads,
     with_outcome,
     with_task_outcome,
 )
 from webapp.threads.models.race import MAX_ATTEMPTS, NeedsPick, Race
+from webapp.threads.models.reference import Reference
 from webapp.threads.models.thread import CLOSED, ENDED_PULLS, Erased, Thread
 from webapp.threads.models.turns import PAUSE_KEY, REPAIR, Event, InboxMessage, Question, Step, Turn
 
@@ -37,6 +40,7 @@ __all__ = [
     "Outcome",
     "Question",
     "Race",
+    "Reference",
     "Status",
     "Step",
     "Thread",
@@ -45,6 +49,8 @@ __all__ = [
     "Window",
     "find_thread",
     "names_all_attempts",
+    "of_repositories",
+    "require_thread",
     "unfit_for_backup",
     "visible_threads",
     "with_outcome",

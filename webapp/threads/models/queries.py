@@ -3,11 +3,13 @@
 import uuid
 from collections.abc import Sequence
 
+from django.core.exceptions import PermissionDenied
 from django.db import models
 
-from webapp.accounts.models import User
-from webapp.repos.models import visible_repositories
+from webapp.accounts.models import Role, User
+from webapp.repos.models import Repository, require_repository, visible_repositories
 from webapp.threads.models.choices import ACTIVE, Status
+from webapp.threads.models.reference import Reference
 from webapp.threads.models.thread import Thread
 
 SHOWN_WITH_THREAD = (
@@ -17,8 +19,34 @@ SHOWN_WITH_THREAD = (
 
 
 def visible_threads(user: User) -> models.QuerySet[Thread]:
-    threads = Thread.objects.filter(repository__in=visible_repositories(user))
+    """Selects the threads of which the user may see every repository."""
+    visible = visible_repositories(user)
+    threads = Thread.objects.filter(
+        models.Q(has_references=False) | ~models.Q(pk__in=_hidden(user, visible).values("thread")),
+        repository__in=visible,
+    )
     return threads.select_related(*SHOWN_WITH_THREAD)
+
+
+def require_thread(user: User, thread: Thread, role: Role) -> None:
+    """Checks that the user has the role, and may see the thread."""
+    require_repository(user, thread.repository, role)
+    if thread.has_references and _hidden(user, visible_repositories(user)).filter(thread=thread):
+        raise PermissionDenied(
+            "This task reads another repository, which is limited to some members. Ask an admin."
+        )
+
+
+def _hidden(user: User, visible: models.QuerySet[Repository]) -> models.QuerySet[Reference]:
+    if user.is_bot:  # The forge vouches only for the repository where the request was made.
+        return Reference.objects.filter(repository__limited=True)
+    return Reference.objects.exclude(repository__in=visible)
+
+
+def of_repositories(repositories: models.QuerySet[Repository]) -> models.QuerySet[Thread]:
+    """Selects the threads that work in or read one of these repositories."""
+    readers = Reference.objects.filter(repository__in=repositories).values("thread")
+    return Thread.objects.filter(models.Q(repository__in=repositories) | models.Q(pk__in=readers))
 
 
 def find_thread(user: User, pk: uuid.UUID) -> Thread:

@@ -48,6 +48,8 @@ class Thread(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     team = models.ForeignKey(Team, models.PROTECT, related_name="threads")
     repository = models.ForeignKey(Repository, models.PROTECT, related_name="threads")
+    has_references = models.BooleanField(default=False)
+    """It reads further repositories. Most threads do not, and are spared the query."""
     model = models.ForeignKey(Model, models.PROTECT, related_name="+")
     created_by = models.ForeignKey(User, models.PROTECT, related_name="threads")
     created_at = models.DateTimeField(default=timezone.now)
@@ -180,6 +182,17 @@ class Thread(models.Model):
     def task_outcome(self) -> Outcome:
         """Returns the outcome of the task that this thread stands for in lists."""
         return Outcome(self.open_race.outcome) if self.open_race else self.outcome
+
+    @property
+    def repositories(self) -> list[Repository]:
+        """Lists its own repository, and then those that it reads."""
+        others = self.references.select_related("repository") if self.has_references else []
+        return [self.repository, *(each.repository for each in others)]
+
+    @property
+    def is_limited(self) -> bool:
+        """Says whether only some of its team may see it."""
+        return any(each.limited for each in self.repositories)
 
     @property
     def is_ordinary(self) -> bool:

@@ -8,7 +8,7 @@ from webapp.accounts.access import has_role
 from webapp.accounts.models import Role, User
 from webapp.providers.models import Provider
 from webapp.repos.models import Repository
-from webapp.threads.models import Step, Thread
+from webapp.threads.models import Step, Thread, of_repositories
 
 NOT_BY_THREAD = (
     "This team does not let people turn zero data retention on for a single task. "
@@ -36,7 +36,7 @@ def why_not_turn_on(user: User, thread: Thread) -> str:
 
 def lacking_zdr(repository: Repository) -> QuerySet[Thread]:
     """Finds the threads that would get it if it were turned on for the repository."""
-    return Thread.objects.filter(repository__in=entries_of(repository), zdr=False, erased_at=None)
+    return of_repositories(entries_of(repository)).filter(zdr=False, erased_at=None)
 
 
 def entries_of(repository: Repository) -> QuerySet[Repository]:

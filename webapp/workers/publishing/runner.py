@@ -123,7 +123,7 @@ class CheckRunner:
         context.show_progress("Starting a fresh sandbox for the checks")
         with (
             setup.sandboxes.scratch_name() as name,
-            closing(setup.agent_sandbox(name, snapshot)) as sandbox,
+            closing(setup.check_sandbox(name, snapshot)) as sandbox,
         ):
             self._source.check_out(sandbox, thread.branch, thread.base_commit, saved, context.stop)
             if snapshot:

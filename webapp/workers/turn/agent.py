@@ -37,6 +37,7 @@ from webapp.workers.turn.protocols import on_any_protocol
 from webapp.workers.turn.spending import Paused, Spend, pause_if_due
 from webapp.workers.turn.zdr import require_approved
 from webapp.workers.workspace.checkpointer import Checkpointer
+from webapp.workers.workspace.references import describe_references
 from webapp.workers.workspace.workspace import Workspace, find_workspace
 
 
@@ -208,7 +209,7 @@ def tool_context_for(context: TurnContext, sandbox: Sandbox, notices: list[str])
 
 def _instructions(thread: Thread, workspace: Workspace) -> str:
     parts = [thread.team.instructions, thread.repository.instructions]
-    parts += workspace.setup.instructions()
+    parts += [*workspace.setup.instructions(), describe_references(thread)]
     return "\n\n".join(filter(None, parts))
 
 

@@ -20,7 +20,8 @@ from django.utils import timezone
 
 from agent_worker.sandbox.backend import Backend
 from webapp.environments.models import CachedSetup
-from webapp.threads.models import ACTIVE, Status, Thread
+from webapp.repos.models import Repository
+from webapp.threads.models import ACTIVE, Status, Thread, of_repositories
 from webapp.workers.headroom import disk_shortage
 from webapp.workers.workspace.backend import get_backend
 from webapp.workers.workspace.names import thread_of, workspace_name
@@ -97,17 +98,26 @@ def _mirrors(backend: Backend) -> Iterator[Cached]:
             # It lasts for one claim, whose lease it is named after. A crash leaves it behind.
             if not Thread.objects.filter(lease=isolated[1]).exists():
                 shutil.rmtree(folder, ignore_errors=True)
+        elif exported := re.search(r"\.files-(\w+)$", folder.name):
+            readers = Thread.objects.filter(references__commit=exported[1])
+            remove = partial(_remove_unless_needed, backend, readers, readers, folder)
+            yield Cached(_last_use(readers) or OUTDATED, _size(folder), remove)
         elif (number := folder.name.partition(".")[0]).isdigit():
             for packing in folder.glob("tmp*"):  # Left by a worker that died in `Mirror.pack`.
                 with suppress(FileNotFoundError):
                     if time.time() - packing.stat().st_mtime > LONGEST_PACKING_SECONDS:
                         shutil.rmtree(packing)
             made = datetime.fromtimestamp(folder.stat().st_mtime, UTC)
-            used = max(made, _last_use(Thread.objects.filter(repository=int(number))) or made)
-            size = sum(path.lstat().st_size for path in folder.rglob("*"))
-            yield Cached(used, size, partial(_remove_mirror, backend, int(number), folder))
+            users = of_repositories(Repository.objects.filter(pk=int(number)))
+            borrowers = Thread.objects.filter(repository=int(number))
+            remove = partial(_remove_unless_needed, backend, users, borrowers, folder)
+            yield Cached(max(made, _last_use(users) or made), _size(folder), remove)
         elif folder.name.startswith("removing-"):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _size(folder: Path) -> int:
+    return sum(path.lstat().st_size for path in folder.rglob("*"))
 
 
 def _last_use(threads: QuerySet[Thread]) -> datetime | None:
@@ -136,12 +146,12 @@ def _remove_setup(backend: Backend, repository: int, name: str) -> bool:
     return free
 
 
-def _remove_mirror(backend: Backend, repository: int, folder: Path) -> bool:
-    """Removes a mirror, unless a workspace still borrows its objects."""
-    threads = Thread.objects.filter(repository=repository)
-    borrowers = (thread_of(name) for name in backend.names())
-    borrowed = any(each and each.repository_id == repository for each in borrowers)
-    free = not (borrowed or threads.filter(status__in=ACTIVE).exists())
+def _remove_unless_needed(
+    backend: Backend, users: QuerySet[Thread], borrowers: QuerySet[Thread], folder: Path
+) -> bool:
+    """Removes a folder, unless one of its users is at work or a borrower has a workspace here."""
+    here = [each.pk for each in map(thread_of, backend.names()) if each]
+    free = not (borrowers.filter(pk__in=here).exists() or users.filter(status__in=ACTIVE).exists())
     if free:  # Out of the way at once, so that nobody finds half of it.
         shutil.rmtree(folder.rename(folder.with_name(f"removing-{uuid.uuid4()}")), True)
     return free

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,7 +41,13 @@ class Sandboxes:
     source: Source
 
     def for_agent(
-        self, workspace: str, snapshot_name: str, path: str, *, note_hosts: bool = True
+        self,
+        workspace: str,
+        snapshot_name: str,
+        path: str,
+        *,
+        note_hosts: bool = True,
+        references: Mapping[str, Path] | None = None,
     ) -> OwnedSandbox:
         """Returns a sandbox with the variables and secrets that the agent may have."""
         hosts = self.environment.settings.hosts_for_agent() or self.environment.setup_hosts
@@ -49,7 +55,9 @@ class Sandboxes:
         secrets = {} if self.context.thread.is_on_a_fork else self.environment.agent_secrets
         variables = {**spec.variables, **secrets, **({"PATH": path} if path else {})}
         egress = Egress(settings.CONFIG.private(), self._note_host if note_hosts else None)
-        return self.backend.sandbox(replace(spec, variables=variables), egress)
+        return self.backend.sandbox(
+            replace(spec, variables=variables, references=references or {}), egress
+        )
 
     def for_setup(self, workspace: str, snapshot_name: str, egress: Egress) -> OwnedSandbox:
         spec = self._spec(workspace, snapshot_name, self.environment.setup_hosts)

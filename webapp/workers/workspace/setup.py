@@ -17,6 +17,7 @@ from webapp.lib import disk
 from webapp.lib.db.connections import release_connection
 from webapp.repos.source import Source
 from webapp.workers.turn.context import TurnContext
+from webapp.workers.workspace.references import fetch_references
 from webapp.workers.workspace.sandboxes import Sandboxes
 from webapp.workers.workspace.scripts import run_script
 from webapp.workers.workspace.setup_cache import SETUP_SECONDS, ScriptFailed, SetupCache
@@ -58,6 +59,12 @@ class EnvironmentSetup:
         return wording.for_model(self.environment, provided, [SETUP_FAILED] if self.failed else [])
 
     def agent_sandbox(self, workspace: str, snapshot_name: str) -> OwnedSandbox:
+        references = fetch_references(self._thread, self._context.stop)
+        path = self._path_of(snapshot_name)
+        return self.sandboxes.for_agent(workspace, snapshot_name, path, references=references)
+
+    def check_sandbox(self, workspace: str, snapshot_name: str) -> OwnedSandbox:
+        """Returns one without the other repositories, which the project's own CI lacks too."""
         return self.sandboxes.for_agent(workspace, snapshot_name, self._path_of(snapshot_name))
 
     def snapshot(self) -> str:
