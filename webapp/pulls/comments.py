@@ -26,6 +26,7 @@ from webapp.repos.models import Repository
 from webapp.reviews.report import report_of
 from webapp.threads import signals
 from webapp.threads.models import Outcome, Race, Status, Thread
+from webapp.threads.references import limited_references
 from webapp.threads.results import evidence, outcome
 
 CLOCK_SLACK = timedelta(hours=1)
@@ -135,7 +136,7 @@ def _status_of_review(thread: Thread, report: ReviewReport) -> list[str]:
 def _status(thread: Thread) -> list[str]:
     if report := report_of(thread):
         return _status_of_review(thread, report)
-    if thread.open_race and not thread.erased_at:
+    if thread.open_race and not (thread.erased_at or limited_references(thread)):
         return _status_of_race(thread.open_race)
     return _status_of_task(thread)
 
@@ -148,7 +149,7 @@ def _status_of_task(thread: Thread) -> list[str]:
     if publication.number and not publication.adopted:
         kind = "Merge request" if publication.sign == "!" else "Pull request"
         parts.append(f"{kind}: {publication.url}")
-    if thread.under_way or thread.erased_at:
+    if thread.under_way or thread.erased_at or limited_references(thread):
         return parts
     if thread.race and thread.race.picked:
         parts += _about_pick(thread.race)

@@ -26,6 +26,7 @@ from webapp.pulls.models import (
 from webapp.reviews.models import latest_round
 from webapp.threads import record, signals
 from webapp.threads.models import Job, Outcome, Race, Status, Thread
+from webapp.threads.references import limited_references
 
 
 @receiver(signals.status_changed)
@@ -93,7 +94,7 @@ def _publish_pick(thread: Thread, user: User) -> None:
     is_untried = not (publication.pushed_at or publication.sealed_reason)
     from_issue = repository.connection_id and thread.status_comments.exists()
     is_wanted = from_issue and not repository.detached and workflow_of(repository).publish_issues
-    if is_finished and has_changes and is_untried and is_wanted:
+    if is_finished and has_changes and is_untried and is_wanted and not limited_references(thread):
         record.queue_turn(thread, user, Job.PUBLISH)
         assert thread.turn
         retries.mark_as_unasked(thread, thread.turn)

@@ -36,6 +36,14 @@ def add_references(thread: Thread, repositories: Sequence[Repository]) -> None:
         thread.references.create(repository=each, folder=name)
 
 
+def limited_references(thread: Thread) -> list[str]:
+    """Names what the thread reads that those who see its repository's forge may not."""
+    if not thread.has_references:
+        return []
+    limited = thread.references.filter(repository__limited=True)
+    return list(limited.values_list("repository__name", flat=True))
+
+
 def copy_references(source: Thread, thread: Thread) -> None:
     """Gives a new thread that holds another's content its references, and so its readers."""
     if source.has_references:

@@ -19,6 +19,7 @@ from webapp.reviews import second
 from webapp.threads import record
 from webapp.threads.environment import task_environment
 from webapp.threads.models import Verdict
+from webapp.threads.references import limited_references
 from webapp.workers.publishing import committing
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.checks import Checks
@@ -223,6 +224,11 @@ class Publisher:
             )
         if publication.branch == self._repository.default_branch and not publication.from_fork:
             raise TreadleError("Treadle never pushes to the default branch. Download the patch.")
+        if not self._asked_by_person and limited_references(self._thread):
+            raise TreadleError(
+                "This task reads a limited repository, so it is pushed only when a person "
+                "publishes it from the task."
+            )
         marker = f"\n+<<<<<<< {OURS}".encode()
         if marked := [f.path for f in self._thread.changed_files() if marker in f.body]:
             raise TreadleError(
