@@ -34,6 +34,7 @@ INSTALLED_APPS = [
     "webapp.reviews",
     "webapp.pulls",
     "webapp.comparisons",
+    "webapp.notifications",
     "webapp.evals",
     "webapp.oversight",
     "webapp.api",
