@@ -31,6 +31,7 @@ INSTALLED_APPS = [
     "webapp.repos",
     "webapp.environments",
     "webapp.threads",
+    "webapp.files",
     "webapp.reviews",
     "webapp.pulls",
     "webapp.comparisons",

@@ -18,10 +18,18 @@ from agent_worker.workspace.commits import Commits
 from agent_worker.workspace.parts import readable
 
 _READ_BYTES = 1024**2
-_REFUSED = "so the changes are refused. They are still in the workspace: ask the agent to"
 
 Counts = dict[str, Counter[str]]
 """For each path, how often each text occurs in that file."""
+
+
+class Leak(TreadleError):
+    def __init__(self, finding: str, remedy: str) -> None:
+        super().__init__(
+            f"{finding}, so the changes are refused. They are still in the workspace: ask the "
+            f"agent to {remedy}."
+        )
+        self.finding = finding
 
 
 class Repair(NamedTuple):
@@ -34,7 +42,7 @@ class Repair(NamedTuple):
 def check_changes(
     commits: Commits, trees: Iterable[tuple[str, str]], masker: Masker, *, may_repair: bool = True
 ) -> list[Repair]:
-    """Returns the placeholders to repair. Raises TreadleError for a leak that it cannot repair."""
+    """Returns the placeholders to repair. Raises Leak for one that it cannot repair."""
     secrets, placeholders = masker.secrets(), masker.placeholders()
     if not (texts := {*placeholders, *chain(*placeholders.values())}):
         return []
@@ -54,17 +62,15 @@ def check_changes(
         shown = readable(path)
         for text in (each for each in counts - had if growth[each] > 0):
             if text in secrets:
-                raise TreadleError(
-                    f"{shown} holds the secret {secrets[text]}, {_REFUSED} take it out."
-                )
+                raise Leak(f"{shown} holds the secret {secrets[text]}", "take it out")
             if text not in placeholders:
                 continue
             lost = [each for each in placeholders[text] if growth[each] <= -growth[text]]
             real = _original([each for each in lost if had[each] > counts[each]] or lost)
             if had[text] or not (real and may_repair):
-                raise TreadleError(
-                    f"{shown} holds {text}, which only stands for a value, {_REFUSED} restore the "
-                    "real text from git, or to read it from a variable."
+                raise Leak(
+                    f"{shown} holds {text}, which only stands for a value",
+                    "restore the real text from git, or to read it from a variable",
                 )
             repairs.append(Repair(path, text, real))
     return repairs

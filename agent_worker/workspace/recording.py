@@ -23,7 +23,7 @@ _DIFF = (
 )
 
 
-def receive(repository: Path, pack: IO[bytes], state: State, base: str) -> None:
+def receive(repository: Path, pack: IO[bytes] | bytes, state: State, base: str) -> None:
     """Imports a pack from the sandbox. Raises GitError unless it is valid and complete."""
     try:
         git(repository, "index-pack", "--stdin", "--strict", stdin=pack, timeout=300)
@@ -36,7 +36,7 @@ def receive(repository: Path, pack: IO[bytes], state: State, base: str) -> None:
         raise GitError(
             f"Git refuses the changes as unsafe or damaged ({error}). They are still in the "
             "workspace: ask the agent to fix or remove that file."
-        ) from None
+        ) from error
 
 
 def compared_trees(state: State, base: str) -> list[tuple[str, str]]:

@@ -11,7 +11,8 @@ from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules
 from webapp.accounts.access import current_team
 from webapp.accounts.models import Role, Team, User
-from webapp.api.bodies import Message, NewReview, NewTask, decode_image
+from webapp.api.bodies import LocalChanges, Message, NewReview, NewTask, decode_image
+from webapp.files.uploads import Changes, send_with_changes, start_with_changes
 from webapp.providers.models import Model, offered_models
 from webapp.pulls.actions.start import start_from_prompt
 from webapp.repos.address import is_only_an_issue, issue_in
@@ -31,6 +32,15 @@ def start_task(
 ) -> Thread:
     """Starts a task. `model` is used if the body names none."""
     repository, (first, *rivals) = _plan(user, body, model)
+    if body.changes and body.repository not in (None, repository.pk):
+        raise TreadleError(f"The prompt is about {repository.name}, and the changes are not.")
+
+    def store_with(thread: Thread) -> None:
+        if body.changes:
+            start_with_changes(user, thread, _decoded(body.changes))
+        if along:
+            along(thread)
+
     return start_from_prompt(
         user,
         repository,
@@ -41,9 +51,14 @@ def start_task(
         rules=Rules(**body.rules.model_dump(exclude_none=True)),
         images=[decode_image(each) for each in body.images],
         zdr=body.zdr,
-        along=along,
+        along=store_with,
         references=_references(user, repository.team, body),
     )
+
+
+def _decoded(given: LocalChanges) -> Changes:
+    pack = decode_image(given.pack)
+    return Changes(given.base or "", given.head or "", given.tree, given.since or "", pack)
 
 
 def start_review(user: User, body: NewReview, model: Model | None = None) -> Thread:
@@ -130,7 +145,11 @@ def follow_up(user: User, thread: Thread, body: Message, model: Model | None = N
     change_rules(user, thread, **body.rules.model_dump(exclude_none=True))
     if body.zdr:
         turn_on_zdr(user, thread)
-    send_message(user, thread, body.prompt, model, [decode_image(each) for each in body.images])
+    images = [decode_image(each) for each in body.images]
+    if body.changes:
+        send_with_changes(user, thread, _decoded(body.changes), body.prompt, model, images)
+    else:
+        send_message(user, thread, body.prompt, model, images)
 
 
 def named_model(team: Team, name: int | str | None, thread: Thread | None = None) -> Model | None:

@@ -39,6 +39,8 @@ def _decodable(text: str) -> str:
 Text = Annotated[str, AfterValidator(_storable)]
 Number = Annotated[int, Field(ge=1, le=MAX_NUMBER)]
 Image = Annotated[str, AfterValidator(_decodable)]
+CommitId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+Pack = Annotated[Image, Field(max_length=MAX_PACK_BYTES * 4 // 3 + 4)]
 PairsChange = Annotated[
     dict[Annotated[Text, Field(max_length=200)], Annotated[Text, Field(max_length=20_000)] | None],
     Field(max_length=MAX_PAIRS, description="Names and their new values. Null removes one."),
@@ -89,12 +91,29 @@ class ModelChoice(Body):
     """An id or a name. By default the task's own, or for a new task the first that fits."""
 
 
+class LocalChanges(Body):
+    """Work from a checkout, which the remote does not have."""
+
+    base: CommitId | None
+    """The checkout's newest commit that the remote has too. Null if the repository is empty."""
+    tree: CommitId
+    """The checkout's files, as `git write-tree` names them."""
+    head: CommitId | None = None
+    """For a new task: the checkout's commit, so that the agent sees the unpushed commits."""
+    since: CommitId | None = None
+    """For a follow-up: the tree that the checkout and the task last had in common. Only what has
+    changed since is merged. By default, that of `base`."""
+    pack: Pack
+    """The objects of those that `base` lacks, from `git pack-objects --stdout`, in base64."""
+
+
 class Message(ModelChoice):
     model_config = ConfigDict(json_schema_extra={"examples": [{"prompt": "Add a test for it"}]})
 
     prompt: str
     images: list[Image] = []
     """PNG, JPEG, GIF or WebP, in base64."""
+    changes: LocalChanges | None = None
     rules: RulesChange = RulesChange()
     zdr: bool = False
     """Turns on zero data retention. It cannot be turned off."""
@@ -116,9 +135,6 @@ class NewTask(Message):
     """The ids of other attached repositories, which the agent may read."""
 
 
-CommitId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
-
-
 class BranchToReview(Body):
     name: Annotated[Text, Field(max_length=500)] = ""
     """A later review of this name by the same person reads only what is new."""
@@ -127,7 +143,7 @@ class BranchToReview(Body):
     base: CommitId | None = None
     """The commit to compare with. By default, the merge base with `base_branch`."""
     description: Annotated[str, Field(max_length=100_000)] = ""
-    pack: Annotated[Image, Field(max_length=MAX_PACK_BYTES * 4 // 3 + 4)] = ""
+    pack: Pack = ""
     """For commits that are not pushed: the output of `git pack-objects --stdout`, in base64."""
 
 

@@ -9,10 +9,11 @@ from uuid import UUID
 from agent_worker.errors import TreadleError
 from agent_worker.events import Event
 from webapp.api.bodies import Host, Message, NewEval, NewReview, NewTask, SetupOrder, Verdict
-from webapp.api.schemas import Estimate, Publication, Task
+from webapp.api.schemas import Estimate, Publication, Repository, Task
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
 from webapp.evals.report import EvalEstimate, EvalReport, EvalSummary
+from webapp.files.schemas import SentChanges
 
 EvalAction = Literal["stop", "resume", "erase"]
 
@@ -59,6 +60,8 @@ class Backend(Protocol):
     def repository(self, address: str | None) -> int:
         """Returns a repository's id, attaching it if new. None means the current checkout."""
 
+    def describe_repository(self, repository: int) -> Repository: ...
+
     def automatic_setup(self, repository: int, order: SetupOrder | None) -> Overview:
         """Carries out the order, if there is one, and says how the automatic setup then stands."""
 
@@ -77,6 +80,7 @@ class Backend(Protocol):
     def unarchive(self, task: Task) -> Task: ...
     def erase(self, task: Task) -> Task: ...
     def patch(self, task: Task) -> bytes: ...
+    def sent_changes(self, task: Task) -> list[SentChanges]: ...
     def check(self, task: Task) -> Task: ...
     def publish(self, task: Task, approve: str) -> Task: ...
     def publication(self, task: Task) -> Publication: ...

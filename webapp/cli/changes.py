@@ -36,9 +36,9 @@ def apply(backend: Backend, task: Task) -> None:
             f"the task's base commit. `treadle wait {task.short_id} --patch FILE` writes the diff."
         )
     _warn_of_unrecorded_work(task)
-    patch, record = backend.patch(task), Record(root, str(task.id))
+    patch, record = backend.patch(task), Record(root, task)
     try:
-        applied = apply_patch(root, Patch.read(patch, base or ""), record.read())
+        applied = apply_patch(root, Patch.read(patch, base or ""), record.read(backend))
     except DoesNotApply as error:
         remedy = "Run `git fetch` for a three-way merge" if lacks_base else "Fix those files"
         if base:

@@ -27,8 +27,13 @@ def git(
         raise TreadleError(NO_GIT) from None
 
 
-def current_checkout(otherwise: str = NO_CHECKOUT) -> Path:
-    done = git(Path(), "rev-parse", "--show-toplevel")
+def say(folder: Path, *arguments: str) -> str:
+    """Returns git's output, which is empty if a query finds nothing."""
+    return os.fsdecode(git(folder, *arguments).stdout).strip()
+
+
+def current_checkout(otherwise: str = NO_CHECKOUT, folder: Path = Path()) -> Path:
+    done = git(folder, "rev-parse", "--show-toplevel")
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip()
         raise TreadleError(otherwise if "not a git repository" in said else said)
@@ -37,18 +42,23 @@ def current_checkout(otherwise: str = NO_CHECKOUT) -> Path:
 
 def remotes_of(folder: Path) -> list[str]:
     """Lists the remotes' URLs without credentials: the current branch's first, then origin's."""
+    return list(dict.fromkeys(url for urls in addresses_of(folder).values() for url in urls))
+
+
+def addresses_of(folder: Path) -> dict[str, list[str]]:
+    """Returns each remote's URLs by its name, in the order of `remotes_of`."""
     branch = "".join(_lines(folder, "branch", "--show-current"))
     tracked = _lines(folder, "config", f"branch.{branch}.remote")
     names = sorted(_lines(folder, "remote"), key=lambda name: ([name] != tracked, name != "origin"))
-    found = []
+    found: dict[str, list[str]] = {name: [] for name in names}
     for name in names:
         # As git rewrites it by `insteadOf`, and as it is written.
         rewritten = _lines(folder, "remote", "get-url", "--", name)
         for text in rewritten + _lines(folder, "config", f"remote.{name}.url"):
             with suppress(TreadleError):  # A transport that Treadle does not read.
                 is_path = ":" not in text and not text.startswith("~")
-                found.append(parse_address(str(folder / text) if is_path else text).url)
-    return list(dict.fromkeys(found))
+                found[name].append(parse_address(str(folder / text) if is_path else text).url)
+    return found
 
 
 def _lines(folder: Path, *arguments: str) -> list[str]:

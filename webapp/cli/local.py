@@ -9,7 +9,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
-from webapp.api import present, present_attempts
+from webapp.api import present, present_attempts, schemas
 from webapp.api.actions import (
     by_prefix,
     estimate_task,
@@ -32,6 +32,8 @@ from webapp.environments.actions import steer_automatic_setup
 from webapp.environments.models import environment_of
 from webapp.environments.overview import overview_of
 from webapp.environments.report import Overview
+from webapp.files.schemas import SentChanges
+from webapp.files.uploads import sent_changes
 from webapp.providers.actions import import_from_environment
 from webapp.providers.models import Model, Provider, offered_models
 from webapp.pulls.actions import publish, run_checks
@@ -86,6 +88,10 @@ class Local:
     def repository(self, address: str | None) -> int:
         address = str(current_checkout()) if address is None else address
         return attach_repository(self._owner, current_team(self._owner), address).pk
+
+    def describe_repository(self, repository: int) -> schemas.Repository:
+        found = Repository.objects.get(pk=repository)
+        return present.repository(found, zdr=found.has_zdr, for_admin=False)
 
     def automatic_setup(self, repository: int, order: SetupOrder | None) -> Overview:
         found = Repository.objects.get(pk=repository)
@@ -173,6 +179,9 @@ class Local:
 
     def patch(self, task: Task) -> bytes:
         return take_patch(self._owner, self._thread(task))
+
+    def sent_changes(self, task: Task) -> list[SentChanges]:
+        return sent_changes(self._thread(task)).items
 
     def check(self, task: Task) -> Task:
         run_checks(self._owner, self._thread(task))

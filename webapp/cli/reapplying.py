@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agent_worker.workspace.diff import paths_in
+from webapp.api.schemas import Task
+from webapp.cli.backend import Backend
 from webapp.cli.checkout import git
 from webapp.cli.patches import (
     APPLY,
@@ -22,21 +24,44 @@ from webapp.cli.submodules import has_commit, is_checked_out
 
 
 class Record:
-    """The patch of a task that was last applied to a checkout, kept in its git folder."""
+    """The changes that a checkout last shared with a task, kept in its git folder.
 
-    def __init__(self, root: Path, task: str) -> None:
-        place = checked_git(root, "rev-parse", "--git-path", f"treadle/applied/{task}")
-        self._file = root / os.fsdecode(place[:-1])
+    Those are the task's patch after an apply, and the checkout's own after a send.
+    """
 
-    def read(self) -> Patch | None:
+    def __init__(self, root: Path, task: Task) -> None:
+        folder = root / os.fsdecode(checked_git(root, "rev-parse", "--git-path", "treadle")[:-1])
+        self._task = task
+        self._file, self._sent = folder / f"applied/{task.id}", folder / f"sent/{task.id}"
+
+    def read(self, backend: Backend) -> Patch | None:
+        self._settle(backend)
         if not self._file.exists():
             return None
         base, _, patch = self._file.read_bytes().partition(b"\n")
         return Patch.read(patch, base.decode())
 
     def write(self, base: str, patch: bytes) -> None:
-        self._file.parent.mkdir(parents=True, exist_ok=True)
-        self._file.write_bytes(f"{base}\n".encode() + patch)
+        _write(self._file, f"{base}\n".encode() + patch)
+
+    def expect(self, tree: str, base: str, patch: bytes) -> None:
+        """Notes changes that were sent. They count as shared only once the task has merged them."""
+        _write(self._sent, f"{tree}\n{base}\n".encode() + patch)
+
+    def _settle(self, backend: Backend) -> None:
+        if not self._sent.exists():
+            return
+        tree, _, rest = self._sent.read_bytes().partition(b"\n")
+        states = {each.tree: each.state for each in backend.sent_changes(self._task)}
+        if (state := states.get(tree.decode())) == "merged":
+            _write(self._file, rest)
+        if state != "waiting":
+            self._sent.unlink()
+
+
+def _write(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
 
 
 def pins_since(earlier: Patch, now: Patch) -> dict[str, Pin]:

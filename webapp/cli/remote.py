@@ -26,6 +26,7 @@ from webapp.cli.remote_evals import RemoteEvals
 from webapp.cli.server_watch import ServerWatch
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
+from webapp.files.schemas import SentChanges, SentList
 from webapp.repos.address import kind_of, parse_address
 from webapp.repos.identity import other_work_tree, same_repository
 
@@ -79,6 +80,9 @@ class Remote:
             raise TreadleError(f"{folder} has no remote that a server could read. Push it first.")
         return remotes + here if address is None else here + remotes
 
+    def describe_repository(self, repository: int) -> Repository:
+        return self._server.get(Repository, f"repositories/{repository}")
+
     def automatic_setup(self, repository: int, order: SetupOrder | None) -> Overview:
         path = f"repositories/{repository}/environment/automatic"
         return (
@@ -129,6 +133,9 @@ class Remote:
 
     def patch(self, task: Task) -> bytes:
         return self._server.send("GET", f"tasks/{task.id}/diff")
+
+    def sent_changes(self, task: Task) -> list[SentChanges]:
+        return self._server.get(SentList, f"tasks/{task.id}/uploads").items
 
     def check(self, task: Task) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/check")

@@ -1,13 +1,12 @@
 """Describes a checkout's branch for a review, and prints a review's findings."""
 
 import base64
-import os
 from pathlib import Path
 
 from agent_worker.errors import TreadleError
 from agent_worker.review.report import ReviewReport
 from webapp.api.bodies import MAX_PACK_BYTES, BranchToReview
-from webapp.cli.checkout import current_checkout, git
+from webapp.cli.checkout import current_checkout, git, say
 from webapp.cli.proof import print_proof
 from webapp.cli.terminal import put, tell
 
@@ -18,17 +17,17 @@ _COLOURS = {"blocking": "red", "should_fix": "yellow", "minor": ""}
 def current_branch(base: str) -> BranchToReview:
     """Packs the commits between the base and HEAD, whether or not they have been pushed."""
     folder = current_checkout(NO_CHECKOUT)
-    if not (head := _say(folder, "rev-parse", "-q", "--verify", "HEAD")):
+    if not (head := say(folder, "rev-parse", "-q", "--verify", "HEAD")):
         raise TreadleError("The checkout has no commit yet, so there is nothing to review.")
     ref, name = _base(folder, base)
-    if not (start := _say(folder, "merge-base", ref, head)):
+    if not (start := say(folder, "merge-base", ref, head)):
         raise TreadleError(f"HEAD has no history in common with {ref}. Is the clone shallow?")
     if start == head:
         raise TreadleError(
             f"There is nothing to review: {ref} has all the commits of HEAD. Commit your work, or "
             "name another branch with --base."
         )
-    if _say(folder, "status", "--porcelain"):
+    if say(folder, "status", "--porcelain"):
         tell("Changes that are not committed are not reviewed.", "yellow")
     wanted = f"{head}\n^{start}\n".encode()
     packed = git(folder, "pack-objects", "-q", "--revs", "--stdout", stdin=wanted)
@@ -41,7 +40,7 @@ def current_branch(base: str) -> BranchToReview:
         )
     log = git(folder, "log", "--reverse", "--format=%B", "-100", f"{start}..{head}").stdout
     return BranchToReview(
-        name=_say(folder, "branch", "--show-current"),
+        name=say(folder, "branch", "--show-current"),
         head=head,
         base=start,
         base_branch=name,
@@ -52,23 +51,19 @@ def current_branch(base: str) -> BranchToReview:
 
 def _base(folder: Path, typed: str) -> tuple[str, str]:
     """Returns the ref to compare with, and its branch's name. A remote's is the fresher one."""
-    remotes = sorted(_say(folder, "remote").split(), key=lambda name: name != "origin")
+    remotes = sorted(say(folder, "remote").split(), key=lambda name: name != "origin")
     named = next((each for each in remotes if typed.startswith(f"{each}/")), "")
     if named:
         remotes, typed = [named], typed.removeprefix(f"{named}/")
-    heads = (_say(folder, "symbolic-ref", "-q", f"refs/remotes/{each}/HEAD") for each in remotes)
+    heads = (say(folder, "symbolic-ref", "-q", f"refs/remotes/{each}/HEAD") for each in remotes)
     usual = [*(each.split("/", 3)[-1] for each in heads if each), "main", "master", "trunk"]
     for name in [typed] if typed else usual:
         for ref in [*(f"refs/remotes/{each}/{name}" for each in remotes), f"refs/heads/{name}"]:
-            if _say(folder, "rev-parse", "-q", "--verify", ref):
+            if say(folder, "rev-parse", "-q", "--verify", ref):
                 return ref, name
     if typed:
         raise TreadleError(f"The checkout has no branch {typed!r}.")
     raise TreadleError("Treadle cannot tell which branch this one is for. Name it with --base.")
-
-
-def _say(folder: Path, *arguments: str) -> str:
-    return os.fsdecode(git(folder, *arguments).stdout).strip()
 
 
 def _print_findings(review: ReviewReport) -> None:

@@ -11,6 +11,7 @@ from rich.table import Table
 from agent_worker.errors import TreadleError
 from webapp.api.bodies import Host, Message, NewTask, Verdict
 from webapp.api.schemas import Task
+from webapp.cli import sending
 from webapp.cli.attempts import require_pick
 from webapp.cli.backend import Backend
 from webapp.cli.results import summary
@@ -41,21 +42,29 @@ def refuse_if_erased(task: Task) -> None:
         raise TreadleError("This task has been erased. Only its receipt is left.")
 
 
-def start(backend: Backend, address: str | None, **given: Any) -> Task:
+def start(
+    backend: Backend, address: str | None, *, include_changes: bool = False, **given: Any
+) -> Task:
     body = valid(NewTask, given)
     # An issue's address names its repository, wherever the command runs.
-    if address is not None or not is_only_an_issue(body.prompt.strip().partition("\n")[0]):
+    names_issue = is_only_an_issue(body.prompt.strip().partition("\n")[0])
+    if address is not None or include_changes or not names_issue:
         body.repository = backend.repository(address)
     if body.models[1:] or (body.attempts or 1) > 1:
         tell(backend.estimate(body).summary)
+    parcel = _add_changes(backend, body, address) if include_changes else None
     task = backend.start(body)
-    if (url := task.repository.url).startswith("/"):
+    if parcel:
+        parcel.sent_to(task)
+    elif (url := task.repository.url).startswith("/"):
         tell(f"The task sees what is committed in {url}.", "dim")
     else:
         tell(
             f"The task sees what is pushed to {task.branch or 'the default branch'} of {url}.",
             "dim",
         )
+    if not include_changes:
+        sending.warn_of_unsent(backend, task, address)
     if task.zdr:
         days = task.idle_days
         tell(
@@ -64,9 +73,34 @@ def start(backend: Backend, address: str | None, **given: Any) -> Task:
     return task
 
 
-def follow_up(backend: Backend, task: Task, **given: Any) -> Task:
+def _add_changes(backend: Backend, body: NewTask, address: str | None) -> sending.Parcel | None:
+    """Puts the checkout's work in the body, with the branch on which that work builds."""
+    assert body.repository
+    repository = backend.describe_repository(body.repository)
+    checkout = sending.find_checkout(repository.url, address)
+    body.branch = body.branch.strip().removeprefix("origin/") or checkout.own_branch()
+    if parcel := sending.for_new_task(checkout, body.branch or repository.default_branch):
+        body.changes = parcel.changes
+    else:
+        tell("The checkout has no changes to send.", "yellow")
+    return parcel
+
+
+def follow_up(backend: Backend, task: Task, *, include_changes: bool = False, **given: Any) -> Task:
     require_pick(task)
-    return backend.follow_up(task, valid(Message, given))
+    body, parcel = valid(Message, given), None
+    if include_changes:
+        refuse_if_erased(task)
+        parcel = sending.for_follow_up(backend, sending.find_checkout(task.repository.url), task)
+        body.changes = parcel.changes if parcel else None
+    task = backend.follow_up(task, body)
+    if parcel:
+        parcel.sent_to(task)
+    elif include_changes:
+        tell("The checkout has no new changes to send.", "yellow")
+    else:
+        sending.warn_of_unsent(backend, task)
+    return task
 
 
 def valid(shape: type[Body], given: dict[str, Any]) -> Body:

@@ -11,6 +11,8 @@ from webapp.accounts.access import SignedInRequest
 from webapp.api import bodies, schemas
 from webapp.api.access import one_thread, readable
 from webapp.api.routes.transcript import answers_with
+from webapp.files.schemas import SentList
+from webapp.files.uploads import sent_changes
 from webapp.threads.diffs import changes
 from webapp.threads.diffs.file_lines import all_lines
 from webapp.threads.read_audit import take_patch
@@ -82,6 +84,12 @@ def get_lines(
         raise TreadleError("The diff has no such file. Name one by the id that `changes` gives.")
     lines = list(all_lines(thread, turn, file.diff).values())
     return Lines(lines=lines[(start or 1) - 1 : end][: changes.MAX_FILE_ROWS], total=len(lines))
+
+
+@router.get("/tasks/{uuid:task_id}/uploads", response=SentList)
+def list_uploads(request: SignedInRequest, task_id: UUID) -> SentList:
+    """Lists the local `changes` that came with the task's messages, and what became of them."""
+    return sent_changes(readable(request, task_id))
 
 
 def _file(shown: changes.ShownFile) -> File:

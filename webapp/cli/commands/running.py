@@ -1,7 +1,7 @@
 """The commands that start or steer a task, and then follow it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -44,6 +44,12 @@ def run(
         str | None,
         typer.Option(metavar="ID", help="Follow up on a task.", autocompletion=complete_id),
     ] = None,
+    include_changes: Annotated[
+        bool,
+        typer.Option(
+            "--include-changes", help="Send this checkout's unpushed and uncommitted work."
+        ),
+    ] = False,
     model: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="One of the team's models. Repeat it to race several."),
@@ -91,7 +97,8 @@ def run(
     with report_errors(as_json):
         results.check_writable(patch)
         rules = {"mode": mode, "policy": approvals, "folder": cwd, "effort": effort}
-        given = {"prompt": read_prompt(prompt), "rules": rules, "zdr": zdr}
+        given: dict[str, Any] = {"prompt": read_prompt(prompt), "rules": rules, "zdr": zdr}
+        given["include_changes"] = include_changes
         if is_race:
             given |= {"models": models, "attempts": attempts}
         elif models:

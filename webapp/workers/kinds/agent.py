@@ -8,12 +8,14 @@ from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.publish import Publisher
 from webapp.workers.turn.agent import run_agent
 from webapp.workers.turn.context import TurnContext
+from webapp.workers.workspace.uploads import merge_upload
 
 
 def run(context: TurnContext) -> str:
     branch = Branch(context, publication_of(context.thread))
     if not context.thread.unpicked:  # Attempts stay on one commit, so that they can be compared.
         _merge_new_commits(context, branch)
+    merge_upload(context)
     answer = run_agent(context, Agent.run_turn, branch.merge_notices)
     publisher = Publisher(context, branch, agent_fixes_checks=True)
     if context.thread.may_go_on and branch.publishes_automatically():

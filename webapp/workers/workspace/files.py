@@ -86,11 +86,12 @@ def build_files(
     context.show_progress("Starting the sandbox")
     backend.remove(workspace_name(thread.pk, thread.workspace))
     notes = source.check_out(sandbox, thread.branch, thread.base_commit, saved, context.stop)
-    if thread.workspace or saved:  # A restored backup names no workspace.
+    # A restored backup names no workspace. A task that starts from local changes has no history.
+    if thread.workspace or (saved and thread.windows.exists()):
         notes.append(REBUILT)
     elif notes:
         context.add_notice(" ".join(notes))
-    if saved and not saved.state.git.head:
+    if REBUILT in notes and saved and not saved.state.git.head:
         notes.append("Any commits that you had made on this branch are uncommitted changes now.")
     if gone := [each.name for each in thread.left_out if not each.saved]:
         notes.append(f"The checkpoint did not hold these, so they are gone: {name_some(gone)}.")

@@ -88,7 +88,7 @@ class Workspace:
         """Brings the base commit to this host. A new thread's base is the tip of its branch."""
         thread, stop = self._context.thread, self._context.stop
         listing = None
-        if thread.workspace is None and not thread.base_commit:
+        if not (thread.workspace or thread.base_commit or thread.checkpoint):
             self._context.show_progress("Fetching the repository")
             listing = self.source.fetch(stop)
             thread.branch, thread.base_commit = listing.resolve(thread.branch)

@@ -1,0 +1,178 @@
+"""Merges the changes that a person has sent from a checkout into the thread's checkpoint."""
+
+import uuid
+from typing import NamedTuple
+
+from agent_worker.environment.leaks import Leak, check_changes
+from agent_worker.errors import TreadleError
+from agent_worker.workspace.checkpoint import GitState, State
+from agent_worker.workspace.commits import Commits, commits_on
+from agent_worker.workspace.git import GitError, git
+from agent_worker.workspace.merging import merged_state
+from agent_worker.workspace.parts import name_some
+from agent_worker.workspace.recording import receive
+from webapp.files.models import Upload
+from webapp.repos.source import Source
+from webapp.threads import record
+from webapp.threads.models import Thread
+from webapp.threads.races import agree_on_base
+from webapp.workers.turn.context import TurnContext
+from webapp.workers.workspace import checkpoints
+
+MAX_SUBJECTS = 20
+MAX_SUMMARY = 4000
+
+
+class Refused(TreadleError):
+    """Another try with the same changes would fail too."""
+
+
+class _Result(NamedTuple):
+    state: State
+    base: str
+    paths: list[str]
+    subjects: list[str]
+    """Of the person's commits, oldest first."""
+
+
+def merge_upload(context: TurnContext) -> None:
+    """Merges the waiting changes, if there are any. If that fails, the model is not asked.
+
+    A follow-up is refused together with its changes. A new task's changes stay waiting, so that
+    it can never go on without them.
+    """
+    upload = context.thread.uploads.filter(state=Upload.State.WAITING).first()
+    if upload is None:
+        return
+    context.show_progress("Merging the local changes")
+    try:
+        _merge(context, upload)
+    except Refused as error:
+        if upload.message_id is None:
+            raise TreadleError(
+                f"The local changes are refused. {error} Start a new task."
+            ) from None
+        with context.lease.writing() as locked:
+            locked.uploads.filter(pk=upload.pk).update(state=Upload.State.REFUSED)
+            locked.inbox.filter(pk=upload.message_id).delete()
+        raise TreadleError(
+            f"The follow-up and its local changes are refused, and the task's files are as they "
+            f"were. {error} Then send the follow-up again."
+        ) from None
+
+
+def _merge(context: TurnContext, upload: Upload) -> None:
+    thread, source = context.thread, Source(context.thread.repository)
+    listing = source.fetch(context.stop)
+    is_new = not (thread.base_commit or thread.workspace or thread.checkpoint)
+    if is_new:
+        thread.branch = listing.resolve(thread.branch)[0]
+    tip = listing.refs.get("HEAD" if thread.branch == "HEAD" else f"refs/heads/{thread.branch}", "")
+    source.ensure(thread.base_commit, context.stop)
+    with commits_on(source.mirror, checkpoints.load(thread, context.stop)) as commits:
+        _receive(thread, upload, source, commits)
+        # Only a commit of the branch may be the base, since its setup script gets the secrets.
+        base = commits.merge_base(tip, upload.base)
+        if is_new:
+            result = _as_start(thread, upload, commits, base, tip)
+        else:
+            result = _with_own_work(thread, upload, commits, base)
+        _refuse_secrets(context, commits, result)
+        stored = checkpoints.store(context.lease, source, commits, result.state, result.base)
+    thread.base_commit = result.base
+    if thread.workspace:
+        thread.workspace = uuid.uuid4()  # No host has it, so it is built from the checkpoint.
+    if is_new and thread.attempt:
+        agree_on_base(thread)
+    _record(context, upload, stored, result)
+
+
+def _receive(thread: Thread, upload: Upload, source: Source, commits: Commits) -> None:
+    if upload.base and not source.mirror.has(f"{upload.base}^{{commit}}"):
+        raise Refused(f"The remote lacks the commit {upload.base[:10]}. Run `git fetch --prune`.")
+    wanted = {"refs/since": upload.since} if upload.since else {}
+    state = State(tree=upload.tree, git=GitState(head=upload.head, refs=wanted))
+    try:
+        receive(commits.folder, thread.read_file(upload.pack_file), state, upload.base)
+        is_whole = commits.tree_of(upload.tree) == upload.tree
+        commits.tree_of(upload.since)
+        if upload.head:
+            commits.parents(upload.head)
+    except GitError as error:
+        raise Refused(f"Git finds them unsafe or incomplete: {error.__cause__ or error}.") from None
+    if not is_whole:
+        raise Refused("`tree` must name a tree.")
+
+
+def _as_start(thread: Thread, upload: Upload, commits: Commits, base: str, tip: str) -> _Result:
+    """Returns the checkout as it is, with its own commits on the task's branch."""
+    if tip and not base:
+        raise Refused(f"They have no history in common with {thread.branch}. Run `git fetch`.")
+    state, subjects = State(tree=upload.tree), []
+    if upload.head not in ("", base) and commits.contains(upload.head, base):
+        state.git.head = upload.head
+        if thread.branch != "HEAD":
+            state.git.branch = f"refs/heads/{thread.branch}"
+            state.git.refs = {state.git.branch: upload.head}
+        revisions = [upload.head, *([f"^{base}"] if base else [])]
+        log = git(commits.folder, "log", "--reverse", "--format=%s", *revisions)
+        subjects = log.decode(errors="replace").splitlines()
+    paths = list(commits.differences(commits.tree_of(base), upload.tree))
+    return _Result(state, base, paths, subjects)
+
+
+def _with_own_work(thread: Thread, upload: Upload, commits: Commits, base: str) -> _Result:
+    """Merges in what the checkout has changed since it and the task last agreed."""
+    ours = thread.checkpoint.tree if thread.checkpoint else thread.base_commit
+    tree, conflicts = commits.merge(upload.since or upload.base, ours, upload.tree)
+    if conflicts:
+        raise Refused(
+            f"They conflict with the task's work in {name_some(conflicts)}. Run `treadle apply "
+            f"{str(thread.task_id)[:8]}`, and resolve the conflicts in your checkout."
+        )
+    # What the checkout has pulled from the branch is no part of the task's diff.
+    if not (base and commits.contains(base, thread.base_commit)):
+        base = thread.base_commit
+    saved = thread.manifest_of(thread.checkpoint).state if thread.checkpoint else State(tree=tree)
+    state = merged_state(commits, saved, thread.base_commit, tree, base, thread.branch)
+    return _Result(state, base, list(commits.differences(commits.tree_of(ours), tree)), [])
+
+
+def _refuse_secrets(context: TurnContext, commits: Commits, result: _Result) -> None:
+    trees = [(commits.tree_of(result.base), result.state.tree)]
+    try:
+        check_changes(commits, trees, context.masker, may_repair=False)
+    except Leak as leak:
+        raise Refused(f"{leak.finding}. Take it out, or have git ignore the file.") from None
+
+
+def _record(
+    context: TurnContext, upload: Upload, stored: checkpoints.Stored, result: _Result
+) -> None:
+    thread, summary = context.thread, context.masker.mask(_summary(upload, result))[:MAX_SUMMARY]
+    with context.lease.writing() as locked:
+        checkpoints.make_current(context.lease, locked, stored)
+        locked.branch, locked.base_commit = thread.branch, thread.base_commit
+        locked.workspace = thread.workspace
+        locked.save(update_fields=["checkpoint", "branch", "base_commit", "workspace"])
+        locked.uploads.filter(pk=upload.pk).update(state=Upload.State.MERGED)
+        record.add_events(locked, [context.notice(summary)])
+        message = upload.message or locked.inbox.earliest("pk")
+        told = (
+            f"{locked.key.text(message.sealed_text)}\n\n<local_changes>\n{summary}\nThey are in "
+            "the workspace, and are delivered together with your own changes. Keep them unless you "
+            "are asked otherwise, and read such a file again before you edit it.\n</local_changes>"
+        )
+        locked.inbox.filter(pk=message.pk).update(sealed_text=locked.key.seal(told))
+
+
+def _summary(upload: Upload, result: _Result) -> str:
+    who = upload.author.display_name
+    if not result.paths:
+        return f"{who} sent local changes, which change none of the task's files."
+    summary = f"{who} sent local changes to {name_some(result.paths)}."
+    if result.subjects:
+        more = len(result.subjects) - MAX_SUBJECTS
+        summary += f" Their commits: {'; '.join(result.subjects[:MAX_SUBJECTS])}"
+        summary += f"; and {more} more." if more > 0 else "."
+    return summary
