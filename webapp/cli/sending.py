@@ -144,9 +144,10 @@ def _compare(backend: Backend, checkout: Checkout, scratch: Scratch, task: Task)
 
 def _is_kept(root: Path, section: bytes, changed: set[str]) -> bool:
     """Says whether a file has this change, perhaps with further edits."""
-    if fits(root, section, "--reverse"):
-        return True
-    return paths_in(section)[1] in changed and not fits(root, section)
+    can_undo, can_redo = fits(root, section, "--reverse"), fits(root, section)
+    if can_undo != can_redo:
+        return can_undo
+    return paths_in(section)[1] in changed
 
 
 def _pack(checkout: Checkout, scratch: Scratch, trees: _Trees, head: str) -> Parcel | None:

@@ -133,7 +133,7 @@ def test_a_task_starts_from_all_local_work_and_publishes_it(laptop, origin, owne
     thread = laptop.work()
     branch = laptop.backend.publication(laptop.task).branch
     laptop.apply()
-    assert capsys.readouterr().out.split() == ["applied", "agent"]
+    assert "applied   agent" in capsys.readouterr().out
     git(root, "add", "-A", "--", ".", ":!.env")
     assert git(origin, "rev-parse", f"{branch}^{{tree}}") == git(root, "write-tree")
 
