@@ -1,5 +1,6 @@
 """What users see of a turn: events, which are numbered and stored, and live text."""
 
+import json
 from collections import Counter
 from typing import Annotated, Literal, NamedTuple
 
@@ -105,6 +106,51 @@ class Compacted(BaseModel):
 class Notice(BaseModel):
     type: Literal["notice"] = "notice"
     text: str
+
+
+class Edited(BaseModel):
+    """Names files that changed in the sandbox other than by the agent's calls."""
+
+    type: Literal["edited"] = "edited"
+    author: str
+    """Empty if a process that was left running changed them."""
+    files: list[str]
+    more: int = 0
+    """How many further files changed."""
+    with_agent: bool = False
+    """The agent worked while the person's command ran, so either may have changed them."""
+
+    @property
+    def lead(self) -> str:
+        if self.with_agent:
+            return f"{self.author} or the agent changed"
+        return f"{self.author} edited" if self.author else "A process in the sandbox changed"
+
+    @property
+    def shown(self) -> list[str]:
+        return self.files[:20]
+
+    @property
+    def unshown(self) -> int:
+        return self.more + len(self.files) - len(self.shown)
+
+    @property
+    def summary(self) -> str:
+        more = f" and {self.unshown} more" if self.unshown else ""
+        return f"{self.lead} {', '.join(self.shown)}{more}."
+
+    @property
+    def for_model(self) -> str:
+        # As JSON, since a file's name must not read as our own words.
+        names = json.dumps(self.shown, ensure_ascii=False).replace("<", "\\u003c")
+        names += f" and {self.unshown} more" if self.unshown else ""
+        if not self.author:
+            return f"A process that was left running has changed these files: {names}."
+        if self.with_agent:
+            lead = "A person ran a command while you worked, and may have changed these files"
+        else:
+            lead = "A person has edited these files by hand"
+        return f"{lead}: {names}. Read them again before you change them, and keep those edits."
 
 
 _REMARKS = {
@@ -234,6 +280,7 @@ Event = (
     | Approval
     | Compacted
     | Notice
+    | Edited
     | InstructionsRead
     | Repair
     | RepairStep

@@ -20,3 +20,8 @@ app.add_defaults(
     }
 )
 app.set_default()  # Or a worker on another thread would take tasks and never run them.
+
+
+def own_queue(worker: str) -> str:
+    """Names the queue that only one worker reads, for the turns of the sandboxes that it keeps."""
+    return f"worker.{worker}"

@@ -31,6 +31,7 @@ class Config(BaseSettings):
     allowed_hosts: str = ""
     concurrency: int = Field(16, ge=1)
     grace_seconds: float = Field(20, ge=0)
+    keep_sandbox_minutes: float = Field(10, ge=0, le=1440)
     storage_url: str = Field("", pattern=r"^(s3://[^/\s]+(/\S*)?)?$")
     debug: bool = False
     log_format: Literal["text", "json"] = "text"

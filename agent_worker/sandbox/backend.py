@@ -34,11 +34,18 @@ class Spec:
 class OwnedSandbox(Sandbox, Protocol):
     """A sandbox as its creator sees it. Tools get only the narrower `Sandbox`."""
 
+    @property
+    def run_id(self) -> object:
+        """Returns a value that changes with each restart, or None while nothing runs."""
+
     def launch_early(self) -> None:
         """Starts in the background, if the back end can before the mirror is up to date."""
 
     def close(self) -> None:
         """Ends every process inside. The workspace stays, and the next command restarts it."""
+
+    def retire(self) -> None:
+        """Closes it for good. Any further command raises SandboxLost."""
 
     def keep_as(self, snapshot: str) -> None:
         """Closes a setup's sandbox, and keeps CACHE and the system's changes under this name."""

@@ -26,6 +26,7 @@ from agent_worker.sandbox.protocol import (
     Pipe,
     Process,
     Rights,
+    SandboxLost,
     Watch,
 )
 
@@ -115,6 +116,7 @@ class GuestSandbox:
         self._egress = egress
         self._limits = limits
         self._write = True
+        self._is_retired = False
         self._channel: Channel | None = None
         self._cleanup = ExitStack()
         self._lock = threading.RLock()
@@ -124,6 +126,11 @@ class GuestSandbox:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def run_id(self) -> object:
+        channel = self._channel
+        return None if channel is None or channel.broken else channel
 
     def run(
         self, command: Command, stop: Stop | None = None, watch: Watch | None = None
@@ -143,8 +150,9 @@ class GuestSandbox:
         self._egress.allow(rights.hosts)
         relaunch = rights.write != self._write
         if relaunch:
-            self.close()
-            self._write = rights.write
+            with self._lock:  # Or another thread could start it again with the old rights.
+                self.close()
+                self._write = rights.write
         return relaunch
 
     def launch_early(self) -> None:
@@ -156,8 +164,14 @@ class GuestSandbox:
             self._channel = None
             self._cleanup.close()
 
+    def retire(self) -> None:
+        self._is_retired = True
+        self.close()
+
     def _open(self) -> Channel:
         with self._lock:
+            if self._is_retired:
+                raise SandboxLost("The sandbox has ended.")
             if self._channel is None or self._channel.broken:
                 self.close()
                 self._channel = self._launch()

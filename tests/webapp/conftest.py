@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.support.kept import keeping_sandboxes
 from tests.support.model import API_KEY
 from webapp.accounts.access import current_team
 from webapp.accounts.models import Membership, Role, Team, User
@@ -100,3 +101,10 @@ def follow_up(owner, work):
         return work(thread)
 
     return run
+
+
+@pytest.fixture
+def look(transactional_db):
+    """Has `work` keep its sandboxes, as a server does. Call it for one round of the keeper."""
+    with keeping_sandboxes() as one_round:
+        yield one_round

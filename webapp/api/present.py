@@ -129,7 +129,7 @@ def events(thread: Thread, after: int, limit: int) -> schemas.Events:
 
 def start_of_turn(thread: Thread) -> int:
     """Returns the number of the previous turn's last event."""
-    before = thread.turns.filter(pk__lt=thread.turn_id or 0).order_by("pk").last()
+    before = thread.turns.filter(pk__lt=thread.turn_id or 0).order_by("last_event").last()
     return before.last_event if before else 0
 
 

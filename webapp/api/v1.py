@@ -23,6 +23,7 @@ from webapp.api.routes import (
     publishing,
     repositories,
     reviews,
+    sandboxes,
     steering,
     tasks,
     team,
@@ -88,7 +89,7 @@ api = Api(
     docs=Swagger(settings={"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
 _ABOUT_TASKS = (tasks, comparing, steering, transcript, turns, changes, comments, publishing)
-for module in (*_ABOUT_TASKS, reviews, evals, repositories, environment, mcp, team):
+for module in (*_ABOUT_TASKS, sandboxes, reviews, evals, repositories, environment, mcp, team):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.answer)  # type: ignore[arg-type]

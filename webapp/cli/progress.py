@@ -121,8 +121,9 @@ def _print(event: events.Event) -> None:
             tell(f"Compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens", "dim")
         case events.InstructionsRead():
             tell(f"Instructions: {event.summary}", "dim")
-        case events.Repair():
-            tell(event.summary, "yellow" if event.state == "failed" else "dim")
+        case events.Repair() | events.Edited():
+            has_failed = isinstance(event, events.Repair) and event.state == "failed"
+            tell(event.summary, "yellow" if has_failed else "dim")
         case events.Notice():
             tell(event.text, "yellow")
         case events.TurnEnded(status="failed" | "cancelled"):

@@ -63,7 +63,7 @@ def serve(host: str, port: int, *, workers: bool) -> None:
         signal.signal(signal.SIGTERM, _terminated)
     _greet(settings.SITE_URL)
     release_connection()
-    with workers_here() if workers else nullcontext():
+    with workers_here(keeps_sandboxes=True) if workers else nullcontext():
         try:
             _Server(config).run([listener])
         except KeyboardInterrupt:

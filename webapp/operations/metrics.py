@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from webapp.operations import figures
 from webapp.operations.models import live_workers
 from webapp.pulls.models import Delivery
-from webapp.threads.models import Status, Step, Thread, Turn
+from webapp.threads.models import Job, Status, Step, Thread, Turn
 
 RECENT = timedelta(minutes=5)
 _OUTCOMES = (Status.COMPLETED, Status.FAILED, Status.CANCELLED)
@@ -64,7 +64,11 @@ def _workers() -> Iterator[Metric]:
 
 def _turns() -> Iterator[Metric]:
     ended = CounterMetricFamily("treadle_turns", "Turns that have ended.", labels=["outcome"])
-    rows = list(Turn.objects.values_list("outcome").annotate(Count("pk"), Sum("crashes")))
+    rows = list(
+        Turn.objects.exclude(job=Job.EDIT)
+        .values_list("outcome")
+        .annotate(Count("pk"), Sum("crashes"))
+    )
     counts = {outcome: count for outcome, count, _ in rows}
     for outcome in _OUTCOMES:
         ended.add_metric([outcome.value], counts.get(outcome, 0))

@@ -46,7 +46,7 @@ def tab_context(thread: Thread) -> dict[str, object]:
         "review": report_on_task(thread),
         "is_newest": is_newest,
         "is_published": is_published,
-        "can_check": not (thread.under_way or thread.unsaved_calls) and has_checks(thread),
+        "can_check": not (thread.under_way or thread.has_unsaved_work) and has_checks(thread),
         "jobs": [(job, _JOB_CLASSES.get(job.state, "status")) for job in publication.jobs()],
         "can_fix_ci": _can_fix_ci(thread, publication),
         "earlier": thread.publications.exclude(pk=publication.pk or 0).exclude(number=None),

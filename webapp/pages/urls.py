@@ -11,6 +11,7 @@ from webapp.pages import (
     reviews,
     task_actions,
     tasks,
+    workspace,
 )
 
 urlpatterns = [
@@ -26,6 +27,9 @@ urlpatterns = [
     path("tasks/<uuid:pk>/patch/", tasks.patch, name="task_patch"),
     path("tasks/<uuid:pk>/context/", tasks.context, name="task_context"),
     path("tasks/<uuid:pk>/options/", tasks.options, name="task_options"),
+    path("tasks/<uuid:pk>/sandbox/", workspace.state, name="task_sandbox"),
+    path("tasks/<uuid:pk>/sandbox/open/", workspace.open_sandbox, name="task_sandbox_open"),
+    path("tasks/<uuid:pk>/sandbox/end/", workspace.end_sandbox, name="task_sandbox_end"),
     path("tasks/<uuid:pk>/images/<slug:name>", tasks.image, name="task_image"),
     path("tasks/<uuid:pk>/message/", task_actions.message, name="task_message"),
     path("tasks/<uuid:pk>/retry/", task_actions.retry, name="task_retry"),

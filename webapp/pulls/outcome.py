@@ -23,7 +23,14 @@ def describe_publication(thread: Thread, **_: Any) -> Published:
         refused=bool(current.sealed_reason),
         ci_failed=_has_failed_ci(current),
         ever_pushed=any(each.pushed_at for each in rows),
+        lacks_edits=bool(current.pushed_at) and thread.was_edited and _is_behind(thread, current),
     )
+
+
+def _is_behind(thread: Thread, publication: Publication) -> bool:
+    assert thread.checkpoint is not None
+    pushed = thread.commits.filter(sha=publication.head)
+    return not pushed.filter(checkpoint_tree=thread.checkpoint.tree).exists()
 
 
 @receiver(signals.proof_asked)

@@ -14,7 +14,7 @@ from webapp.providers.environment import vendor_keys
 from webapp.repos.models import McpServer
 from webapp.threads import races, signals
 from webapp.threads.live import announce
-from webapp.threads.models import CLAIMED, Event, Job, Status, Thread
+from webapp.threads.models import CLAIMED, Event, Job, Status, Thread, Turn
 from webapp.threads.results import evidence
 from webapp.threads.results.outcome import caveat_of, status_after
 
@@ -95,11 +95,8 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     assert turn is not None
     turn.outcome, turn.ended_at = outcome, timezone.now()
     turn.sealed_answer, turn.sealed_error = thread.key.seal(answer), thread.key.seal(error)
-    turn.unread = thread.inbox.filter(compact=False).count()
     turn.last_event, turn.verdict = thread.last_event + 1, thread.current_verdict
-    turn.model_id, turn.sealed_rules = thread.model_id, thread.sealed_rules
-    if last := thread.items.order_by("window", "position").values("window", "position").last():
-        turn.window, turn.length = last["window"], last["position"] + 1
+    mark_place(thread, turn)
     turn.save()
     seconds = (turn.ended_at - turn.created_at).total_seconds()
     answered = outcome == Status.COMPLETED and turn.is_request and not thread.is_trial
@@ -117,6 +114,14 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
         thread.inbox.update(author=None)  # Whoever takes the task up again pays for these.
         thread.inbox.filter(compact=True).delete()
         set_status(thread, status_after(thread))
+
+
+def mark_place(thread: Thread, turn: Turn) -> None:
+    """Notes on a turn where the conversation stands, for a fork to start from."""
+    turn.unread = thread.inbox.filter(compact=False).count()
+    turn.model_id, turn.sealed_rules = thread.model_id, thread.sealed_rules
+    if last := thread.items.order_by("window", "position").values("window", "position").last():
+        turn.window, turn.length = last["window"], last["position"] + 1
 
 
 def ask(thread: Thread, question: Approval) -> None:

@@ -3,11 +3,14 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.conf import settings
 
 from agent_worker.lib.stop import Reason, Stop
+
+WORKER_ID = uuid4().hex
+"""Names this process as the owner of kept sandboxes."""
 
 
 class Claims:
@@ -16,6 +19,8 @@ class Claims:
         self._stops: set[Stop] = set()
         self._changed = threading.Condition()
         self._woken: set[UUID] = set()
+        self.running = 0
+        """How many slots are taken. `count` also has the wake-ups that may find nothing to do."""
 
     @contextmanager
     def tracking(self) -> Iterator[Stop]:
@@ -28,6 +33,16 @@ class Claims:
             with self._changed:
                 self._stops.remove(stop)
                 self._changed.notify_all()
+
+    @contextmanager
+    def taking_slot(self) -> Iterator[None]:
+        with self._changed:
+            self.running += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self.running -= 1
 
     @contextmanager
     def answering(self, woken: UUID) -> Iterator[bool]:

@@ -4,26 +4,33 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from importlib import import_module
 from typing import Any
 from uuid import UUID
 
 from celery import bootsteps
-from celery.signals import worker_init, worker_ready, worker_shutting_down
+from celery.signals import worker_init, worker_ready, worker_shutdown, worker_shutting_down
 from django.conf import settings
 from django.db import connection
 from django.db.backends.signals import connection_created
+from django.db.models.functions import Now
 from structlog.contextvars import bound_contextvars
 
-from webapp.celery import RUN_TURN, app
+from agent_worker.lib.stop import Stop
+from webapp.celery import RUN_TURN, app, own_queue
 from webapp.lib import disk, temp_files
 from webapp.lib.periodic import every
 from webapp.lib.tuning import tune_gc
 from webapp.threads.live import announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest, note_refusal, startable
+from webapp.threads.sandboxes import holder_of, owned
 from webapp.workers.headroom import shortage
-from webapp.workers.process import claims
+from webapp.workers.kept.keeper import Keeper, end_all, make_room, would_interrupt
+from webapp.workers.kept.opening import is_requested, open_requested
+from webapp.workers.kept.registry import registry
+from webapp.workers.process import WORKER_ID, claims
 from webapp.workers.turn.lease import Lease
 from webapp.workers.turn.run import run_claim
 from webapp.workers.upkeep.orphans import remove_orphaned_files, remove_orphaned_sandboxes
@@ -35,26 +42,39 @@ from webapp.workers.upkeep.sweeper import (
     Sweeper,
     extend_leases_after_restart,
     release_abandoned,
+    release_lost_sandboxes,
 )
 from webapp.workers.workspace.backend import get_backend
 
 log = logging.getLogger(__name__)
 
 ORPHAN_SECONDS = 60
+FIRST_CHANCE = timedelta(seconds=6)
 
 
 def run_turn(thread_id: str) -> None:
-    """Claims a queued turn and runs it. Does nothing if there is none, or no room for it."""
+    """Claims a queued turn and runs it, or opens a requested sandbox, if there is room."""
+    woken = UUID(thread_id)
     try:
         with claims.tracking() as stop:
-            if not claims.closing.is_set() and (lease := _claim_fairly(UUID(thread_id))):
-                try:
-                    with bound_contextvars(thread_id=str(lease.thread.pk), turn_id=lease.turn.pk):
-                        run_claim(lease, stop)
-                finally:
-                    _after_claim(lease.thread)
+            if claims.closing.is_set():
+                return
+            if lease := _claim_fairly(woken):
+                _run(lease, stop)
+            elif registry.is_keeping and is_requested(woken) and not make_room():
+                with claims.taking_slot(), bound_contextvars(thread_id=thread_id):
+                    open_requested(woken, stop)
     finally:
         connection.close()
+
+
+def _run(lease: Lease, stop: Stop) -> None:
+    ids = {"thread_id": str(lease.thread.pk), "turn_id": lease.turn.pk}
+    try:
+        with claims.taking_slot(), bound_contextvars(**ids):
+            run_claim(lease, stop)
+    finally:
+        _after_claim(lease.thread)
 
 
 @app.task(name=RUN_TURN)
@@ -70,8 +90,12 @@ def _claim_fairly(woken: UUID) -> Lease | None:
     with claims.answering(woken) as is_first:
         if not is_first or (chosen := fairest(woken)) is None:
             return None
+        if chosen != woken and _pass_to_owner(chosen):
+            chosen = woken
+        if _pass_to_owner(chosen) or _is_better_left(chosen):
+            return None
         # A turn that is to stop only saves its work, and must not wait for that.
-        lack = shortage()
+        lack = shortage() and make_room()
         if lack and not Thread.objects.filter(pk=chosen, stop_requested=True).exists():
             disk.spend_reserve_if_full()
             note_refusal(woken, lack)
@@ -80,6 +104,21 @@ def _claim_fairly(woken: UUID) -> Lease | None:
     if chosen != woken:
         announce.wake_worker(woken)
     return lease
+
+
+def _pass_to_owner(thread_id: UUID) -> bool:
+    """Wakes the worker that has the thread's sandbox, and says whether that is another one."""
+    if not settings.CONFIG.redis_url or (owner := holder_of(thread_id)) in (None, WORKER_ID):
+        return False
+    announce.wake_worker(thread_id, owner)
+    return True
+
+
+def _is_better_left(thread_id: UUID) -> bool:
+    """Gives other workers a first chance at a turn that would end a sandbox in use here."""
+    if not (settings.CONFIG.redis_url and would_interrupt(thread_id)):
+        return False
+    return Thread.objects.filter(pk=thread_id, active_at__gt=Now() - FIRST_CHANCE).exists()
 
 
 def _after_claim(thread: Thread) -> None:
@@ -97,6 +136,8 @@ def prepare(**_: Any) -> None:
     temp_files.use_own_temp_folder()
     connection_created.connect(extend_leases_after_restart)
     import_module("httpcore")  # Or the first turn would wait for httpx to load it.
+    if settings.CONFIG.redis_url:
+        app.amqp.queues.select([app.conf.task_default_queue, own_queue(WORKER_ID)])
     tune_gc()
 
 
@@ -120,22 +161,39 @@ def start_sweeper(**_: Any) -> None:
     threading.Thread(target=keep_reclaiming, args=reclaiming, daemon=True).start()
 
 
+@worker_ready.connect
+def start_keeping(**_: Any) -> None:
+    """Has this process keep sandboxes between turns."""
+    if settings.CONFIG.keep_sandbox_minutes:
+        registry.is_keeping = True
+        threading.Thread(target=Keeper().watch, daemon=True).start()
+
+
 @worker_shutting_down.connect
 def hand_over(**_: Any) -> None:
     claims.drain()
 
 
+@worker_shutdown.connect
+def save_sandboxes(**_: Any) -> None:
+    end_all()
+
+
 @contextmanager
-def workers_here() -> Iterator[None]:
+def workers_here(*, keeps_sandboxes: bool = False) -> Iterator[None]:
     """Runs a Celery worker on threads of this process, which must hold the home's lock.
 
-    At the end, the running turns finish their step and go back to the queue.
+    At the end, the running turns finish their step and go back to the queue, and the kept
+    sandboxes are saved and ended.
     """
     if not (settings.CONFIG.redis_url or settings.CONFIG.database_url):
         # Nobody else can be working on this database, so no lease need run out first.
         release_abandoned(Thread.objects.all(), may_be_frozen=False)
+        release_lost_sandboxes(owned(), may_be_frozen=False)
     worker = app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
     consumer = threading.Thread(target=worker.start, daemon=True)
+    if keeps_sandboxes:
+        start_keeping()
     consumer.start()
     start_sweeper()
     try:
@@ -143,6 +201,7 @@ def workers_here() -> Iterator[None]:
     finally:
         claims.hand_over(at_once=False)
         claims.wait()
+        end_all()
         # Left running, it would hand a late wake-up to a pool that Python is shutting down.
         worker.consumer.blueprint.state = bootsteps.CLOSE  # type: ignore[attr-defined]
         if not settings.CONFIG.redis_url:

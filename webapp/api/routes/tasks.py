@@ -20,7 +20,7 @@ from webapp.api.paging import Paging, page_of
 from webapp.oversight.search.task_search import search_tasks
 from webapp.threads.actions import erasing, retention, zdr
 from webapp.threads.actions.forking import fork_thread
-from webapp.threads.models import Thread, find_thread, visible_threads, with_outcome
+from webapp.threads.models import Job, Thread, find_thread, visible_threads, with_outcome
 from webapp.threads.read_audit import note_reading_task
 from webapp.threads.retention.policy import why_not_erase
 
@@ -119,7 +119,7 @@ def fork_task(
 ) -> Status[schemas.Task]:
     """Creates a task that begins as a copy of this one at the end of a turn."""
     thread = writable(request, task_id)
-    ended = thread.turns.exclude(ended_at=None).order_by("pk")
+    ended = thread.turns.exclude(ended_at=None).exclude(job=Job.EDIT, window=0).order_by("pk")
     if body and body.event:
         ended = ended.filter(last_event=body.event)
     if (turn := ended.last()) is None:

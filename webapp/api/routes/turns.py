@@ -17,7 +17,7 @@ router = Router(tags=["Turns"])
 class Turn(schemas.Shape):
     id: int
     job: str
-    """`agent`, `compact`, `check`, `publish` or `update`."""
+    """`agent`, `compact`, `check`, `publish`, `update`, or `edit` for changes between turns."""
     started_by: str
     created_at: datetime
     ended_at: datetime | None

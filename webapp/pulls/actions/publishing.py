@@ -104,6 +104,8 @@ def _require_idle(thread: Thread) -> None:
         raise TreadleError("A turn is under way. Wait for it, or stop it.")
     if thread.unsaved_calls:
         raise TreadleError("The latest work is not recorded yet. Retry the turn first.")
+    if thread.unsaved_edits:
+        raise TreadleError("Some edits by hand are not saved yet. Open the sandbox to save them.")
 
 
 def _queue(user: User, thread: Thread, job: Job, words: str) -> None:

@@ -4,6 +4,7 @@ from webapp.threads.actions.attempts import pick, retry_task, stop_task
 from webapp.threads.actions.guards import locked_for, require_picked
 from webapp.threads.actions.hosts import allow_host, decide, why_not_for_repository
 from webapp.threads.actions.messages import MAX_IMAGES
+from webapp.threads.actions.sandboxes import end_sandbox, open_sandbox
 from webapp.threads.actions.start import (
     TITLE_CHARACTERS,
     start_sample,
@@ -27,7 +28,9 @@ __all__ = [
     "change_rules",
     "compact_thread",
     "decide",
+    "end_sandbox",
     "locked_for",
+    "open_sandbox",
     "pick",
     "require_picked",
     "retry_task",

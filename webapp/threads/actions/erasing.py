@@ -13,7 +13,7 @@ from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, User
 from webapp.threads import races, record, signals
 from webapp.threads.live import announce
-from webapp.threads.models import Cause, Checkpoint, Status, Thread, require_thread
+from webapp.threads.models import Cause, Checkpoint, KeptSandbox, Status, Thread, require_thread
 from webapp.threads.retention.ledger import remember
 from webapp.threads.retention.policy import why_not_erase
 
@@ -59,6 +59,8 @@ def erase(thread: Thread, user: User | None, cause: Cause) -> None:
     thread.save(update_fields=["erased_at", "erased_by", "erased_for", *emptied])
     for rows in (thread.inbox, thread.questions, thread.events, thread.items, thread.windows):
         rows.all().delete()
+    thread.model_notices.all().delete()
+    KeptSandbox.objects.filter(pk=thread.pk).delete()  # Its owner then ends it unsaved.
     Checkpoint.objects.filter(turn__thread=thread).delete()
     thread.turns.update(sealed_answer=b"", sealed_error=b"", sealed_rules=b"")
     audit(user, thread.team, "task.erased", thread.pk, cause=cause.value)

@@ -1,25 +1,26 @@
 """A new thread that begins as another stood at the end of one of its turns."""
 
 import uuid
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from django.db import models, transaction
 
 from agent_worker.errors import TreadleError
-from agent_worker.events import CallFinished, Notice, UserMessage
+from agent_worker.events import AgentMessage, CallFinished, Edited, Notice, UserMessage
 from agent_worker.model.protocols import PROTOCOLS
 from webapp.accounts.models import User
 from webapp.lib.storage import blocks
 from webapp.threads import record
 from webapp.threads.actions.guards import locked_for
 from webapp.threads.diffs import base_files
-from webapp.threads.models import Checkpoint, Thread, Turn
+from webapp.threads.models import Checkpoint, Job, Thread, Turn, Verdict
 from webapp.threads.read_audit import note_reading
 from webapp.threads.references import copy_references
 from webapp.threads.results.outcome import status_after
 from webapp.threads.results.past import model_after, rules_after
 from webapp.threads.retention.zdr import starts_with_zdr
+from webapp.threads.sandboxes import tell_model
 from webapp.threads.windows import load_config
 
 
@@ -56,12 +57,14 @@ def fork_thread(user: User, source: Thread, event: int) -> Thread:
     _copy_transcript(source, fork, turn)
     _copy_history(source, fork, turn)
     base_files.copy(source, fork)
-    for each in source.turns.filter(pk__lte=turn.pk).order_by("pk"):
+    # An edit during the turn's checks comes after it, and before its end.
+    late_edits = models.Q(job=Job.EDIT, last_event__range=(1, event))
+    for each in source.turns.filter(models.Q(pk__lte=turn.pk) | late_edits).order_by("pk"):
         _copy_turn(source, fork, each)
     last_step = turn.steps.filter(request_file="").order_by("pk").last()
     fork.context_tokens = last_step.input_tokens if last_step else source.context_tokens
     record.add_events(fork, [Notice(text=f"{user.display_name} forked the task here.")])
-    if fork.checkpoint:
+    if fork.checkpoint and not (fork.was_edited and turn.verdict == Verdict.NONE):
         fork.verdict, fork.checked_tree = turn.verdict, fork.checkpoint.tree
     record.set_status(fork, status_after(fork))
     return fork
@@ -86,6 +89,9 @@ def _copy_transcript(source: Thread, fork: Thread, turn: Turn) -> None:
     said = [event for event in events if isinstance(event, UserMessage)]
     for unread in said[len(said) - turn.unread :]:
         fork.inbox.create(sealed_text=fork.key.seal(unread.text), images=unread.images)
+    for event in takewhile(lambda each: not isinstance(each, AgentMessage), reversed(events)):
+        if isinstance(event, Edited):
+            tell_model(fork, event.for_model)
     for event in events:
         images = event.images if isinstance(event, UserMessage) else []
         for name in [event.image] if isinstance(event, CallFinished) and event.image else images:
@@ -105,12 +111,14 @@ def _copy_history(source: Thread, fork: Thread, turn: Turn) -> None:
 
 def _copy_turn(source: Thread, fork: Thread, turn: Turn) -> None:
     saved = Checkpoint.objects.filter(turn=turn).first()
-    fork.turn = _resealed(turn, source, fork)
-    fork.turn.save()
+    copy = _resealed(turn, source, fork)
+    copy.save()
+    if turn.job != Job.EDIT:
+        fork.turn = copy
     if saved:
         for name in (saved.pack_file, saved.patch_file):
             blocks.copy(source, fork, name)
-        saved = _resealed(saved, source, fork, turn_id=fork.turn.pk)
+        saved = _resealed(saved, source, fork, turn_id=copy.pk)
         saved.save()
         fork.checkpoint, fork.base_commit = saved, saved.base
 

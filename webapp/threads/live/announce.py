@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from agent_worker.events import Live
-from webapp.celery import RUN_TURN, app
+from webapp.celery import RUN_TURN, app, own_queue
 from webapp.sealing import Key
 from webapp.threads.models import Thread
 
@@ -62,15 +62,17 @@ def open_live(key: Key, sealed: str) -> tuple[int, list[Live]]:
     return after, [Live(*part) for part in parts]
 
 
-def wake_worker(thread_id: UUID) -> None:
+def wake_worker(thread_id: UUID, worker: str = "") -> None:
+    """Wakes any worker that has room, or only the one that is named."""
     if settings.CONFIG.redis_url:
-        _waker.wake(thread_id)
+        _waker.wake(thread_id, worker)
     else:
         _send_wake_up(thread_id)
 
 
-def _send_wake_up(thread_id: UUID) -> None:
-    app.send_task(RUN_TURN, [str(thread_id)], expires=WAKE_UP_LIFE_SECONDS)
+def _send_wake_up(thread_id: UUID, worker: str = "") -> None:
+    queue = own_queue(worker) if worker else None
+    app.send_task(RUN_TURN, [str(thread_id)], expires=WAKE_UP_LIFE_SECONDS, queue=queue)
 
 
 class Waker:
@@ -78,12 +80,12 @@ class Waker:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._unsent: dict[UUID, None] = {}
+        self._unsent: dict[UUID, str] = {}
         self._sending = False
 
-    def wake(self, thread_id: UUID) -> None:
+    def wake(self, thread_id: UUID, worker: str = "") -> None:
         with self._lock:
-            self._unsent[thread_id] = None
+            self._unsent[thread_id] = worker
             if not self._sending:
                 threading.Thread(target=self._send_all, daemon=True).start()
                 self._sending = True
@@ -96,8 +98,8 @@ class Waker:
             if not batch:
                 return
             try:
-                for thread_id in batch:
-                    _send_wake_up(thread_id)
+                for thread_id, worker in batch.items():
+                    _send_wake_up(thread_id, worker)
             except Exception as error:  # The sweeper sends them again.
                 log.warning("The broker took no wake-up: %s", error)
 

@@ -16,6 +16,7 @@ from webapp.threads.models.queries import (
 )
 from webapp.threads.models.race import MAX_ATTEMPTS, NeedsPick, Race
 from webapp.threads.models.reference import Reference
+from webapp.threads.models.sandboxes import KeptSandbox, ModelNotice
 from webapp.threads.models.thread import CLOSED, ENDED_PULLS, Erased, Thread
 from webapp.threads.models.turns import PAUSE_KEY, REPAIR, Event, InboxMessage, Question, Step, Turn
 
@@ -35,7 +36,9 @@ __all__ = [
     "InboxMessage",
     "Item",
     "Job",
+    "KeptSandbox",
     "Manifest",
+    "ModelNotice",
     "NeedsPick",
     "Outcome",
     "Question",

@@ -64,6 +64,8 @@ class Job(models.TextChoices):
     """Merges the base branch in. If there are conflicts, the turn becomes an agent's turn."""
     COMPARE = "compare"
     """Runs each attempt's new tests on the other attempts' changes."""
+    EDIT = "edit"
+    """Only holds the checkpoint of what changed in a kept sandbox. No worker runs it."""
 
 
 class Cause(models.TextChoices):

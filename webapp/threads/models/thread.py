@@ -23,7 +23,7 @@ from webapp.providers.models import Model
 from webapp.repos.models import Repository
 from webapp.threads.diffs.stored_diff import StoredDiff
 from webapp.threads.models.checkpoints import Checkpoint, Manifest
-from webapp.threads.models.choices import ACTIVE, Cause, Outcome, Status, Verdict
+from webapp.threads.models.choices import ACTIVE, Cause, Job, Outcome, Status, Verdict
 from webapp.threads.models.race import Race
 
 ENDED_PULLS = ("merged", "closed")
@@ -105,6 +105,8 @@ class Thread(models.Model):
     checkpoint = models.ForeignKey(Checkpoint, models.SET_NULL, null=True, related_name="+")
     unsaved_calls = models.PositiveIntegerField(default=0)
     """How many calls have started since the workspace was last recorded."""
+    unsaved_edits = models.BooleanField(default=False)
+    """The workspace may hold a person's edits that are in no checkpoint."""
     pull_state = models.CharField(max_length=10, blank=True)
     """Of its current pull request, if it has one: open, merged or closed."""
     opened_pulls = models.PositiveIntegerField(default=0)
@@ -259,7 +261,25 @@ class Thread(models.Model):
     @property
     def has_unrecorded_work(self) -> bool:
         """Says whether the turn ended without a checkpoint, as when its diff held a secret."""
-        return bool(self.unsaved_calls) and not (self.active or self.erased_at)
+        return self.has_unsaved_work and not (self.active or self.erased_at)
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        return bool(self.unsaved_calls) or self.unsaved_edits
+
+    @property
+    def has_files(self) -> bool:
+        """Says whether a turn has got as far as checking the repository out."""
+        return bool(self.workspace or self.base_commit or self.checkpoint_id)
+
+    @property
+    def was_edited(self) -> bool:
+        """Says whether the latest checkpoint is of changes that no turn made."""
+        return self.checkpoint is not None and self.checkpoint.turn.job == Job.EDIT
+
+    @property
+    def checkpoint_digest(self) -> str:
+        return self.manifest_of(self.checkpoint).state.digest if self.checkpoint else ""
 
     @property
     def active(self) -> bool:

@@ -25,7 +25,7 @@ class TurnQuerySet(models.QuerySet["Turn"]):
         return self.requests().filter(outcome=Status.COMPLETED)
 
     def without_compactions(self) -> Self:
-        return self.exclude(job=Job.COMPACT).order_by("pk")
+        return self.exclude(job__in=(Job.COMPACT, Job.EDIT)).order_by("pk")
 
 
 class Turn(models.Model):

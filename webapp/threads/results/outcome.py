@@ -22,6 +22,8 @@ class Published(NamedTuple):
     """Publishing was asked for, and did not happen."""
     ci_failed: bool = False
     ever_pushed: bool = False
+    lacks_edits: bool = False
+    """The branch has been pushed, and the files have been edited since."""
 
 
 def derive(thread: Thread) -> Outcome:
@@ -42,7 +44,7 @@ def _of_the_work(thread: Thread, reviewed: Outcome | None) -> Outcome:
         return Outcome.HELD
     if thread.checks == Verdict.FAILED:
         return Outcome.CHECKS_FAILED
-    if published.refused:
+    if published.refused or published.lacks_edits:
         return Outcome.UNPUBLISHED
     if published.ci_failed:
         return Outcome.CI_FAILED
@@ -50,12 +52,21 @@ def _of_the_work(thread: Thread, reviewed: Outcome | None) -> Outcome:
         return reviewed
     if thread.rules.mode == "plan" and has_plan(thread):
         return Outcome.PLANNED
-    if any(each.kind != "dependencies" for each in thread.left_out):
+    if thread.unsaved_edits or any(each.kind != "dependencies" for each in thread.left_out):
         return Outcome.LEFT_OUT
+    if _has_unchecked_edits(thread):
+        return Outcome.UNTESTED
     if thread.current_verdict in (Verdict.UNTESTED, Verdict.BASE_RED):
         return Outcome(thread.current_verdict.value)
     has_changes = published.ever_pushed or (thread.checkpoint and thread.checkpoint.files)
     return Outcome.UNCHANGED if not has_changes and _is_editing(thread) else Outcome.COMPLETED
+
+
+def _has_unchecked_edits(thread: Thread) -> bool:
+    """Says whether the files have changed since the last turn, and checks have yet to see them."""
+    saved = thread.checkpoint
+    is_new = saved and saved.files and saved.tree != thread.checked_tree and thread.was_edited
+    return bool(is_new and task_environment(thread).checks)
 
 
 def _is_editing(thread: Thread) -> bool:

@@ -27,8 +27,8 @@ def run(context: TurnContext) -> str:
 
 def _merge_new_commits(context: TurnContext, branch: Branch) -> None:
     """Merges what others have pushed, unless the turn has begun or some work is not yet saved."""
-    has_begun = context.thread.unsaved_calls or context.turn.steps.exclude(cause=REPAIR).exists()
-    if branch.is_shared and not has_begun:
+    steps = context.turn.steps.exclude(cause=REPAIR)
+    if branch.is_shared and not (context.thread.has_unsaved_work or steps.exists()):
         try:
             branch.catch_up()
         except TreadleError as error:

@@ -16,6 +16,7 @@ from webapp.pulls.models import Publication, next_publication, workflow_of
 from webapp.pulls.tracking import note_pull
 from webapp.repos.source import Source
 from webapp.threads import record
+from webapp.workers.kept.turns import end_before_merge
 from webapp.workers.publishing import committing, forks
 from webapp.workers.publishing.signing import as_published
 from webapp.workers.turn.context import HandedBack, TurnContext
@@ -243,14 +244,17 @@ class Branch:
         publication: Publication,
     ) -> None:
         """Makes the result the thread's checkpoint on `base`, from which workspaces are built."""
-        thread = self._thread
+        thread, known = self._thread, self._thread.checkpoint_digest
+        end_before_merge(thread)
+        if thread.checkpoint_digest != known and (edited := checkpoints.load(thread)):
+            edited.unpack_into(git.folder)
         tree, conflicts = git.merge(ancestor, committing.files_of(thread), theirs)
         saved = (
             thread.manifest_of(thread.checkpoint).state if thread.checkpoint else State(tree=tree)
         )
         branch = thread.branch if publication is self.publication else self.publication.base_branch
         state = merged_state(git, saved, thread.base_commit, tree, base, branch)
-        stored = checkpoints.store(self._lease, self.source, git, state, base)
+        stored = checkpoints.store(thread, self._lease.turn, self.source, git, state, base)
         changes: dict[str, object] = {"base_commit": base, "workspace": uuid.uuid4()}
         if publication is not self.publication:
             changes |= {"branch": branch, "pull_state": ""}

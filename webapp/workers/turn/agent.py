@@ -33,6 +33,7 @@ from webapp.workers.turn.failures import explain_failure
 from webapp.workers.turn.guard import TurnGuard
 from webapp.workers.turn.lease import LeaseLost
 from webapp.workers.turn.mcp import mcp_tools
+from webapp.workers.turn.news import SandboxNews
 from webapp.workers.turn.protocols import on_any_protocol
 from webapp.workers.turn.spending import Paused, Spend, pause_if_due
 from webapp.workers.turn.zdr import require_approved
@@ -110,9 +111,8 @@ def _prepare_agent(
     window = stored or Window(0, request_config(thread, []))
     close_open_calls(journal, window, specs, unstarted_too=thread.stop_requested or not resumed)
 
-    restarted = [NEW_SANDBOX] if stored else []
-    told = [*restarted, *workspace.open(), *notices]
-    tool_context = tool_context_for(context, workspace.sandbox, told)
+    tool_context = _open_workspace(context, workspace, notices, has_worked=bool(stored))
+    news = cleanup.enter_context(closing(SandboxNews(context, workspace, tool_context)))
 
     def refresh_workspace() -> None:
         tool_context.notices += checkpointer.take_notices()
@@ -125,6 +125,7 @@ def _prepare_agent(
             guard.check_funds()  # Nobody is asked whether to go on with a turn that cannot.
             raise
         refresh_workspace()
+        news.pass_on()
 
     refresh_workspace()  # An MCP server may need what the resume script starts.
     specs += map(guard.zdr.guard_tool, mcp_tools(context, workspace.sandbox, servers, cleanup))
@@ -158,6 +159,19 @@ def _prepare_agent(
         while_thinking=checkpointer.saving_meanwhile,
         before_step=before_step,
     )
+
+
+def _open_workspace(
+    context: TurnContext, workspace: Workspace, notices: Sequence[str], *, has_worked: bool
+) -> ToolContext:
+    told = [*workspace.open(), *notices]
+    kept = workspace.keep_for_agent()
+    tool_context = tool_context_for(context, workspace.sandbox, told)
+    if kept and kept.sandbox.run_id and kept.sandbox.run_id is kept.agent_state.run_id:
+        tool_context.sessions = kept.agent_state.sessions
+    elif has_worked:
+        tool_context.notices.insert(0, NEW_SANDBOX)
+    return tool_context
 
 
 def endpoint_of(thread: Thread, cleanup: ExitStack) -> Endpoint:

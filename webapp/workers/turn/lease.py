@@ -11,16 +11,18 @@ from functools import cache
 from typing import Self
 
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, F, QuerySet
 from django.db.models.functions import Now
 
 from agent_worker.lib.stop import Reason, Stop
 from webapp.accounts.models import Team
 from webapp.lib.db.connections import release_connection
 from webapp.providers.models import Provider
+from webapp.threads import sandboxes
 from webapp.threads.budgets import Budgets, budgets_for
 from webapp.threads.live import announce
-from webapp.threads.models import CLAIMED, Status, Thread, Turn
+from webapp.threads.models import CLAIMED, KeptSandbox, Status, Thread, Turn
+from webapp.workers.process import WORKER_ID
 from webapp.workers.turn.writes import ThreadDelta, ThreadState, Writes
 
 log = logging.getLogger(__name__)
@@ -44,6 +46,8 @@ class Lease:
         self.token = thread.lease
         self.began = time.monotonic()
         self.zdr = thread.zdr
+        self.had_sandbox = False
+        """A kept sandbox may have made a checkpoint since the thread was read."""
         self.state = _state_of(thread)
         """The thread's row as the last write read it."""
         self.provider_is_busy = False
@@ -78,15 +82,21 @@ class Lease:
                 return None
             # The database's clock, since those of several hosts differ.
             times = {"claimed_at": Now(), "lease_expires": Now() + LEASE}
-            if not queued.update(status=Status.PREPARING, lease=token, **times):
+            # A sandbox may hold edits that only its owner can save.
+            in_the_way = sandboxes.owned().exclude(worker=WORKER_ID, state=KeptSandbox.State.OPEN)
+            free = queued.exclude(Exists(in_the_way.filter(pk=thread_id)))
+            if not free.update(status=Status.PREPARING, lease=token, **times):
                 return None
         related = ("turn", "team", "repository__connection", "model__provider", "checkpoint")
-        thread = Thread.objects.select_related(*related).filter(pk=thread_id, lease=token).first()
+        claimed = Thread.objects.select_related(*related).filter(pk=thread_id, lease=token)
+        thread = claimed.annotate(owner=F("sandbox__worker")).first()
         if thread is None:
             return None
         announce.thread_changed(thread, in_list=True)
         assert thread.turn is not None
-        return cls(thread, budgets_for(thread.team_id, _payer_of(thread.turn)))
+        lease = cls(thread, budgets_for(thread.team_id, _payer_of(thread.turn)))
+        lease.had_sandbox = bool(thread.owner)
+        return lease
 
     @contextmanager
     def writing(self) -> Iterator[Thread]:

@@ -14,6 +14,7 @@ from webapp.lib.db.connections import is_outage, release_connection, retry_on_ou
 from webapp.threads import record
 from webapp.threads.models import Status, Thread
 from webapp.workers import kinds
+from webapp.workers.kept.turns import holding_sandbox
 from webapp.workers.turn.context import HandedBack, TurnContext
 from webapp.workers.turn.failures import explain_failure
 from webapp.workers.turn.journal import DatabaseJournal
@@ -34,7 +35,8 @@ def run_claim(lease: Lease, stop: Stop) -> None:
         try:
             disk.require_room()
             masker = record.masker_for(lease.thread)
-            ending = kinds.run(TurnContext(lease, journal, masker, stop))
+            with holding_sandbox(lease):
+                ending = kinds.run(TurnContext(lease, journal, masker, stop))
         except LeaseLost:
             raise
         except Exception as error:

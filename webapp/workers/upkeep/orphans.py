@@ -14,6 +14,7 @@ from agent_worker.events import CallFinished, UserMessage
 from agent_worker.sandbox.backend import Backend
 from webapp.repos.bases import remove_unrecorded_packs
 from webapp.threads.models import ACTIVE, CLAIMED, Checkpoint, Erased, Step, Thread
+from webapp.threads.sandboxes import owned
 from webapp.workers.workspace.lost_calls import newest_first
 from webapp.workers.workspace.names import thread_of, workspace_name
 
@@ -34,8 +35,13 @@ def remove_orphaned_sandboxes(backend: Backend) -> None:
 
 
 def _unclaimed(name: str) -> Thread | None:
+    """Returns the workspace's thread, unless a worker has its turn or keeps its sandbox."""
     thread = thread_of(name)
-    return thread if thread and thread.status not in CLAIMED else None
+    if thread is None:
+        return None
+    # In one query, since a claim can make a kept sandbox and end between two.
+    unused = Thread.objects.exclude(status__in=CLAIMED).exclude(pk__in=owned().values("pk"))
+    return unused.filter(pk=thread.pk).first()
 
 
 def remove_orphaned_files() -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
@@ -22,6 +22,7 @@ from agent_worker.sandbox.backend import Backend
 from webapp.environments.models import CachedSetup
 from webapp.repos.models import Repository
 from webapp.threads.models import ACTIVE, Status, Thread, of_repositories
+from webapp.threads.sandboxes import State, owned
 from webapp.workers.headroom import disk_shortage
 from webapp.workers.workspace.backend import get_backend
 from webapp.workers.workspace.names import thread_of, workspace_name
@@ -127,11 +128,15 @@ def _last_use(threads: QuerySet[Thread]) -> datetime | None:
 
 def _remove_workspace(backend: Backend, thread: Thread, name: str) -> bool:
     idle = Thread.objects.filter(pk=thread.pk).exclude(status__in=[*ACTIVE, Status.WAITING])
-    if name == workspace_name(thread.pk, thread.workspace):
-        # Disowned first, so that a turn which begins now builds a new one. Unsaved work stays.
-        free = bool(idle.filter(unsaved_calls=0).update(workspace=uuid.uuid4()))
-    else:
-        free = idle.filter(workspace=thread.workspace).exists()
+    with transaction.atomic():
+        if not idle.select_for_update().first() or owned().filter(pk=thread.pk).exists():
+            return False
+        if name == workspace_name(thread.pk, thread.workspace):
+            # Disowned first, so that a turn which begins now builds a new one. Unsaved work stays.
+            saved = idle.filter(unsaved_calls=0, unsaved_edits=False)
+            free = bool(saved.update(workspace=uuid.uuid4()))
+        else:
+            free = idle.filter(workspace=thread.workspace).exists()
     if free:
         backend.remove(name)
     return free
@@ -140,6 +145,7 @@ def _remove_workspace(backend: Backend, thread: Thread, name: str) -> bool:
 def _remove_setup(backend: Backend, repository: int, name: str) -> bool:
     # A turn that is being prepared may have chosen it, and not have said so yet.
     using = Q(status=Status.PREPARING) | Q(status__in=ACTIVE, snapshot=name)
+    using |= Q(sandbox__state=State.OPENING) | Q(sandbox__state=State.OPEN, snapshot=name)
     free = not Thread.objects.filter(using, repository=repository).exists()
     if free:
         backend.remove(name)
@@ -151,7 +157,8 @@ def _remove_unless_needed(
 ) -> bool:
     """Removes a folder, unless one of its users is at work or a borrower has a workspace here."""
     here = [each.pk for each in map(thread_of, backend.names()) if each]
-    free = not (borrowers.filter(pk__in=here).exists() or users.filter(status__in=ACTIVE).exists())
+    busy = users.filter(Q(status__in=ACTIVE) | Q(pk__in=owned().values("pk")))
+    free = not (borrowers.filter(pk__in=here).exists() or busy.exists())
     if free:  # Out of the way at once, so that nobody finds half of it.
         shutil.rmtree(folder.rename(folder.with_name(f"removing-{uuid.uuid4()}")), True)
     return free

@@ -2,6 +2,7 @@
 
 from agent_worker.sandbox.backend import Backend
 from webapp.threads.models import Thread
+from webapp.workers.kept.registry import registry
 from webapp.workers.workspace.backend import get_backend, home_backend
 from webapp.workers.workspace.names import thread_of
 
@@ -34,6 +35,8 @@ def _remove_from(backend: Backend) -> bool:
     gone = True
     for name in backend.names():
         if (thread := thread_of(name)) and thread.erased_at:
+            if kept := registry.find(thread.pk):
+                kept.abandon()
             thread.delete_files()  # In case its worker wrote one, and then died.
             backend.remove(name)
             gone &= name not in backend.names()

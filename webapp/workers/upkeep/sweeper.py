@@ -13,9 +13,9 @@ from django.db.models import DateTimeField, Func, QuerySet
 from django.db.models.functions import Now
 
 from agent_worker.events import CallFinished, CallStarted, Event, Notice
-from webapp.threads import record
+from webapp.threads import record, sandboxes
 from webapp.threads.live import announce
-from webapp.threads.models import CLAIMED, Status, Thread
+from webapp.threads.models import ACTIVE, CLAIMED, KeptSandbox, Status, Thread
 from webapp.threads.queue import startable
 from webapp.workers.turn.lease import LEASE
 from webapp.workers.workspace.lost_calls import SCRIPTS, newest_first
@@ -24,6 +24,7 @@ from webapp.workers.workspace.repair_journal import end_lost_repair
 SWEEP_SECONDS = 0.5
 # With the lease, well within the 30 seconds in which a dead worker's turn goes on.
 WAKE_AGAIN_SECONDS = 4
+SANDBOX_SECONDS = 2
 MAX_CRASHES = 4
 # A claim that got this far shows that the turn was not what killed the workers before it.
 FORGIVING_STEPS = 20
@@ -40,8 +41,9 @@ def extend_leases_after_restart(connection: BaseDatabaseWrapper, **_: Any) -> No
     if connection.vendor == "postgresql" and connection.connection not in _known_connections:
         _known_connections.add(connection.connection)
         until = _DATABASE_STARTED + AFTER_RESTART
-        ending = Thread.objects.filter(status__in=CLAIMED, lease_expires__lt=until)
-        ending.alias(until=until).filter(until__gt=Now()).update(lease_expires=until)
+        for held in (Thread.objects.filter(status__in=CLAIMED), sandboxes.owned()):
+            ending = held.filter(lease_expires__lt=until)
+            ending.alias(until=until).filter(until__gt=Now()).update(lease_expires=until)
 
 
 def release_abandoned(threads: QuerySet[Thread], *, may_be_frozen: bool = True) -> None:
@@ -52,7 +54,20 @@ def release_abandoned(threads: QuerySet[Thread], *, may_be_frozen: bool = True) 
             # A frozen worker can hold one row for a while, which must not hold up the others.
             if thread := abandoned.select_for_update(skip_locked=True).filter(pk=pk).first():
                 thread.workspace_abandoned |= may_be_frozen
+                sandboxes.release_lost(thread, may_be_frozen=may_be_frozen)
                 _release(thread)
+
+
+def release_lost_sandboxes(rows: QuerySet[KeptSandbox], *, may_be_frozen: bool = True) -> None:
+    """Releases kept sandboxes whose workers are gone. During a turn, that turn's lease decides."""
+    for pk in list(rows.values_list("pk", flat=True)):
+        with transaction.atomic():
+            free = Thread.objects.select_for_update(skip_locked=True).exclude(status__in=CLAIMED)
+            if (thread := free.filter(pk=pk).first()) and (row := rows.filter(pk=pk).first()):
+                if row.worker:
+                    sandboxes.release_lost(thread, may_be_frozen=may_be_frozen)
+                else:
+                    sandboxes.release(thread, "The sandbox did not open, as no worker had room.")
 
 
 def _release(thread: Thread) -> None:
@@ -96,9 +111,11 @@ class Sweeper:
 
     def __init__(self) -> None:
         self._woken: dict[tuple[UUID, int | None], float] = {}
+        self._sandboxes_swept_at = -float("inf")
 
     def sweep(self) -> None:
         release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
+        self._sweep_sandboxes()
         ready = {pk for threads in startable().values() for pk in threads}
         queued = Thread.objects.filter(status=Status.QUEUED).order_by("active_at")
         now, recent = time.monotonic(), self._woken
@@ -111,3 +128,11 @@ class Sweeper:
                 announce.wake_worker(pk)
                 woken = now
             self._woken[pk, turn] = woken
+
+    def _sweep_sandboxes(self) -> None:
+        if time.monotonic() - self._sandboxes_swept_at > SANDBOX_SECONDS:
+            self._sandboxes_swept_at = time.monotonic()
+            requested = KeptSandbox.objects.filter(state=KeptSandbox.State.REQUESTED)
+            release_lost_sandboxes((requested | sandboxes.owned()).filter(lease_expires__lte=Now()))
+            for pk in requested.exclude(thread__status__in=ACTIVE).values_list("pk", flat=True):
+                announce.wake_worker(pk)

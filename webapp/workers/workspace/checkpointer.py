@@ -14,6 +14,7 @@ from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.snapshot import has_background_processes, has_linked_worktrees
 from webapp.lib import disk
 from webapp.lib.db.connections import retry_on_outage
+from webapp.workers.kept.turns import reload_saved
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.lease import LeaseLost
 from webapp.workers.workspace import checkpoints
@@ -32,8 +33,9 @@ class Checkpointer:
         self._context = context
         self._thread = context.thread
         self._workspace = workspace
-        self._saver = Saver(context, workspace.source)
-        self._saved_digest = self._current_digest()
+        self._saver = Saver(context.thread, workspace.source, context.masker, context.turn)
+        self._is_digest_known = True
+        self._kept_saves = 0
         self._saved_at = -float("inf")
         self._saved_calls = 0
         # Work that the diff leaves out: at the claim's start, and as the model last heard of it.
@@ -63,13 +65,20 @@ class Checkpointer:
                 self._save_at = None
 
     def save_at_end(self) -> None:
-        """Closes the sandbox and makes the claim's last checkpoint, if any call has run."""
+        """Makes the claim's last checkpoint, if any call has run. A kept sandbox runs on."""
         context, workspace = self._context, self._workspace
-        has_earlier_work = workspace.files.reused and self._thread.unsaved_calls
+        has_earlier_work = workspace.files.reused and self._thread.has_unsaved_work
         if not (context.journal.calls_started or has_earlier_work):
             return
         retry_on_outage(context.lease.check)
-        is_saved = False
+        if workspace.kept:
+            retry_on_outage(self._save)
+        else:
+            self._close_and_save()
+        self._report()
+
+    def _close_and_save(self) -> None:
+        workspace, is_saved = self._workspace, False
         with suppress(TreadleError, OSError):  # The save in a fresh sandbox reports what is wrong.
             is_idle = not has_background_processes(workspace.sandbox)
             # A linked work tree can be in /tmp, which ends with the sandbox.
@@ -79,7 +88,6 @@ class Checkpointer:
         workspace.sandbox.close()  # So that no background process writes during or after the save.
         if not is_saved:
             retry_on_outage(self._save)
-        self._report()
 
     def take_notices(self) -> list[str]:
         """Returns, once, what the model must be told about work that no checkpoint holds."""
@@ -106,27 +114,38 @@ class Checkpointer:
             connection.close()
 
     def _save(self) -> None:
-        lease = self._context.lease
+        if (kept := self._workspace.kept) is None:
+            return self._store()
+        with kept.lock:
+            if kept.is_being_edited:  # First, or a person's changes would pass for the agent's.
+                kept.try_to_save()
+            if kept.saves != self._kept_saves:
+                reload_saved(self._thread)
+                self._kept_saves = kept.saves
+            return self._store()
+
+    def _store(self) -> None:
+        lease, row = self._context.lease, self._thread.checkpoint
         disk.require_room()
         self._saved_at, self._saved_calls = time.monotonic(), self._context.journal.calls_started
-        stored = self._saver.save(self._workspace.sandbox, self._saved_digest)
-        self._saved_digest = ""  # It is unknown if the commit gets no answer.
+        # A checkpoint that a person's edit made during this turn becomes the turn's own.
+        is_known = self._is_digest_known and not (row and row.turn_id > lease.turn.pk)
+        known = self._thread.checkpoint_digest if is_known else ""
+        stored = self._saver.save(self._workspace.sandbox, known)
+        self._is_digest_known = False  # It stays so if the commit gets no answer.
         if stored:
             with lease.writing() as locked:
                 checkpoints.make_current(lease, locked, stored)
-                locked.unsaved_calls = 0
-                locked.save(update_fields=["checkpoint", "unsaved_calls"])
+                locked.unsaved_calls, locked.unsaved_edits = 0, False
+                locked.save(update_fields=["checkpoint", "unsaved_calls", "unsaved_edits"])
         else:
-            lease.update(unsaved_calls=0)
-        self._saved_digest, self._thread.unsaved_calls = self._current_digest(), 0
+            lease.update(unsaved_calls=0, unsaved_edits=False)
+        self._is_digest_known = True
+        self._thread.unsaved_calls, self._thread.unsaved_edits = 0, False
         # Branches and stashes come and go during a turn, but are saved, so they need no advice.
         unsaved = [each for each in self._thread.left_out if not each.saved]
         self._notices += advise_agent([each for each in unsaved if each not in self._left_out_told])
         self._left_out_told = unsaved
-
-    def _current_digest(self) -> str:
-        row = self._thread.checkpoint
-        return self._thread.manifest_of(row).state.digest if row else ""
 
     def _report(self) -> None:
         """Tells people what is newly left out of the diff, and what Treadle has repaired."""

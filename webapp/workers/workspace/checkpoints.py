@@ -58,15 +58,22 @@ def _load(thread: models.Thread, row: models.Checkpoint, stop: Stop) -> Checkpoi
     return Checkpoint(manifest.state, [_StoredPack(thread, name) for name in manifest.packs])
 
 
-def store(lease: Lease, source: Source, git: Commits, state: State, base: str) -> Stored:
+def store(
+    thread: models.Thread,
+    turn: models.Turn | None,
+    source: Source,
+    git: Commits,
+    state: State,
+    base: str,
+) -> Stored:
     """Writes a checkpoint's files, and returns its row's fields for `make_current`.
 
-    `git` must already have the state's objects, verified.
+    `git` must already have the state's objects, verified. `turn` is None for a turn yet to be made.
     """
-    thread = lease.thread
     pins = {each.path: each.commit for each in state.changed_submodules()}
     state.pinned_tree = git.with_pins(state.tree, pins)
-    earlier = thread.checkpoints.filter(turn__lt=lease.turn.pk).order_by("turn").last()
+    rows = thread.checkpoints.order_by("turn")
+    earlier = (rows.filter(turn__lt=turn.pk) if turn else rows).last()
     with tempfile.TemporaryFile() as patch:
         write_patch(git.folder, state, base, patch)
         patch.seek(0)
@@ -117,6 +124,9 @@ def _store_pack(
 def make_current(lease: Lease, locked: models.Thread, stored: Stored) -> None:
     """Writes the turn's checkpoint row, and sets it on `locked`, which the caller saves."""
     rows = locked.checkpoints
+    if locked.checkpoint and locked.checkpoint.turn_id > lease.turn.pk:
+        # People's edits during the turn built on the files that this replaces, and are in it.
+        locked.turns.filter(pk__gt=lease.turn.pk, job=models.Job.EDIT).delete()
     names = rows.filter(turn=lease.turn).values_list("pack_file", "patch_file").first() or ()
     # A write that got no answer is tried again, and then finds its own files named.
     for name in (each for each in names if each not in stored.values()):

@@ -24,6 +24,10 @@ REBUILT = (
     "Nothing is staged any more, and ignored files that you made are gone. A merge or rebase that "
     "was under way has ended, and its conflict markers are still in the files."
 )
+EDITS_LOST = (
+    "The workspace was rebuilt from its last checkpoint. Any edits by hand that had not been saved "
+    "in the task by then are gone."
+)
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,10 @@ def make_current(context: TurnContext, files: Files, snapshot: str) -> None:
         if lost := context.masker.mask(describe_lost_calls(locked)):
             locked.inbox.create(sealed_text=locked.key.seal(lost))
             record.add_events(locked, [Notice(text=lost)])
+        if locked.unsaved_edits:
+            record.add_events(locked, [Notice(text=EDITS_LOST)])
         Thread.objects.filter(pk=thread.pk).update(
+            unsaved_edits=False,
             workspace=files.id,
             workspace_abandoned=False,
             snapshot=snapshot,
@@ -118,3 +125,4 @@ def make_current(context: TurnContext, files: Files, snapshot: str) -> None:
             base_commit=thread.base_commit,
         )
     thread.workspace, thread.snapshot, thread.unsaved_calls = files.id, snapshot, 0
+    thread.unsaved_edits = False

@@ -18,7 +18,7 @@ from webapp.threads.models import Reference, Thread
 def fetch_references(thread: Thread, stop: Stop) -> dict[str, Path]:
     """Returns the folders that the thread's agent may read, by their path in the sandbox."""
     folders = {}
-    for each in _readable(thread):
+    for each in readable_references(thread):
         try:
             folders[f"{REFERENCES}/{each.folder}"] = _fetch(each, stop)
         except GitError as error:
@@ -31,7 +31,7 @@ def fetch_references(thread: Thread, stop: Stop) -> dict[str, Path]:
 def describe_references(thread: Thread) -> str:
     lines = [
         f"- {REFERENCES}/{each.folder}: {each.repository.name} at commit {each.commit[:12]}"
-        for each in _readable(thread)
+        for each in readable_references(thread)
     ]
     lead = (
         "These other repositories are here for you to read. They are read-only, and lack history, "
@@ -41,7 +41,7 @@ def describe_references(thread: Thread) -> str:
     return "\n".join([lead, *lines]) if lines else ""
 
 
-def _readable(thread: Thread) -> list[Reference]:
+def readable_references(thread: Thread) -> list[Reference]:
     if not thread.has_references:
         return []
     return list(thread.references.filter(repository__detached=False).select_related("repository"))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from django.conf import settings
+from django.db import connection
 
 from agent_worker.environment import mirrors, snapshot
 from agent_worker.events import HostSeen
@@ -17,6 +18,7 @@ from agent_worker.sandbox.protocol import CERTIFICATES, Rights
 from agent_worker.sandbox.toolchains import find_toolchains
 from webapp.environments.effective import Effective
 from webapp.repos.source import Source
+from webapp.workers.kept.registry import registry
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.names import workspace_name
 
@@ -106,9 +108,12 @@ class Sandboxes:
 
     def _note_host(self, host: str, allowed: bool, reason: str) -> None:
         mask = self.context.masker.mask
-        self.context.journal.add_aside(
-            HostSeen(host=mask(host), allowed=allowed, reason=mask(reason))
-        )
+        seen = HostSeen(host=mask(host), allowed=allowed, reason=mask(reason))
+        if kept := registry.find(self.context.thread.pk):  # The claim may have ended long ago.
+            with closing(connection):
+                kept.add_events([seen])
+        else:
+            self.context.journal.add_aside(seen)
 
     def _note_setup_host(self, host: str, allowed: bool, reason: str) -> None:
         reason = reason or "The setup may not reach it. See the repository's environment"

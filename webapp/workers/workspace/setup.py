@@ -43,7 +43,7 @@ class EnvironmentSetup:
         self._context = context
         self._thread = context.thread
         self._use_cache = use_cache
-        self._cached: CachedSetup | None = None
+        self.cached: CachedSetup | None = None
         self._calls_seen = -1
 
     @property
@@ -55,7 +55,7 @@ class EnvironmentSetup:
 
     def instructions(self) -> list[str]:
         """Returns what the model is told about the environment."""
-        provided = self._cached.provided if self._cached else []
+        provided = self.cached.provided if self.cached else []
         return wording.for_model(self.environment, provided, [SETUP_FAILED] if self.failed else [])
 
     def agent_sandbox(self, workspace: str, snapshot_name: str) -> OwnedSandbox:
@@ -75,23 +75,23 @@ class EnvironmentSetup:
             self.sandboxes.backend.prepare(self.environment.settings.image, self._context.stop)
             return ""
         cache = SetupCache(self.sandboxes, self._thread.branch, self._thread.base_commit)
-        self._cached = (cache.find() if self._use_cache else None) or self._make(cache)
-        if self._cached is None:
+        self.cached = (cache.find() if self._use_cache else None) or self._make(cache)
+        if self.cached is None:
             self.failed = True
             self.use(self.environment.without_setup())
-        return self._cached.name if self._cached else ""
+        return self.cached.name if self.cached else ""
 
     def run_due_scripts(self, sandbox: OwnedSandbox, workspace: str, notices: list[str]) -> None:
         """Runs whichever script is due: after a change to lock files, or in a new sandbox."""
         environment, calls = self.environment, self._context.journal.calls_started
-        if not (environment.resume_script or (self._cached and calls != self._calls_seen)):
+        if not (environment.resume_script or (self.cached and calls != self._calls_seen)):
             return
         self._calls_seen = calls
         due = snapshot.act(sandbox, "due", self._context.stop).head.split()
         # A replay must not, as it could install the project's later release.
-        if self._cached and b"setup" in due and not self._thread.is_replay:
+        if self.cached and b"setup" in due and not self._thread.is_replay:
             sandbox.close()
-            notices += [self._set_up_again(workspace, self._cached), NEW_SANDBOX]
+            notices += [self._set_up_again(workspace, self.cached), NEW_SANDBOX]
             snapshot.act(sandbox, "mark_locks", self._context.stop)
             due.append(b"resume")
         is_due = environment.resume_script and b"resume" in due
@@ -121,7 +121,7 @@ class EnvironmentSetup:
         """Returns the PATH that a setup left, or "" for the usual one."""
         if not snapshot_name:
             return ""
-        row = self._cached
+        row = self.cached
         if row is None or row.name != snapshot_name:
             row = CachedSetup.objects.filter(name=snapshot_name).first()
         return row.path if row else ""

@@ -1,50 +1,68 @@
-"""Owns the sandbox that a claim works in, from its early launch until it is closed."""
+"""Owns the sandbox that a claim works in, from its early launch until it is closed or kept."""
 
-from agent_worker.sandbox.backend import Backend, OwnedSandbox
+from dataclasses import replace
+
 from agent_worker.workspace.left_out import advise_agent
 from agent_worker.workspace.remote import Listing
 from webapp.environments.effective import Effective
+from webapp.environments.models import CachedSetup
 from webapp.repos.source import IsolatedSource, Source
 from webapp.threads.environment import keep_environment, task_environment
+from webapp.threads.models import KeptSandbox
 from webapp.threads.races import agree_on_base
+from webapp.threads.sandboxes import why_not_kept
+from webapp.workers.kept.kept import Kept
+from webapp.workers.kept.lease import SandboxLease
+from webapp.workers.kept.registry import registry
+from webapp.workers.kept.turns import end_sandbox, reload_saved
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.automatic import settle_environment
 from webapp.workers.workspace.backend import get_backend
 from webapp.workers.workspace.files import Files, build_files, find_files, make_current
+from webapp.workers.workspace.launch import (
+    ENVIRONMENT_CHANGED,
+    Launch,
+    conditions_of,
+    setup_inputs_of,
+)
 from webapp.workers.workspace.setup import SETUP_FAILED, EnvironmentSetup
 
 
 class Workspace:
     """A thread's files on this host, and the sandbox on them.
 
-    The sandbox is first made for the files and setup that the thread had last time, so that it
-    can start early. `open` replaces it if the setup turns out to have changed.
+    The sandbox is a kept one, or is made for the files and setup that the thread had last time, so
+    that it can start early. `open` replaces it if the setup turns out to have changed.
     """
 
     def __init__(
-        self,
-        context: TurnContext,
-        backend: Backend,
-        source: Source,
-        setup: EnvironmentSetup,
-        files: Files,
-        snapshot: str,
-        sandbox: OwnedSandbox,
+        self, context: TurnContext, source: Source, setup: EnvironmentSetup, kept: Kept | None
     ) -> None:
         self._context = context
-        self._backend = backend
-        self._snapshot = snapshot
-        self._variables = setup.environment.variables
+        self._backend = setup.sandboxes.backend
         self._is_settled = False
         self.source = source
         self.setup = setup
-        self.files = files
-        self.sandbox = sandbox
-        self.lacks_calls = context.thread.unsaved_calls > 0 and not files.reused
+        self.kept = kept
+        """Owns the sandbox, if that is to outlive the claim."""
+        if kept:
+            self._launch, self.sandbox = kept.launch, kept.sandbox
+        else:
+            thread, files = context.thread, find_files(context, self._backend)
+            has_setup = thread.snapshot and self._backend.has(thread.snapshot)
+            conditions = conditions_of(thread, setup.environment)
+            self._make_sandbox(files, thread.snapshot if has_setup else "", conditions)
+        self.lacks_calls = context.thread.unsaved_calls > 0 and not self.files.reused
         """True if some calls' changes are in no checkpoint, and their files are not here."""
+
+    @property
+    def files(self) -> Files:
+        return self._launch.files
 
     def launch_early(self) -> None:
         """Starts the sandbox in the background, unless it is likely to need another setup."""
+        if self.kept:
+            return
         if self.files.reused:
             self.sandbox.set_rights(self._context.journal.rules().rights)
         environment = self.setup.environment
@@ -55,7 +73,7 @@ class Workspace:
     def settle(self) -> Effective:
         """Fetches the base commit and decides on the environment, which may have to be proved."""
         if not self._is_settled:
-            listing = self._fetch_base()
+            listing = None if self.kept else self._fetch_base()
             self.setup.use(settle_environment(self.setup.sandboxes, listing))
             if keep_environment(thread := self._context.thread, self.setup.environment):
                 with self._context.lease.writing():
@@ -63,26 +81,62 @@ class Workspace:
             self._is_settled = True
         return self.setup.environment
 
-    def open(self) -> list[str]:
-        """Gets the files and `sandbox` ready. Returns what the model must be told about them."""
+    def open(self, *, may_ask_model: bool = True) -> list[str]:
+        """Gets the files and `sandbox` ready. Returns what the model must be told about them.
+
+        Without `may_ask_model` the environment is not proved, since that can need a repair.
+        """
         context, thread = self._context, self._context.thread
-        self.settle()
-        self._use_snapshot(self.setup.snapshot())
+        if may_ask_model:
+            self.settle()
+        else:
+            self._fetch_base()
+        self._use_setup()
         if self.setup.failed and not self.files.reused:
             context.add_notice(SETUP_FAILED)
-        notes = []
+        notes, snapshot = [], self._launch.snapshot
         if not self.files.reused:
-            notes = build_files(context, self._backend, self.source, self.sandbox, self._snapshot)
-            make_current(context, self.files, self._snapshot)
+            notes = build_files(context, self._backend, self.source, self.sandbox, snapshot)
+            make_current(context, self.files, snapshot)
         context.stop.check()
         return notes + advise_agent([e for e in thread.left_out if e.saved or self.files.reused])
+
+    def keep(self, lease: SandboxLease, *, is_claimed: bool = False) -> Kept:
+        """Hands the opened sandbox to this process's registry, where it outlives the workspace."""
+        launch = replace(self._launch, files=replace(self.files, reused=True))
+        self.kept = Kept(lease, self.sandbox, launch, self._context.masker)
+        self.kept.is_claimed = self.kept.has_agent = is_claimed
+        registry.add(self.kept)
+        return self.kept
+
+    def keep_for_agent(self) -> Kept | None:
+        """Keeps the opened sandbox if its thread may have one, and gives it to the agent."""
+        context, thread = self._context, self._context.thread
+        if self.kept:
+            with self.kept.lock:
+                self.kept.has_agent, self.kept.launch = True, self._launch
+                self.kept.masker = context.masker
+        elif registry.is_keeping and not why_not_kept(thread):
+            self.sandbox.set_rights(context.journal.rules().rights)  # Before people can reach it.
+            with context.lease.writing() as locked:
+                lease = SandboxLease.take(locked, KeptSandbox.State.OPEN)
+            self.keep(lease, is_claimed=True)
+        if thread.unsaved_edits and self.kept:  # A lost worker left them in these files.
+            self.kept.has_agent = False
+            self.kept.try_to_save()
+            self.kept.has_agent = True
+            reload_saved(thread)
+        return self.kept
 
     def run_due_scripts(self, notices: list[str]) -> None:
         """Runs the environment's scripts if they are due, and adds what the model must be told."""
         self.setup.run_due_scripts(self.sandbox, self.files.name, notices)
 
     def close(self) -> None:
-        self.sandbox.close()
+        if self.kept:
+            self.kept.has_agent = False
+        else:
+            self.sandbox.close()
 
     def _fetch_base(self) -> Listing | None:
         """Brings the base commit to this host. A new thread's base is the tip of its branch."""
@@ -97,20 +151,39 @@ class Workspace:
         self.source.ensure(thread.base_commit, stop)
         return listing
 
-    def _use_snapshot(self, snapshot: str) -> None:
+    def _use_setup(self) -> None:
+        """Finds or makes the setup, unless a kept sandbox already has the one that is wanted."""
+        launch, environment = self._launch, self.setup.environment
+        conditions = conditions_of(self._context.thread, environment)
+        inputs = setup_inputs_of(environment)
+        withdrawn = CachedSetup.objects.filter(name=launch.snapshot, withdrawn=True)
+        is_same = (conditions, inputs) == (launch.conditions, launch.setup_inputs)
+        if is_same and not (launch.snapshot and withdrawn.exists()):
+            self.setup.cached = launch.cached
+            return
+        self._use_snapshot(self.setup.snapshot(), conditions)
+        inputs = "" if self.setup.failed else inputs
+        self._launch = replace(self._launch, setup_inputs=inputs, cached=self.setup.cached)
+
+    def _use_snapshot(self, snapshot: str, conditions: str) -> None:
         """Replaces the sandbox, and the files if none of their work is unsaved, for a setup."""
-        thread = self._context.thread
+        thread, launch = self._context.thread, self._launch
+        wanted = (snapshot, self.setup.environment.variables, conditions)
+        fits = wanted == (launch.snapshot, launch.variables, launch.conditions)
         # The files of two setups do not mix.
-        must_rebuild = (
-            self.files.reused and snapshot != thread.snapshot and not thread.unsaved_calls
-        )
-        if must_rebuild:
-            self.files = Files.new(thread)
-        variables = self.setup.environment.variables
-        if must_rebuild or (snapshot, variables) != (self._snapshot, self._variables):
-            self.sandbox.close()
-            self.sandbox = self.setup.agent_sandbox(self.files.name, snapshot)
-            self._snapshot, self._variables = snapshot, variables
+        is_mixed = self.files.reused and snapshot != thread.snapshot
+        if fits and (thread.has_unsaved_work or not is_mixed):
+            return
+        if self.kept:
+            end_sandbox(thread, ENVIRONMENT_CHANGED)
+            self.kept = None
+        self.sandbox.close()
+        must_rebuild = is_mixed and not thread.has_unsaved_work
+        self._make_sandbox(Files.new(thread) if must_rebuild else self.files, snapshot, conditions)
+
+    def _make_sandbox(self, files: Files, snapshot: str, conditions: str) -> None:
+        self.sandbox = self.setup.agent_sandbox(files.name, snapshot)
+        self._launch = Launch(files, snapshot, self.setup.environment.variables, conditions)
 
 
 def replay_source(context: TurnContext) -> IsolatedSource:
@@ -125,7 +198,4 @@ def find_workspace(context: TurnContext, *, use_cached_setup: bool = True) -> Wo
     source = replay_source(context) if thread.is_replay else Source(thread.repository)
     environment = task_environment(thread)
     setup = EnvironmentSetup(context, environment, backend, source, use_cache=use_cached_setup)
-    files = find_files(context, backend)
-    snapshot = thread.snapshot if thread.snapshot and backend.has(thread.snapshot) else ""
-    sandbox = setup.agent_sandbox(files.name, snapshot)
-    return Workspace(context, backend, source, setup, files, snapshot, sandbox)
+    return Workspace(context, source, setup, registry.get(thread.pk))

@@ -1,0 +1,1 @@
+"""The sandboxes that this worker keeps between turns, for follow-ups and for people."""

@@ -1,0 +1,194 @@
+"""Looks after this process's kept sandboxes: their leases, their rights and their end."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models.functions import Now
+
+from agent_worker.lib.stop import Reason
+from webapp.environments.models import environment_of
+from webapp.threads import record
+from webapp.threads.actions.sandboxes import ON_REQUEST
+from webapp.threads.environment import task_environment
+from webapp.threads.models import KeptSandbox, Status, Thread
+from webapp.threads.queue import startable
+from webapp.workers.headroom import shortage
+from webapp.workers.kept.kept import Kept
+from webapp.workers.kept.registry import registry
+from webapp.workers.process import claims
+from webapp.workers.turn.lease import LEASE, RENEW_SECONDS
+from webapp.workers.workspace.launch import ENVIRONMENT_CHANGED, conditions_of
+
+log = logging.getLogger(__name__)
+
+WATCH_SECONDS = 0.5
+REFRESH_SECONDS = 5
+SAVE_SECONDS = 10
+WAIT_FOR_ROOM_SECONDS = 2
+SHUT_DOWN = "The sandbox ended, as its worker was shut down."
+GAVE_WAY = "The sandbox ended to make room for a task that was waiting."
+NO_ROOM = "The sandbox ended, as its worker had no room for the next turn."
+
+
+class Keeper:
+    """Runs on one thread, and leaves all that can take long to others, so that no lease lapses."""
+
+    def __init__(self) -> None:
+        self._renewed_at = 0.0
+        self._refreshed: dict[Kept, tuple[float, bytes]] = {}
+        """When each last took up the thread's settings, and the sealed rules then."""
+        self._stuck_since: dict[Kept, float] = {}
+        self._jobs: dict[Kept, threading.Thread] = {}
+
+    def watch(self) -> None:
+        """Goes on through a shutdown, during which the leases still need renewing."""
+        while True:
+            time.sleep(WATCH_SECONDS)
+            try:
+                self.look()
+            except Exception as error:
+                log.warning("The kept sandboxes were not looked after: %s", type(error).__name__)
+                connection.close()
+
+    def look(self) -> None:
+        opening, everyone = registry.opening.copy(), registry.all()
+        self._jobs = {kept: job for kept, job in self._jobs.items() if job.is_alive()}
+        self._refreshed = {k: self._refreshed[k] for k in everyone if k in self._refreshed}
+        if not (opening or everyone):
+            connection.close()
+            return
+        tokens = [*opening, *(kept.lease.token for kept in everyone)]
+        self._renew(tokens)
+        found = KeptSandbox.objects.filter(lease__in=tokens).select_related("thread")
+        rows = {row.lease: row for row in found}
+        for token, stop in opening.items():
+            if token not in rows or rows[token].end_requested:
+                stop.request(Reason.CANCELLED)
+        self._note_stuck([k for k in everyone if _is_queued(rows.get(k.lease.token))])
+        over = claims.running + len(idle := _idle_first()) - settings.CONFIG.concurrency
+        for kept in everyone:
+            if (row := rows.get(kept.lease.token)) is None:
+                threading.Thread(target=kept.abandon, daemon=True).start()
+            elif reason := self._why_end(kept, row, gives_way=kept in idle[: max(over, 0)]):
+                self._begin(kept, partial(kept.end, reason))
+            else:
+                self._keep_up(kept, row.thread)
+
+    def wait(self) -> None:
+        """Waits for the jobs that `look` has begun."""
+        for job in list(self._jobs.values()):
+            job.join()
+
+    def _renew(self, tokens: list[UUID]) -> None:
+        if time.monotonic() - self._renewed_at > RENEW_SECONDS:
+            ours = KeptSandbox.objects.filter(lease__in=tokens)
+            with transaction.atomic():
+                free = list(ours.select_for_update(skip_locked=True).values_list("pk", flat=True))
+                ours.filter(pk__in=free).update(lease_expires=Now() + LEASE)
+            self._renewed_at = time.monotonic()
+
+    def _note_stuck(self, queued: list[Kept]) -> None:
+        """Notes whose turn waits only for this worker, where another could take it."""
+        is_full = settings.CONFIG.redis_url and claims.running >= settings.CONFIG.concurrency
+        ready = {pk for each in startable().values() for pk in each} if queued and is_full else ()
+        since = self._stuck_since.get
+        self._stuck_since = {k: since(k, time.monotonic()) for k in queued if k.thread.pk in ready}
+
+    def _why_end(self, kept: Kept, row: KeptSandbox, *, gives_way: bool) -> str:
+        now, minutes = time.monotonic(), settings.CONFIG.keep_sandbox_minutes
+        is_idle = not (kept.is_in_use or row.thread.active) and now - kept.used_at > minutes * 60
+        reasons = [
+            (claims.closing.is_set(), SHUT_DOWN),
+            (row.end_requested, ON_REQUEST),
+            (row.thread.archived_at, "The sandbox ended, as the task was archived."),
+            (gives_way, GAVE_WAY),
+            (now - self._stuck_since.get(kept, now) > WAIT_FOR_ROOM_SECONDS, NO_ROOM),
+            (is_idle, "The sandbox ended, as nobody was using it."),
+        ]
+        return "" if kept.is_claimed else next((text for holds, text in reasons if holds), "")
+
+    def _keep_up(self, kept: Kept, thread: Thread) -> None:
+        now, rules = time.monotonic(), bytes(thread.sealed_rules)
+        at, known_rules = self._refreshed.get(kept, (0, b""))
+        if kept.has_agent:  # Its turn sets the rights and makes checkpoints.
+            self._refreshed.pop(kept, None)
+        elif rules != known_rules or now - at > REFRESH_SECONDS:
+            if self._begin(kept, partial(refresh, kept)):
+                self._refreshed[kept] = (now, rules)
+        elif kept.is_being_edited and now - kept.saved_at > SAVE_SECONDS:
+            self._begin(kept, kept.try_to_save)
+
+    def _begin(self, kept: Kept, job: Callable[[], None]) -> bool:
+        """Starts a job, unless the sandbox is busy with one. The next look then tries again."""
+        if kept in self._jobs:
+            return False
+        self._jobs[kept] = _in_background(job)
+        return True
+
+
+def refresh(kept: Kept) -> None:
+    """Gives a sandbox the agent's present rights, or ends it if it holds outdated variables."""
+    with kept.lock:
+        ours = Thread.objects.filter(pk=kept.thread.pk, erased_at=None)
+        thread = ours.select_related("repository", "team").first()
+        if thread is None or kept.has_agent or kept.ended.is_set():
+            return
+        given = environment_of(thread.repository).hosts_for_agent()
+        kept.sandbox.set_rights(thread.rules.model_copy(update={"given_hosts": given}).rights)
+        masker = record.masker_for(thread)
+        if conditions_of(thread, task_environment(thread)) == kept.launch.conditions:
+            kept.masker = masker
+        else:  # The old masker stays, since it knows the secrets that are still inside.
+            kept.end(ENVIRONMENT_CHANGED)
+
+
+def make_room() -> str:
+    """Ends kept sandboxes while the host is short of something. Returns what it still lacks."""
+    lack = shortage()
+    for kept in _idle_first() if lack else ():
+        kept.end(GAVE_WAY)
+        if not (lack := shortage()):
+            break
+    return lack
+
+
+def would_interrupt(thread_id: UUID) -> bool:
+    """Says whether taking this thread's turn would end a sandbox that someone is using."""
+    in_use = sum(kept.is_in_use for kept in _idle_first() if kept.thread.pk != thread_id)
+    return in_use > 0 and claims.running + in_use >= settings.CONFIG.concurrency
+
+
+def end_all() -> None:
+    """Saves and ends every kept sandbox, side by side. Call it once the claims have ended."""
+    for job in [_in_background(partial(kept.end, SHUT_DOWN)) for kept in registry.all()]:
+        job.join()
+
+
+def _idle_first() -> list[Kept]:
+    """Lists the sandboxes with no turn, in the order in which they give way."""
+    free = [kept for kept in registry.all() if not (kept.is_claimed or kept.ended.is_set())]
+    return sorted(free, key=lambda kept: (kept.is_in_use, kept.used_at))
+
+
+def _is_queued(row: KeptSandbox | None) -> bool:
+    return row is not None and row.thread.status == Status.QUEUED
+
+
+def _in_background(job: Callable[[], None]) -> threading.Thread:
+    def run() -> None:
+        try:
+            job()
+        except Exception:
+            log.exception("A kept sandbox could not be looked after.")
+        finally:
+            connection.close()
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread
