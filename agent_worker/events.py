@@ -295,7 +295,7 @@ LiveKind = Literal["agent_message", "thought", "output", "waiting"]
 
 
 class Live(NamedTuple):
-    """Holds all the text so far of something unfinished, so a missed update leaves no gap."""
+    """Holds all the text so far of something unfinished."""
 
     kind: LiveKind
     text: str

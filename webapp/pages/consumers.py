@@ -16,7 +16,6 @@ from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 
-from agent_worker.events import Live
 from webapp.accounts import page_team
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
@@ -24,7 +23,8 @@ from webapp.lib import rate_limit
 from webapp.lib.parsing import read_number
 from webapp.pages.task_list import render_list
 from webapp.threads.live import announce, reader
-from webapp.threads.live.subscriptions import Listener, listening
+from webapp.threads.live.subscriptions import Listener, catch_up, listening
+from webapp.threads.live.text import Receiver
 from webapp.threads.models import visible_threads
 from webapp.threads.read_audit import note_reading
 from webapp.threads.render.live_text import LiveText
@@ -160,7 +160,6 @@ class TaskListConsumer(PageConsumer):
 
 
 class TaskConsumer(PageConsumer):
-    _live: tuple[int, list[Live]] = (0, [])
     _asked: asyncio.Future[reader.Reading | None] | None = None
     _must_ask = False
     _erased = False
@@ -178,24 +177,24 @@ class TaskConsumer(PageConsumer):
         session = self.scope["session"].session_key or ""
         self._watcher = reader.Watcher(self.user, session, thread.pk, cursor)
         self._text = LiveText()
-        self._key = None if thread.erased_at else thread.key
+        self._live = None if thread.erased_at else Receiver(thread.key)
+        self._team_id, self._live_topic = thread.team_id, f"{announce.LIVE}{thread.pk}"
         return thread.team_id
 
     def topics(self) -> Mapping[str, Listener]:
-        thread = self._watcher.thread
-        return {f"changed {thread}": self.changed, f"live {thread}": self._hear_live}
+        return {f"changed {self._watcher.thread}": self.changed, self._live_topic: self._hear_live}
 
     def _hear_live(self, sealed: str) -> None:
-        if self._key:
-            self._live = announce.open_live(self._key, sealed)
-            self._woken.set()
+        if self._live and not self._live.take(sealed):
+            catch_up(self._team_id, self._live_topic)
+        self._woken.set()
 
     async def read(self, stale: bool) -> Update:
         """Returns the next update without waiting for the database, so that live text goes on."""
         update = self._take(self._asked.result()) if self._asked and self._asked.done() else {}
         if self._erased:
             return {"erased": True}
-        after, parts = self._live
+        after, parts = (self._live.after, self._live.parts) if self._live else (0, [])
         self._must_ask |= stale or (after > self._watcher.cursor and not self._asked)
         if self._must_ask and not self._asked:
             self._must_ask, self._asked = False, reader.ask(self._watcher)

@@ -157,6 +157,7 @@ def start_sweeper(**_: Any) -> None:
     every(SWEEP_SECONDS)(Sweeper().sweep)
     every(WATCH_SECONDS)(ErasureWatch().look)
     start_periodic_jobs(claims.closing)
+    announce.publisher.hear_watchers()
     reclaiming = (claims.closing, remove_orphaned_files)
     threading.Thread(target=keep_reclaiming, args=reclaiming, daemon=True).start()
 

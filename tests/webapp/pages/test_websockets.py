@@ -1,3 +1,5 @@
+import asyncio
+import itertools
 import json
 from contextlib import asynccontextmanager
 from functools import partial
@@ -14,6 +16,7 @@ from webapp.repos.actions import limit_repository
 from webapp.threads import actions
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.live import announce
+from webapp.threads.live.layer import the_layer
 from webapp.threads.live.reader import Related, Watcher, read_all
 from webapp.threads.models import Thread
 
@@ -62,20 +65,39 @@ def test_only_the_team_on_our_own_pages_may_listen(connect, start, owner, outsid
     assert "Do it" in first_message(owner, path, "after=junk")["entries"][0]["html"]
 
 
-def test_live_text_is_sealed_on_its_way_to_the_page(connect, start, owner, monkeypatch):
-    thread, sent, layer = start(), [], announce.get_channel_layer()
-    send = layer.group_send
-    monkeypatch.setattr(layer, "group_send", lambda *a: sent.append(a) or send(*a))
+def test_live_text_goes_sealed_to_its_watchers_alone_and_survives_a_loss(
+    connect, start, owner, monkeypatch
+):
+    thread, unwatched, sent, layer = start(), start(), [], the_layer()
+    send = layer.send
+
+    async def lose_the_second(channel, message):
+        is_text = "live " in message.get("news", "")
+        sent.extend([message] if is_text else [])
+        if not (is_text and len(sent) == 2):
+            await send(channel, message)
+
+    monkeypatch.setattr(layer, "send", lose_the_second)
+
+    async def keep_writing():
+        for count in itertools.count(1):
+            for each in (thread, unwatched):
+                announce.show_live(each, 1, [Live("message", " ".join(words[:count]))])
+            await asyncio.sleep(0.03)
 
     @async_to_sync
     async def listen():
         async with connect(owner, f"/ws/tasks/{thread.pk}/") as receive:
-            await receive()
-            announce.show_live(thread, 1, [Live("message", "A private wish")])
-            return await receive()
+            writing, shown = asyncio.create_task(keep_writing()), ""
+            while len(sent) < 5 or "private9" not in shown:
+                shown = (await receive()).get("live", shown)
+            writing.cancel()
+            return shown
 
-    assert "A private wish" in str(listen())
-    assert f"live {thread.pk}" in str(sent)
+    words = [f"private{number}" for number in range(1000)]
+    assert " ".join(words[:10]) in listen()
+    assert str(thread.pk) in str(sent)
+    assert str(unwatched.pk) not in str(sent)
     assert "private" not in str(sent)
 
 

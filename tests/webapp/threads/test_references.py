@@ -67,7 +67,8 @@ def test_the_agent_reads_the_same_commit_on_any_host_and_the_checks_do_not(
     actions.send_message(owner, fork, "Again")
     finished(fork)
     assert "No such file" in model.outputs()[-1]
-    assert "no longer applies" in "".join(model.texts("developer"))
+    instructions = [each for each in model.texts("developer") if "<developer_instr" in each]
+    assert [told in each for each in instructions] == [True, False]
 
 
 def test_attempts_read_one_commit(model, provider, library, billing, start):

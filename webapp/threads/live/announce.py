@@ -1,29 +1,31 @@
 """Wake-ups for pages and workers. Any may be lost, since both also look at the database."""
 
 import asyncio
-import base64
 import json
 import logging
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from channels.layers import get_channel_layer
+from channels.exceptions import ChannelFull
 from django.conf import settings
 from django.db import connection, transaction
 
 from agent_worker.events import Live
 from webapp.celery import RUN_TURN, app, own_queue
-from webapp.sealing import Key
+from webapp.threads.live.layer import keep_listening, the_layer
+from webapp.threads.live.text import WORKERS, Sender, Text
 from webapp.threads.models import Thread
 
 log = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.02
 WAKE_UP_LIFE_SECONDS = 10
-MAX_LIVE_CHARACTERS = 100_000
+LIVE = "live "
+"""The topic of a thread's live text is this and its id."""
 
 
 def team_group(team_id: int) -> str:
@@ -38,28 +40,9 @@ def thread_changed(thread: Thread, *, in_list: bool = False) -> None:
         publisher.publish(thread.team_id, news)
 
 
-@dataclass(repr=False)
-class _UnsealedLive:
-    """Is sealed only when it is sent, since most are replaced by newer text before that."""
-
-    key: Key
-    after: int
-    live: Sequence[Live]
-
-    def sealed(self) -> str:
-        parts = [(part.kind, part.text[:MAX_LIVE_CHARACTERS]) for part in self.live]
-        return base64.b64encode(self.key.seal(json.dumps((self.after, parts)))).decode()
-
-
 def show_live(thread: Thread, after: int, live: Sequence[Live]) -> None:
-    """Sends text that is still arriving, sealed. `after` numbers the event that it follows."""
-    publisher.publish(thread.team_id, {f"live {thread.pk}": _UnsealedLive(thread.key, after, live)})
-
-
-def open_live(key: Key, sealed: str) -> tuple[int, list[Live]]:
-    """Reads what `show_live` has sent."""
-    after, parts = json.loads(key.open(base64.b64decode(sealed)))
-    return after, [Live(*part) for part in parts]
+    """Sends text that is still arriving, if anyone watches. `after` numbers the event before it."""
+    publisher.publish_text(f"{LIVE}{thread.pk}", Text(thread.key, after, live))
 
 
 def wake_worker(thread_id: UUID, worker: str = "") -> None:
@@ -107,52 +90,83 @@ class Waker:
 class Publisher:
     """Sends from one event loop, so that a worker never waits for the channel layer.
 
-    A team's news go as one message, in which newer replace unsent ones of their kind. That
-    bounds both rate and memory, however many threads are running.
+    A team's news go as one message, and so does the live text for one web process. Newer replace
+    unsent ones of their kind, which bounds both rate and memory however many threads are running.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._unsent: dict[int, dict[str, Any]] = {}
+        self._unsent_texts: dict[str, Text] = {}
+        self._sender = Sender()
+        self._hearing: Future[None] | None = None
         self._sending = False
 
     def listen_here(self) -> None:
         """Sends from the running loop, as the in-memory layer works only on its consumers' loop."""
+        if not settings.CONFIG.redis_url and self._loop is not asyncio.get_running_loop():
+            with self._lock:
+                self._loop, self._sending, self._hearing = asyncio.get_running_loop(), False, None
+            self.hear_watchers()
+
+    def hear_watchers(self) -> None:
+        """Begins to learn which live text is wanted. A process that runs turns must call it."""
         with self._lock:
-            if not settings.CONFIG.redis_url and self._loop is not asyncio.get_running_loop():
-                self._loop, self._sending = asyncio.get_running_loop(), False
+            if self._hearing is None and (loop := self._open_loop()):
+                hearing = keep_listening(WORKERS, self._hear)
+                self._hearing = asyncio.run_coroutine_threadsafe(hearing, loop)
 
     def publish(self, team_id: int, news: dict[str, Any]) -> None:
         with self._lock:
-            if self._loop is None and settings.CONFIG.redis_url:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._loop.run_forever, daemon=True).start()
-            if self._loop is None or self._loop.is_closed():
-                return
-            self._unsent.setdefault(team_id, {}).update(news)
-            if not self._sending:
-                self._sending = True
-                asyncio.run_coroutine_threadsafe(self._send_all(), self._loop)
+            if loop := self._open_loop():
+                self._unsent.setdefault(team_id, {}).update(news)
+                self._send_soon(loop)
+
+    def publish_text(self, topic: str, text: Text) -> None:
+        if topic in self._sender.watched:
+            with self._lock:
+                if loop := self._open_loop():
+                    self._unsent_texts[topic] = text
+                    self._send_soon(loop)
+
+    def _hear(self, wish: dict[str, Any]) -> None:
+        self._sender.hear(wish["channel"], wish["topics"], wish["lacking"])
+
+    def _open_loop(self) -> asyncio.AbstractEventLoop | None:
+        if self._loop is None and settings.CONFIG.redis_url:
+            self._loop = asyncio.new_event_loop()
+            threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        return None if self._loop is None or self._loop.is_closed() else self._loop
+
+    def _send_soon(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not self._sending:
+            self._sending = True
+            asyncio.run_coroutine_threadsafe(self._send_all(), loop)
 
     async def _send_all(self) -> None:
-        layer = get_channel_layer()
-        assert layer is not None
         while True:
             with self._lock:
                 batch, self._unsent = self._unsent, {}
-                self._sending = bool(batch)
-            if not batch:
+                texts, self._unsent_texts = self._unsent_texts, {}
+                self._sending = bool(batch or texts)
+            if not (batch or texts):
                 return
             try:
                 for team_id, news in batch.items():
-                    # As one text, which the in-memory layer need not copy part by part.
-                    text = json.dumps(news, default=_UnsealedLive.sealed)
-                    await layer.group_send(team_group(team_id), {"type": "news", "news": text})
+                    await the_layer().group_send(team_group(team_id), _message(news))
+                for channel, news in self._sender.messages(texts).items():
+                    with suppress(ChannelFull):  # In memory, once its last socket has closed.
+                        await the_layer().send(channel, _message(news))
             except Exception as error:
                 log.warning("The channel layer took no message: %s", error)
                 await asyncio.sleep(1)
             await asyncio.sleep(PAUSE_SECONDS)
+
+
+def _message(news: dict[str, Any]) -> dict[str, str]:
+    # As one text, which the in-memory layer need not copy part by part.
+    return {"type": "news", "news": json.dumps(news)}
 
 
 publisher = Publisher()

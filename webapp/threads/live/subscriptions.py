@@ -5,22 +5,14 @@ One subscription serves all of a team's sockets, since each costs more than a me
 
 import asyncio
 import json
-import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from channels.layers import get_channel_layer
-
-from webapp.threads.live import announce
+from webapp.threads.live import announce, text
+from webapp.threads.live.layer import keep_listening, the_layer
 from webapp.threads.models import Thread
-
-log = logging.getLogger(__name__)
-
-RETRY_SECONDS = 1
-REJOIN_SECONDS = 600
-"""A layer forgets the members of a group after a day."""
 
 Listener = Callable[[Any], None]
 
@@ -28,33 +20,30 @@ Listener = Callable[[Any], None]
 class _Subscription:
     def __init__(self, team_id: int) -> None:
         self.listeners: dict[str, set[Listener]] = defaultdict(set)
-        self._group = announce.team_group(team_id)
-        self.task = asyncio.create_task(self._keep_listening())
+        self._lacking: set[str] = set()
+        self._must_ask = asyncio.Event()
+        group = announce.team_group(team_id)
+        self.task = asyncio.create_task(keep_listening(group, self._pass_on, self._keep_asking))
 
-    async def _keep_listening(self) -> None:
+    def ask_for_whole(self, topic: str) -> None:
+        self._lacking.add(topic)
+        self._must_ask.set()
+
+    async def _keep_asking(self, channel: str) -> None:
+        """Tells the workers which live text this process wants."""
         while True:
-            try:
-                await self._listen()
-            except Exception as error:  # Listeners poll meanwhile.
-                log.warning("The channel layer gives no messages: %s", error)
-                await asyncio.sleep(RETRY_SECONDS)
-
-    async def _listen(self) -> None:
-        layer = get_channel_layer()
-        assert layer is not None
-        channel = await layer.new_channel()
-        try:
-            await layer.group_add(self._group, channel)
+            self._must_ask.clear()
+            lacking, self._lacking = self._lacking, set()
+            if topics := [each for each in self.listeners if each.startswith(announce.LIVE)]:
+                wish = {"channel": channel, "topics": topics, "lacking": list(lacking)}
+                with suppress(Exception):  # The listener reports an outage, and this repeats.
+                    await the_layer().group_send(text.WORKERS, {"type": "watch", **wish})
+                await asyncio.sleep(announce.PAUSE_SECONDS)
             with suppress(TimeoutError):
-                async with asyncio.timeout(REJOIN_SECONDS):
-                    while True:
-                        self._pass_on((await layer.receive(channel))["news"])
-        finally:
-            with suppress(Exception):
-                await layer.group_discard(self._group, channel)
+                await asyncio.wait_for(self._must_ask.wait(), text.RENEW_SECONDS)
 
-    def _pass_on(self, news: str) -> None:
-        for topic, value in json.loads(news).items():
+    def _pass_on(self, message: dict[str, Any]) -> None:
+        for topic, value in json.loads(message["news"]).items():
             for listener in self.listeners.get(topic, ()):
                 listener(value)
 
@@ -70,6 +59,8 @@ async def listening(team_id: int, topics: Mapping[str, Listener]) -> AsyncIterat
     shared = _subscriptions[key] = _subscriptions.get(key) or _Subscription(team_id)
     for topic, listener in topics.items():
         shared.listeners[topic].add(listener)
+        if topic.startswith(announce.LIVE):
+            shared.ask_for_whole(topic)
     try:
         yield
     finally:
@@ -79,6 +70,11 @@ async def listening(team_id: int, topics: Mapping[str, Listener]) -> AsyncIterat
                 del shared.listeners[topic]
         if not shared.listeners:
             _subscriptions.pop(key).task.cancel()
+
+
+def catch_up(team_id: int, topic: str) -> None:
+    """Asks for the whole of a live text, for a listener that has missed a part."""
+    _subscriptions[asyncio.get_running_loop(), team_id].ask_for_whole(topic)
 
 
 @asynccontextmanager
