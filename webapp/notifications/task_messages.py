@@ -33,7 +33,7 @@ def describe_task(user: User, task_id: str) -> Message | None:
     if news.kind == Kind.NEEDS_YOU:
         if not has_role(user, thread.team, Role.MEMBER):
             return None
-        if is_watching(user, thread.task_id):
+        if is_watching(user, thread):
             raise NotYet
     return message_of(news)
 

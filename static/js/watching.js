@@ -1,0 +1,13 @@
+// Tells the server while this task is on screen, so that no notification says what the page shows.
+
+const address = document.querySelector("meta[name=watching]").content;
+const headers = { ...JSON.parse(document.body.getAttribute("hx-headers")), "HX-Request": "true" };
+
+function report() {
+  // A report that is lost costs at most one needless notification.
+  if (document.visibilityState === "visible") fetch(address, { method: "POST", headers }).catch(() => {});
+}
+
+report();
+setInterval(report, 10_000);
+document.addEventListener("visibilitychange", report);

@@ -1,0 +1,1 @@
+"""Outgoing webhooks: tells other programs of each outcome of a team's tasks."""

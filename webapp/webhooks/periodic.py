@@ -1,0 +1,20 @@
+from datetime import timedelta
+
+from django.utils import timezone
+
+from webapp.lib.periodic import every
+from webapp.notifications import outbox
+from webapp.webhooks import posting
+from webapp.webhooks.models import Delivery
+
+KEPT = timedelta(days=30)
+
+
+@every(1)
+def send_deliveries() -> None:
+    outbox.start_senders(Delivery.objects.all(), "webhook", posting.send)
+
+
+@every(3600)
+def forget_old_deliveries() -> None:
+    Delivery.objects.filter(due_at=None, created_at__lt=timezone.now() - KEPT).delete()

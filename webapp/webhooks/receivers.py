@@ -1,0 +1,28 @@
+from typing import Any
+
+from django.dispatch import receiver
+
+from webapp.notifications.news import News, announced
+from webapp.threads import signals
+from webapp.threads.models import Thread
+from webapp.webhooks.models import Delivery, Webhook
+from webapp.webhooks.payloads import data_of
+
+
+@receiver(announced)
+def queue_deliveries(news: News, **_: Any) -> None:
+    thread = news.thread
+    # Locked, so that removing a webhook at this moment cannot fail the end of the turn.
+    wanting = Webhook.objects.select_for_update(no_key=True).filter(
+        team=thread.team_id, enabled=True
+    )
+    for pk, include_limited in wanting.order_by("pk").values_list("pk", "include_limited"):
+        if include_limited or not thread.is_limited:
+            Delivery.objects.create(
+                webhook_id=pk, thread=thread, type=f"task.{news.outcome}", data=data_of(news)
+            )
+
+
+@receiver(signals.erased)
+def forget_deliveries(thread: Thread, **_: Any) -> None:
+    Delivery.objects.filter(thread=thread).delete()
