@@ -36,6 +36,7 @@ INSTALLED_APPS = [
     "webapp.pulls",
     "webapp.comparisons",
     "webapp.notifications",
+    "webapp.webhooks",
     "webapp.evals",
     "webapp.oversight",
     "webapp.api",

@@ -10,6 +10,8 @@ urlpatterns = [
     path("", include("webapp.pulls.urls")),
     path("", include("webapp.oversight.urls")),
     path("", include("webapp.operations.urls")),
+    path("", include("webapp.notifications.urls")),
+    path("webhooks/", include("webapp.webhooks.urls")),
     path("evals/", include("webapp.evals.urls")),
     path("admin/", site.urls),
     path("forges/", include("webapp.forges.urls")),

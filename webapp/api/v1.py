@@ -20,6 +20,7 @@ from webapp.api.routes import (
     environment,
     evals,
     mcp,
+    notifications,
     publishing,
     repositories,
     reviews,
@@ -29,6 +30,7 @@ from webapp.api.routes import (
     team,
     transcript,
     turns,
+    webhooks,
 )
 from webapp.api.schemas import Error
 
@@ -90,6 +92,8 @@ api = Api(
 )
 _ABOUT_TASKS = (tasks, comparing, steering, transcript, turns, changes, comments, publishing)
 for module in (*_ABOUT_TASKS, sandboxes, reviews, evals, repositories, environment, mcp, team):
+    api.add_router("", module.router)
+for module in (notifications, webhooks):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.answer)  # type: ignore[arg-type]

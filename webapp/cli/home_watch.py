@@ -17,8 +17,10 @@ from webapp.api import present
 from webapp.api.schemas import Task
 from webapp.celery import app
 from webapp.cli.home import WorkerLock
+from webapp.cli.outgoing import reporting_presence
 from webapp.cli.terminal import tell
 from webapp.lib.db.connections import release_connection, retry_on_outage
+from webapp.notifications.watching import note_watching
 from webapp.threads.models import CLAIMED, Thread, find_thread, names_all_attempts, visible_threads
 from webapp.workers.process import claims
 from webapp.workers.tasks import workers_here
@@ -73,7 +75,15 @@ class HomeWatch:
 @contextmanager
 def watching(owner: User, task_id: UUID) -> Iterator[HomeWatch]:
     """Yields a watch on the task. Any workers that it starts run until the block ends."""
-    with ExitStack() as workers:
+    thread = find_thread(owner, task_id)
+
+    def report() -> None:
+        try:
+            note_watching(owner, thread)
+        finally:
+            release_connection()
+
+    with reporting_presence(report), ExitStack() as workers:
         yield HomeWatch(owner, task_id, workers)
         if claims.count and Thread.objects.filter(status__in=CLAIMED).exists():
             tell("Letting the other tasks that run in this process finish their step.", "dim")

@@ -25,6 +25,8 @@ from webapp.cli.backend import Evals, Watch
 from webapp.cli.checkout import current_checkout
 from webapp.cli.home import setting_up
 from webapp.cli.local_evals import LocalEvals
+from webapp.cli.local_outgoing import LocalNotifications, LocalWebhooks
+from webapp.cli.outgoing import Notifications, Webhooks
 from webapp.cli.terminal import tell
 from webapp.comparisons.actions import compare_again, read_comparison
 from webapp.comparisons.schemas import Comparison
@@ -101,6 +103,12 @@ class Local:
 
     def evals(self) -> Evals:
         return LocalEvals(self._owner, _remove_workspaces)
+
+    def notifications(self) -> Notifications:
+        return LocalNotifications(self._owner)
+
+    def webhooks(self) -> Webhooks:
+        return LocalWebhooks(self._owner)
 
     def start(self, body: NewTask) -> Task:
         thread = start_task(self._owner, *self._with_model(body))

@@ -2,7 +2,8 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ from webapp.api.schemas import Estimate, Page, Publication, Repository, Task
 from webapp.cli.backend import Evals, Watch
 from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
+from webapp.cli.outgoing import Notifications, Webhooks, reporting_presence
 from webapp.cli.remote_evals import RemoteEvals
+from webapp.cli.remote_outgoing import RemoteNotifications, RemoteWebhooks
 from webapp.cli.server_watch import ServerWatch
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
@@ -92,6 +95,12 @@ class Remote:
     def evals(self) -> Evals:
         return RemoteEvals(self._server)
 
+    def notifications(self) -> Notifications:
+        return RemoteNotifications(self._server)
+
+    def webhooks(self) -> Webhooks:
+        return RemoteWebhooks(self._server)
+
     def start(self, body: NewTask) -> Task:
         return self._server.post(Task, "tasks", body, key=str(uuid.uuid4()))
 
@@ -146,8 +155,11 @@ class Remote:
     def publication(self, task: Task) -> Publication:
         return self._server.get(Publication, f"tasks/{task.id}/publication")
 
-    def watch(self, task: Task) -> AbstractContextManager[Watch]:
-        return closing(ServerWatch(self._server, task))
+    @contextmanager
+    def watch(self, task: Task) -> Iterator[Watch]:
+        report = partial(self._server.send, "POST", f"tasks/{task.id}/watching")
+        with closing(ServerWatch(self._server, task)) as watch, reporting_presence(report):
+            yield watch
 
     def _all(self, shape: type[Page[Shape]], path: str, **query: Any) -> Iterator[Shape]:
         cursor: str | None = ""

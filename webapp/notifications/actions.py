@@ -41,7 +41,7 @@ def settings_of(user: User) -> NotificationSettings:
 
 @transaction.atomic
 def choose_channels(user: User, change: NotificationChange) -> None:
-    """Saves the channel for each given kind. A channel can be chosen only if it reaches the user."""
+    """Saves the channel for each given kind, unless it cannot reach the user."""
     before, changed = preferences_of(user), {}
     for kind, typed in change.model_dump(exclude_none=True).items():
         if (name := _read_name(typed)) == before[Kind(kind)]:
@@ -68,7 +68,9 @@ def _read_name(typed: str) -> str:
 
 def _usable(user: User, name: str) -> Channel:
     if name not in CHANNELS:
-        raise TreadleError(f"There is no channel {name[:40]!r}. Choose {', '.join(CHANNELS)} or off.")
+        raise TreadleError(
+            f"There is no channel {name[:40]!r}. Choose {', '.join(CHANNELS)} or off."
+        )
     if reason := CHANNELS[name].why_unavailable(user, current_team(user)):
         raise TreadleError(reason)
     return CHANNELS[name]

@@ -31,6 +31,7 @@ from webapp.threads import record
 from webapp.threads.actions import erasing
 from webapp.threads.models import CLAIMED, Cause, Thread, unfit_for_backup
 from webapp.threads.retention import ledger
+from webapp.webhooks.actions import give_up_after_restore
 
 
 @dataclass
@@ -66,6 +67,7 @@ def restore(source: Path, *, replace: bool, key_file: Path | None) -> Restored:
     # Another host may still have a workspace by that name, with later work in it.
     Thread.objects.update(workspace=None)
     Thread.objects.filter(status__in=CLAIMED).update(lease_expires=Now())
+    give_up_after_restore()
     audit(None, None, "backup.restored", made_at=manifest.made_at)
     return Restored(manifest, Thread.objects.filter(listed=True, erased_at=None).count(), erased)
 

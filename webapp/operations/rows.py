@@ -21,7 +21,13 @@ Migration = tuple[str, str]
 SECRET_FIELDS = (SecretField, SecretPairsField)
 BATCH = 100
 # Sign-ins, counts of attempts and running processes mean nothing after a restore.
-_TRANSIENT = {"sessions.Session", "accounts.CacheEntry", "operations.Worker"}
+# The notifications that were queued have probably been sent since.
+_TRANSIENT = {
+    "notifications.Notification",
+    "sessions.Session",
+    "accounts.CacheEntry",
+    "operations.Worker",
+}
 
 
 def tables(apps: Apps) -> list[Table]:

@@ -67,10 +67,8 @@ def replace_secret(user: User, webhook: Webhook) -> Webhook:
 @transaction.atomic
 def remove_webhook(user: User, webhook: Webhook) -> None:
     require(user, webhook.team, Role.ADMIN)
-    # Locked first, so that no delivery is added after the others have been collected.
-    if locked := Webhook.objects.select_for_update().filter(pk=webhook.pk).first():
-        audit(user, webhook.team, "webhook.removed", webhook)
-        locked.delete()
+    audit(user, webhook.team, "webhook.removed", webhook)
+    webhook.delete()
 
 
 def send_test(user: User, webhook: Webhook) -> Delivery:

@@ -45,9 +45,11 @@ class Webhook(models.Model):
 class Delivery(OutboxRow):
     """One message to one webhook. It holds no content: a task's title is added as it is sent."""
 
-    webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries", db_index=False)
-    # A constraint would make one attempt's worker wait for another attempt's lock, while it holds
-    # the lock of their race.
+    # Rows are added as a turn ends. With constraints, removing a webhook at that moment would fail
+    # the turn, and one attempt's worker would wait for another attempt's lock.
+    webhook = models.ForeignKey(
+        Webhook, models.CASCADE, related_name="deliveries", db_index=False, db_constraint=False
+    )
     thread = models.ForeignKey(
         Thread, models.CASCADE, null=True, related_name="+", db_constraint=False
     )

@@ -5,16 +5,17 @@ from django.utils import timezone
 from webapp.lib.periodic import every
 from webapp.notifications import outbox
 from webapp.webhooks import posting
-from webapp.webhooks.models import Delivery
+from webapp.webhooks.models import Delivery, Webhook
 
 KEPT = timedelta(days=30)
 
 
 @every(1)
 def send_deliveries() -> None:
-    outbox.start_senders(Delivery.objects.all(), "webhook", posting.send)
+    deliveries = Delivery.objects.filter(webhook__in=Webhook.objects.all())
+    outbox.start_senders(deliveries, "webhook", posting.send)
 
 
 @every(3600)
 def forget_old_deliveries() -> None:
-    Delivery.objects.filter(due_at=None, created_at__lt=timezone.now() - KEPT).delete()
+    Delivery.objects.filter(created_at__lt=timezone.now() - KEPT).delete()

@@ -72,13 +72,18 @@ def _headers(delivery: Delivery, body: str, now: datetime) -> dict[str, str]:
         "User-Agent": "Treadle",
         "webhook-id": delivery.message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": " ".join(each.sign(delivery.message_id, now, body) for each in signers),
+        "webhook-signature": " ".join(
+            each.sign(delivery.message_id, now, body) for each in signers
+        ),
     }
 
 
 def check_address(url: httpx.URL, *, may_be_unknown: bool = False) -> None:
     """Raises Refused if the host is private and no operator has listed it."""
-    host, port = url.raw_host.decode().rstrip("."), url.port or (443 if url.scheme == "https" else 80)
+    host, port = (
+        url.raw_host.decode().rstrip("."),
+        url.port or (443 if url.scheme == "https" else 80),
+    )
     may_be_unknown = may_be_unknown or bool(company_proxy(url.scheme, host, port))
     checked_addresses(host, port, settings.CONFIG.private(), may_be_unknown=may_be_unknown)
 

@@ -12,11 +12,8 @@ from webapp.webhooks.payloads import data_of
 @receiver(announced)
 def queue_deliveries(news: News, **_: Any) -> None:
     thread = news.thread
-    # Locked, so that removing a webhook at this moment cannot fail the end of the turn.
-    wanting = Webhook.objects.select_for_update(no_key=True).filter(
-        team=thread.team_id, enabled=True
-    )
-    for pk, include_limited in wanting.order_by("pk").values_list("pk", "include_limited"):
+    enabled = Webhook.objects.filter(team=thread.team_id, enabled=True)
+    for pk, include_limited in enabled.values_list("pk", "include_limited"):
         if include_limited or not thread.is_limited:
             Delivery.objects.create(
                 webhook_id=pk, thread=thread, type=f"task.{news.outcome}", data=data_of(news)

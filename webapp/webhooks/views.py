@@ -30,7 +30,9 @@ class NewWebhookForm(forms.Form):
 
 
 class WebhookForm(NewWebhookForm):
-    url = forms.CharField(label="New address", required=False, help_text="Leave it empty to keep it.")
+    url = forms.CharField(
+        label="New address", required=False, help_text="Leave it empty to keep it."
+    )
     name = forms.CharField()
     enabled = forms.BooleanField(label="Send to this webhook", required=False)
 

@@ -82,7 +82,10 @@ def objects(owner, team, admin, member, repository, provider, thread, settings, 
             monkeypatch.setenv(name, value)
         settings.SOCIALACCOUNT_PROVIDERS = Config().sso_providers()
         forge = Connection.objects.create(team=team, kind="gitea", url=idp.url, token="token")
+        webhook = team.webhooks.create(name="CI", url=idp.url, secret="whsec_c2VjcmV0")
         yield {
+            "webhook": webhook.pk,
+            "message": webhook.deliveries.create(type="webhook.test").message_id,
             "forge": forge.pk,
             "hook": forge.hook_name,
             "note": thread.notes.create(author=admin, sealed_text=thread.key.seal("Seen")).pk,

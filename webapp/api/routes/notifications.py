@@ -20,7 +20,9 @@ def get_notifications(request: SignedInRequest) -> NotificationSettings:
 
 
 @router.patch("/me/notifications", response=NotificationSettings)
-def change_notifications(request: SignedInRequest, body: NotificationChange) -> NotificationSettings:
+def change_notifications(
+    request: SignedInRequest, body: NotificationChange
+) -> NotificationSettings:
     """Chooses a channel, or `off`, for each kind of notification."""
     actions.choose_channels(request.user, body)
     return actions.settings_of(request.user)

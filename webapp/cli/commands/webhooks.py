@@ -95,8 +95,8 @@ def deliveries(which: Which, as_json: AsJson = False) -> None:
         webhooks.print_deliveries(team.deliveries(found.id), as_json)
 
 
-@app.command()
-def test(which: Which, as_json: AsJson = False) -> None:
+@app.command("test")
+def send_test(which: Which, as_json: AsJson = False) -> None:
     """Send a test message. Exits 1 unless it is delivered."""
     from webapp.cli import webhooks
 

@@ -12,6 +12,7 @@ register = template.Library()
 _PARENTS = {
     ("settings", "Settings"): (
         "repository repository_new forge forge_choose forge_signing "
+        "notifications webhooks "
         "forge_link provider provider_new "
         "team members retention teams people workers profile tokens deliveries evals"
     ),
@@ -19,6 +20,7 @@ _PARENTS = {
         "environment environment_automatic environment_try workflow review_settings "
         "mcp_new mcp_sign_in"
     ),
+    ("webhooks", "Webhooks"): "webhook",
     ("evals", "Evals"): "eval eval_new",
     ("forge", "Forge"): "forge_pick",
     ("forge_choose", "Kinds of forge"): "forge_new forge_app_new forge_app_created",
