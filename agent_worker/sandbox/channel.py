@@ -10,10 +10,12 @@ from typing import Any
 
 from agent_worker.sandbox.guest import supervisor as wire
 from agent_worker.sandbox.limits import Limits
-from agent_worker.sandbox.protocol import WORKSPACE, Command, Pipe, SandboxLost
+from agent_worker.sandbox.protocol import WORKSPACE, Command, Pipe, SandboxBusy, SandboxLost
 from agent_worker.sandbox.streams import GUEST_TIMEOUT_SECONDS, Job, Stream, Tunnel, Unexpected
 
 MAX_STREAMS = 512
+MAX_DIALLED = wire.MAX_TUNNELS // 2
+"""Connections into the sandbox. They must leave room for the agent's own, out of it."""
 
 
 class Channel:
@@ -42,6 +44,8 @@ class Channel:
         self._streams: dict[int, Stream] = {}
         self._numbers = itertools.count(1)
         self._answering = threading.Semaphore(MAX_STREAMS // 2)
+        self._dialled: set[int] = set()
+        self._dialling = threading.Semaphore(MAX_DIALLED)
         self._sending = threading.Lock()
         self._settled = threading.Event()
         threading.Thread(target=self._read, daemon=True).start()
@@ -60,11 +64,28 @@ class Channel:
         return job
 
     def serve(self, argv: Sequence[str], env: Mapping[str, str], *, exempt: bool = False) -> Tunnel:
-        tunnel = Tunnel(self, next(self._numbers))
-        self._streams[tunnel.number] = tunnel
+        tunnel = self._new_tunnel()
         request = {"argv": list(argv), "cwd": WORKSPACE, "env": dict(env), "exempt": exempt}
         self._ask(wire.SERVE, tunnel.number, **request)
         return tunnel
+
+    def dial(self, port: int) -> Tunnel:
+        if not self._dialling.acquire(timeout=GUEST_TIMEOUT_SECONDS):
+            self.check()
+            raise SandboxBusy(f"The sandbox already has {MAX_DIALLED} connections open.")
+        tunnel = self._new_tunnel()
+        self._dialled.add(tunnel.number)
+        self.send(wire.DIAL, tunnel.number, wire.NUMBER.pack(port))
+        return tunnel
+
+    def ports(self) -> list[int]:
+        tunnel = self._new_tunnel()
+        self.send(wire.PORTS, tunnel.number)
+        listed = tunnel.read_all()
+        if len(listed) % wire.NUMBER.size:
+            self.close("it sent something unexpected")
+        self.check()
+        return sorted({port for (port,) in wire.NUMBER.iter_unpack(listed) if 0 < port < 2**16})
 
     def send(self, kind: bytes, number: int, payload: bytes = b"") -> None:
         """Sends a frame. A failure shows when the stream is next waited for."""
@@ -85,6 +106,11 @@ class Channel:
         self._settled.set()
         for stream in list(self._streams.values()):
             stream.wake()
+
+    def _new_tunnel(self) -> Tunnel:
+        tunnel = Tunnel(self, next(self._numbers))
+        self._streams[tunnel.number] = tunnel
+        return tunnel
 
     def _ask(self, kind: bytes, number: int, **arguments: Any) -> None:
         """Sends a request. Marshal is safe in this direction, and any Python 3 reads version 2."""
@@ -130,6 +156,9 @@ class Channel:
             self._streams[number].deliver(kind, payload)
             if kind in (wire.EXIT, wire.CLOSE):
                 del self._streams[number]
+                if number in self._dialled:
+                    self._dialled.remove(number)
+                    self._dialling.release()
         else:
             raise Unexpected
 

@@ -146,6 +146,16 @@ class GuestSandbox:
     def serve(self, argv: Sequence[str], env: Mapping[str, str], *, exempt: bool = False) -> Pipe:
         return self._open().serve(argv, env, exempt=exempt)
 
+    def ports(self) -> list[int]:
+        channel = self._channel  # Nothing listens in a sandbox that would first have to start.
+        return channel.ports() if channel and not channel.broken else []
+
+    def dial(self, port: int) -> Pipe:
+        channel = self._channel
+        if channel is None or channel.broken:
+            raise SandboxLost("The sandbox's programs have ended.")
+        return channel.dial(port)
+
     def set_rights(self, rights: Rights) -> bool:
         self._egress.allow(rights.hosts)
         relaunch = rights.write != self._write

@@ -27,6 +27,10 @@ class SandboxLost(SandboxError):
     """A running sandbox died or broke the protocol. The next command gets a new one."""
 
 
+class SandboxBusy(TreadleError):
+    """A running sandbox cannot take this request now. Its processes go on."""
+
+
 @dataclass(frozen=True)
 class Command:
     argv: Sequence[str]
@@ -110,6 +114,12 @@ class Sandbox(Protocol):
 
         `exempt` is as for a Command.
         """
+
+    def ports(self) -> list[int]:
+        """Returns the TCP ports on which programs in the sandbox listen."""
+
+    def dial(self, port: int) -> Pipe:
+        """Connects to one of those ports. The pipe ends at once if nothing listens there."""
 
     def set_rights(self, rights: Rights) -> bool:
         """Sets the rights. Returns True if that restarts the sandbox, ending all processes."""

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from agent_worker.lib.stop import POLL_SECONDS, Stop
 from agent_worker.sandbox.guest import supervisor as wire
-from agent_worker.sandbox.protocol import Command, Finished, Watch
+from agent_worker.sandbox.protocol import Command, Finished, SandboxBusy, Watch
 
 # How long the guest may take to start, to take a request, or to confirm one.
 GUEST_TIMEOUT_SECONDS = 15
@@ -146,6 +146,13 @@ class Tunnel(Stream):
         if not self._over():
             self._channel.send(wire.TAKEN, self.number, wire.NUMBER.pack(len(data)))
         return data
+
+    def read_all(self) -> bytes:
+        """Returns a short answer, which the guest ends by closing the tunnel."""
+        with self._changed:
+            if self._changed.wait_for(self._over, GUEST_TIMEOUT_SECONDS):
+                return bytes(self._unread)
+        raise SandboxBusy("The sandbox does not answer.")
 
     def sendall(self, data: bytes) -> None:
         for start in range(0, len(data), wire.CHUNK):

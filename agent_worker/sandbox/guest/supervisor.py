@@ -41,6 +41,8 @@ MAX_TUNNELS = 128
 # From the host.
 RUN = b"R"  # The arguments of `run`, marshalled.
 SERVE = b"V"  # Those of `serve`: a program whose standard input and output are a tunnel.
+DIAL = b"O"  # NUMBER: a port. A tunnel to whatever listens there, which is closed if nothing does.
+PORTS = b"N"  # A tunnel that gives a NUMBER for each port that can be dialled.
 KILL = b"K"
 FLUSH = b"F"  # Send the tail, answer with FLUSH, and begin a new head.
 PEEK = b"P"  # Answer with PEEK: the newest of the tail, only to be shown.
@@ -60,6 +62,7 @@ CLOSE = b"Z"
 selector = selectors.DefaultSelector()
 watchdog: Watchdog
 variables: Variables
+proxy_port = 0
 told: Counter[bytes] = Counter()  # How often each limit had been reached at the last LIMIT.
 
 
@@ -316,6 +319,35 @@ def serve(number: int, argv: list[str], cwd: str, env: dict[str, str], exempt: b
         children[process.pid] = (process, lambda code: None)
 
 
+def listening() -> dict[int, tuple[socket.AddressFamily, str]]:
+    """Returns the ports that programs listen on, each with an address that reaches it."""
+    found = {}
+    for table, family in (("tcp6", socket.AF_INET6), ("tcp", socket.AF_INET)):
+        with suppress(OSError), open(f"/proc/net/{table}") as rows:
+            for _, local, _, state, *_ in map(str.split, rows):
+                if state == "0A":
+                    digits, port = local.split(":")
+                    words = [int(digits[n : n + 8], 16) for n in range(0, len(digits), 8)]
+                    address = socket.inet_ntop(family, struct.pack(f"={len(words)}I", *words))
+                    own = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+                    found[int(port, 16)] = (family, own)
+    found.pop(proxy_port, None)
+    return found
+
+
+def dial(number: int, port: int) -> None:
+    try:
+        family, address = listening()[port]
+        connection = socket.socket(family)
+    except (KeyError, OSError):
+        send(CLOSE, number)
+        return
+    connection.setblocking(False)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.connect_ex((address, port))  # A failure shows when it is read.
+    streams[number] = Tunnel(number, connection.detach())
+
+
 def handle_frame() -> None:
     kind, number, size = HEADER.unpack(receive(HEADER.size))
     payload = receive(size)
@@ -323,6 +355,11 @@ def handle_frame() -> None:
         run(number, **marshal.loads(payload))
     elif kind == SERVE:
         serve(number, **marshal.loads(payload))
+    elif kind == DIAL:
+        dial(number, *NUMBER.unpack(payload))
+    elif kind == PORTS:
+        send(DATA, number, b"".join(map(NUMBER.pack, listening())))
+        send(CLOSE, number)
     elif number in streams:
         streams[number].handle(kind, payload)
 
@@ -351,9 +388,11 @@ def reap_children() -> None:
 
 def offer_proxy() -> None:
     """Opens the only way out: a port whose connections the host answers as an HTTP proxy."""
+    global proxy_port
     listener = socket.create_server(("127.0.0.1", 0))
+    proxy_port = listener.getsockname()[1]
     numbers = itertools.count(FIRST_GUEST_NUMBER)
-    variables.announce_proxy(listener.getsockname()[1])
+    variables.announce_proxy(proxy_port)
 
     def accept() -> None:
         with suppress(OSError):

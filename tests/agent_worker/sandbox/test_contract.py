@@ -8,6 +8,7 @@ import pytest
 from agent_worker.lib.stop import Stop
 from agent_worker.sandbox.backend import Spec
 from agent_worker.sandbox.bubblewrap import BubblewrapBackend
+from agent_worker.sandbox.channel import MAX_DIALLED
 from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.guest.variables import FETCH_PROXY
 from agent_worker.sandbox.protocol import (
@@ -20,7 +21,7 @@ from agent_worker.sandbox.protocol import (
 from agent_worker.workspace import checkout
 from agent_worker.workspace.mirror import Mirror
 from agent_worker.workspace.remote import Remote
-from tests.support import engines, servers
+from tests.support import engines, eventually, servers
 from tests.support.git import commit, git
 from tests.support.workspaces import patch_of
 
@@ -201,3 +202,29 @@ def test_java_and_node_are_pointed_at_the_proxy_and_keep_their_own_options(box):
     assert java.endswith(" -Xmx1g")
     assert node == f"--require {FETCH_PROXY} --no-warnings"
     assert run(sandbox, f"test -s {FETCH_PROXY}").ok
+
+
+ECHO_SERVERS = """
+import socket, threading
+def echo(server):
+    while True:
+        with server.accept()[0] as connection:
+            connection.sendall(connection.recv(99).upper())
+for port, host in enumerate(["127.0.0.1", "0.0.0.0", "127.0.0.2", "::1", "::"], 7001):
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    threading.Thread(target=echo, args=[socket.create_server((host, port), family=family)]).start()
+"""
+
+
+def test_ports_on_any_address_are_listed_and_reached_but_not_the_proxys(box):
+    sandbox = box()
+    assert sandbox.ports() == []
+    sandbox.start(Command(["python3", "-c", ECHO_SERVERS], 60))
+    eventually(lambda: sandbox.ports() == [7001, 7002, 7003, 7004, 7005])
+
+    for port in sandbox.ports() * (MAX_DIALLED // 4):  # More than can be open at once.
+        pipe = sandbox.dial(port)
+        pipe.sendall(b"hello")
+        assert (pipe.recv(99), pipe.recv(99)) == (b"HELLO", b"")
+    proxy = int(run(sandbox, "echo ${http_proxy##*:}").head)
+    assert [sandbox.dial(port).recv(99) for port in (proxy, 7006)] == [b"", b""]
