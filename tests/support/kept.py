@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from agent_worker.sandbox.protocol import Command
 from webapp.workers.kept.keeper import Keeper
 from webapp.workers.kept.registry import registry
+from webapp.workers.services.registry import listen
 
 
 @contextmanager
@@ -16,10 +17,12 @@ def keeping_sandboxes():
         keeper.look()
         keeper.wait()
 
+    listener = listen()
     registry.is_keeping = True
     try:
         yield look
     finally:
+        listener.stop()
         registry.is_keeping = False
         for kept in registry.all():
             kept.abandon()

@@ -31,6 +31,7 @@ from webapp.workers.kept.keeper import Keeper, end_all, make_room, would_interru
 from webapp.workers.kept.opening import is_requested, open_requested
 from webapp.workers.kept.registry import registry
 from webapp.workers.process import WORKER_ID, claims
+from webapp.workers.services.registry import listen
 from webapp.workers.turn.lease import Lease
 from webapp.workers.turn.run import run_claim
 from webapp.workers.upkeep.orphans import remove_orphaned_files, remove_orphaned_sandboxes
@@ -166,6 +167,7 @@ def start_sweeper(**_: Any) -> None:
 def start_keeping(**_: Any) -> None:
     """Has this process keep sandboxes between turns."""
     if settings.CONFIG.keep_sandbox_minutes:
+        listen()
         registry.is_keeping = True
         threading.Thread(target=Keeper().watch, daemon=True).start()
 

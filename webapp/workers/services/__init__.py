@@ -1,0 +1,1 @@
+"""What a web process can ask of a kept sandbox, through the relay."""
