@@ -14,6 +14,8 @@ os.environ["TREADLE_HOME"] = tempfile.mkdtemp(prefix="treadle-tests-")
 os.environ["DOCKER_HOST"] = f"unix://{os.environ['TREADLE_HOME']}/no-engine.sock"
 # So that no test downloads packages because its repository happens to hold a manifest.
 os.environ["TREADLE_AUTOMATIC_SETUP"] = "false"
+# So that no test can reach Slack. The SDK refuses this address without opening a connection.
+os.environ["TREADLE_SLACK_API_URL"] = "nowhere:"
 atexit.register(shutil.rmtree, os.environ["TREADLE_HOME"], ignore_errors=True)
 
 from webapp.settings import *  # noqa: E402, F403

@@ -44,6 +44,7 @@ class Config(BaseSettings):
         "", pattern=r"^(smtp(s|\+tls)?://([^/\s]*@)?[\w.-]+(:\d{1,5})?/?)?$", repr=False
     )
     mail_from: str = "treadle@localhost"
+    slack_api_url: str = "https://slack.com/api/"
     proxy_count: int = Field(0, ge=0)
     oidc_issuer: str = Field("", pattern=r"^(https?://\S+)?$")
     oidc_client_id: str = ""

@@ -37,6 +37,7 @@ INSTALLED_APPS = [
     "webapp.comparisons",
     "webapp.notifications",
     "webapp.webhooks",
+    "webapp.slack",
     "webapp.evals",
     "webapp.oversight",
     "webapp.api",

@@ -13,6 +13,7 @@ urlpatterns = [
     path("", include("webapp.notifications.urls")),
     path("webhooks/", include("webapp.webhooks.urls")),
     path("evals/", include("webapp.evals.urls")),
+    path("slack/", include("webapp.slack.urls")),
     path("admin/", site.urls),
     path("forges/", include("webapp.forges.urls")),
     path("forges/", include("webapp.repos.picking_urls")),

@@ -41,6 +41,9 @@ from webapp.providers.models import Model, Provider, offered_models
 from webapp.pulls.actions import publish, run_checks
 from webapp.repos.actions import attach_repository
 from webapp.repos.models import Repository
+from webapp.slack import actions as slack
+from webapp.slack.health import status_of
+from webapp.slack.schemas import SlackStatus, SlackTokens
 from webapp.threads import actions
 from webapp.threads.actions import retention
 from webapp.threads.actions.erasing import erase_thread
@@ -100,6 +103,17 @@ class Local:
         if order:
             steer_automatic_setup(self._owner, found, **order.model_dump())
         return overview_of(environment_of(found))
+
+    def slack(self) -> SlackStatus:
+        return status_of(current_team(self._owner))
+
+    def connect_slack(self, tokens: SlackTokens) -> SlackStatus:
+        slack.connect(self._owner, current_team(self._owner), tokens.bot_token, tokens.app_token)
+        return self.slack()
+
+    def disconnect_slack(self) -> SlackStatus:
+        slack.disconnect(self._owner, current_team(self._owner))
+        return self.slack()
 
     def evals(self) -> Evals:
         return LocalEvals(self._owner, _remove_workspaces)

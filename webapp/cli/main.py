@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from webapp.cli.commands import evals, managing, notifications, operations, running, webhooks
+from webapp.cli.commands import evals, managing, notifications, operations, running, slack, webhooks
 from webapp.cli.terminal import put, report_errors
 
 app = typer.Typer(
@@ -68,4 +68,5 @@ app.add_typer(managing.app)
 app.add_typer(evals.app)
 app.add_typer(notifications.app)
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Notifications")
+app.add_typer(slack.app)
 app.add_typer(operations.app)

@@ -32,6 +32,7 @@ from webapp.environments.report import Overview
 from webapp.files.schemas import SentChanges, SentList
 from webapp.repos.address import kind_of, parse_address
 from webapp.repos.identity import other_work_tree, same_repository
+from webapp.slack.schemas import SlackStatus, SlackTokens
 
 
 class Remote:
@@ -91,6 +92,16 @@ class Remote:
         return (
             self._server.post(Overview, path, order) if order else self._server.get(Overview, path)
         )
+
+    def slack(self) -> SlackStatus:
+        return self._server.get(SlackStatus, "slack")
+
+    def connect_slack(self, tokens: SlackTokens) -> SlackStatus:
+        answer = self._server.send("PUT", "slack", json=tokens.model_dump())
+        return self._server.parse(SlackStatus, answer)
+
+    def disconnect_slack(self) -> SlackStatus:
+        return self._server.parse(SlackStatus, self._server.send("DELETE", "slack"))
 
     def evals(self) -> Evals:
         return RemoteEvals(self._server)

@@ -27,6 +27,7 @@ from webapp.accounts.models import User
 from webapp.operations import archive, keys, rows
 from webapp.operations.stopped import clear_caches
 from webapp.repos.models import Repository
+from webapp.slack.models import Connection as SlackConnection
 from webapp.threads import record
 from webapp.threads.actions import erasing
 from webapp.threads.models import CLAIMED, Cause, Thread, unfit_for_backup
@@ -68,6 +69,8 @@ def restore(source: Path, *, replace: bool, key_file: Path | None) -> Restored:
     Thread.objects.update(workspace=None)
     Thread.objects.filter(status__in=CLAIMED).update(lease_expires=Now())
     give_up_after_restore()
+    # What was asked for in Slack since the backup has been done once already.
+    SlackConnection.objects.update(since=Now(), listener=None)
     audit(None, None, "backup.restored", made_at=manifest.made_at)
     return Restored(manifest, Thread.objects.filter(listed=True, erased_at=None).count(), erased)
 

@@ -100,7 +100,7 @@ def send_link(user: User, team: Team, email: str) -> str:
             f"Nobody in {connection.workspace} has that address. Your profile in Slack shows yours."
         ) from None
     link = Link(connection.pk, user.pk, person["id"], name_of(person)[:100])
-    url = f"{settings.SITE_URL}/slack/link/{signing.dumps(link, salt=_SALT)}/"
+    url = f"{settings.SITE_URL}/slack/link/{link_token(link)}/"
     text = (
         f"{user.email} has asked to link this Slack account to their account in Treadle. If that "
         f"is you, confirm it within {LINK_MINUTES} minutes. If not, ignore this, and give the "
@@ -109,6 +109,10 @@ def send_link(user: User, team: Team, email: str) -> str:
     content = blocks.note("Link your account", text, blocks.link_button("Confirm in Treadle", url))
     slack.post_once(uuid4(), slack.direct_channel(link.person), content)
     return link.name
+
+
+def link_token(link: Link) -> str:
+    return signing.dumps(link, salt=_SALT)
 
 
 def read_link(user: User, token: str) -> tuple[Connection, Link]:

@@ -14,7 +14,7 @@ from webapp.lib.db.connections import release_connection
 from webapp.notifications.outbox import TryAgain, Undeliverable
 
 if TYPE_CHECKING:
-    from slack_sdk import WebClient
+    pass
 
 Json = dict[str, Any]
 

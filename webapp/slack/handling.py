@@ -15,6 +15,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
+from webapp.accounts import page_team
 from webapp.accounts.access import require
 from webapp.accounts.models import Role, User
 from webapp.notifications.outbox import NotYet, TryAgain, Undeliverable
@@ -32,6 +33,9 @@ State = Event.State
 
 CHOOSE = "choose"
 MAX_NAMES = 20
+_NO_REQUEST = re.compile(
+    r"(?i)\W*(?:(help|link|hi|hello|hey|thanks|thank you|yes|no|ok|okay|stop|cancel)\W*)?"
+)
 HELP = (
     "Say what you would like done, such as “fix the flaky login test”, and Treadle starts a task. "
     "Begin with “in NAME:” to name the repository. Replies in the task's thread steer it, and "
@@ -75,7 +79,7 @@ def _finish(event: Event, answer: str = "", state: State = State.DONE) -> None:
 
 def _is_told_already(event: Event) -> bool:
     """Says whether to spare someone who only chats in a task's thread the same refusal again."""
-    if event.kind == Event.Kind.CLICK or event.action == "mention":
+    if event.addressed:
         return False
     key = f"told {event.channel} {event.thread_ts} {event.person}"
     marker = {"kind": event.kind, "state": State.DONE, "due_at": None}
@@ -89,19 +93,17 @@ def _take_message(slack: Slack, event: Event) -> None:
         raise NotYet  # The agent gets a thread's messages in their order.
     if (message := _read(slack, event)) is None:
         return _finish(event)
-    is_addressed = inbox.is_addressed(connection, event.channel, message)
-    if not is_addressed and markup.is_aside(message.get("text", "")):
+    if not event.addressed and markup.is_aside(message.get("text", "")):
         return _finish(event)
-    event.action = "mention" if is_addressed else ""
     if (user := connection.user_of(event.person)) is None:
-        return _ask_for_link(slack, event, is_addressed)
+        return _ask_for_link(slack, event)
     require(user, connection.team, Role.MEMBER)
     text = _as_typed(slack, markup.without_address(message.get("text", ""), connection.bot_user_id))
     shared = any(each.get("is_share") for each in message.get("attachments", []))
     caveat = NO_FILES if message.get("files") or shared else ""
     if followed := connection.status_messages.filter(**place).first():
         _steer(event, user, _find(user, followed.task_id), text, caveat)
-    elif re.fullmatch(r"(?i)\W*(help|hi|hello|hey|thanks|thank you|link|stop|cancel)?\W*", text):
+    elif _NO_REQUEST.fullmatch(text):
         return _finish(event, HELP)
     elif inbox.is_direct(event.channel) and _is_stray_reply(event, message):
         return _finish(event, f"That thread belongs to no task. {HELP}")
@@ -147,16 +149,16 @@ def _as_typed(slack: Slack, text: str) -> str:
     return markup.as_typed(text, look_up)
 
 
-def _ask_for_link(slack: Slack, event: Event, is_addressed: bool) -> None:
+def _ask_for_link(slack: Slack, event: Event) -> None:
     connection = event.connection
     person = slack.call("users.info", user=event.person)["user"]
     enterprise = person.get("enterprise_user", {}).get("enterprise_id")
     if person.get("team_id") != connection.workspace_id and enterprise != connection.enterprise_id:
         _finish(event)  # People of other organisations are told nothing, not even an address.
-    elif is_addressed:
+    elif event.addressed and event.kind == Event.Kind.MESSAGE:
         _finish(event, f"{LINK_FIRST} Your request then starts by itself.", State.WAITING)
     else:
-        _finish(event, "" if _is_told_already(event) else f"{LINK_FIRST} Then say it again.")
+        _finish(event, "" if _is_told_already(event) else f"{LINK_FIRST} Then try again.")
 
 
 def _find(user: User, pk: UUID) -> Thread:
@@ -203,7 +205,7 @@ def _start(event: Event, user: User, text: str, caveat: str) -> bool:
 
 def _take_click(slack: Slack, event: Event) -> None:
     if (user := event.connection.user_of(event.person)) is None:
-        return _ask_for_link(slack, event, is_addressed=False)
+        return _ask_for_link(slack, event)
     require(user, event.connection.team, Role.MEMBER)
     subject, _, detail = event.value.partition(" ")
     if event.action == CHOOSE:
@@ -241,7 +243,7 @@ def _tell(slack: Slack, event: Event) -> None:
     connection, answer = event.connection, event.answer
     elements = []
     if answer.startswith(LINK_FIRST):
-        url = f"{settings.SITE_URL}/slack/?team={connection.team_id}"
+        url = f"{settings.SITE_URL}/slack/?{page_team.FIELD}={connection.team_id}"
         elements.append(blocks.link_button("Link your account", url))
     if answer == WHICH and (user := connection.user_of(event.person)):
         usable = choices_for(user, connection.team)
@@ -253,6 +255,8 @@ def _tell(slack: Slack, event: Event) -> None:
         with suppress(Refused):
             found = slack.call("chat.getPermalink", channel=event.channel, message_ts=event.ts)
             elements.append(blocks.link_button("Your message", found["permalink"]))
-    content = blocks.note(WHICH if event.answer == WHICH else "About your request", answer, *elements)
+    content = blocks.note(
+        WHICH if event.answer == WHICH else "About your request", answer, *elements
+    )
     slack.post_once(uuid5(event.pk, event.answer), slack.direct_channel(event.person), content)
     Event.objects.filter(pk=event.pk).update(answer="")

@@ -40,17 +40,15 @@ def record_message(connection: Connection, channel: str, message: Json) -> None:
     if float(message["ts"]) < max(connection.since, timezone.now() - MAX_AGE).timestamp():
         return
     place = {"channel": channel, "thread_ts": message.get("thread_ts") or message["ts"]}
-    if is_addressed(connection, channel, message) or connection.status_messages.filter(**place):
-        fields = {"kind": Event.Kind.MESSAGE, "ts": message["ts"], "person": person}
-        connection.events.get_or_create(key=f"{channel} {message['ts']}", defaults=place | fields)
+    text, ts = message.get("text", ""), message["ts"]
+    addressed = is_direct(channel) or markup.mentions(text, connection.bot_user_id)
+    if addressed or connection.status_messages.filter(**place).exists():
+        fields = {"kind": Event.Kind.MESSAGE, "ts": ts, "person": person, "addressed": addressed}
+        connection.events.get_or_create(key=f"{channel} {ts}", defaults=place | fields)
 
 
 def is_direct(channel: str) -> bool:
     return channel.startswith("D")
-
-
-def is_addressed(connection: Connection, channel: str, message: Json) -> bool:
-    return is_direct(channel) or markup.mentions(message.get("text", ""), connection.bot_user_id)
 
 
 def _record_click(connection: Connection, payload: Json) -> None:
@@ -62,6 +60,7 @@ def _record_click(connection: Connection, payload: Json) -> None:
                 "channel": container["channel_id"],
                 "ts": container["message_ts"],
                 "person": person,
+                "addressed": True,
                 "action": action["action_id"],
                 "value": value,
             }

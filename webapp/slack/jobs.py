@@ -21,7 +21,7 @@ def due(table: type[Row]) -> QuerySet[Row]:
     wanted = table.objects.filter(again=True, due_at=None)
     if wanted.exists():  # A read does not wait for SQLite's one writer.
         wanted.update(due_at=now, failures=0)
-    return table.objects.filter(connection__paused_until__lte=now, connection__problem="")
+    return table.objects.filter(connection__paused_until__lte=now)
 
 
 def retry_failed(connection: Connection) -> None:

@@ -80,9 +80,9 @@ class Listener:
         free = Connection.objects.filter(lease_expires__lte=now)
         for pk in list(free.values_list("pk", flat=True)):
             lease = uuid4()
-            if free.filter(pk=pk).update(listener=lease, lease_expires=timezone.now() + OPENING):
-                if connection := Connection.objects.filter(pk=pk, listener=lease).first():
-                    self._open(connection)
+            free.filter(pk=pk).update(listener=lease, lease_expires=timezone.now() + OPENING)
+            if connection := Connection.objects.filter(pk=pk, listener=lease).first():
+                self._open(connection)
 
     def _open(self, connection: Connection) -> None:
         own = Connection.objects.filter(pk=connection.pk, listener=connection.listener)

@@ -100,6 +100,8 @@ class Event(Job):
     """The same for every delivery of the same thing."""
     kind = models.CharField(max_length=10, choices=Kind)
     state = models.CharField(max_length=10, choices=State, default=State.NEW)
+    addressed = models.BooleanField(default=False)
+    """It is meant for Treadle for certain, unlike a reply without a mention."""
     action = models.CharField(max_length=30, blank=True)
     value = models.CharField(max_length=200, blank=True)
     """With `action`, the button or the option that was clicked."""

@@ -27,7 +27,7 @@ class DirectMessages:
         if (account := account_of(user, team)) is None:
             raise TryAgain("Your Slack account is no longer linked.")
         if message.news:
-            _follow_task(account, message.news.task_id, message_id)
+            _follow_task(account, message.news.thread.task_id, message_id)
             return
         content = blocks.message(
             message.headline,

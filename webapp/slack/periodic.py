@@ -16,6 +16,7 @@ every(3)(Listener().tend)
 @every(0.5)
 def work_for_slack() -> None:
     if Connection.objects.exists():
+        # The outbox tells its threads apart by the field's name, hence the two spellings.
         outbox.start_senders(jobs.due(Event), "connection", jobs.handle_event)
         outbox.start_senders(jobs.due(StatusMessage), "connection_id", jobs.write_status)
 

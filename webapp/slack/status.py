@@ -7,13 +7,13 @@ from uuid import uuid5
 from django.conf import settings
 
 from agent_worker.events import Approval, Decision
+from webapp.notifications.task_messages import has_zdr
 from webapp.pulls.models import publication_of
 from webapp.slack import blocks
 from webapp.slack.client import Json, Refused, Slack
 from webapp.slack.models import StatusMessage
 from webapp.threads.models import Question, Thread, visible_threads
 from webapp.threads.results import evidence, outcome
-from webapp.threads.retention.zdr import starts_with_zdr
 from webapp.threads.templatetags.text import visible
 
 DECISIONS: dict[str, Decision] = {"once": "once", "thread": "thread", "denied": "denied"}
@@ -63,12 +63,11 @@ def _content(slack: Slack, row: StatusMessage) -> Json:
         user, thread = row.connection.user_of(row.person), _task(row)
         if thread.erased_at or not (user and visible_threads(user).filter(pk=thread.pk).exists()):
             return HIDDEN
-        return _only_a_link(thread) if _has_zdr(thread) else _in_full(thread)
-    # The task is read again after Slack has answered, which can take a while.
-    if _suits_a_channel(_task(row)) and not slack.is_shared(row.channel):
-        if _suits_a_channel(thread := _task(row)):
-            return _in_full(thread)
-    thread = _task(row)
+        return _only_a_link(thread) if has_zdr(thread) else _in_full(thread)
+    may_show = _suits_a_channel(_task(row)) and not slack.is_shared(row.channel)
+    thread = _task(row)  # Again, since Slack's answer can take a while.
+    if may_show and _suits_a_channel(thread):
+        return _in_full(thread)
     if not thread.erased_at and (thread.under_way or not row.ts):
         fields = {"task_id": row.task_id, "person": row.person, "direct": True}
         row.connection.status_messages.get_or_create(pk=uuid5(row.pk, "direct"), defaults=fields)
@@ -81,13 +80,8 @@ def _task(row: StatusMessage) -> Thread:
     return found or Thread.objects.get(pk=row.task_id)
 
 
-def _has_zdr(thread: Thread) -> bool:
-    # A repository's ZDR takes a moment to reach its tasks.
-    return thread.zdr or any(starts_with_zdr(each, False) for each in thread.repositories)
-
-
 def _suits_a_channel(thread: Thread) -> bool:
-    return not (thread.erased_at or thread.is_limited or _has_zdr(thread))
+    return not (thread.erased_at or thread.is_limited or has_zdr(thread))
 
 
 def _only_a_link(thread: Thread) -> Json:

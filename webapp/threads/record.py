@@ -41,6 +41,7 @@ def masker_for(thread: Thread) -> Masker:
     secrets = [pair for each in thread.team.providers.all() for pair in each.endpoint().secrets()]
     secrets += vendor_keys()
     secrets += [pair for each in thread.team.connections.all() for pair in each.secrets()]
+    secrets += [pair for each in thread.team.slack_connections.all() for pair in each.secrets()]
     for token, private_key in thread.team.repositories.values_list("token", "ssh_private_key"):
         secrets += [("access token", token), ("deploy key", private_key.strip())]
     for environment in Environment.objects.filter(repository=thread.repository_id):

@@ -30,6 +30,7 @@ from webapp.evals.models import Eval
 from webapp.forges.models import Connection
 from webapp.pages.consumers import FORBIDDEN
 from webapp.pages.urls import websockets
+from webapp.slack.actions import Link, link_token
 
 LINES = Path(__file__).with_name("routes.txt").read_text().splitlines()
 ROWS = [line.split(maxsplit=3) for line in LINES if line and not line.startswith("#")]
@@ -83,10 +84,12 @@ def objects(owner, team, admin, member, repository, provider, thread, settings, 
         settings.SOCIALACCOUNT_PROVIDERS = Config().sso_providers()
         forge = Connection.objects.create(team=team, kind="gitea", url=idp.url, token="token")
         webhook = team.webhooks.create(name="CI", url=idp.url, secret="whsec_c2VjcmV0")
+        slack = team.slack_connections.create()
         yield {
             "webhook": webhook.pk,
             "message": webhook.deliveries.create(type="webhook.test").message_id,
             "forge": forge.pk,
+            "slack_link": link_token(Link(slack.pk, member.pk, "U1", "Member")),
             "hook": forge.hook_name,
             "note": thread.notes.create(author=admin, sealed_text=thread.key.seal("Seen")).pk,
             "team": team.pk,

@@ -62,7 +62,7 @@ def start_on(
         about_it |= Q(publications__number=pull.number)
     inherits_zdr = repository.threads.filter(about_it, zdr=True).exists()
     if model is None:
-        model, rivals = _model_for(repository, zdr=inherits_zdr), _rivals_for(repository)
+        model, rivals = model_for(repository, zdr=inherits_zdr), _rivals_for(repository)
     for each in (model, *rivals):
         if inherits_zdr and not each.provider.zdr_approved:
             raise TreadleError(unapproved(each.provider))
@@ -110,7 +110,7 @@ def _adopt(thread: Thread, pull: Pull) -> None:
     )
 
 
-def _model_for(repository: Repository, *, zdr: bool) -> Model:
+def model_for(repository: Repository, *, zdr: bool) -> Model:
     offered = offered_models(repository.team)
     if zdr or repository.has_zdr or repository.team.zdr:
         offered = offered.filter(provider__zdr_approved=True)
