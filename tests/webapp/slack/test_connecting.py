@@ -68,9 +68,7 @@ def test_the_api_manages_the_connection(slack, admin):
     assert logged("slack.disconnected")
 
 
-def test_the_page_says_why_the_connection_fails_until_it_is_mended(
-    slack, connection, client, owner
-):
+def test_the_page_says_why_the_connection_fails(slack, connection, client, owner):
     listener, team = Listener(), connection.team
     slack.sockets.blocked = True
     listener.tend()

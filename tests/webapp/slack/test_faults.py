@@ -48,7 +48,7 @@ def test_lost_answers_and_rate_limits_lose_and_repeat_nothing(slack, ask, settle
 
 
 def test_another_worker_takes_over_and_finds_what_was_missed(slack, ask, settle, listener):
-    ts, thread = ask("Before")
+    ts, _ = ask("Before")
     other = Listener()
     other.tend()
     assert not other.sockets

@@ -28,9 +28,8 @@ def test_a_channel_never_gets_what_it_may_not_see(
         type(provider).objects.update(zdr_approved=True)
         Team.objects.update(zdr=True)
     else:
-        slack.channels[GENERAL]["is_ext_shared" if why == "shared" else "is_pending_ext_shared"] = (
-            True
-        )
+        flag = "is_ext_shared" if why == "shared" else "is_pending_ext_shared"
+        slack.channels[GENERAL][flag] = True
     _, thread = ask("Merger plans")
     record.ask(thread, Approval(key="1-1", title="cat merger"))
     settle()
@@ -49,11 +48,9 @@ def test_a_channel_never_gets_what_it_may_not_see(
 def test_a_message_is_emptied_when_its_task_stops_suiting_the_channel(
     slack, ask, settle, owner, member, team, repository
 ):
-    def is_shown(thread):
+    def is_shown(title):
         settle()
-        return any(
-            thread_title in shown(each) for each in slack.posted() for thread_title in [thread]
-        )
+        return title in str(slack.posted())
 
     one, two, three = (ask(title)[1] for title in ("First", "Second", "Third"))
     assert all(map(is_shown, ("First", "Second", "Third")))

@@ -2,7 +2,7 @@
 
 import json
 
-from agent_worker.scripted import say
+from agent_worker.scripted.replies import say
 from tests.support import eventually
 from tests.support.slack import APP_TOKEN, BOT_TOKEN, MENTION, FakeSlack, shown
 

@@ -1,6 +1,8 @@
-import pytest
+from copy import copy
+from uuid import uuid4
 
-from agent_worker.scripted import say
+from agent_worker.events import Approval
+from agent_worker.scripted.replies import say
 from tests.support.accounts import logged
 from tests.support.model import escalated
 from tests.support.slack import BOT_TOKEN, GENERAL, MENTION, controls, shown
@@ -21,8 +23,6 @@ def said(thread):
 
 
 def question(thread, **fields):
-    from agent_worker.events import Approval
-
     record.ask(Thread.objects.get(pk=thread.pk), Approval(**{"key": "1-1", "title": "ls"} | fields))
 
 
@@ -38,7 +38,11 @@ def test_a_mention_starts_a_task_that_one_message_follows(
 
     actions.change_rules(member, thread, policy="on-request")
     answer = "<!channel> <@U0ADMIN> see https://a.test\n```sh\nmake\n```\n" + "long " * 2000
-    model.will([escalated("echo 1 > a")], [escalated("echo 2 > b")], [say(answer)])
+    model.will(
+        [escalated("echo 1 > a", "a.example.test")],
+        [escalated("echo 2 > b", "b.example.test")],
+        [say(answer)],
+    )
     work(thread)
     settle()
     (first,) = slack.posted()
@@ -138,13 +142,12 @@ def test_a_repository_is_asked_for_once_in_a_channel(slack, ask, settle, reposit
     assert ask("Another")[1].title == "Another"
 
 
-@pytest.mark.django_db
 def test_a_repository_is_named_as_people_name_it(member, team):
     for name in ("acme/api", "acme/web", "old/web", "acme/docs"):
         Repository.objects.create(team=team, name=name, url=f"https://forge.test/{name}.git")
     connection = Connection.objects.create(team=team)
     docs = Repository.objects.get(name="acme/docs")
-    connection.status_messages.create(task_id=Event().pk, channel="C1", repository=docs)
+    connection.status_messages.create(task_id=uuid4(), channel="C1", repository=docs)
     for text, name, prompt in [
         ("in api: Fix it", "acme/api", "Fix it"),
         ("In `Acme/API`, fix it", "acme/api", "fix it"),
@@ -199,14 +202,7 @@ def test_a_notification_is_a_direct_message_that_can_be_answered(
         question(thread, key=key, title=f"rm {key}")
         notification = Notification.objects.get()
         for _ in range(2):  # As after a worker has died before it could record the first.
-            sending.send(
-                Notification(
-                    **{
-                        f.attname: getattr(notification, f.attname)
-                        for f in Notification._meta.fields
-                    }
-                )
-            )
+            sending.send(copy(notification))
         settle()
 
     asks("1-1")
@@ -225,7 +221,7 @@ def test_a_notification_is_a_direct_message_that_can_be_answered(
     assert "Tidy up" not in str(slack.messages)
 
     paused = channels.Message("A schedule is paused", "https://t.test/s", "<!here> Nightly")
-    message_id = Event().pk
+    message_id = uuid4()
     for _ in range(2):
         direct.send(owner, team, paused, message_id)
     assert "<!here> Nightly" in shown(*slack.told(person)[2:])
