@@ -71,6 +71,14 @@ PATCH = """*** Begin Patch
 +    assert total([], discount=10) == 0
 *** End Patch"""
 
+SLACK = """
+from webapp.accounts.models import Membership
+from webapp.slack.actions import Link, link_token
+own = Membership.objects.get()
+slack = own.team.slack_connections.create(workspace="Acme", bot_name="treadle")
+print(link_token(Link(slack.pk, own.user_id, "U1", "Ann")))
+"""
+
 
 class Inspector:
     def __init__(self, page):
@@ -211,6 +219,8 @@ def test_the_pages_behind_secret_links_and_those_of_libraries(install, page, bec
     page.locator(".opblock-post .opblock-summary-control").first.click()
     page.locator(".responses-table").wait_for()
     inspector.inspect("api_docs")
+    slack_link = install.manage("shell", "-v0", "-c", SLACK).stdout.strip()
+    inspector.visit(f"{server.url}/slack/", f"{server.url}/slack/link/{slack_link}/")
     invitation = invitation_link(page, server)
     inspector.inspect("invited")
     page.goto(f"{server.url}/nowhere/")

@@ -15,6 +15,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
+from agent_worker.rules import Rules
 from webapp.accounts import page_team
 from webapp.accounts.access import require
 from webapp.accounts.models import Role, User
@@ -198,8 +199,8 @@ def _start(event: Event, user: User, text: str, caveat: str) -> bool:
         waiting = connection.events.filter(**place, state=State.WAITING, person=event.person)
         waiting.update(state=State.NEW, again=True)
 
-    model = model_for(repository, zdr=False)
-    start_from_prompt(user, repository, prompt, model=model, along=follow)
+    model, rules = model_for(repository, zdr=False), Rules(policy="on-request")
+    start_from_prompt(user, repository, prompt, model=model, rules=rules, along=follow)
     return True
 
 

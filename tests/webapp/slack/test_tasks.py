@@ -36,7 +36,6 @@ def test_a_mention_starts_a_task_that_one_message_follows(
     (message,) = slack.posted()
     assert (message["thread_ts"], message["text"]) == (ts, "Queued")
 
-    actions.change_rules(member, thread, policy="on-request")
     answer = "<!channel> <@U0ADMIN> see https://a.test\n```sh\nmake\n```\n" + "long " * 2000
     model.will(
         [escalated("echo 1 > a", "a.example.test")],
