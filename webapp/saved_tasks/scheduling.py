@@ -1,0 +1,72 @@
+"""Fires the schedules that are due, once each, however many workers look."""
+
+import logging
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from webapp.lib.db.connections import is_outage
+from webapp.lib.rate_limit import TooFast
+from webapp.saved_tasks import cron, pausing, starting
+from webapp.saved_tasks.models import Run, SavedTask, locked
+
+log = logging.getLogger(__name__)
+
+CORRECTION = timedelta(days=1)
+"""A clock that is set back by more than this was wrong, so the schedule does not wait for it."""
+
+
+def plan_next_run(saved: SavedTask) -> None:
+    """Sets the next time. It lies after the last firing, even if the clock has been set back."""
+    now, saved.next_run_at = timezone.now(), None
+    if saved.fired_at and saved.fired_at > now + CORRECTION:
+        saved.fired_at = None
+    if saved.schedule and not saved.paused:
+        times = cron.times_after(saved.schedule, saved.time_zone, max(now, saved.fired_at or now))
+        saved.next_run_at = next(times, None)
+
+
+def fire_due() -> None:
+    due = SavedTask.objects.filter(next_run_at__lte=timezone.now())
+    for pk in list(due.order_by("next_run_at").values_list("pk", flat=True)):
+        try:
+            # Over its owner's rate limit, or deleted meanwhile. The first stays due.
+            with suppress(TooFast, SavedTask.DoesNotExist):
+                pausing.count_failures(Run.objects.filter(saved_task=pk))
+                _fire(due.get(pk=pk))
+        except Exception as error:
+            if is_outage(error):
+                raise
+            log.exception("The schedule of saved task %s failed.", pk)
+
+
+def _fire(seen: SavedTask) -> None:
+    if pausing.pause_if_owner_is_out(seen):
+        return
+    repositories = seen.repositories.order_by("name")
+    plans = starting.prepare(seen, seen.owner, repositories, Run.Cause.SCHEDULE)
+    with transaction.atomic():
+        saved, due_at = locked(seen), seen.next_run_at
+        if (saved.next_run_at, saved.version, saved.owner_id) != (due_at, seen.version, seen.owner_id):
+            return  # Another worker has fired it, or someone has changed it.
+        # Counting on from now makes one run of all that were missed.
+        saved.fired_at = max(timezone.now(), due_at or timezone.now())
+        plan_next_run(saved)
+        saved.save(update_fields=["fired_at", "next_run_at"])
+        if not saved.runs.filter(due_at=due_at).exists():  # It can come round after a correction.
+            for plan in plans:
+                plan.run.due_at = due_at
+            starting.start(saved, plans)
+
+
+def follow_corrected_clock() -> None:
+    """Brings back the schedules that fired while the clock was far ahead."""
+    ahead = SavedTask.objects.filter(fired_at__gt=timezone.now() + CORRECTION)
+    for each in ahead:
+        with suppress(SavedTask.DoesNotExist), transaction.atomic():
+            saved = locked(each)
+            if saved.fired_at == each.fired_at:
+                plan_next_run(saved)
+                saved.save(update_fields=["fired_at", "next_run_at"])

@@ -1,0 +1,98 @@
+"""Saved tasks as pages, API and command line show them. This imports no Django."""
+
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict
+
+from agent_worker.rules import Effort, Mode, Policy
+
+SchemeName = Literal["standard", "hmac", "bearer"]
+
+
+class _Shape(BaseModel):
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+
+class Starter(_Shape):
+    id: str
+    name: str
+    prompt: str
+    schedule: str
+    only_if_red: bool = False
+
+
+class SavedRepository(_Shape):
+    id: int
+    name: str
+    paused: bool = False
+    """Its runs have failed three times in a row, so it is skipped until someone resumes."""
+
+
+class SavedRules(_Shape):
+    mode: Mode
+    policy: Policy
+    folder: str
+    web_search: bool
+    auto_compact: bool
+    effort: Effort
+
+
+class IncomingWebhook(_Shape):
+    url: str
+    scheme: SchemeName
+    refusal: str = ""
+    """When and why an authentic message was last turned away, unless one was taken since."""
+    secret: str | None = None
+    """Given only when it is set."""
+
+
+class SavedTaskInfo(_Shape):
+    id: UUID
+    url: str
+    version: int
+    name: str
+    prompt: str
+    owner: str
+    """The email address of the person as whom the schedule and the webhook start it."""
+    repositories: list[SavedRepository]
+    references: list[SavedRepository]
+    branch: str
+    model: str | None
+    """Null stands for the team's first model that fits."""
+    rules: SavedRules
+    zdr: bool
+    publish: bool
+    only_if_red: bool
+    schedule: str
+    schedule_in_words: str
+    time_zone: str
+    next_runs: list[datetime]
+    """The next five times, in its time zone."""
+    paused: str
+    """Why neither the schedule nor the webhook starts it. Empty if they do."""
+    webhook: IncomingWebhook | None
+
+
+class RunInfo(_Shape):
+    id: int
+    created_at: datetime
+    due_at: datetime | None
+    """The time of the schedule that it stands for."""
+    cause: Literal["schedule", "webhook", "manual"]
+    user: str
+    repository: SavedRepository
+    state: Literal["started", "skipped", "failed"]
+    """`failed` means that no task could be started. A task's own failure is in `outcome`."""
+    reason: str
+    task: UUID | None
+    outcome: str | None
+    label: str
+    """The state or the task's outcome, in the words of the pages."""
+    pull_url: str
+
+
+class Started(_Shape):
+    runs: list[RunInfo]
+    """One for each repository."""
