@@ -39,6 +39,7 @@ INSTALLED_APPS = [
     "webapp.webhooks",
     "webapp.slack",
     "webapp.evals",
+    "webapp.saved_tasks",
     "webapp.oversight",
     "webapp.api",
     "webapp.operations",

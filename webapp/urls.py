@@ -12,6 +12,7 @@ urlpatterns = [
     path("", include("webapp.operations.urls")),
     path("", include("webapp.notifications.urls")),
     path("webhooks/", include("webapp.webhooks.urls")),
+    path("", include("webapp.saved_tasks.urls")),
     path("evals/", include("webapp.evals.urls")),
     path("slack/", include("webapp.slack.urls")),
     path("admin/", site.urls),

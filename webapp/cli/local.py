@@ -21,11 +21,12 @@ from webapp.api.actions import (
 )
 from webapp.api.bodies import Host, Message, NewReview, NewTask, SetupOrder, Verdict
 from webapp.api.schemas import Estimate, Publication, Task
-from webapp.cli.backend import Evals, Watch
+from webapp.cli.backend import Evals, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout
 from webapp.cli.home import setting_up
 from webapp.cli.local_evals import LocalEvals
 from webapp.cli.local_outgoing import LocalNotifications, LocalWebhooks
+from webapp.cli.local_saved_tasks import LocalSavedTasks
 from webapp.cli.outgoing import Notifications, Webhooks
 from webapp.cli.terminal import tell
 from webapp.comparisons.actions import compare_again, read_comparison
@@ -114,6 +115,9 @@ class Local:
     def disconnect_slack(self) -> SlackStatus:
         slack.disconnect(self._owner, current_team(self._owner))
         return self.slack()
+
+    def saved_tasks(self) -> SavedTasks:
+        return LocalSavedTasks(self._owner)
 
     def evals(self) -> Evals:
         return LocalEvals(self._owner, _remove_workspaces)

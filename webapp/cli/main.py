@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from webapp.cli.commands import evals, managing, notifications, operations, running, slack, webhooks
+from webapp.cli.commands import (
+    evals,
+    managing,
+    notifications,
+    operations,
+    running,
+    saved_tasks,
+    slack,
+    webhooks,
+)
 from webapp.cli.terminal import put, report_errors
 
 app = typer.Typer(
@@ -65,6 +74,7 @@ def doctor() -> None:
 
 app.add_typer(running.app)
 app.add_typer(managing.app)
+app.add_typer(saved_tasks.app)
 app.add_typer(evals.app)
 app.add_typer(notifications.app)
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Notifications")

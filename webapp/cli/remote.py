@@ -20,12 +20,13 @@ from webapp.api.bodies import (
     Verdict,
 )
 from webapp.api.schemas import Estimate, Page, Publication, Repository, Task
-from webapp.cli.backend import Evals, Watch
+from webapp.cli.backend import Evals, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
 from webapp.cli.outgoing import Notifications, Webhooks, reporting_presence
 from webapp.cli.remote_evals import RemoteEvals
 from webapp.cli.remote_outgoing import RemoteNotifications, RemoteWebhooks
+from webapp.cli.remote_saved_tasks import RemoteSavedTasks
 from webapp.cli.server_watch import ServerWatch
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
@@ -102,6 +103,9 @@ class Remote:
 
     def disconnect_slack(self) -> SlackStatus:
         return self._server.parse(SlackStatus, self._server.send("DELETE", "slack"))
+
+    def saved_tasks(self) -> SavedTasks:
+        return RemoteSavedTasks(self._server)
 
     def evals(self) -> Evals:
         return RemoteEvals(self._server)

@@ -7,6 +7,7 @@ from typing import Any
 MB = 1024**2
 MAX_UPLOAD_BYTES = 70 * MB  # Six images of the largest size, in Base64.
 MAX_WEBHOOK_BYTES = 10 * MB
+MAX_SAVED_TASK_WEBHOOK_BYTES = 1 * MB
 MAX_FORM_BYTES = 5 * MB
 
 Message = Mapping[str, Any]
@@ -38,6 +39,8 @@ def limit_bodies(application: Application) -> Application:
 
 
 def _limit(path: str, content_type: bytes) -> int:
+    if path.startswith("/hooks/saved/"):
+        return MAX_SAVED_TASK_WEBHOOK_BYTES
     if path.startswith("/hooks/"):
         return MAX_WEBHOOK_BYTES
     has_files = content_type.startswith(b"multipart/") and not path.startswith("/accounts/")

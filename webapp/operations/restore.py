@@ -27,6 +27,7 @@ from webapp.accounts.models import User
 from webapp.operations import archive, keys, rows
 from webapp.operations.stopped import clear_caches
 from webapp.repos.models import Repository
+from webapp.saved_tasks.pausing import pause_after_restore
 from webapp.slack.models import Connection as SlackConnection
 from webapp.threads import record
 from webapp.threads.actions import erasing
@@ -71,6 +72,7 @@ def restore(source: Path, *, replace: bool, key_file: Path | None) -> Restored:
     give_up_after_restore()
     # What was asked for in Slack since the backup has been done once already.
     SlackConnection.objects.update(since=Now(), listener=None)
+    pause_after_restore()
     audit(None, None, "backup.restored", made_at=manifest.made_at)
     return Restored(manifest, Thread.objects.filter(listed=True, erased_at=None).count(), erased)
 

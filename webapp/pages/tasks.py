@@ -22,6 +22,7 @@ from webapp.pages.task_list import STATUSES, render_list
 from webapp.repos.file_names import best_matches, names_of
 from webapp.repos.models import visible_repositories
 from webapp.repos.views import managed_repository
+from webapp.saved_tasks.present import by_name
 from webapp.threads import actions, estimates
 from webapp.threads.actions.zdr import set_repository_zdr
 from webapp.threads.budgets import why_no_turn
@@ -76,6 +77,7 @@ def home(request: SignedInRequest) -> HttpResponse:
         "form": form,
         "under_zdr": [each for each in form.repositories if team.zdr or each.shares_zdr(with_zdr)],
         "rules": RulesForm(),
+        "saved_tasks": by_name(user, team),
         "list": tasks,
         "query": query,
         "statuses": {name: label for name, (label, _) in STATUSES.items()},

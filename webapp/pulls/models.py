@@ -215,6 +215,10 @@ class Publication(Numbered, RetryableJob):
     """The thread began on an existing pull request, whose text it leaves alone."""
     foreign = models.BooleanField(default=False)
     """The adopted pull request is not Treadle's, so a review on it needs a mention."""
+    inherited = models.BooleanField(default=False, db_default=False)
+    """It goes on with the branch and pull request of a saved task's earlier run."""
+    inherited_tree = models.CharField(max_length=64, blank=True, db_default="")
+    """The files that the thread then began with, unless they had conflicts."""
     replace = models.BooleanField(default=False)
     """Since the pull request was closed, someone has asked for a new one."""
 
@@ -260,6 +264,11 @@ class Publication(Numbered, RetryableJob):
     @property
     def has_ended(self) -> bool:
         return self.state in ("merged", "closed")
+
+    def adds_nothing(self, thread: Thread) -> bool:
+        """Says whether the thread has only what it inherited, and has never pushed."""
+        tree = thread.checkpoint.tree if thread.checkpoint and self.inherited_tree else None
+        return tree == self.inherited_tree and not self.pushed_at
 
     def jobs(self) -> list[Job]:
         return [Job(*each) for each in self.ci]

@@ -24,6 +24,7 @@ def describe_publication(thread: Thread, **_: Any) -> Published:
         ci_failed=_has_failed_ci(current),
         ever_pushed=any(each.pushed_at for each in rows),
         lacks_edits=bool(current.pushed_at) and thread.was_edited and _is_behind(thread, current),
+        adds_nothing=current.adds_nothing(thread),
     )
 
 
@@ -51,7 +52,13 @@ def _has_failed_ci(publication: Publication) -> bool:
         return False
     pushed = publication.thread.commits.exclude(pushed_at=None)
     is_outdated = pushed.filter(parents__contains=publication.ci_commit).exists()
-    return publication.ci_commit == publication.head or not is_outdated
+    return publication.ci_commit == publication.head or not (is_outdated or _has_heir(publication))
+
+
+def _has_heir(publication: Publication) -> bool:
+    """Says whether a saved task's later run has pushed to the branch, and so answers for its CI."""
+    later = Publication.objects.filter(pk__gt=publication.pk, branch=publication.branch)
+    return later.filter(inherited=True).exclude(pushed_at=None).exists()
 
 
 @receiver(signals.outcome_changed)

@@ -94,6 +94,16 @@ def with_ci(request: str, logs: dict[str, str], room: int) -> str:
     return "\n\n".join([request, lead, _WARNING, *_logs(logs, room)])
 
 
+def with_failed_jobs(request: str, logs: dict[str, str], room: int) -> str:
+    lead = "These CI jobs failed on the branch's last commit."
+    return "\n\n".join([request, lead, _WARNING, *_logs(logs, room)])
+
+
+def with_webhook_message(request: str, message: str, room: int) -> str:
+    quoted = untrusted("untrusted text sent to the webhook", message, room)
+    return "\n\n".join([request, _WARNING, quoted])
+
+
 def replies_in(answer: str) -> dict[int, str]:
     """Extracts the numbered paragraphs that `about_review` asks for."""
     parts = re.split(r"(?im)^[ \t#>*_-]*comment #?(\d{1,9})\b[^:\n]{0,200}:[*_]*", answer)

@@ -78,7 +78,7 @@ def note_pull(publication: Publication, pull: Pull) -> None:
     publication.change(replace=False)
     if not thread.publications.filter(pk__gt=publication.pk).exists():
         thread.pull_state = pull.state
-    own = thread.publications.filter(adopted=False).exclude(number=None)
+    own = thread.publications.filter(adopted=False, inherited=False).exclude(number=None)
     thread.opened_pulls, thread.merged_pulls = own.count(), own.filter(state="merged").count()
     thread.save(update_fields=["pull_state", "opened_pulls", "merged_pulls"])
     if before and not thread.erased_at:

@@ -105,6 +105,7 @@ def set_webhook(
         raise TreadleError("A webhook needs a repository to run in. Add one to the saved task.")
     saved.webhook_secret = signatures.clean_secret(Scheme(scheme), secret)
     saved.webhook_scheme, saved.webhook_refusal, saved.owner = scheme, "", user
+    saved.version += 1
     saved.save()
     audit(user, saved.team, "saved_task.webhook_set", saved.pk, scheme=scheme)
     return saved.webhook_secret

@@ -8,16 +8,24 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from webapp.accounts.models import User
+from webapp.accounts.models import Team, User
 from webapp.pulls.models import Publication
 from webapp.repos.models import visible_repositories
 from webapp.saved_tasks import cron
-from webapp.saved_tasks.models import Run, SavedTask
+from webapp.saved_tasks.models import Run, SavedTask, visible_saved_tasks
 from webapp.saved_tasks.schemas import IncomingWebhook, RunInfo, SavedRepository, SavedTaskInfo
 from webapp.threads.models import visible_threads
 
 NEXT_RUNS = 5
-_AS_THEY_ARE = "id version name prompt branch rules zdr publish only_if_red schedule time_zone paused"
+_AS_THEY_ARE = (
+    "id version name prompt branch rules zdr publish only_if_red schedule time_zone paused"
+)
+
+
+def by_name(user: User, team: Team) -> list[SavedTask]:
+    """Lists the team's saved tasks that the user may see, without decrypting their prompts."""
+    found = visible_saved_tasks(user).filter(team=team).defer("prompt", "rules_json")
+    return sorted(found, key=lambda each: each.name.casefold())
 
 
 def saved_task_info(saved: SavedTask) -> SavedTaskInfo:

@@ -49,7 +49,11 @@ def _fire(seen: SavedTask) -> None:
     plans = starting.prepare(seen, seen.owner, repositories, Run.Cause.SCHEDULE)
     with transaction.atomic():
         saved, due_at = locked(seen), seen.next_run_at
-        if (saved.next_run_at, saved.version, saved.owner_id) != (due_at, seen.version, seen.owner_id):
+        if (saved.next_run_at, saved.version, saved.owner_id) != (
+            due_at,
+            seen.version,
+            seen.owner_id,
+        ):
             return  # Another worker has fired it, or someone has changed it.
         # Counting on from now makes one run of all that were missed.
         saved.fired_at = max(timezone.now(), due_at or timezone.now())

@@ -1,6 +1,6 @@
 """Saved tasks as pages, API and command line show them. This imports no Django."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 from uuid import UUID
 
@@ -91,6 +91,10 @@ class RunInfo(_Shape):
     label: str
     """The state or the task's outcome, in the words of the pages."""
     pull_url: str
+
+    @property
+    def is_late(self) -> bool:
+        return self.due_at is not None and self.created_at - self.due_at > timedelta(minutes=5)
 
 
 class Started(_Shape):

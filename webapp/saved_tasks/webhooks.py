@@ -40,7 +40,9 @@ def receive(seen: SavedTask, headers: Mapping[str, str], body: bytes) -> list[Ru
 
 def _take(seen: SavedTask, digest: str, message: str) -> list[Run] | None:
     if seen.webhook_scheme == Scheme.BEARER:
-        seen.receipts.filter(digest=digest, received_at__lt=timezone.now() - BEARER_REPEATS).delete()
+        seen.receipts.filter(
+            digest=digest, received_at__lt=timezone.now() - BEARER_REPEATS
+        ).delete()
     if seen.receipts.filter(digest=digest).exists():
         return None
     pausing.count_failures(seen.runs.all())
@@ -73,7 +75,10 @@ def _require_room(saved: SavedTask) -> None:
     if saved.paused:
         raise Paused("The saved task is paused.")
     now, hour = timezone.now(), timedelta(hours=1)
-    if saved.receipts.filter(received_at__range=(now - hour, now + hour)).count() >= MESSAGES_AN_HOUR:
+    if (
+        saved.receipts.filter(received_at__range=(now - hour, now + hour)).count()
+        >= MESSAGES_AN_HOUR
+    ):
         raise TooFast(f"A webhook takes {MESSAGES_AN_HOUR} messages an hour.")
     unfinished = starting.unfinished(saved.runs.filter(cause=Run.Cause.WEBHOOK))
     counts = [unfinished.filter(repository=each).count() for each in saved.repositories.all()]

@@ -30,6 +30,7 @@ from webapp.evals.models import Eval
 from webapp.forges.models import Connection
 from webapp.pages.consumers import FORBIDDEN
 from webapp.pages.urls import websockets
+from webapp.saved_tasks.models import SavedTask
 from webapp.slack.actions import Link, link_token
 
 LINES = Path(__file__).with_name("routes.txt").read_text().splitlines()
@@ -105,6 +106,9 @@ def objects(owner, team, admin, member, repository, provider, thread, settings, 
             "provider": provider.pk,
             "model": provider.models.first().pk,
             "thread": thread.pk,
+            "saved": SavedTask.objects.create(
+                team=team, owner=member, name=CONTENT, prompt=CONTENT, webhook_scheme="hmac"
+            ).pk,
             "eval": Eval.objects.create(
                 team=team,
                 repository=repository,

@@ -24,6 +24,8 @@ class Published(NamedTuple):
     ever_pushed: bool = False
     lacks_edits: bool = False
     """The branch has been pushed, and the files have been edited since."""
+    adds_nothing: bool = False
+    """Its diff holds only what an earlier run of its saved task has published."""
 
 
 def derive(thread: Thread) -> Outcome:
@@ -58,7 +60,8 @@ def _of_the_work(thread: Thread, reviewed: Outcome | None) -> Outcome:
         return Outcome.UNTESTED
     if thread.current_verdict in (Verdict.UNTESTED, Verdict.BASE_RED):
         return Outcome(thread.current_verdict.value)
-    has_changes = published.ever_pushed or (thread.checkpoint and thread.checkpoint.files)
+    has_diff = thread.checkpoint and thread.checkpoint.files and not published.adds_nothing
+    has_changes = published.ever_pushed or has_diff
     return Outcome.UNCHANGED if not has_changes and _is_editing(thread) else Outcome.COMPLETED
 
 

@@ -12,7 +12,7 @@ register = template.Library()
 _PARENTS = {
     ("settings", "Settings"): (
         "repository repository_new forge forge_choose forge_signing "
-        "notifications webhooks "
+        "saved_tasks notifications webhooks "
         "forge_link provider provider_new "
         "team members retention teams people workers profile tokens deliveries evals"
     ),
@@ -22,6 +22,8 @@ _PARENTS = {
     ),
     ("webhooks", "Webhooks"): "webhook",
     ("evals", "Evals"): "eval eval_new",
+    ("saved_tasks", "Saved tasks"): "saved_task saved_task_new",
+    ("saved_task", "Saved task"): "saved_task_edit saved_task_webhook",
     ("forge", "Forge"): "forge_pick",
     ("forge_choose", "Kinds of forge"): "forge_new forge_app_new forge_app_created",
     ("provider", "Provider"): "provider_model",
@@ -30,7 +32,7 @@ _PARENTS = {
     ("profile", "Your account"): "account_change_password account_set_password",
 }
 _PARENT_OF = {name: parent for parent, names in _PARENTS.items() for name in names.split()}
-_SHARE_THEIR_PK = {"repository", "forge", "provider"}
+_SHARE_THEIR_PK = {"saved_task", "repository", "forge", "provider"}
 
 
 @dataclass(frozen=True)

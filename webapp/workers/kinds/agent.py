@@ -4,6 +4,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.loop import Agent
 from webapp.pulls.models import publication_of
 from webapp.threads.models import REPAIR
+from webapp.workers.publishing import earlier_pull
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.publish import Publisher
 from webapp.workers.turn.agent import run_agent
@@ -15,8 +16,11 @@ def run(context: TurnContext) -> str:
     branch = Branch(context, publication_of(context.thread))
     if not context.thread.unpicked:  # Attempts stay on one commit, so that they can be compared.
         _merge_new_commits(context, branch)
+    earlier_pull.inherit(context, branch)
     merge_upload(context)
     answer = run_agent(context, Agent.run_turn, branch.merge_notices)
+    if branch.publication.adds_nothing(context.thread):
+        return answer
     publisher = Publisher(context, branch, agent_fixes_checks=True)
     if context.thread.may_go_on and branch.publishes_automatically():
         publisher.publish()

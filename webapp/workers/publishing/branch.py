@@ -15,6 +15,7 @@ from webapp.pulls import prompts
 from webapp.pulls.models import Publication, next_publication, workflow_of
 from webapp.pulls.tracking import note_pull
 from webapp.repos.source import Source
+from webapp.saved_tasks.models import Run
 from webapp.threads import record
 from webapp.workers.kept.turns import end_before_merge
 from webapp.workers.publishing import committing, forks
@@ -65,8 +66,8 @@ class Branch:
         return self._thread.repository.remote()
 
     def publishes_automatically(self) -> bool:
-        """Says whether changes are pushed unasked: after a first push, or for a forge's issue."""
-        if self.publication.pushed_at:
+        """Says whether changes are pushed unasked: after a push, or for an issue or saved task."""
+        if self.publication.pushed_at or Run.objects.filter(thread=self._thread, publish=True):
             return True
         repository = self._thread.repository
         from_issue = repository.connection_id and self._thread.status_comments.exists()
@@ -139,6 +140,21 @@ class Branch:
         if with_base:
             with commits_on(self.source.mirror, checkpoints.load(self._thread)) as git:
                 self._merge_base_branch(git, base_tip)
+
+    def take_over(self, publication: Publication, name: str, base: str, notice: str) -> None:
+        """Merges another task's branch into a new thread, on the branch `name` at `base`.
+
+        Raises HandedBack if there are conflicts.
+        """
+        thread, tip = self._thread, publication.head
+        with self._lease.writing() as locked:
+            locked.branch = thread.branch = name
+            locked.save(update_fields=["branch"])
+        base = thread.base_commit = thread.base_commit or base
+        self.source.ensure(base, self._context.stop)
+        with commits_on(self.source.mirror, checkpoints.load(thread)) as git:
+            ancestor = git.merge_base(tip, base)
+            self._merge(git, ancestor, tip, base, publication.branch, notice, publication)
 
     def require_open(self) -> None:
         """Raises Overtaken if the pull request has been merged or closed since `catch_up`."""

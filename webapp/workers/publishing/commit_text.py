@@ -20,7 +20,9 @@ def requests_in(thread: Thread) -> list[str]:
 def message_for(context: TurnContext, publication: Publication, parents: list[str]) -> str:
     thread = context.thread
     subject = thread.subject
-    if parents[1:]:
+    if parents[1:] and publication.inherited and not publication.pushed_at:
+        subject = f"{subject}, and merge {publication.base_branch}"
+    elif parents[1:]:
         subject = f"Merge {publication.base_branch} into {publication.branch}"
     elif thread.commits.exclude(pushed_at=None).exists():
         subject = requests_in(thread)[-1].partition("\n")[0]
