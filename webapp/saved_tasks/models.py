@@ -40,7 +40,9 @@ class SavedTask(models.Model):
     name = SecretField()
     prompt = SecretField()
     rules_json = SecretField(default="{}")
-    repositories = models.ManyToManyField(Repository, through="Target", related_name="+")
+    repositories: "models.ManyToManyField[Repository, Target]" = models.ManyToManyField(
+        Repository, through="Target", related_name="+"
+    )
     references = models.ManyToManyField(Repository, related_name="+")
     branch = models.TextField(blank=True)
     model = models.ForeignKey(Model, models.PROTECT, null=True, related_name="+")
