@@ -25,7 +25,13 @@ FORM, FILES = b"application/x-www-form-urlencoded", b"multipart/form-data; bound
 @pytest.mark.parametrize("announced", [True, False])
 @pytest.mark.parametrize(
     ("path", "kind", "limit"),
-    [("/", FORM, 5), ("/", FILES, 70), ("/accounts/login/", FILES, 5), ("/hooks/a/", FORM, 10)],
+    [
+        ("/", FORM, 5),
+        ("/", FILES, 70),
+        ("/accounts/login/", FILES, 5),
+        ("/hooks/a/", FORM, 10),
+        ("/hooks/saved/a/", FORM, 1),
+    ],
 )
 def test_an_endless_body_is_refused_and_read_no_further(path, kind, limit, announced):
     headers = [(b"content-type", kind), *[(b"content-length", b"9" * 12)] * announced]
