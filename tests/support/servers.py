@@ -109,6 +109,30 @@ def postgres_server(durable=True):
 
 
 @contextmanager
+def pgbouncer(postgres_url, pool_size=3):
+    """Yields the URL of a pooler in transaction mode, which hands out its sessions in turn."""
+    port, behind = free_port(), postgres_url.rpartition(":")[2]
+    settings = f"""[databases]
+* = host=127.0.0.1 port={behind} user=test
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = {pool_size}
+server_round_robin = 1
+"""
+    with tempfile.NamedTemporaryFile("w", suffix=".ini", dir="/tmp") as file:
+        print(settings, file=file, flush=True)
+        os.fchmod(file.fileno(), 0o644)
+        argv = [program("/usr/sbin/pgbouncer", "pgbouncer"), "-q", file.name]
+        options = {"user": "nobody"} if os.geteuid() == 0 else {}  # It refuses root.
+        with running(argv, lambda: listening(port), signal.SIGKILL, **options):
+            yield f"postgres://test@127.0.0.1:{port}"
+
+
+@contextmanager
 def redis():
     with redis_server() as server:
         yield server.url

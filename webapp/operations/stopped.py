@@ -25,6 +25,11 @@ def require_alone() -> None:
     """Raises if other hosts or Celery workers, which take no lock on the home, are running."""
     others = []
     if connection.vendor == "postgresql":
+        if connection.is_behind_pooler:  # type: ignore[attr-defined]
+            raise TreadleError(
+                "DATABASE_URL leads through a connection pooler, which hides whether Treadle still "
+                "runs elsewhere. Stop Treadle and the pooler, and give PostgreSQL's own address."
+            )
         with connection.cursor() as cursor:
             cursor.execute(_OTHERS)
             others = [name for (name,) in cursor.fetchall()]

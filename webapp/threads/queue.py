@@ -1,27 +1,28 @@
 """Which queued turn may start next: within its team's cap, and with the teams taking turns."""
 
-from collections import defaultdict
+import sys
 from uuid import UUID
 
 from django.core.cache import cache
-from django.db.models import Count, Max
+from django.db.models import Count, Exists, Max, OuterRef, QuerySet
 
+from webapp.accounts.models import Team
 from webapp.threads.models import CLAIMED, Status, Thread
 
 # Several times the sweeper's pause between wake-ups, each of which renews a refusal.
 REFUSAL_SECONDS = 12
+HEAD = 100
+"""How many of a team's queued turns a worker looks at, however long the queue is."""
+_NO_CAP = sys.maxsize
 
 
-def startable() -> dict[int, list[UUID]]:
-    """Returns as many queued threads as fit in each team's cap, the longest waiting first."""
-    queued = Thread.objects.filter(status=Status.QUEUED).order_by("active_at")
-    rows = list(queued.values_list("pk", "team", "team__max_running"))
-    running = _running() if any(cap for _, _, cap in rows) else {}
-    found: dict[int, list[UUID]] = defaultdict(list)
-    for pk, team, cap in rows:
-        if not cap or running.get(team, 0) + len(found.get(team, ())) < cap:
-            found[team].append(pk)
-    return found
+def startable(team: int | None = None) -> dict[int, list[UUID]]:
+    """Returns the head of each team's queue, as far as its cap allows, in order."""
+    return {
+        pk: list(_queue_of(pk).values_list("pk", flat=True)[: min(room, HEAD)])
+        for pk, room in _rooms().items()
+        if team in (None, pk)
+    }
 
 
 def fairest(woken: UUID) -> UUID | None:
@@ -29,18 +30,36 @@ def fairest(woken: UUID) -> UUID | None:
 
     The team with the fewest running tasks goes first, and then the one served longest ago.
     """
-    ready = startable()
-    own = next((team for team, threads in ready.items() if woken in threads), None)
-    if own is None or len(ready) == 1:
-        return None if own is None else woken
+    queued = Thread.objects.filter(pk=woken, status=Status.QUEUED)
+    if (row := queued.values_list("team", "active_at").first()) is None:
+        return None
+    (own, since), rooms = row, _rooms()
+    room = rooms.get(own, 0)
+    if room != _NO_CAP and _queue_of(own).filter(active_at__lt=since)[:room].count() >= room:
+        return None
+    if len(rooms) == 1:
+        return woken
     running = _running()
 
     def rank(team: int) -> tuple[int, float, bool]:
         last = Thread.objects.filter(team=team).aggregate(last=Max("claimed_at"))["last"]
         return running.get(team, 0), last.timestamp() if last else 0, team != own
 
-    first = min(ready, key=rank)
-    return woken if first == own else ready[first][0]
+    first = min(rooms, key=rank)
+    return woken if first == own else _queue_of(first).values_list("pk", flat=True).first() or woken
+
+
+def _rooms() -> dict[int, int]:
+    """Returns how many more turns each team may start, for those that can start a queued one."""
+    waiting = Team.objects.filter(Exists(_queue_of(OuterRef("pk"))))
+    caps = dict(waiting.values_list("pk", "max_running"))
+    running = _running() if any(caps.values()) else {}
+    rooms = {team: cap - running.get(team, 0) if cap else _NO_CAP for team, cap in caps.items()}
+    return {team: room for team, room in rooms.items() if room > 0}
+
+
+def _queue_of(team: int | OuterRef) -> QuerySet[Thread]:
+    return Thread.objects.filter(team=team, status=Status.QUEUED).order_by("active_at")
 
 
 def note_refusal(thread_id: UUID, shortage: str) -> None:

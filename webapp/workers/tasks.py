@@ -128,7 +128,7 @@ def _after_claim(thread: Thread) -> None:
         thread.delete_files()  # Any that this claim wrote before it noticed.
         remove_erased_workspaces()
     if thread.team.max_running:
-        for pk in startable().get(thread.team_id, []):
+        for pk in startable(thread.team_id).get(thread.team_id, []):
             announce.wake_worker(pk)
 
 

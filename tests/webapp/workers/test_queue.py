@@ -93,3 +93,21 @@ def test_a_repeated_wake_up_is_dropped_while_the_first_is_being_answered(start, 
     with claims.answering(thread.pk):
         assert work(thread).status == "queued"
     assert work(thread).status == "completed"
+
+
+def test_a_sweep_reads_only_the_head_of_the_queue_and_a_full_worker_none(
+    start, settings, monkeypatch
+):
+    monkeypatch.setattr("webapp.threads.queue.HEAD", 2)
+    monkeypatch.setattr(settings.CONFIG, "concurrency", 1)
+    ids, woken, sweeper = [start().pk for _ in range(4)], [], Sweeper()
+    monkeypatch.setattr(announce, "wake_worker", woken.append)
+    with claims.taking_slot():
+        sweeper.sweep()
+    assert woken == []
+    sweeper.sweep()
+    assert woken == ids[:2]
+    assert fairest(ids[3]) == ids[3]  # Its own wake-up still starts it.
+    assert Lease.claim(ids[0])
+    sweeper.sweep()
+    assert woken == ids[:3]

@@ -17,7 +17,7 @@ from webapp.threads import record
 from webapp.threads.actions.sandboxes import ON_REQUEST
 from webapp.threads.environment import task_environment
 from webapp.threads.models import KeptSandbox, Status, Thread
-from webapp.threads.queue import startable
+from webapp.threads.queue import fairest
 from webapp.workers.headroom import shortage
 from webapp.workers.kept.kept import Kept
 from webapp.workers.kept.registry import registry
@@ -96,9 +96,9 @@ class Keeper:
     def _note_stuck(self, queued: list[Kept]) -> None:
         """Notes whose turn waits only for this worker, where another could take it."""
         is_full = settings.CONFIG.redis_url and claims.running >= settings.CONFIG.concurrency
-        ready = {pk for each in startable().values() for pk in each} if queued and is_full else ()
+        ready = [kept for kept in queued if is_full and fairest(kept.thread.pk)]
         since = self._stuck_since.get
-        self._stuck_since = {k: since(k, time.monotonic()) for k in queued if k.thread.pk in ready}
+        self._stuck_since = {k: since(k, time.monotonic()) for k in ready}
 
     def _why_end(self, kept: Kept, row: KeptSandbox, *, gives_way: bool) -> str:
         now, minutes = time.monotonic(), settings.CONFIG.keep_sandbox_minutes

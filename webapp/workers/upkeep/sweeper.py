@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 from weakref import WeakSet
 
+from django.conf import settings
 from django.db import connection, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import DateTimeField, Func, QuerySet
@@ -17,6 +18,7 @@ from webapp.threads import record, sandboxes
 from webapp.threads.live import announce
 from webapp.threads.models import ACTIVE, CLAIMED, KeptSandbox, Status, Thread
 from webapp.threads.queue import startable
+from webapp.workers.process import claims
 from webapp.workers.turn.lease import LEASE
 from webapp.workers.workspace.lost_calls import SCRIPTS, newest_first
 from webapp.workers.workspace.repair_journal import end_lost_repair
@@ -116,13 +118,13 @@ class Sweeper:
     def sweep(self) -> None:
         release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
         self._sweep_sandboxes()
-        ready = {pk for threads in startable().values() for pk in threads}
-        queued = Thread.objects.filter(status=Status.QUEUED).order_by("active_at")
+        # The queue is left to the workers that have room, so a long one costs the busy nothing.
+        has_room = claims.running < settings.CONFIG.concurrency
+        ready = [pk for threads in startable().values() for pk in threads] if has_room else []
+        queued = Thread.objects.filter(pk__in=ready).order_by("active_at")
         now, recent = time.monotonic(), self._woken
-        self._woken = {}
-        for pk, turn in queued.values_list("pk", "turn") if ready else ():
-            if pk not in ready:  # Forgotten, so that it is woken as soon as its team has room.
-                continue
+        self._woken = {}  # The others are forgotten, so each is woken as soon as it can start.
+        for pk, turn in queued.values_list("pk", "turn"):
             woken = recent.get((pk, turn), -float("inf"))
             if now - woken > WAKE_AGAIN_SECONDS:
                 announce.wake_worker(pk)

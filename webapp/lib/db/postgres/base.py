@@ -1,6 +1,7 @@
-"""Django's PostgreSQL back end, made to wait through a restart or a failover.
+"""Django's PostgreSQL back end, made to wait through a restart and to work behind PgBouncer.
 
-It uses Django's private `_configure_connection` and `_prepare_cursor`. Check both on an upgrade.
+It uses Django's private `_configure_connection`, `_prepare_cursor` and `_set_autocommit`. Check
+them on an upgrade.
 """
 
 import select
@@ -15,6 +16,7 @@ from psycopg_pool import PoolTimeout
 MAX_WAIT_SECONDS = 30
 # Shorter than a lease, so that a frozen worker's locks are gone when its turns are taken over.
 MAX_IDLE_TRANSACTION = "15s"
+_IDLE = psycopg.pq.TransactionStatus.IDLE
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -42,12 +44,39 @@ class DatabaseWrapper(base.DatabaseWrapper):
         """Returns a cursor whose statements the server plans only once. Use it in a transaction."""
         return self._prepare_cursor(psycopg.Cursor(self.connection))  # type: ignore[attr-defined,no-any-return]
 
+    def chunked_cursor(self) -> CursorWrapper:
+        """Returns a server-side cursor, unless it would outlive its hold on the server."""
+        if self.is_behind_pooler and self.connection.info.transaction_status == _IDLE:
+            return self.cursor()
+        return super().chunked_cursor()
+
+    @property
+    def is_behind_pooler(self) -> bool:
+        """Says whether each transaction may run in another of the server's sessions."""
+        self.ensure_connection()
+        return self.connection.prepare_threshold is None
+
+    def _set_autocommit(self, autocommit: bool) -> None:
+        super()._set_autocommit(autocommit)  # type: ignore[misc]
+        if not autocommit and self.is_behind_pooler:
+            with self.wrap_database_errors:
+                self.connection.execute(f"SET LOCAL {_idle_limit()}")
+
     def _configure_connection(self, connection: psycopg.Connection[Any]) -> bool:
         super()._configure_connection(connection)  # type: ignore[misc]
-        connection.prepare_threshold = 1  # Django's own cursors never prepare.
-        limit = MAX_IDLE_TRANSACTION
-        connection.execute(f"SET idle_in_transaction_session_timeout = '{limit}'")
+        # A pooler makes up the process id with which it greets its clients.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() == (
+            connection.info.backend_pid,
+        ):
+            connection.prepare_threshold = 1  # Django's own cursors never prepare.
+            connection.execute(f"SET {_idle_limit()}")
+        else:
+            connection.prepare_threshold = None
         return True
+
+
+def _idle_limit() -> str:
+    return f"idle_in_transaction_session_timeout = '{MAX_IDLE_TRANSACTION}'"
 
 
 def _hung_up(connection: psycopg.Connection[Any]) -> bool:
