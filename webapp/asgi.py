@@ -12,10 +12,12 @@ from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
 from webapp.api.streaming import with_streams  # noqa: E402
 from webapp.lib.body_limit import limit_bodies  # noqa: E402
 from webapp.pages.urls import websockets  # noqa: E402
+from webapp.previews.gateway import with_previews  # noqa: E402
 
-application = ProtocolTypeRouter(
+treadle = ProtocolTypeRouter(
     {
         "http": limit_bodies(with_streams(pages)),
         "websocket": AuthMiddlewareStack(URLRouter(websockets)),
     }
 )
+application = with_previews(treadle)

@@ -18,6 +18,7 @@ from agent_worker.sandbox.addresses import clean_private_rule
 from agent_worker.sandbox.limits import Limits
 from webapp.lib.certificates import trust
 from webapp.lib.parsing import read_count, unwrapped
+from webapp.lib.preview_domain import read_domain
 
 
 class Config(BaseSettings):
@@ -29,6 +30,7 @@ class Config(BaseSettings):
     secret_key: str = Field("", repr=False)
     public_url: str = Field("", pattern=r"^(https?://[^/\s]+/?)?$")
     allowed_hosts: str = ""
+    preview_domain: str = ""
     concurrency: int = Field(16, ge=1)
     grace_seconds: float = Field(20, ge=0)
     keep_sandbox_minutes: float = Field(10, ge=0, le=1440)
@@ -157,6 +159,9 @@ def load_config() -> Config:
         variable = name if name.isupper() else f"TREADLE_{name.upper()}"
         raise ImproperlyConfigured(f"{variable} is not valid. {problem['msg']}.") from None
     _check_sso(config)
+    config.preview_domain = read_domain(
+        config.preview_domain, config.public_url, config.allowed_hosts
+    )
     try:
         for folder in ("", "mirrors", "storage", "workspaces"):
             (config.home / folder).mkdir(0o700, parents=True, exist_ok=True)

@@ -225,6 +225,7 @@ CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'self'"],
         "img-src": ["'self'", "blob:"],
+        "frame-src": ["'self'", f"*.{CONFIG.preview_domain or 'localhost'}:*"],
         "object-src": ["'none'"],
         "base-uri": ["'none'"],
         "form-action": ["'self'"],

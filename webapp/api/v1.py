@@ -21,6 +21,7 @@ from webapp.api.routes import (
     evals,
     mcp,
     notifications,
+    previews,
     publishing,
     repositories,
     reviews,
@@ -95,7 +96,7 @@ api = Api(
 _ABOUT_TASKS = (tasks, comparing, steering, transcript, turns, changes, comments, publishing)
 for module in (*_ABOUT_TASKS, sandboxes, reviews, evals, repositories, environment, mcp, team):
     api.add_router("", module.router)
-for module in (saved_tasks, notifications, webhooks, slack):
+for module in (previews, saved_tasks, notifications, webhooks, slack):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.answer)  # type: ignore[arg-type]

@@ -37,6 +37,8 @@ from webapp.environments.overview import overview_of
 from webapp.environments.report import Overview
 from webapp.files.schemas import SentChanges
 from webapp.files.uploads import sent_changes
+from webapp.previews.listing import previews_of
+from webapp.previews.schemas import Previews
 from webapp.providers.actions import import_from_environment
 from webapp.providers.models import Model, Provider, offered_models
 from webapp.pulls.actions import publish, run_checks
@@ -52,6 +54,7 @@ from webapp.threads.models import Thread, find_thread, visible_threads
 from webapp.threads.periodic import apply_retention
 from webapp.threads.read_audit import note_opening, note_reading_task, take_patch
 from webapp.threads.retention import policy
+from webapp.threads.sandboxes import owner_of
 
 NO_MODEL = (
     "No model is set up. Set TREADLE_MODEL, and OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY "
@@ -202,6 +205,15 @@ class Local:
         erase_thread(self._owner, self._thread(task))
         _remove_workspaces()
         return self.reload(task)
+
+    def previews(self, task: Task) -> Previews:
+        thread = self._thread(task)
+        if owner_of(thread) and not settings.CONFIG.redis_url:
+            raise TreadleError(
+                "Only the running server can ask this task's sandbox for its ports. "
+                "Set TREADLE_URL and TREADLE_TOKEN, or see the task's Workspace tab."
+            )
+        return Previews(items=previews_of(thread, settings.SITE_URL))
 
     def patch(self, task: Task) -> bytes:
         return take_patch(self._owner, self._thread(task))

@@ -9,6 +9,7 @@ from webapp.cli.commands import (
     managing,
     notifications,
     operations,
+    previews,
     running,
     saved_tasks,
     slack,
@@ -75,6 +76,7 @@ def doctor() -> None:
 app.add_typer(running.app)
 app.add_typer(managing.app)
 app.add_typer(saved_tasks.app)
+app.add_typer(previews.app)
 app.add_typer(evals.app)
 app.add_typer(notifications.app)
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Notifications")

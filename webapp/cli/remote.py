@@ -31,6 +31,7 @@ from webapp.cli.server_watch import ServerWatch
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
 from webapp.files.schemas import SentChanges, SentList
+from webapp.previews.schemas import Previews
 from webapp.repos.address import kind_of, parse_address
 from webapp.repos.identity import other_work_tree, same_repository
 from webapp.slack.schemas import SlackStatus, SlackTokens
@@ -154,6 +155,9 @@ class Remote:
 
     def erase(self, task: Task) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/erase")
+
+    def previews(self, task: Task) -> Previews:
+        return self._server.get(Previews, f"tasks/{task.id}/previews")
 
     def patch(self, task: Task) -> bytes:
         return self._server.send("GET", f"tasks/{task.id}/diff")

@@ -51,7 +51,7 @@ def serve(host: str, port: int, *, workers: bool) -> None:
         "webapp.asgi:application",
         lifespan="off",
         log_config=None,
-        ws_max_size=4096,
+        ws_max_size=2**20,  # For previews. Treadle's own sockets take less.
         ws_per_message_deflate=False,  # It costs each socket CPU and memory.
         timeout_graceful_shutdown=2,
     )

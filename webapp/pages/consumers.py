@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 2
 LIST_PAUSE_SECONDS = 0.5
 MAX_MESSAGES_PER_MINUTE = 60
+MAX_MESSAGE_SIZE = 4096
+TOO_BIG = 1009
 TOO_MANY = 4429
 FORBIDDEN = 4403
 SERVER_ERROR = 4500
@@ -84,8 +86,14 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
         if self._pump:
             self._pump.cancel()
 
-    async def receive(self, *_: Any, **__: Any) -> None:
+    async def receive(
+        self, text_data: str | None = None, bytes_data: bytes | None = None, **_: Any
+    ) -> None:
         """Discards a message, since pages act through forms, and closes a socket that floods."""
+        if len(text_data or bytes_data or "") > MAX_MESSAGE_SIZE and not self._over_limit:
+            self._over_limit = True
+            await self.disconnect(TOO_BIG)
+            await self.close(TOO_BIG)
         if not (self._over_limit or rate_limit.allow(self._rate_key, MAX_MESSAGES_PER_MINUTE)):
             self._over_limit = True
             await self.disconnect(TOO_MANY)
