@@ -22,6 +22,7 @@ from agent_worker.sandbox.guest_sandbox import (
     guest_programs,
 )
 from agent_worker.sandbox.limits import MB, Limits
+from agent_worker.sandbox.playwright import host_mounts
 from agent_worker.sandbox.protocol import (
     CACHE,
     CERTIFICATES,

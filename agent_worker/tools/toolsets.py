@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from agent_worker.tools.apply_patch import ApplyPatch
 from agent_worker.tools.base import Tool, ToolSpec
+from agent_worker.tools.browser import Browser
 from agent_worker.tools.files import EditFile, ReadFile, WriteFile
 from agent_worker.tools.sessions import ExecCommand, WriteStdin
 from agent_worker.tools.shell import Shell
@@ -19,7 +20,7 @@ _OTHERS: list[type[Tool]] = [UpdatePlan, ExecCommand, WriteStdin, ViewImage]
 FILE_TOOLS: dict[str, ToolSpec] = {ApplyPatch.name: ApplyPatch.spec()} | {
     tool.name: tool.spec() for tool in _FILES
 }
-BUILT_IN_NAMES = {Shell.name, *FILE_TOOLS, *(tool.name for tool in _OTHERS)}
+BUILT_IN_NAMES = {Shell.name, Browser.name, *FILE_TOOLS, *(tool.name for tool in _OTHERS)}
 
 _OPENAI = re.compile(r"(?<![a-z])(chat)?gpt(?!q)|codex|(^|/)o\d(-|$)")
 _NOT_OPENAI = re.compile(
@@ -51,15 +52,21 @@ def choose_toolset(model: str, *, protocol: str, self_hosted: bool, window: int)
 
 
 def built_in(
-    toolset: Toolset = Toolset.PATCH, *, freeform_patch: bool = False, can_ask: bool = False
+    toolset: Toolset = Toolset.PATCH,
+    *,
+    freeform_patch: bool = False,
+    can_ask: bool = False,
+    browser: bool = False,
 ) -> list[ToolSpec]:
     """Lists a set's tools. Their order is part of the cached prompt.
 
     `can_ask` says whether the model may ask for more rights, which takes more arguments.
+    `browser` says whether the sandbox has one.
     """
     files = [tool.spec() for tool in _FILES]
     if toolset == Toolset.SIMPLE:
         return [*files, Shell.simple_spec(can_ask=can_ask)]
     patch = ApplyPatch.freeform_spec() if freeform_patch else ApplyPatch.spec()
     editing = [patch] if toolset == Toolset.PATCH else files
-    return [Shell.spec(), *editing, *(tool.spec() for tool in _OTHERS)]
+    others = [*_OTHERS, Browser] if browser else _OTHERS
+    return [Shell.spec(), *editing, *(tool.spec() for tool in others)]

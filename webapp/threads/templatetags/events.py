@@ -18,6 +18,7 @@ _VERBS = {
     "reproduction": "Reproduction",
     "try_setup": "Try",
     "read_file": "Read",
+    "browser": "Browser",
     "view_image": "Viewed",
     "write_stdin": "Terminal",
 }
