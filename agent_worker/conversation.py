@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from agent_worker.answers.judge import Judge
-from agent_worker.events import AgentMessage, Event, Live, Thought, WebSearch
+from agent_worker.events import AgentMessage, Attachment, Event, Live, Thought, WebSearch
 from agent_worker.history.handoff import handoff, recap
 from agent_worker.history.items import Item, Message, Reasoning, WebSearchCall
 from agent_worker.history.repair import repair_all, repair_calls
@@ -21,6 +21,8 @@ from agent_worker.model.client import ModelClient
 from agent_worker.model.dialects import Dialect
 from agent_worker.model.protocols import encode_request
 from agent_worker.model.reply import Reply, Show, Usage
+
+Attach = Callable[[str], list[Attachment]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Conversation:
         self.budget = budget
         self.replies = 0
         """How many have entered the window. The budget's steps count side requests too."""
+        self.attach: Attach = lambda text: []
+        """Fetches and stores the files that a message points to."""
         self._judge = judge
         self._live: Sequence[Live] = ()
 
@@ -102,7 +106,7 @@ class Conversation:
         kept, notices = self._judge.review(repaired, self.window, lost_call=reply.lost_call)
         new = [for_dialect(item, self.dialect) for item in kept]
         step = self.account(reply, self.window)
-        self.journal.add_step(self.window, step, new, [*_events(repaired), *notices])
+        self.journal.add_step(self.window, step, new, [*_events(repaired, self.attach), *notices])
         self.window.extend(new)
         self.replies += 1
         self.window.measured(step.length, step.usage.input_tokens)
@@ -166,11 +170,11 @@ class Conversation:
         self.journal.show(live)
 
 
-def _events(reply: list[Item]) -> Iterator[Event]:
+def _events(reply: list[Item], attach: Attach) -> Iterator[Event]:
     for item in reply:
         if isinstance(item, Reasoning) and item.text.strip():
             yield Thought(text=item.text)
         elif isinstance(item, Message) and item.text.strip():
-            yield AgentMessage(text=item.text)
+            yield AgentMessage(text=item.text, attachments=attach(item.text))
         elif isinstance(item, WebSearchCall):
             yield WebSearch(query=str(item.action.get("query") or item.action.get("url") or ""))

@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 EDITING_TOOLS = ("apply_patch", "write_file", "edit_file")
 """The tools whose calls show as a patch."""
+SCRIPTS = ("script", "check", "reproduction")
+"""The tools under which Treadle shows what it runs itself."""
 
 
 class UserMessage(BaseModel):
@@ -18,10 +20,25 @@ class UserMessage(BaseModel):
     """Names of the thread's stored files."""
 
 
+class Attachment(BaseModel):
+    """A picture or file from the sandbox, as it was when the agent's message pointed to it."""
+
+    target: str
+    """Its address in the message's Markdown."""
+    name: str
+    caption: str = ""
+    id: str = ""
+    """Empty if it could not be attached, and `problem` then says why."""
+    size: int = 0
+    is_image: bool = False
+    problem: str = ""
+
+
 class AgentMessage(BaseModel):
     type: Literal["agent_message"] = "agent_message"
     text: str
     unfinished: bool = False
+    attachments: list[Attachment] = []
 
 
 class Thought(BaseModel):

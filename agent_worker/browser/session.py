@@ -20,7 +20,7 @@ START_SECONDS = 90
 REQUEST_SECONDS = 120
 MAX_REPLY_BYTES = 16 * 1024**2
 MAX_LINE_CHARACTERS = 1000
-NO_BROWSER = "The sandbox has no browser. It needs Chromium, and in a container Node.js 20 or newer."
+NO_BROWSER = "The sandbox has no browser. It needs Chromium, and a container needs Node.js 20 too."
 
 _FIND = f"""
 for chromium in {" ".join(CHROMIUMS)} ""; do [ -x "$chromium" ] && break; done

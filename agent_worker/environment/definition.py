@@ -27,6 +27,10 @@ class Definition(BaseModel, frozen=True):
     services: list[Service] = []
     runtimes: dict[str, str] = {}
     """The version asked of each language, such as `{"python": ">=3.12", "go": ""}`."""
+    dev_server: str = ""
+    """Bash that serves `pages`, of which Treadle takes screenshots."""
+    pages: str = ""
+    """One a line, as `read_pages` parses them."""
     sources: list[str] = []
     """The repository's files that it was worked out from."""
     missing: list[str] = []
@@ -35,7 +39,7 @@ class Definition(BaseModel, frozen=True):
     @property
     def is_empty(self) -> bool:
         """Says whether it holds nothing to run or set."""
-        scripts = self.setup_script or self.resume_script or self.checks
+        scripts = self.setup_script or self.resume_script or self.checks or self.dev_server
         return not (scripts or self.services or self.runtimes or self.variables)
 
     def does_the_same_as(self, other: "Definition") -> bool:
@@ -48,6 +52,8 @@ class Definition(BaseModel, frozen=True):
             "Setup script": self.setup_script,
             "Resume script": self.resume_script,
             "Checks": self.checks if with_checks else "",
+            "Dev server": self.dev_server,
+            "Pages": self.pages,
             "Runtimes": "\n".join(" ".join(pair) for pair in self.runtimes.items()),
             "Services": "\n".join(each.name for each in self.services),
             "Variables": "\n".join("=".join(pair) for pair in self.variables.items()),

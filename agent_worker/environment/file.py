@@ -10,12 +10,13 @@ from pydantic import ValidationError
 from agent_worker.environment import runtimes
 from agent_worker.environment.checks import read_checks
 from agent_worker.environment.definition import Definition, Service, variable_problem
+from agent_worker.environment.pages import pages_problem
 from agent_worker.errors import TreadleError
 from agent_worker.workspace.git import git
 
 PATH = ".treadle/environment.toml"
 MAX_BYTES = 50_000
-_SCRIPTS = ("setup_script", "resume_script", "checks")
+_SCRIPTS = ("setup_script", "resume_script", "checks", "dev_server", "pages")
 _KEYS = (*_SCRIPTS, "services", "runtimes", "variables")
 
 
@@ -58,6 +59,7 @@ def parse(data: bytes) -> Definition:
         raise BadFile(f"checks: {error}") from None
     problems = [*map(variable_problem, definition.variables)]
     problems += [runtime_problem(*each) for each in definition.runtimes.items()]
+    problems.append(pages_problem(definition.dev_server, definition.pages))
     if re.search(r"(?<!\\)(\\\\)*\\u0000", definition.model_dump_json()):
         problems.append("It holds a NUL character")
     if problem := next(filter(None, problems), ""):

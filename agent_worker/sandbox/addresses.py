@@ -65,6 +65,11 @@ def is_listed(host: str, port: int, rules: Iterable[str]) -> bool:
     return False
 
 
+def is_own_host(host: str) -> bool:
+    """Says whether a name, used inside a sandbox, means that sandbox itself."""
+    return bool(re.fullmatch(r"(.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1", host))
+
+
 def is_public(text: str) -> bool:
     address = ip_address(text)
     if isinstance(address, IPv6Address):

@@ -93,6 +93,7 @@ class Layout:
             folders.append(Path(sys.base_prefix).resolve())
         mounts = {str(folder): folder for folder in folders}
         mounts |= self.references
+        mounts |= host_mounts()
         mounts |= {CACHE: self.cache} if self.cache else {}
         return mounts | ({MIRROR_OBJECTS: self.objects} if self.objects else {})
 

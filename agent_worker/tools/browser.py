@@ -37,7 +37,7 @@ class Browser(Tool):
         "action": {"type": "string", "enum": _ACTIONS},
         "url": {
             "type": "string",
-            "description": "Loaded first, with any action: http://localhost:3000/ or a file's path.",
+            "description": "Loaded first, with any action: http://localhost:3000/ or a file.",
         },
         "target": {
             "type": "string",

@@ -68,5 +68,5 @@ def built_in(
         return [*files, Shell.simple_spec(can_ask=can_ask)]
     patch = ApplyPatch.freeform_spec() if freeform_patch else ApplyPatch.spec()
     editing = [patch] if toolset == Toolset.PATCH else files
-    others = [*_OTHERS, Browser] if browser else _OTHERS
+    others: list[type[Tool]] = [*_OTHERS, Browser] if browser else _OTHERS
     return [Shell.spec(), *editing, *(tool.spec() for tool in others)]

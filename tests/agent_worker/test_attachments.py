@@ -20,8 +20,8 @@ MESSAGE = """
 [log](sandbox:/tmp/log.txt) [wide](/tmp/wide.txt) ![logo](/tmp/logo.svg) [huge](/tmp/huge.bin)
 ![pipe](/tmp/pipe.png) ![gone](/tmp/gone.png)
 
-Not these: ![env](.env) [env](/tmp/../workspace/.env) [line](/tmp/log.txt:3) `![code](/tmp/code.png)`
-![remote](https://pictures.test/a.png) ![remote](//pictures.test/a.png)
+Not these: ![env](.env) [env](/tmp/../workspace/.env) [line](/tmp/log.txt:3)
+`![code](/tmp/code.png)` ![remote](https://pictures.test/a.png) ![remote](//pictures.test/a.png)
 
 [home]: ~/home.png
 """

@@ -128,7 +128,6 @@ def build_agent(
     toolset=Toolset.PATCH,
     name="test-model",
     browser=False,
-    masker=None,
 ):
     """Returns an agent that goes on from the journal. Its context window is the fake model's."""
     stop, size = Stop(), min(model.context_window, 272_000)
@@ -136,7 +135,7 @@ def build_agent(
     client = ModelClient(endpoint, stop, first_delay=0.0001)
     sandbox.set_rights(journal.rules().rights)
     output_bytes = min(MAX_OUTPUT_BYTES, size * items.BYTES_PER_TOKEN // 8)
-    context = ToolContext(sandbox, masker or Masker(), stop, output_bytes, journal.rules())
+    context = ToolContext(sandbox, Masker(), stop, output_bytes, journal.rules())
     tools = Toolbox(built_in(toolset, browser=browser), context)
     config = client.protocol.request_config(
         origin="test",

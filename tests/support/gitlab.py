@@ -5,6 +5,7 @@ a quick action that would have run lands in `commands`.
 """
 
 import base64
+import email
 import itertools
 import json
 import re
@@ -285,7 +286,7 @@ class _Handler(servers.GitHandler):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
         token = self.headers.get("PRIVATE-TOKEN", bearer)
-        call = _Call(hub, self.command, urlsplit(self.path), token, json.loads(sent or "{}"))
+        call = _Call(hub, self.command, urlsplit(self.path), token, self._fields(sent))
         with hub.lock:
             try:
                 status, reply = call.answer()
@@ -298,6 +299,13 @@ class _Handler(servers.GitHandler):
         return self.reply(status, call.headers | {"Content-Type": "application/json"}, body)
 
     do_POST = do_PUT = do_DELETE = do_GET
+
+    def _fields(self, sent):
+        kind = self.headers.get("Content-Type", "")
+        if not kind.startswith("multipart/form-data"):
+            return json.loads(sent or "{}")
+        form = email.message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + sent)
+        return {p.get_param("name", header="Content-Disposition"): p for p in form.get_payload()}
 
     def _git(self, hub):
         basic = self.headers.get("Authorization", "").removeprefix("Basic ")

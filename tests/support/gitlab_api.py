@@ -308,3 +308,12 @@ def _reply(call):
     first = one(n for n in call.noteable.notes if n["discussion_id"] == call.path["discussion_id"])
     shared = {k: first[k] for k in ("discussion_id", "position", "type", "internal") if k in first}
     return _note(call, _after_commands(call, call.given["body"]), **shared)
+
+
+@route("POST", "/projects/{project_id}/uploads", more="file")
+def _upload(call):
+    name, uploads = call.given["file"].get_filename(), call.project.uploads
+    url = f"/uploads/{len(uploads):032x}/{name}"
+    uploads[url] = call.given["file"].get_payload(decode=True)
+    whole = f"/-/project/{call.project.id}{url}"
+    return {"alt": name, "url": url, "full_path": whole, "markdown": f"![{name}]({url})"}

@@ -69,6 +69,7 @@ class Project:
     hooks: list = field(default_factory=list)
     pipelines: list = field(default_factory=list)
     jobs: list = field(default_factory=list)
+    uploads: dict = field(default_factory=dict)
 
     def shown(self):
         named = {"id": self.id, "path_with_namespace": self.path, "visibility": self.visibility}

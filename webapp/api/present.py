@@ -5,7 +5,7 @@ from uuid import UUID
 from django.conf import settings
 from django.utils import timezone
 
-from agent_worker.events import Approval
+from agent_worker.events import Approval, Attachment
 from agent_worker.workspace.checkpoint import LeftOut
 from agent_worker.workspace.left_out import describe
 from agent_worker.workspace.parts import readable
@@ -14,6 +14,7 @@ from webapp.pulls.models import Commit, Publication, checked_commit, publication
 from webapp.repos.models import Repository
 from webapp.reviews.report import report_of
 from webapp.reviews.second import report_on_task
+from webapp.threads.attachments import attachments_of, of_answer
 from webapp.threads.models import SHOWN_WITH_THREAD, Status, Thread
 from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
@@ -86,12 +87,13 @@ def _thread(thread: Thread, *, results: bool) -> schemas.Task:
     if results and thread.turn and not thread.erased_at:
         shown.left_out = [_left_out(each) for each in thread.left_out]
         shown.answer = outcome.answer_of(thread) or None
+        shown.attachments = of_answer(thread)
         shown.seen = evidence.recorded(thread)
         shown.error = outcome.error_of(thread) or None
         shown.review = report_of(thread) if thread.is_review else report_on_task(thread)
         if commit := checked_commit(thread):
             shown.checks.results = [schemas.Check.model_validate(r) for r in commit.results]
-            shown.checks.proof = commit.proof
+            shown.checks.proof, shown.checks.screenshots = commit.proof, commit.screenshots
         if thread.status == Status.WAITING:
             shown.question = _question(thread)
     return shown
@@ -127,6 +129,11 @@ def events(thread: Thread, after: int, limit: int) -> schemas.Events:
     return schemas.Events(items=items, after=after, more=bool(items) and after < thread.last_event)
 
 
+def attachments(thread: Thread) -> schemas.Page[Attachment]:
+    thread.refuse_if_erased()
+    return schemas.Page[Attachment](items=list(attachments_of(thread)), next=None)
+
+
 def start_of_turn(thread: Thread) -> int:
     """Returns the number of the previous turn's last event."""
     before = thread.turns.filter(pk__lt=thread.turn_id or 0).order_by("last_event").last()
@@ -156,6 +163,7 @@ def publication(thread: Thread) -> schemas.Publication:
     thread.refuse_if_erased()
     row, commit = publication_of(thread), thread.commits.order_by("pk").last()
     current = bool(commit and commit.is_current)
+    is_checked = commit and (commit.results or commit.screenshots)
     return schemas.Publication(
         branch=row.branch,
         base_branch=row.base_branch,
@@ -164,7 +172,7 @@ def publication(thread: Thread) -> schemas.Publication:
         problem=row.reason or None,
         held=row.held or None,
         pull_request=_pull_request(row) if row.number else None,
-        checks=_checks(commit, current=current) if commit and commit.results else None,
+        checks=_checks(commit, current=current) if commit and is_checked else None,
     )
 
 
@@ -181,4 +189,5 @@ def _checks(commit: Commit, *, current: bool) -> schemas.Checks:
         passed=commit.passed,
         results=commit.results,
         proof=commit.proof,
+        screenshots=commit.screenshots if current else None,
     )

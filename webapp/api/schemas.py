@@ -7,8 +7,9 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
-from agent_worker.events import Approval, Event, Seen
+from agent_worker.events import Approval, Attachment, Event, Seen
 from agent_worker.proof.model import Proof
+from agent_worker.proof.screenshots import Screenshots
 from agent_worker.review.findings import Severity
 from agent_worker.review.report import ReviewReport
 from agent_worker.rules import Effort, Mode, Policy
@@ -191,6 +192,8 @@ class TaskChecks(Shape):
     """
     results: list[Check] = []
     proof: Proof | None = None
+    screenshots: Screenshots | None = Field(None, exclude_if=lambda value: value is None)
+    """Absent unless the environment names a dev server, and these files have been pictured."""
 
 
 class Attempt(Shape):
@@ -273,6 +276,8 @@ class Task(Shape):
     """A review's findings. For any other task, a second model's review of its current changes."""
     answer: str | None = None
     """The answer to the latest request. Compacting, checking and publishing do not clear it."""
+    attachments: list[Attachment] = []
+    """The pictures and files that the answer hands over."""
     seen: Seen | None = None
     """What Treadle saw of the work behind that answer."""
     error: str | None = None
@@ -349,6 +354,7 @@ class Checks(Shape):
     passed: bool
     results: list[Check]
     proof: Proof | None = None
+    screenshots: Screenshots | None = None
 
 
 class Job(Shape):

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db.models import F
 
 from agent_worker.errors import TreadleError
+from agent_worker.events import Attachment
 from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
@@ -220,6 +221,14 @@ class Local:
 
     def sent_changes(self, task: Task) -> list[SentChanges]:
         return sent_changes(self._thread(task)).items
+
+    def attachments(self, task: Task) -> list[Attachment]:
+        return present.attachments(self._thread(task)).items
+
+    def attachment(self, task: Task, name: str) -> bytes:
+        return self._thread(task).read_file(name)
+
+    image = attachment
 
     def check(self, task: Task) -> Task:
         run_checks(self._owner, self._thread(task))

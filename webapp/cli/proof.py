@@ -1,6 +1,7 @@
-"""Prints the tests behind a proof's leading line."""
+"""Prints the tests behind a proof's leading line, and what its screenshots show."""
 
 from agent_worker.proof.model import RUNNER_CONFIG_WARNING, Proof
+from agent_worker.proof.screenshots import Screenshots
 from agent_worker.workspace.parts import name_some
 from webapp.cli.terminal import tell
 
@@ -22,3 +23,12 @@ def print_proof(proof: Proof | None) -> None:
         tell(f"{RUNNER_CONFIG_WARNING} {name_some(proof.runner_config)}", "yellow")
     for note in proof.notes:
         tell(note, "dim")
+
+
+def print_screenshots(screenshots: Screenshots | None) -> None:
+    if screenshots is None:
+        return
+    tell(f"Pages: {screenshots.headline}", "yellow" if screenshots.has_fault else "dim")
+    for page in screenshots.pages:
+        if page.state != "unchanged":
+            tell(f"  {page.url}: {page.label}. {page.after.remark}".rstrip())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_worker.errors import TreadleError
+from agent_worker.events import Attachment
 from webapp.api.bodies import (
     Host,
     Message,
@@ -164,6 +165,15 @@ class Remote:
 
     def sent_changes(self, task: Task) -> list[SentChanges]:
         return self._server.get(SentList, f"tasks/{task.id}/uploads").items
+
+    def attachments(self, task: Task) -> list[Attachment]:
+        return self._server.get(Page[Attachment], f"tasks/{task.id}/attachments").items
+
+    def attachment(self, task: Task, name: str) -> bytes:
+        return self._server.send("GET", f"tasks/{task.id}/attachments/{name}")
+
+    def image(self, task: Task, name: str) -> bytes:
+        return self._server.send("GET", f"tasks/{task.id}/images/{name}")
 
     def check(self, task: Task) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/check")

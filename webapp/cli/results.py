@@ -11,9 +11,10 @@ from agent_worker.errors import TreadleError
 from webapp.api.bodies import Verdict
 from webapp.api.schemas import Task
 from webapp.cli import attempts, comparison, reviews
+from webapp.cli.attachments import tell_attachments
 from webapp.cli.backend import Backend
 from webapp.cli.progress import follow
-from webapp.cli.proof import print_proof
+from webapp.cli.proof import print_proof, print_screenshots
 from webapp.cli.terminal import agrees, put, tell
 
 ERASED = "The task has been erased."
@@ -90,6 +91,7 @@ def run_checks_and_report(backend: Backend, task: Task, as_json: bool) -> None:
     if as_json:
         print(json.dumps(summary(task)), flush=True)
     print_proof(task.checks.proof)
+    print_screenshots(task.checks.screenshots)
     if task.active:
         tell_unfinished(task)
     if task.status != "completed" or task.receipt:
@@ -148,9 +150,11 @@ def _advise(task: Task) -> None:
     name = task.short_id
     if not (task.receipt or task.active) and attempts.advise(task):
         return
+    tell_attachments(task)
     if task.seen:
         tell(str(task.seen), "dim")
     print_proof(task.checks.proof)
+    print_screenshots(task.checks.screenshots)
     if task.active:
         tell_unfinished(task)
     elif task.outcome in _ADVICE and not task.receipt:
@@ -169,6 +173,7 @@ def tell_unfinished(task: Task) -> None:
 
 def summary(task: Task) -> dict[str, Any]:
     review = {"review": task.review.model_dump()} if task.review else {}
+    attachments = [each.model_dump() for each in task.attachments]
     return (
         {
             "thread": str(task.id),
@@ -183,4 +188,5 @@ def summary(task: Task) -> dict[str, Any]:
         }
         | attempts.summary(task)
         | review
+        | ({"attachments": attachments} if attachments else {})
     )

@@ -77,8 +77,8 @@ class Effective:
 
     def without_setup(self) -> "Effective":
         """Returns what is left when the setup has failed: checks that may or may not start."""
-        left = Definition(checks=self.definition.checks, variables=self.definition.variables)
-        return replace(self, definition=left)
+        left = self.definition.model_dump(include={"checks", "variables", "dev_server", "pages"})
+        return replace(self, definition=Definition(**left))
 
 
 def effective_environment(repository: Repository, kept: Report | None = None) -> Effective:
@@ -165,14 +165,16 @@ def within_limit(hosts: Iterable[str], limit: Iterable[str]) -> tuple[str, ...]:
 
 
 def _with_settings(definition: Definition, settings: Environment) -> Definition:
-    """Adds the admins' variables, services and runtimes, which win over those of the same name."""
+    """Adds the admins' variables, services, runtimes and dev server, which win over the others."""
     ticked = [Service(**each) for each in settings.services]
     # A bare tick keeps the user and database that the project's own files name.
     chosen = {each.name: each for each in [*ticked, *definition.services]}
     chosen |= {each.name: each for each in ticked if each != Service(name=each.name)}
-    changes = {
+    changes: dict[str, object] = {
         "services": list(chosen.values()),
         "variables": definition.variables | settings.variables,
         "runtimes": definition.runtimes | settings.runtimes,
     }
+    if settings.dev_server:
+        changes |= {"dev_server": settings.dev_server, "pages": settings.pages}
     return definition.model_copy(update=changes)

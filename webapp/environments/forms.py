@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from agent_worker.environment.checks import read_checks
 from agent_worker.environment.definition import Service, variable_problem
 from agent_worker.environment.file import runtime_problem
+from agent_worker.environment.pages import MAX_PAGES, pages_problem
 from agent_worker.environment.services import TITLES
 from agent_worker.errors import TreadleError
 from agent_worker.lib.masking import SHORTEST_SECRET
@@ -60,6 +61,12 @@ class EnvironmentForm(MergingForm, forms.Form):
         min_value=0,
         max_value=10,
         required=False,
+    )
+    dev_server = ScriptField(1, help_text="The command that serves the pages, such as npm run dev.")
+    pages = ScriptField(
+        2,
+        help_text=f"Up to {MAX_PAGES}, one a line. Give the first in full, such as "
+        "http://localhost:5173/, and the others as paths, such as /cart.",
     )
     services = forms.MultipleChoiceField(
         choices=list(TITLES.items()),
@@ -139,6 +146,8 @@ class EnvironmentForm(MergingForm, forms.Form):
             data[field] = pairs
             if problem := _problem(pairs, secret=field != "variables"):
                 self.add_error(field, problem)
+        if problem := pages_problem(data.get("dev_server", ""), data.get("pages", "")):
+            self.add_error("pages", problem)
         return data
 
     def fill(self) -> Environment:

@@ -38,6 +38,8 @@ class Environment(models.Model):
     checks = models.TextField(blank=True)
     check_rounds = models.PositiveSmallIntegerField(default=2)
     """How often in a turn a failed check goes back to the agent."""
+    dev_server = models.TextField(blank=True, default="", db_default="")
+    pages = models.TextField(blank=True, default="", db_default="")
     variables = models.JSONField(default=dict)
     secrets = SecretPairsField(default=dict)
     """Secrets that only the setup script gets."""

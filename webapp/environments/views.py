@@ -105,6 +105,8 @@ def _add(typed: QueryDict, values: dict[str, Any]) -> None:
         # A script's lines can repeat, and mean nothing one by one.
         new = [e for e in new if e not in lines] if name == "checks" else new
         typed[name] = "\n".join(lines if set(new) <= set(lines) else lines + new)
+    if not str(typed.get("dev_server", "")).strip() and shown["dev_server"]:
+        typed["dev_server"], typed["pages"] = shown["dev_server"], shown["pages"]
     for name in ("variables", "runtimes"):  # Of two lines for one name, the later counts.
         lines = str(typed.get(name, "")).rstrip().splitlines()
         typed[name] = "\n".join([e for e in shown[name].splitlines() if e not in lines] + lines)

@@ -10,7 +10,7 @@ from urllib.parse import quote, urljoin, urlsplit
 from pydantic import BaseModel, ValidationError
 
 from agent_worker.workspace.diff import split_patch
-from webapp.forges import gitea_reviews, rights, wire
+from webapp.forges import gitea_reviews, gitea_uploads, rights, wire
 from webapp.forges.gitea_rights import may_push
 from webapp.forges.http import MAX_PAGES, Api
 from webapp.forges.protocol import (
@@ -121,6 +121,12 @@ class Gitea(RestForge):
 
     def can_write(self, repo: str, person: Person) -> bool:
         return may_push(self._own_api, repo, person)
+
+    def upload(self, repo: str, number: int, name: str, data: bytes, *, is_retry: bool) -> str:
+        return gitea_uploads.upload(self._own_api, repo, number, name, data)
+
+    def remove_upload(self, repo: str, number: int, name: str) -> None:
+        gitea_uploads.remove(self._own_api, repo, number, name)
 
     def changed_since(self, repo: str, since: datetime) -> list[Ref]:
         start = since.astimezone(UTC).isoformat(timespec="seconds")

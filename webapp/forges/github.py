@@ -223,6 +223,13 @@ class GitHub(RestForge):
             pull.draft = draft
         return self._pull(pull)
 
+    def upload(self, repo: str, number: int, name: str, data: bytes, *, is_retry: bool) -> str:
+        """Returns no address, since GitHub's REST API takes no files for a pull request."""
+        return ""
+
+    def remove_upload(self, repo: str, number: int, name: str) -> None:
+        pass
+
     def jobs(self, repo: str, commit: str) -> list[Job]:
         return github_jobs.jobs(self._api(repo), repo, commit)
 

@@ -213,6 +213,13 @@ class GitLab:
         fields = {"title": _title(title, draft), "description": body}
         return _pull(self._at(repo).send(wire.MergeRequest, "PUT", _path(number), **fields))
 
+    def upload(self, repo: str, number: int, name: str, data: bytes, *, is_retry: bool) -> str:
+        """Does not try again, since GitLab's list of uploads is for maintainers only."""
+        return "" if is_retry else self._at(repo).upload(name, data)
+
+    def remove_upload(self, repo: str, number: int, name: str) -> None:
+        """Does nothing, since GitLab shows an upload only where a text points to it."""
+
     def jobs(self, repo: str, commit: str) -> list[Job]:
         return gitlab_jobs.jobs(self._at(repo), commit)
 

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from webapp.forges import gitlab_wire as wire
 from webapp.forges.gitlab_text import without_quick_actions
-from webapp.forges.http import Api, Rejected
+from webapp.forges.http import Api, File, Rejected
 from webapp.forges.protocol import NotFound, Person, Ref
 
 T = TypeVar("T")
@@ -68,6 +68,10 @@ class Project:
         # GitLab redirects only reads from a project's former path.
         moved = Project(self.api, self.get(wire.Project).id)
         return self.api.send(shape, method, moved._at(path), safe)
+
+    def upload(self, name: str, data: bytes) -> str:
+        """Returns an address that GitLab resolves within the project."""
+        return self.api.upload(wire.Upload, self._at("/uploads"), File("file", name, data)).url
 
     def _at(self, path: str) -> str:
         if isinstance(self.key, str) and not is_project_name(self.key):

@@ -134,3 +134,7 @@ class Key(BaseModel):
 class Hook(BaseModel):
     id: int
     url: str
+
+
+class Upload(BaseModel):
+    url: str

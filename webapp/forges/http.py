@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
 from pydantic import TypeAdapter, ValidationError
@@ -42,6 +42,14 @@ class Rejected(ForgeError):
         self.said = said
 
 
+class File(NamedTuple):
+    """A body that is sent as a form with one file."""
+
+    field: str
+    name: str
+    data: bytes
+
+
 @dataclass(frozen=True)
 class Api:
     url: str
@@ -61,6 +69,9 @@ class Api:
 
     def send(self, shape: type[T], method: str, path: str, body: Mapping[str, object] | None) -> T:
         return self._read(shape, self._request(method, self._at(path, {}), body))
+
+    def upload(self, shape: type[T], path: str, file: File) -> T:
+        return self._read(shape, self._request("POST", self._at(path, {}), file))
 
     def header(self, path: str, name: str) -> str | None:
         """Returns one header of the reply to a GET, or None if it is absent."""
@@ -159,12 +170,15 @@ class Api:
         token = self.token()
         headers = {"Accept": self.accept, "Accept-Encoding": "gzip", "User-Agent": "Treadle"}
         headers |= {"If-None-Match": etag} if etag else {}
+        content: dict[str, Any] = {"json": body}
+        if isinstance(body, File):
+            content = {"files": {body.field: (body.name, body.data)}}
         try:
             for _ in range(MAX_REDIRECTS):
                 sends_token = token and self._is_ours(url)
                 credential = {"Authorization": f"Bearer {token}"} if sends_token else {}
                 # Not built by the client, which all connections share and which would add cookies.
-                request = httpx.Request(method, url, headers=headers | credential, json=body)
+                request = httpx.Request(method, url, headers=headers | credential, **content)
                 with closing(_client(self.proxy).send(request, stream=True)) as reply:
                     if reply.is_error:
                         raise self._explain(reply, token)

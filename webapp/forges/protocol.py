@@ -311,6 +311,16 @@ class Forge(Protocol):
 
     def edit_pull(self, repo: str, number: int, title: str, body: str, *, draft: bool) -> Pull: ...
 
+    def upload(self, repo: str, number: int, name: str, data: bytes, *, is_retry: bool) -> str:
+        """Uploads a file for a pull request, and returns its address in Markdown there.
+
+        `is_retry` says that an earlier call may have got through. The result is "" if the forge
+        takes no uploads, or cannot tell whether it has this one.
+        """
+
+    def remove_upload(self, repo: str, number: int, name: str) -> None:
+        """Removes an upload, if the forge would otherwise show it though no text does."""
+
     def jobs(self, repo: str, commit: str) -> list[Job]:
         """Returns the latest state of each CI job, without superseded runs or Treadle's status."""
 

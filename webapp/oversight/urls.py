@@ -5,6 +5,7 @@ from webapp.oversight.views import retention, task, team
 _task = [
     path("", task.task, name="review_task"),
     path("images/<slug:name>", task.image, name="review_image"),
+    path("attachments/<slug:name>", task.attachment, name="review_attachment"),
     path("changes/", task.changes, name="review_changes"),
     path("export.<slug:form>", task.export, name="review_export"),
     path("verdict/", task.verdict, name="review_verdict"),

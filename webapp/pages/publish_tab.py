@@ -43,6 +43,7 @@ def tab_context(thread: Thread) -> dict[str, object]:
         "button": _button_label(thread, publication, is_published),
         "commit": commit,
         "proof": commit.proof if commit else None,
+        "screenshots": commit.screenshots if commit else None,
         "review": report_on_task(thread),
         "is_newest": is_newest,
         "is_published": is_published,

@@ -31,7 +31,7 @@ from webapp.threads.models import Thread, find_thread, names_all_attempts
 from webapp.threads.read_audit import note_opening, note_reading, take_patch
 from webapp.threads.render import transcript
 from webapp.threads.render.chart import chart
-from webapp.threads.render.images import image_response
+from webapp.threads.render.images import attachment_response, image_response
 from webapp.threads.retention import policy
 from webapp.threads.retention.policy import why_not_erase
 from webapp.threads.retention.zdr import why_not_turn_on
@@ -190,6 +190,12 @@ def options(request: SignedInRequest, pk: UUID) -> HttpResponse:
 @never_cache
 def image(request: SignedInRequest, pk: UUID, name: str) -> HttpResponse:
     return image_response(thread_to_read(request, pk), name)
+
+
+@require_safe
+@never_cache
+def attachment(request: SignedInRequest, pk: UUID, name: str) -> HttpResponse:
+    return attachment_response(thread_to_read(request, pk), name)
 
 
 @require_POST

@@ -33,6 +33,7 @@ urlpatterns = [
     path("tasks/<uuid:pk>/sandbox/", workspace.state, name="task_sandbox"),
     path("tasks/<uuid:pk>/sandbox/open/", workspace.open_sandbox, name="task_sandbox_open"),
     path("tasks/<uuid:pk>/sandbox/end/", workspace.end_sandbox, name="task_sandbox_end"),
+    path("tasks/<uuid:pk>/attachments/<slug:name>", tasks.attachment, name="task_attachment"),
     path("tasks/<uuid:pk>/images/<slug:name>", tasks.image, name="task_image"),
     path("tasks/<uuid:pk>/message/", task_actions.message, name="task_message"),
     path("tasks/<uuid:pk>/retry/", task_actions.retry, name="task_retry"),

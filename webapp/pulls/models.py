@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from agent_worker.environment.checks import CheckResult
 from agent_worker.proof.model import Proof
 from agent_worker.proof.runs import Run
+from agent_worker.proof.screenshots import Screenshots
 from agent_worker.workspace.paths import CI_FILES
 from agent_worker.workspace.remote import TASK_BRANCHES
 from webapp.forges.models import Connection
@@ -322,6 +323,9 @@ class Commit(models.Model):
     """A hash of the environment in which the checks ran."""
     sealed_results = models.BinaryField(default=b"")
     sealed_proof = models.BinaryField(default=b"")
+    sealed_screenshots = models.BinaryField(default=b"")
+    screenshots_key = models.CharField(max_length=64, blank=True, default="")
+    """A hash of the environment, pages and base with which they were taken."""
     status = models.CharField(max_length=64, blank=True)
     """A hash of the commit status that the forge was last sent."""
     sealed_description = models.BinaryField(default=b"")
@@ -340,6 +344,13 @@ class Commit(models.Model):
         """Returns None if no check has run, or if they ran before Treadle made proofs."""
         stored = self.thread.key.text(self.sealed_proof)
         return Proof.model_validate_json(stored) if stored else None
+
+    @property
+    def screenshots(self) -> Screenshots | None:
+        """Returns None if none were taken, or if they compare with another base."""
+        stored = self.thread.key.text(self.sealed_screenshots)
+        found = Screenshots.model_validate_json(stored) if stored else None
+        return found if found and found.base == self.base else None
 
     @property
     def is_current(self) -> bool:

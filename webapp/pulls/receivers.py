@@ -23,6 +23,7 @@ from webapp.pulls.models import (
     publication_of,
     workflow_of,
 )
+from webapp.pulls.uploads import Upload
 from webapp.reviews.models import latest_round
 from webapp.threads import record, signals
 from webapp.threads.models import Job, Outcome, Race, Status, Thread
@@ -131,7 +132,8 @@ def forget_content(thread: Thread, **_: Any) -> None:
     """
     thread.commits.filter(offered=False).delete()
     thread.commits.update(sealed_raw=b"", sealed_results=b"", sealed_description=b"")
-    thread.commits.update(sealed_proof=b"")
+    thread.commits.update(sealed_proof=b"", sealed_screenshots=b"")
+    Upload.objects.filter(thread=thread).delete()
     thread.base_runs.all().delete()
     if thread.publications.exclude(sealed_reason=b"").update(sealed_reason=b""):
         # The comment asks for an approval, or promises another try.

@@ -123,20 +123,20 @@ def is_unfinished(commit: Commit) -> bool:
     return request.outcome != Status.COMPLETED and commit.pushed_at > request.ended_at
 
 
-def report(publication: Publication, commit: Commit) -> str:
+def report(publication: Publication, commit: Commit, pictures: str = "") -> str:
     """Builds the part of a pull request's description that Treadle itself vouches for."""
     closes = [f"Closes #{publication.issue}"] if publication.issue else []
     ending = (
         f"<sub>A model wrote the change and its description. "
         f"[Read the transcript]({link_to(publication.thread)}).</sub>"
     )
-    parts = [*closes, "---", checks_section(commit), *_second_review(publication.thread)]
+    parts = [*closes, "---", checks_section(commit), pictures, *_second_review(publication.thread)]
     if is_unfinished(commit):
         parts.append("**The agent had not finished.** Its turn was stopped, or failed.")
     if items := [each for each in publication.thread.left_out if each.kind != "dependencies"]:
         names = [(readable(each.name), _WHY_LEFT_OUT.get(each.kind, each.kind)) for each in items]
         parts += ["**The task also made this, which is not in the change:**", _listed(names)]
-    return "\n\n".join([*parts, ending])
+    return "\n\n".join(filter(None, [*parts, ending]))
 
 
 def evidence_of(finding: Finding) -> str:

@@ -1,6 +1,6 @@
 """A thread's events and the course of its turns. Writers hold the lock on the thread's row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from django.db import transaction
 from django.utils import timezone
@@ -57,6 +57,15 @@ def read_events(
     rows = thread.events.filter(number__gt=after).order_by("number")
     pairs = rows.values_list("number", "sealed_body")[:limit]
     return [(number, events.load(thread.key.open(body))) for number, body in pairs]
+
+
+def newest_first(thread: Thread) -> Iterator[events.Event]:
+    """Yields all the events that are stored by now, even those newer than `thread`."""
+    rows = thread.events.order_by("-number").values_list("number", "sealed_body")
+    page = list(rows[:200])
+    while page:
+        yield from (events.load(thread.key.open(body)) for _, body in page)
+        page = list(rows.filter(number__lt=page[-1][0])[:200]) if page[-1][0] > 1 else []
 
 
 def add_events(thread: Thread, new: Sequence[events.Event], *changed: str) -> None:

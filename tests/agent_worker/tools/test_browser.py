@@ -2,6 +2,7 @@ import json
 import re
 import struct
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -106,16 +107,12 @@ def test_every_protocol_carries_a_screenshot_and_the_page_outlasts_a_claim(
     journal.decide(asked, "once")
     assert agent(journal, browser=True).run_turn() == "Open."
 
-    for preset in ("openai", "anthropic", "vllm"):
+    for preset, protocol in [("openai", "responses"), ("anthropic", "messages"), ("vllm", "chat")]:
+        dialect = replace(DIALECTS[preset], protocol=protocol)
         model.will([call("browser", action="screenshot")], [say("Seen.")])
         journal = MemoryJournal(policy="untrusted")
-        assert agent(journal, DIALECTS[preset], browser=True).run_turn() == "Seen."
+        assert agent(journal, dialect, browser=True).run_turn() == "Seen."
         assert "iVBORw0KGgo" in json.dumps(model.requests[-1])
-    assert {DIALECTS[each].protocol for each in ("openai", "anthropic", "vllm")} == {
-        "responses",
-        "messages",
-        "chat",
-    }
 
     blind = Refusal(400, "This model does not support image input")
     model.will([call("browser", action="screenshot")], blind, [say("Saved.")])
@@ -134,7 +131,11 @@ def test_every_protocol_carries_a_screenshot_and_the_page_outlasts_a_claim(
         ({"url": "https://docs.test"}, {"policy": "never"}, None),
         ({"action": "click", "target": "e1"}, {"policy": "untrusted"}, ([], "browser")),
         ({"url": "a.html"}, {"policy": "untrusted", "trusted": ["browser"]}, None),
-        ({"path": "a.py"}, {"policy": "untrusted", "trusted": ["browser"]}, ([], "browser: save a.py")),
+        (
+            {"path": "a.py"},
+            {"policy": "untrusted", "trusted": ["browser"]},
+            ([], "browser: save a.py"),
+        ),
     ],
 )
 def test_approvals_follow_the_policy(arguments, rules, expected):

@@ -43,6 +43,10 @@ class Environment(Scripts):
 
     check_rounds: int
     """How often in a turn a failed check goes back to the agent."""
+    dev_server: str
+    """Bash that serves `pages`."""
+    pages: str
+    """The pages of which Treadle takes screenshots, one a line."""
     image: str
     secrets: list[str]
     """The names of the secrets that only the setup script gets."""
@@ -64,6 +68,8 @@ class EnvironmentChange(bodies.Body):
     resume_script: bodies.Text | None = None
     checks: bodies.Text | None = None
     check_rounds: int | None = None
+    dev_server: bodies.Text | None = None
+    pages: bodies.Text | None = None
     image: bodies.Text | None = None
     variables: bodies.PairsChange = {}
     secrets: bodies.PairsChange = {}

@@ -1,13 +1,13 @@
-"""Serves a task's events and images."""
+"""Serves a task's events, images and attachments."""
 
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from django.http import Http404, HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from ninja import Header, Query, Router
 from pydantic import BaseModel, Field
 
-from agent_worker.lib.images import media_type
+from agent_worker.events import Attachment
 from webapp.accounts.access import SignedInRequest
 from webapp.api import present, schemas
 from webapp.api.access import readable
@@ -16,6 +16,7 @@ from webapp.api.feed import Feed
 from webapp.api.streaming import event_stream
 from webapp.threads.models import Thread, find_thread, names_all_attempts
 from webapp.threads.read_audit import note_reading_task
+from webapp.threads.render.images import attachment_response, image_response
 
 router = Router(tags=["Events"])
 
@@ -76,12 +77,20 @@ def stream_events(
 
 @router.get("/tasks/{uuid:task_id}/images/{slug:name}", openapi_extra=answers_with("image/*"))
 def get_image(request: SignedInRequest, task_id: UUID, name: str) -> HttpResponse:
-    """Returns an image that an event names."""
-    thread = readable(request, task_id)
-    try:
-        data = thread.read_file(name)
-    except OSError:
-        raise Http404 from None
-    if not (kind := media_type(data)):
-        raise Http404
-    return HttpResponse(data, kind)
+    """Returns an image that an event or a screenshot names."""
+    return image_response(readable(request, task_id), name)
+
+
+@router.get("/tasks/{uuid:task_id}/attachments", response=schemas.Page[Attachment])
+def list_attachments(request: SignedInRequest, task_id: UUID) -> schemas.Page[Attachment]:
+    """Lists the pictures and files that the agent has handed over, newest message first."""
+    return present.attachments(readable(request, task_id))
+
+
+@router.get(
+    "/tasks/{uuid:task_id}/attachments/{slug:name}",
+    openapi_extra=answers_with("application/octet-stream"),
+)
+def get_attachment(request: SignedInRequest, task_id: UUID, name: str) -> HttpResponse:
+    """Returns the content of the attachment with this `id`."""
+    return attachment_response(readable(request, task_id), name)

@@ -1,5 +1,6 @@
 """The commands that use a task's changes, and that manage tasks and their environment."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -17,6 +18,20 @@ def apply(task_id: TaskId) -> None:
 
     with report_errors():
         changes.apply(*find_task(task_id))
+
+
+@app.command(rich_help_panel=TASKS)
+def attachments(
+    task_id: TaskId,
+    to: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="By default, treadle-ID in this folder.")
+    ] = None,
+) -> None:
+    """Save the pictures and files that the agent handed over, and Treadle's screenshots."""
+    from webapp.cli.attachments import save_all
+
+    with report_errors():
+        save_all(*find_task(task_id), to)
 
 
 @app.command(rich_help_panel=TASKS)

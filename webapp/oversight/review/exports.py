@@ -1,5 +1,6 @@
 """A thread as JSON Lines and as Markdown, and threads as rows."""
 
+import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from agent_worker import events
 from webapp.lib.downloads import in_batches
 from webapp.oversight.review.model_requests import steps_of
 from webapp.reviews.models import findings_of
+from webapp.threads.attachments import attachments_of
 from webapp.threads.models import Thread
 from webapp.threads.windows import load_config
 
@@ -75,6 +77,7 @@ def _records(thread: Thread) -> Iterator[tuple[str, dict[str, Any]]]:
     for row in in_batches(thread.events.all(), "number"):
         event = json.loads(thread.key.open(row.sealed_body))
         yield "event", {"number": row.number, "created_at": row.created_at, "event": event}
+    yield from (("attachment", _with_content(thread, each)) for each in attachments_of(thread))
     for window in in_batches(thread.windows.all(), "number"):
         config = load_config(thread, window)
         fields = {"number": window.number, "cause": window.cause, "protocol": config.protocol}
@@ -93,6 +96,11 @@ def _records(thread: Thread) -> Iterator[tuple[str, dict[str, Any]]]:
     for note in thread.notes.select_related("author").order_by("pk"):
         fields = {"event": note.event, "author": note.author.email, "text": note.text}
         yield "note", fields | {"created_at": note.created_at}
+
+
+def _with_content(thread: Thread, attachment: events.Attachment) -> dict[str, Any]:
+    content = base64.b64encode(thread.read_file(attachment.id)).decode()
+    return {"id": attachment.id, "name": attachment.name, "base64": content}
 
 
 def markdown(thread: Thread) -> Iterator[str]:
@@ -132,7 +140,9 @@ def _section(event: events.Event) -> tuple[str, ...]:
             return event.author, event.text, "\n".join(f"[image {name}]" for name in event.images)
         case events.AgentMessage() | events.Thought() | events.Notice():
             names = {"agent_message": "Agent", "thought": "Reasoning", "notice": "Notice"}
-            return names[event.type], event.text
+            attached = event.attachments if isinstance(event, events.AgentMessage) else []
+            files = (f"[attachment {each.name}: {each.problem or each.id}]" for each in attached)
+            return names[event.type], event.text, "\n".join(files)
         case events.CallFinished():
             ending = event.outcome if event.exit_code is None else f"exit {event.exit_code}"
             plan = "\n".join(f"[{each.status}] {each.step}" for each in event.plan)

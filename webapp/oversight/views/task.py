@@ -26,7 +26,7 @@ from webapp.oversight.review import annotated, exports, listing, model_requests
 from webapp.threads.diffs.changes import shown, whole
 from webapp.threads.models import Step, Thread, visible_threads
 from webapp.threads.read_audit import note_reading
-from webapp.threads.render.images import image_response
+from webapp.threads.render.images import attachment_response, image_response
 
 STEPS_PER_PAGE = 100
 ITEMS_PER_PAGE = 200
@@ -72,6 +72,14 @@ def image(request: SignedInRequest, pk: UUID, name: str) -> HttpResponse:
     thread = _readable(request, pk)
     note_reading(request.user, thread)
     return image_response(thread, name)
+
+
+@require_safe
+@never_cache
+def attachment(request: SignedInRequest, pk: UUID, name: str) -> HttpResponse:
+    thread = _readable(request, pk)
+    note_reading(request.user, thread)
+    return attachment_response(thread, name)
 
 
 @require_safe

@@ -13,6 +13,7 @@ from webapp.accounts.models import User
 from webapp.lib.storage import blocks
 from webapp.threads import record
 from webapp.threads.actions.guards import locked_for
+from webapp.threads.attachments import attachments_of
 from webapp.threads.diffs import base_files
 from webapp.threads.models import Checkpoint, Job, Thread, Turn, Verdict
 from webapp.threads.read_audit import note_reading
@@ -96,6 +97,8 @@ def _copy_transcript(source: Thread, fork: Thread, turn: Turn) -> None:
         images = event.images if isinstance(event, UserMessage) else []
         for name in [event.image] if isinstance(event, CallFinished) and event.image else images:
             fork.write_file(source.read_file(name), name)
+    for name in {each.id for each in attachments_of(fork)}:
+        fork.write_file(source.read_file(name), name)
 
 
 def _copy_history(source: Thread, fork: Thread, turn: Turn) -> None:

@@ -152,4 +152,7 @@ def error_of(thread: Thread) -> str:
 def has_checks(thread: Thread) -> bool:
     """Says whether there are checks to run, or results to clear because the checks were removed."""
     has_results = thread.current_verdict != Verdict.NONE
-    return has_results or bool(task_environment(thread).checks)
+    if has_results:
+        return True
+    environment = task_environment(thread)
+    return bool(environment.checks or environment.definition.dev_server)

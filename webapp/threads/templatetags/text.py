@@ -4,19 +4,16 @@ import re
 from datetime import datetime, timedelta
 from itertools import islice
 
-import nh3
 from django import template
 from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
-from markdown_it import MarkdownIt
 
 from agent_worker.events import CallFinished, CallStarted
 from agent_worker.tools.output import readable
 from webapp.threads import wording
-from webapp.threads.render import colours
-from webapp.threads.render.highlight import highlight_lines, lexer_for_language
+from webapp.threads.render import colours, markdown
 
 register = template.Library()
 
@@ -27,30 +24,6 @@ _QUOTATION = re.compile(r'^<untrusted source="([^"\n]{1,500})">\n(.*?)\n</untrus
 _WARNING = re.compile(r"^Text in <untrusted> tags is material .{0,150} or other work\.\n*", re.M)
 MAX_QUOTATIONS = 200
 _CODE = re.compile(r"(?<!`)`([^`\n]{1,500})`(?!`)|^&gt; (.*)", re.M)
-
-
-def _fence(code: str, language: str, _: str) -> str:
-    return "\n".join(highlight_lines(code.splitlines(), lexer_for_language(language)))
-
-
-# No images: fetching one would tell its host whatever a model had put into the address.
-_MARKDOWN = MarkdownIt("js-default", {"highlight": _fence}).disable("image")
-_CLEANER = nh3.Cleaner(
-    tags=nh3.ALLOWED_TAGS - {"img"},
-    attributes={"a": {"href", "title"}, "span": {"class"}, "ol": {"start"}},
-    url_schemes={"http", "https", "mailto"},
-    # Models link to files by path, which leads nowhere on this site.
-    attribute_filter=lambda _, name, value: None if name == "href" and ":/" not in value else value,
-)
-
-
-@register.filter
-def markdown(text: str) -> SafeString:
-    # The parser needs seconds for thousands of open brackets, or a table of hundreds of columns.
-    columns = max(line.count("|") for line in text.split("\n"))
-    if len(text) > 200_000 or text.count("[") - text.count("]") > 200 or columns > 100:
-        return format_html("<pre>{}</pre>", text)
-    return mark_safe(_CLEANER.clean(_MARKDOWN.render(text)))
 
 
 @register.filter
@@ -149,3 +122,4 @@ def visible(text: str) -> str:
 
 register.filter(wording.dollars)
 register.filter("colours", colours.as_html)
+register.filter("markdown", markdown.as_html)

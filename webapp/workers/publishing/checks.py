@@ -36,7 +36,7 @@ class Checks:
         self, context: TurnContext, environment: Effective, source: Source, *, agent_fixes: bool
     ) -> None:
         self._context, self._thread = context, context.thread
-        self._environment = environment
+        self.environment = environment
         self._runner = CheckRunner(context, environment, source)
         self._judge = Judge(environment, context.masker.mask)
         self._agent_fixes = agent_fixes
@@ -46,7 +46,7 @@ class Checks:
     @cached_property
     def _key(self) -> str:
         hosts = self._context.journal.rules().hosts
-        return _conditions(self._environment, hosts, self._thread.repository.toolchains)
+        return conditions_of(self.environment, hosts, self._thread.repository.toolchains)
 
     def run(self, git: Commits, commit: Commit) -> None:
         """Checks a commit, unless it has been checked in this environment and on this base.
@@ -122,7 +122,7 @@ class Checks:
         proof: Proof,
         to_fix: list[tuple[CheckResult, Comparison]],
     ) -> None:
-        lease, most = self._context.lease, self._environment.settings.check_rounds
+        lease, most = self._context.lease, self.environment.settings.check_rounds
         rounds = self._thread.commits.filter(handed_back_in=lease.turn).count()
         goes_back = bool(to_fix) and rounds < most and self._agent_fixes
         commit.environment = self._key
@@ -155,7 +155,7 @@ class Checks:
         locked.save(update_fields=["verdict", "checked_tree"])
 
 
-def _conditions(environment: Effective, hosts: Sequence[str], toolchains: list[str]) -> str:
+def conditions_of(environment: Effective, hosts: Sequence[str], toolchains: list[str]) -> str:
     """Hashes all that can change a commit's results. The hash is keyed, as secrets go into it."""
     settings = environment.settings
     parts: list[object] = [

@@ -16,14 +16,16 @@ from agent_worker.prompt import prompt_text
 from agent_worker.workspace.commits import Commits
 from agent_worker.workspace.diff import FileDiff
 from agent_worker.workspace.trees import Tree
-from webapp.pulls.models import Commit
+from webapp.pulls.models import Commit, Publication
 from webapp.pulls.prompts import room_in, untrusted
 from webapp.pulls.tracking import note_pull
+from webapp.pulls.upload_wording import pictures_section
 from webapp.pulls.wording import Description, inert, inert_line, is_unfinished, report
 from webapp.reviews.second import objection_to
 from webapp.threads import record
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.commit_text import requests_in
+from webapp.workers.publishing.uploading import Uploader
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.guard import TurnGuard
 
@@ -35,10 +37,17 @@ TITLE_CHARACTERS = 200
 MAX_LISTED = 50
 
 
-def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commit) -> None:
+def write_pull(
+    context: TurnContext, branch: Branch, git: Commits, commit: Commit, *, publishing: bool
+) -> None:
+    """Without `publishing`, it adds nothing that the agent has handed over since the last time."""
     repository = context.thread.repository
     publication, name = branch.publication, repository.name
+    uploader = Uploader(context, publication, commit, publishing=publishing)
+    uploader.plan()
     if publication.adopted:
+        uploader.send(publication.ref.number)
+        uploader.remove_outdated(publication.ref.number)
         publication.change(due_at=timezone.now())
         return
     publication.refresh_from_db(fields=["described"])  # Checks that ran again have cleared it.
@@ -58,7 +67,7 @@ def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commi
             described = described._replace(title=title, text=text)
     same_verdict = number and publication.checks_passed == is_ready
     draft = pull.draft if pull and same_verdict else not is_ready
-    title, body = described.title, described.body(report(publication, commit))
+    title, body = described.title, described.body(_report(publication, commit))
     context.show_progress("Writing the pull request")
     context.lease.check()  # A worker that has lost the turn must not go on to the forge.
     if pull:
@@ -66,14 +75,27 @@ def write_pull(context: TurnContext, branch: Branch, git: Commits, commit: Commi
     else:
         base = publication.base_branch
         pull = forge.open_pull(name, publication.branch, base, title, body, draft=draft)
-    sha = "" if is_unfinished(commit) else commit.sha  # The report changes once it is finished.
     with context.lease.writing() as thread:
-        publication.change(described=sha, checks_passed=is_ready, due_at=timezone.now())
+        publication.change(described="", checks_passed=is_ready, due_at=timezone.now())
         if not number:
             publication.change(in_pull=commit.sha)
             kind = f"draft {pull.ref.as_pull}" if pull.draft else pull.ref.as_pull
             record.add_events(thread, [context.notice(f"Opened {kind}.")])
         note_pull(publication, pull)
+    # Only now, since Gitea takes files only for a pull request that exists.
+    if uploader.send(pull.number):
+        described = Description.of(pull := forge.pull(name, pull.number))
+        body = described.body(_report(publication, commit))
+        context.lease.check()
+        forge.edit_pull(name, pull.number, described.title, body, draft=pull.draft)
+    uploader.remove_outdated(pull.number)
+    if not is_unfinished(commit):  # The report changes once it is finished.
+        with context.lease.writing():
+            publication.change(described=commit.sha)
+
+
+def _report(publication: Publication, commit: Commit) -> str:
+    return report(publication, commit, pictures_section(publication, commit))
 
 
 def _description_of(context: TurnContext, git: Commits, commit: Commit) -> list[str]:

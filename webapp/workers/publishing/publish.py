@@ -24,6 +24,7 @@ from webapp.workers.publishing import committing
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.checks import Checks
 from webapp.workers.publishing.describing import write_pull
+from webapp.workers.publishing.screenshots import ScreenshotRuns
 from webapp.workers.publishing.second_review import review_commit
 from webapp.workers.publishing.submodules import NewPins, find_new_pins
 from webapp.workers.turn.context import TurnContext
@@ -98,8 +99,12 @@ class Publisher:
         self._drop_outdated_reason()
         # With no checks left, running them takes back the results of those that were removed.
         is_due = checks.checks or checks.unrunnable or self._thread.current_verdict != Verdict.NONE
-        if (is_due or second.is_wanted(self._thread)) and self._has_changes():
+        has_pages = checks.environment.definition.dev_server or self._has_screenshots()
+        if (is_due or has_pages or second.is_wanted(self._thread)) and self._has_changes():
             self._check_only(checks)
+
+    def _has_screenshots(self) -> bool:
+        return self._thread.commits.exclude(sealed_screenshots=b"").exists()
 
     def _load_checks(self) -> Checks:
         environment = task_environment(self._thread)
@@ -122,12 +127,13 @@ class Publisher:
                 self._check_and_review(checks, git, commit)
                 is_open = publication.state == "open" and self._repository.connection
                 if is_open and commit.sha == publication.head:
-                    write_pull(self._context, self._branch, git, commit)
+                    write_pull(self._context, self._branch, git, commit, publishing=False)
 
     def _check_and_review(self, checks: Checks, git: Commits, commit: Commit) -> None:
         checks.run(git, commit)
         fixes = self._agent_fixes_checks
         review_commit(self._context, self._branch, git, commit, agent_fixes=fixes)
+        ScreenshotRuns(self._context, checks.environment, self._branch.source).run(git, commit)
 
     def _attempt_until_pushed(self, checks: Checks) -> None:
         for _ in range(MAX_PUSHES - 1):
@@ -157,9 +163,10 @@ class Publisher:
                 self._require_open_issue()
             if commit and commit.sha != self._branch.publication.head:
                 self._push(git, commit)
+            may_attach = self._asked_by_person or not limited_references(self._thread)
             can_have_pull = self._repository.connection and self._thread.base_commit
             if commit and can_have_pull and not self._branch.is_rejected:
-                write_pull(self._context, self._branch, git, commit)
+                write_pull(self._context, self._branch, git, commit, publishing=may_attach)
         self._note_reason(None)
 
     def _require_open_issue(self) -> None:

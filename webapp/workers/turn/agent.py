@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 
 from django.db.models import Count, F, Sum
 from django.utils import timezone
 
 from agent_worker.answers.judge import Judge
+from agent_worker.attachments import Attacher
+from agent_worker.browser.session import find_browser
 from agent_worker.calls import Calls, close_open_calls
 from agent_worker.compaction import Compactor
 from agent_worker.conversation import Conversation
@@ -23,10 +26,12 @@ from agent_worker.scripted import sample
 from agent_worker.scripted.server import ScriptedServer
 from agent_worker.tools import Toolbox, ToolContext, Toolset, built_in
 from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
+from agent_worker.tools.browser import Browser
 from agent_worker.tools.toolsets import BUILT_IN_NAMES
 from webapp.lib import disk
 from webapp.providers.connecting import refresh_window
 from webapp.providers.toolsets import instructions_of, toolset_of
+from webapp.threads import attachments
 from webapp.threads.models import REPAIR, Status, Thread
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.failures import explain_failure
@@ -99,16 +104,17 @@ def _prepare_agent(
     resumed = budget.steps > 0
     earlier_spend = Spend.since_last_pause(context.turn) if resumed else Spend()
     toolset = toolset_of(model)
-    own_tools = built_in(
+    built_in_tools = partial(
+        built_in,
         toolset,
         freeform_patch=endpoint.dialect.takes_freeform(model.name),
         can_ask=thread.rules.policy != "never",
     )
-    specs = list(own_tools)
 
     # Interrupted calls are closed first, so that they are even if the workspace does not open.
     stored = journal.last_window()
     window = stored or Window(0, request_config(thread, []))
+    specs = built_in_tools(browser=True)
     close_open_calls(journal, window, specs, unstarted_too=thread.stop_requested or not resumed)
 
     tool_context = _open_workspace(context, workspace, notices, has_worked=bool(stored))
@@ -128,7 +134,13 @@ def _prepare_agent(
         news.pass_on()
 
     refresh_workspace()  # An MCP server may need what the resume script starts.
-    specs += map(guard.zdr.guard_tool, mcp_tools(context, workspace.sandbox, servers, cleanup))
+    # Once offered it stays, since another list of tools opens a new window.
+    browser = any(tool.get("name") == Browser.name for tool in window.config.tools)
+    if not (browser or resumed or toolset == Toolset.SIMPLE):
+        browser = find_browser(workspace.sandbox) is not None
+    own_tools = built_in_tools(browser=browser)
+    mcp = mcp_tools(context, workspace.sandbox, servers, cleanup)
+    specs = [*own_tools, *map(guard.zdr.guard_tool, mcp)]
     tools = Toolbox(specs, tool_context)
     offered = tools.definitions()
     if tool_context.rules.web_search and endpoint.dialect.web_search:
@@ -141,6 +153,7 @@ def _prepare_agent(
     client = context.model_client(endpoint, guard)
     judge = Judge(journal, journal, small_model=toolset == Toolset.SIMPLE)
     conversation = Conversation(client, endpoint.dialect, journal, window, budget, judge)
+    conversation.attach = Attacher(tool_context, partial(attachments.store, thread))
     if not (window.open_calls and config.same_model(window.config)):
         conversation.use(config)
     instructions = _instructions(thread, workspace)

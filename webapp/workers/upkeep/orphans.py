@@ -14,8 +14,8 @@ from agent_worker.events import CallFinished, UserMessage
 from agent_worker.sandbox.backend import Backend
 from webapp.repos.bases import remove_unrecorded_packs
 from webapp.threads.models import ACTIVE, CLAIMED, Checkpoint, Erased, Step, Thread
+from webapp.threads.record import newest_first
 from webapp.threads.sandboxes import owned
-from webapp.workers.workspace.lost_calls import newest_first
 from webapp.workers.workspace.names import thread_of, workspace_name
 
 # A file is written before the row that names it.

@@ -13,14 +13,14 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import DateTimeField, Func, QuerySet
 from django.db.models.functions import Now
 
-from agent_worker.events import CallFinished, CallStarted, Event, Notice
+from agent_worker.events import SCRIPTS, CallFinished, CallStarted, Event, Notice
 from webapp.threads import record, sandboxes
 from webapp.threads.live import announce
 from webapp.threads.models import ACTIVE, CLAIMED, KeptSandbox, Status, Thread
 from webapp.threads.queue import startable
+from webapp.threads.record import newest_first
 from webapp.workers.process import claims
 from webapp.workers.turn.lease import LEASE
-from webapp.workers.workspace.lost_calls import SCRIPTS, newest_first
 from webapp.workers.workspace.repair_journal import end_lost_repair
 
 SWEEP_SECONDS = 0.5

@@ -1,18 +1,14 @@
 """Names the calls whose changes a workspace lacks when it is rebuilt from an older checkpoint."""
 
-from collections.abc import Iterator
 from itertools import islice
 
-from agent_worker.events import CallStarted, Event
-from webapp.threads import record
+from agent_worker.events import SCRIPTS, CallStarted
 from webapp.threads.models import Thread
+from webapp.threads.record import newest_first
 
 MAX_NAMED = 100
 TITLE_CHARACTERS = 160
-SCRIPTS = ("script", "check", "reproduction")
-"""The tools under which Treadle shows what it runs itself."""
 _CHANGE_NOTHING = ("update_plan", "view_image")
-_PAGE = 200
 
 
 def describe_lost_calls(thread: Thread) -> str:
@@ -30,12 +26,6 @@ def describe_lost_calls(thread: Thread) -> str:
         "to files. They are not run again by themselves, and what they did elsewhere stands:"
     )
     return "\n".join([lead, *lines])
-
-
-def newest_first(thread: Thread) -> Iterator[Event]:
-    for end in range(thread.last_event, 0, -_PAGE):
-        page = record.read_events(thread, max(0, end - _PAGE), min(end, _PAGE))
-        yield from (event for _, event in reversed(page))
 
 
 def _one_line(title: str) -> str:

@@ -18,9 +18,9 @@ from agent_worker.history.window import RequestConfig, Window
 from agent_worker.journal import Step
 from agent_worker.rules import Rules
 from webapp.threads.models import REPAIR, Thread
+from webapp.threads.record import newest_first
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.journal import DatabaseJournal
-from webapp.workers.workspace.lost_calls import newest_first
 
 _RECENT_EVENTS = 200
 

@@ -1,0 +1,23 @@
+import pytest
+
+from agent_worker.proof.screenshots import Shot, Side, compare
+
+OLD, NEW = Shot(image="old"), Shot(image="new")
+BROKEN = Shot(image="old", status=500, error="It answered HTTP 500.")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "headline"),
+    [
+        (OLD, OLD, "No visible change: 1 page looks the same."),
+        (OLD, NEW, "1 page looks different."),
+        (BROKEN, BROKEN, "1 page gives an error."),
+        (BROKEN, OLD, "1 page looks different."),
+        (Shot(withheld="A secret."), Shot(withheld="A secret."), "1 page could not be compared."),
+        (None, NEW, "1 page could not be compared. On the base: No server."),
+        (OLD, None, "No screenshots. No server."),
+    ],
+)
+def test_the_headline_claims_only_what_was_seen(before, after, headline):
+    sides = (Side(shots={"/": s}) if s else Side(problem="No server.") for s in (before, after))
+    assert compare("a" * 40, "b" * 40, *sides).headline == headline
