@@ -21,7 +21,7 @@ from webapp.operations.backup import back_up
 from webapp.oversight.review import exports
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.forking import fork_thread
-from webapp.threads.render.markdown import as_html
+from webapp.threads.render.markdown import markdown
 
 PAGE = b"<script>alert(1)</script>\n"
 MAKE = f"""base64 -d <<<{base64.b64encode(PNG).decode()} >/tmp/after.png
@@ -97,7 +97,7 @@ def test_what_an_answer_hands_over_is_everywhere_and_goes_with_the_task(
     ],
 )
 def test_no_image_is_loaded_but_an_attached_picture(text, links):
-    html = as_html(text, [Attachment(target="/tmp/logo.svg", name="logo.svg", id="attachment-1")])
+    html = markdown(text, [Attachment(target="/tmp/logo.svg", name="logo.svg", id="attachment-1")])
     assert "<img" not in html
     assert "!" not in html
     assert re.findall(r'href="(.*?)"', html) == links

@@ -33,7 +33,7 @@ _CLEANER = nh3.Cleaner(
 )
 
 
-def as_html(text: str, attachments: Sequence[Attachment] = ()) -> SafeString:
+def markdown(text: str, attachments: Sequence[Attachment] = ()) -> SafeString:
     if is_slow_to_parse(text):
         return format_html("<pre>{}</pre>", text)
     tokens, attached = _MARKDOWN.parse(text), {each.target: each for each in attachments}

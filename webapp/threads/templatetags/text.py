@@ -13,7 +13,8 @@ from django.utils.timesince import timesince
 from agent_worker.events import CallFinished, CallStarted
 from agent_worker.tools.output import readable
 from webapp.threads import wording
-from webapp.threads.render import colours, markdown
+from webapp.threads.render import colours
+from webapp.threads.render.markdown import markdown
 
 register = template.Library()
 
@@ -122,4 +123,4 @@ def visible(text: str) -> str:
 
 register.filter(wording.dollars)
 register.filter("colours", colours.as_html)
-register.filter("markdown", markdown.as_html)
+register.filter(markdown)
