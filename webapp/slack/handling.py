@@ -7,6 +7,7 @@ has to be told goes into a direct message, because a refusal can name what a cha
 import re
 from contextlib import suppress
 from functools import cache
+from typing import cast
 from uuid import UUID, uuid5
 
 from django.conf import settings
@@ -15,6 +16,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
+from agent_worker.events import Decision
 from agent_worker.rules import Rules
 from webapp.accounts import page_team
 from webapp.accounts.access import require
@@ -51,6 +53,9 @@ def handle(slack: Slack, event: Event) -> None:
     if event.kind == Event.Kind.SCAN:
         inbox.scan(slack, event)
         Event.objects.filter(pk=event.pk).delete()
+        return
+    if event.kind == Event.Kind.SHARING:
+        inbox.check_sharing(slack, event.connection)
         return
     if event.state == State.NEW:
         _act(slack, event)
@@ -217,7 +222,7 @@ def _take_click(slack: Slack, event: Event) -> None:
         question = thread.questions.filter(answered=False).first()
         if question is None or status.fingerprint_of(question) != detail:
             raise TreadleError(ANSWERED)
-        actions.decide(user, thread, question.key, status.DECISIONS[event.action])
+        actions.decide(user, thread, question.key, cast(Decision, event.action))
         return _finish(event)
 
 

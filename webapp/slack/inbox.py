@@ -5,9 +5,9 @@ from uuid import uuid4
 
 from django.utils import timezone
 
-from webapp.slack import markup
+from webapp.slack import markup, status
 from webapp.slack.client import Json, Slack, is_shared
-from webapp.slack.models import Connection, Event
+from webapp.slack.models import Connection, Event, task_ids
 from webapp.threads.models import Thread
 
 MAX_AGE = timedelta(days=1)
@@ -15,6 +15,7 @@ MAX_AGE = timedelta(days=1)
 THREADS_SCANNED_FOR = timedelta(days=7)
 SCAN_SPACING = timedelta(seconds=2)
 """Keeps the scans well within Slack's 50 requests a minute."""
+SHARING_SECONDS = 300
 _BY_PEOPLE = (None, "thread_broadcast", "file_share", "me_message")
 
 
@@ -90,22 +91,36 @@ def scan(slack: Slack, event: Event) -> None:
             if message["ts"] > event.ts:  # A thread's first message is always among them.
                 record_message(connection, event.channel, message)
         return
-    kinds = "public_channel,private_channel,mpim,im"
-    channels = list(
-        slack.pages("users.conversations", "channels", types=kinds, exclude_archived=True)
-    )
-    shared = [each["id"] for each in channels if is_shared(each)]
-    connection.status_messages.filter(channel__in=shared).update(again=True)
+    channels = check_sharing(slack, connection)
     recent = Thread.objects.filter(
         team=connection.team, active_at__gt=timezone.now() - THREADS_SCANNED_FOR
     )
     posted = connection.status_messages.filter(superseded=False).exclude(thread_ts="")
-    followed = posted.filter(task_id__in=recent.values("pk")) | posted.filter(
-        task_id__in=recent.values("race")
-    )
+    followed = posted.filter(task_id__in=task_ids(recent))
     places = [(each["id"], "") for each in channels]
     places += followed.order_by("-created_at").values_list("channel", "thread_ts")
     pending = connection.events.filter(kind=Event.Kind.SCAN, ts__lte=event.ts, claim=None)
     covered = set(pending.exclude(due_at=None).values_list("channel", "thread_ts"))
     for number, place in enumerate(each for each in places if each not in covered):
         queue_scan(connection, event.ts, *place, number)
+
+
+def queue_sharing_check(connection: Connection) -> None:
+    """Queues one check in each period, however many workers ask for it."""
+    key = f"sharing {int(timezone.now().timestamp() // SHARING_SECONDS)}"
+    connection.events.get_or_create(key=key, defaults={"kind": Event.Kind.SHARING})
+
+
+def check_sharing(slack: Slack, connection: Connection) -> list[Json]:
+    """Has the messages in shared channels emptied, and returns all of the app's channels.
+
+    Slack sends no event for an invitation, only when the other organisation is in already.
+    """
+    kinds = "public_channel,private_channel,mpim,im"
+    channels = list(
+        slack.pages("users.conversations", "channels", types=kinds, exclude_archived=True)
+    )
+    shared = [each["id"] for each in channels if is_shared(each)]
+    showing = connection.status_messages.exclude(written=status.digest(status.HIDDEN))
+    showing.filter(channel__in=shared).update(again=True)
+    return channels

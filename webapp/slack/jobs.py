@@ -18,7 +18,7 @@ Row = TypeVar("Row", Event, StatusMessage)
 def due(table: type[Row]) -> QuerySet[Row]:
     """Makes the rows due that are wanted again, and selects those that Slack will take now."""
     now = timezone.now()
-    wanted = table.objects.filter(again=True, due_at=None)
+    wanted = table.objects.filter(again=True, claim=None).exclude(due_at__lte=now)
     if wanted.exists():  # A read does not wait for SQLite's one writer.
         wanted.update(due_at=now, failures=0)
     return table.objects.filter(connection__paused_until__lte=now)

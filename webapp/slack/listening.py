@@ -74,7 +74,9 @@ class Listener:
         now = timezone.now()
         for pk, socket in list(self.sockets.items()):
             own = Connection.objects.filter(pk=pk, listener=socket.id)
-            if not (socket.is_open and own.update(lease_expires=now + LEASE, heard_at=now)):
+            # If the lease has run out, as in a database's outage, events may have been missed.
+            held = own.filter(lease_expires__gt=now)
+            if not (socket.is_open and held.update(lease_expires=now + LEASE, heard_at=now)):
                 self.sockets.pop(pk).close()
                 own.update(lease_expires=now)
         free = Connection.objects.filter(lease_expires__lte=now)

@@ -1,14 +1,17 @@
 """A team's Slack app, and the work that is owed to it. No table here holds a message's text."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.db import models
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from webapp.accounts.models import Membership, Team, User
 from webapp.notifications.models import OutboxRow
 from webapp.repos.models import Repository
 from webapp.sealing import SecretField
+from webapp.threads.models import Thread
 
 LEASE = timedelta(seconds=20)
 
@@ -88,6 +91,8 @@ class Event(Job):
         MESSAGE = "message"
         CLICK = "click"
         SCAN = "scan"
+        SHARING = "sharing"
+        """A look at which channels are shared."""
 
     class State(models.TextChoices):
         NEW = "new"
@@ -139,6 +144,10 @@ class StatusMessage(Job):
                 name="one_task_in_a_slack_thread",
             )
         ]
+
+
+def task_ids(threads: models.QuerySet[Thread]) -> models.QuerySet[Thread, Any]:
+    return threads.annotate(task=Coalesce("race", "pk")).values("task")
 
 
 def connection_of(team: Team) -> Connection | None:

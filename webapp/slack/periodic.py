@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from webapp.lib.periodic import every
 from webapp.notifications import outbox
-from webapp.slack import jobs
+from webapp.slack import inbox, jobs
 from webapp.slack.listening import Listener
 from webapp.slack.models import Connection, Event, StatusMessage
 
@@ -21,8 +21,17 @@ def work_for_slack() -> None:
         outbox.start_senders(jobs.due(StatusMessage), "connection_id", jobs.write_status)
 
 
+@every(inbox.SHARING_SECONDS)
+def check_sharing() -> None:
+    for connection in Connection.objects.filter(problem=""):
+        inbox.queue_sharing_check(connection)
+
+
 @every(3600)
 def tidy_slack() -> None:
-    Event.objects.filter(created_at__lt=timezone.now() - EVENTS_KEPT).delete()
-    # A message that could not be emptied is tried again, as its channel may have come back.
-    StatusMessage.objects.filter(due_at=None).exclude(problem="").exclude(ts="").update(again=True)
+    old = timezone.now() - EVENTS_KEPT
+    Event.objects.filter(created_at__lt=old).delete()
+    given_up = StatusMessage.objects.filter(due_at=None).exclude(problem="")
+    given_up.filter(ts="", created_at__lt=old).delete()
+    # One that is in Slack may have to be emptied, and its channel may have come back.
+    given_up.exclude(ts="").update(again=True)

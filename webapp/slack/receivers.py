@@ -3,12 +3,11 @@
 from typing import Any
 
 from django.db.models import Q
-from django.db.models.functions import Coalesce
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
 from webapp.repos.models import Repository
-from webapp.slack.models import StatusMessage
+from webapp.slack.models import StatusMessage, task_ids
 from webapp.threads import signals
 from webapp.threads.models import Race, Thread
 
@@ -28,5 +27,4 @@ def follow_race(race: Race, **_: Any) -> None:
 def follow_limit(instance: Repository, update_fields: frozenset[str] | None, **_: Any) -> None:
     if instance.limited and (update_fields is None or "limited" in update_fields):
         threads = Thread.objects.filter(Q(repository=instance) | Q(references__repository=instance))
-        tasks = threads.annotate(task=Coalesce("race", "pk")).values("task")
-        StatusMessage.objects.filter(task_id__in=tasks).update(again=True)
+        StatusMessage.objects.filter(task_id__in=task_ids(threads)).update(again=True)

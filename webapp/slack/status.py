@@ -6,7 +6,7 @@ from uuid import uuid5
 
 from django.conf import settings
 
-from agent_worker.events import Approval, Decision
+from agent_worker.events import Approval
 from webapp.notifications.task_messages import has_zdr
 from webapp.pulls.models import publication_of
 from webapp.slack import blocks
@@ -16,7 +16,6 @@ from webapp.threads.models import Question, Thread, visible_threads
 from webapp.threads.results import evidence, outcome
 from webapp.threads.templatetags.text import visible
 
-DECISIONS: dict[str, Decision] = {"once": "once", "thread": "thread", "denied": "denied"}
 HIDDEN = blocks.note("Treadle", "Treadle shows nothing of this task here.")
 SUPERSEDED = blocks.note("Treadle", "A later message tells how this task stands.")
 
@@ -27,8 +26,7 @@ def write(slack: Slack, row: StatusMessage) -> None:
         row.channel = slack.direct_channel(row.person)
         own.update(channel=row.channel)
     content = _content(slack, row)
-    written = hashlib.sha256(json.dumps(content).encode()).hexdigest()
-    if written == row.written:
+    if (written := digest(content)) == row.written:
         return
     own.update(written="")  # Slack may take the change and lose the answer.
     is_new = False
@@ -38,6 +36,10 @@ def write(slack: Slack, row: StatusMessage) -> None:
     if not is_new:
         _update(slack, row, content)
     own.update(written=written)
+
+
+def digest(content: Json) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
 def fingerprint_of(question: Question) -> str:

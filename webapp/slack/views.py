@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from webapp.accounts.access import SignedInRequest, current_team, has_role
 from webapp.accounts.models import Role, Team
+from webapp.accounts.page_team import show_team
 from webapp.lib.forms import errors_on
 from webapp.slack import actions, manifest
 from webapp.slack.forms import LinkForm, TokensForm
@@ -51,6 +52,7 @@ def disconnect(request: SignedInRequest) -> HttpResponse:
 @never_cache
 def confirm_link(request: SignedInRequest, token: str) -> HttpResponse:
     connection, link = actions.read_link(request.user, token)
+    show_team(request.user, connection.team)
     if request.method != "POST":
         return render(request, "slack/link.html", {"connection": connection, "link": link})
     actions.confirm_link(request.user, token)

@@ -94,3 +94,13 @@ def test_an_event_is_acknowledged_only_once_it_is_stored(slack, ask, settle, mon
     settle()
     assert titles() == ["Do it"]
     assert "Do it" not in str(list(Event.objects.values()))
+
+
+def test_an_outage_longer_than_the_lease_leads_to_a_search(slack, ask, settle, listener):
+    settle()
+    slack.sockets.subscriptions = []  # As if Slack had given up on these events.
+    slack.say("U0MEMBER", f"{MENTION} Do it")
+    Connection.objects.update(lease_expires=timezone.now())
+    listener.tend()
+    settle()
+    assert titles() == ["Do it"]

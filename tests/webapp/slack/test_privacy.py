@@ -5,6 +5,7 @@ from tests.support.slack import GENERAL, controls, shown
 from webapp.accounts.models import Team
 from webapp.repos.actions import limit_repository
 from webapp.repos.models import Repository
+from webapp.slack import periodic
 from webapp.slack.status import HIDDEN
 from webapp.threads import record
 from webapp.threads.actions.erasing import erase_thread
@@ -73,6 +74,13 @@ def test_a_message_is_emptied_when_its_task_stops_suiting_the_channel(
     slack.share(other)
     settle()
     assert shown(*slack.posted(other)) == NOTHING
+
+    invited = slack.add_channel("C0INVITED")
+    ask("Sooner", channel=invited)
+    slack.channels[invited]["is_pending_ext_shared"] = True
+    periodic.check_sharing()
+    settle()
+    assert shown(*slack.posted(invited)) == NOTHING
 
     ask("Fifth")
     limit_repository(owner, repository, limited=True, members=[member])

@@ -103,7 +103,12 @@ class Migration(migrations.Migration):
                 (
                     "kind",
                     models.CharField(
-                        choices=[("message", "Message"), ("click", "Click"), ("scan", "Scan")],
+                        choices=[
+                            ("message", "Message"),
+                            ("click", "Click"),
+                            ("scan", "Scan"),
+                            ("sharing", "Sharing"),
+                        ],
                         max_length=10,
                     ),
                 ),
