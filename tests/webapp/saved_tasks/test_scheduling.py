@@ -68,7 +68,7 @@ def test_a_crash_or_the_rate_limit_loses_no_run(
 
     def lose_the_database(user, where, *rest, **options):
         if where == repository:
-            raise OperationalError("the connection is lost")
+            raise OperationalError("database is locked")
         return start_thread(user, where, *rest, **options)
 
     with monkeypatch.context() as patch:

@@ -19,7 +19,7 @@ def run(context: TurnContext) -> str:
     earlier_pull.inherit(context, branch)
     merge_upload(context)
     answer = run_agent(context, Agent.run_turn, branch.merge_notices)
-    if branch.publication.adds_nothing(context.thread):
+    if branch.publication.adds_nothing(context.thread) and not branch.publication.sealed_reason:
         return answer
     publisher = Publisher(context, branch, agent_fixes_checks=True)
     if context.thread.may_go_on and branch.publishes_automatically():
