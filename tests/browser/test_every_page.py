@@ -185,6 +185,10 @@ def test_the_pages_of_tasks_and_settings(install, page, become_admin, model, git
     page.locator(".approval.open").wait_for()
     inspector.inspect("task_waiting")
     waiting = page.url
+    page.goto(f"data:text/html,<a href='{waiting}previews/5173/'>From another site</a>")
+    page.get_by_role("link").click()
+    page.get_by_role("link", name="Open the preview").wait_for()
+    inspector.inspect("task_preview")
     inspector.walk(in_review, in_review + "changes/", server.url + "/")
     assert {"provider_model", "review_queue", "review_changes", "audit_log"} <= inspector.names
     assert {"evals", "eval_new", "eval"} <= inspector.names
