@@ -4,7 +4,7 @@ import base64
 import json
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 # Anything shorter would turn up in ordinary code.
@@ -84,6 +84,15 @@ class Masker:
 
     def mask(self, text: str) -> str:
         return self._pattern.sub(lambda match: f"[secret: {self._names[match[0]]}]", text)
+
+    def pieces(self, text: str) -> Iterator[tuple[str, str]]:
+        """Cuts the text at its secrets, and yields each piece as it is shown and as it is."""
+        start = 0
+        for match in self._pattern.finditer(text):
+            yield (plain := text[start : match.start()]), plain
+            yield self.mask(match[0]), match[0]
+            start = match.end()
+        yield text[start:], text[start:]
 
     def secret_in(self, data: bytes) -> str | None:
         """Returns the name of a secret that the data holds, if it holds any."""

@@ -17,7 +17,7 @@ class Api:
         data = {} if method == "GET" else {"data": body, "content_type": "application/json"}
         return call(f"/api/v1/{path}", headers=headers, **data)
 
-    def ok(self, method, path, **body):
+    def ok(self, method, path, /, **body):
         response = self.send(method, path, body or "")
         assert response.status_code < 300, response.content
         return response.json()
@@ -28,7 +28,7 @@ class Api:
     def post(self, path, **body):
         return self.ok("POST", path, **body)
 
-    def refused(self, method, path, **body):
+    def refused(self, method, path, /, **body):
         return problem(self.send(method, path, body or ""))
 
 

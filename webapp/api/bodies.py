@@ -202,6 +202,14 @@ class Host(ModelChoice):
     """Also allows it for all of the repository's tasks. For admins."""
 
 
+class FileChange(Body):
+    path: Text
+    text: str
+    """All of the file. A secret's placeholder keeps the text that it stood for."""
+    version: Text | None = None
+    """The `version` of the file that was edited. Without one, the file must be new."""
+
+
 class Fork(Body):
     event: Number | None = None
     """The number of a `turn_ended` event. By default the latest."""

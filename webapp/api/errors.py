@@ -13,8 +13,10 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from ninja.errors import AuthenticationError, HttpError, Throttled, ValidationError
 
 from agent_worker.errors import TreadleError
+from agent_worker.files.schemas import FileChanged
 from webapp.api.idempotency import KeyReused
 from webapp.api.schemas import Error, Fault, Problem
+from webapp.files.actions import StillOpening
 from webapp.lib.rate_limit import TooFast
 from webapp.threads.models import Erased, NeedsPick
 
@@ -42,6 +44,8 @@ _FIXED: dict[type[Exception], tuple[int, str, str]] = {
     ObjectDoesNotExist: (404, "not_found", NOT_FOUND),
     KeyReused: (409, "idempotency_key_reused", ""),
     NeedsPick: (409, "needs_pick", ""),
+    FileChanged: (409, "file_changed", ""),
+    StillOpening: (409, "sandbox_opening", ""),
     Erased: (410, "erased", ""),
     RequestDataTooBig: (413, "too_large", "The request's body is too large."),
     SuspiciousOperation: (400, "bad_request", "The request is malformed."),

@@ -19,6 +19,7 @@ from webapp.api.routes import (
     comparing,
     environment,
     evals,
+    files,
     mcp,
     notifications,
     previews,
@@ -94,7 +95,17 @@ api = Api(
     docs=Swagger(settings={"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
 _ABOUT_TASKS = (tasks, comparing, steering, transcript, turns, changes, comments, publishing)
-for module in (*_ABOUT_TASKS, sandboxes, reviews, evals, repositories, environment, mcp, team):
+for module in (
+    *_ABOUT_TASKS,
+    files,
+    sandboxes,
+    reviews,
+    evals,
+    repositories,
+    environment,
+    mcp,
+    team,
+):
     api.add_router("", module.router)
 for module in (previews, saved_tasks, notifications, webhooks, slack):
     api.add_router("", module.router)

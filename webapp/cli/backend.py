@@ -8,7 +8,17 @@ from uuid import UUID
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Attachment, Event
-from webapp.api.bodies import Host, Message, NewEval, NewReview, NewTask, SetupOrder, Verdict
+from agent_worker.files.schemas import FileView, Folder, Matches
+from webapp.api.bodies import (
+    FileChange,
+    Host,
+    Message,
+    NewEval,
+    NewReview,
+    NewTask,
+    SetupOrder,
+    Verdict,
+)
 from webapp.api.saved_task_bodies import NewIncomingWebhook, NewSavedTask, RunOrder, SavedTaskChange
 from webapp.api.schemas import Estimate, Publication, Repository, Task
 from webapp.cli.outgoing import Notifications, Webhooks
@@ -65,6 +75,19 @@ class SavedTasks(Protocol):
     def remove_webhook(self, pk: UUID) -> None: ...
 
 
+class Files(Protocol):
+    """The files of one task."""
+
+    def folder(self, path: str) -> Folder: ...
+    def search(self, query: str) -> Matches: ...
+    def read(self, path: str) -> FileView: ...
+    def save(self, change: FileChange) -> FileView: ...
+    def delete(self, path: str, version: str) -> None: ...
+
+    def require_editable(self) -> None:
+        """Refuses early, so that nobody types a text that cannot be saved."""
+
+
 class Backend(Protocol):
     def tasks(
         self, *, archived: bool | None, prefix: str = "", results: bool = False
@@ -104,6 +127,7 @@ class Backend(Protocol):
     def erase(self, task: Task) -> Task: ...
     def previews(self, task: Task) -> Previews: ...
     def patch(self, task: Task) -> bytes: ...
+    def files(self, task: Task) -> Files: ...
     def sent_changes(self, task: Task) -> list[SentChanges]: ...
     def attachments(self, task: Task) -> list[Attachment]: ...
     def attachment(self, task: Task, name: str) -> bytes: ...

@@ -22,7 +22,7 @@ from webapp.api.actions import (
 )
 from webapp.api.bodies import Host, Message, NewReview, NewTask, SetupOrder, Verdict
 from webapp.api.schemas import Estimate, Publication, Task
-from webapp.cli.backend import Evals, SavedTasks, Watch
+from webapp.cli.backend import Evals, Files, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout
 from webapp.cli.home import setting_up
 from webapp.cli.local_evals import LocalEvals
@@ -218,6 +218,11 @@ class Local:
 
     def patch(self, task: Task) -> bytes:
         return take_patch(self._owner, self._thread(task))
+
+    def files(self, task: Task) -> Files:
+        from webapp.cli.files_on_home import HomeFiles  # It loads the relay.
+
+        return HomeFiles(self._owner, self._thread(task))
 
     def sent_changes(self, task: Task) -> list[SentChanges]:
         return sent_changes(self._thread(task)).items

@@ -6,6 +6,7 @@ import typer
 
 from webapp.cli.commands import (
     evals,
+    files,
     managing,
     notifications,
     operations,
@@ -77,6 +78,7 @@ app.add_typer(running.app)
 app.add_typer(managing.app)
 app.add_typer(saved_tasks.app)
 app.add_typer(previews.app)
+app.add_typer(files.app)
 app.add_typer(evals.app)
 app.add_typer(notifications.app)
 app.add_typer(webhooks.app, name="webhooks", rich_help_panel="Notifications")

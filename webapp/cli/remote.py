@@ -21,9 +21,10 @@ from webapp.api.bodies import (
     Verdict,
 )
 from webapp.api.schemas import Estimate, Page, Publication, Repository, Task
-from webapp.cli.backend import Evals, SavedTasks, Watch
+from webapp.cli.backend import Evals, Files, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
+from webapp.cli.files_on_server import ServerFiles
 from webapp.cli.outgoing import Notifications, Webhooks, reporting_presence
 from webapp.cli.remote_evals import RemoteEvals
 from webapp.cli.remote_outgoing import RemoteNotifications, RemoteWebhooks
@@ -162,6 +163,9 @@ class Remote:
 
     def patch(self, task: Task) -> bytes:
         return self._server.send("GET", f"tasks/{task.id}/diff")
+
+    def files(self, task: Task) -> Files:
+        return ServerFiles(self._server, task)
 
     def sent_changes(self, task: Task) -> list[SentChanges]:
         return self._server.get(SentList, f"tasks/{task.id}/uploads").items

@@ -58,7 +58,7 @@ def _why_not(thread: Thread) -> str:
         return "Local changes cannot be merged during a turn. Wait for it, or stop it."
     if thread.uploads.filter(state=Upload.State.WAITING).exists():
         return "Earlier changes are still waiting. A follow-up without changes merges them."
-    if thread.unsaved_calls:
+    if thread.has_unsaved_work:
         return "The task's latest work is not saved, and a merge would lose it. Follow up first."
     return ""
 

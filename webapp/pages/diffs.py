@@ -14,6 +14,7 @@ from django_htmx.http import reswap, retarget
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, has_role, require
 from webapp.accounts.models import Role
+from webapp.files.actions import why_not_edit
 from webapp.pages.forms import CommentForm, GapForm
 from webapp.pages.task_actions import chosen_model, refusal, valid
 from webapp.pages.tasks import thread_to_read, visible_thread
@@ -57,6 +58,7 @@ def pane(request: SignedInRequest, pk: UUID) -> HttpResponse:
         "turn": turn,
         "base_moved": found.base_moved,
         "can_comment": can_comment,
+        "can_edit": can_comment and not why_not_edit(thread),
         "comments": with_places(request.user, thread, turn) if can_comment else [],
     }
     return render(request, "threads/diff/_pane.html", context | more)

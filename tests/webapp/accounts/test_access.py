@@ -263,7 +263,9 @@ def test_every_operation_lets_in_only_the_tokens_it_is_for(
 ):
     paths = v1.get_openapi_schema()["paths"]
     documented = {(re.sub(r"{\w+}", "{}", p), m.upper()) for p in paths for m in paths[p]}
-    assert documented == {(re.sub(r"{\w+}", "{}", p), m) for _, p, m, _ in OPERATIONS}
+    assert documented == {
+        (re.sub(r"{\w+}", "{}", p.partition("?")[0]), m) for _, p, m, _ in OPERATIONS
+    }
     settings.MIDDLEWARE = [each for each in settings.MIDDLEWARE if "servestatic" not in each]
     files = shutil.copytree(settings.MEDIA_ROOT, tmp_path / "storage")
     callers = [(name, "write", Api(person).client) for name, person in people.items() if person]

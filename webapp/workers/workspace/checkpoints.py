@@ -5,15 +5,13 @@ the rest. So only the files of the turn under way are ever replaced.
 """
 
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 from django.db import transaction
 
 from agent_worker.lib.stop import Stop
-from agent_worker.workspace.checkpoint import MAX_BYTES, Checkpoint, State
+from agent_worker.workspace.checkpoint import MAX_BYTES, State
 from agent_worker.workspace.commits import Commits
 from agent_worker.workspace.recording import compared_trees, write_pack, write_patch
 from webapp.lib.storage import blocks
@@ -22,40 +20,15 @@ from webapp.threads import models
 from webapp.threads.diffs import base_files
 from webapp.threads.diffs.stored_diff import write_diff
 from webapp.threads.live import announce
+from webapp.threads.saved import load as load
+from webapp.threads.saved import load_row
 from webapp.workers.turn.lease import Lease
 
 # Every save reads the packs that it builds on, so past these it starts again from the base.
 MAX_PACKS = 50
 MAX_PACK_BYTES = 3 * MAX_BYTES
-# In data format 1 the file began with a line that named the tree.
-_FORMAT_1_HEADER_BYTES = 41
 
 Stored = dict[str, str | int | bytes]
-
-
-@dataclass(frozen=True)
-class _StoredPack:
-    thread: models.Thread
-    name: str
-
-    def __iter__(self) -> Iterator[bytes]:
-        return blocks.read_all(self.thread, self.name)
-
-
-def load(thread: models.Thread, stop: Stop | None = None) -> Checkpoint | None:
-    return _load(thread, thread.checkpoint, stop or Stop()) if thread.checkpoint else None
-
-
-def _load(thread: models.Thread, row: models.Checkpoint, stop: Stop) -> Checkpoint:
-    """Loads a checkpoint, and brings the commits that it builds on to this host."""
-    manifest = thread.manifest_of(row)
-    if not manifest.packs:
-        pack = thread.read_file(row.pack_file)[_FORMAT_1_HEADER_BYTES:]
-        return Checkpoint(manifest.state, [[pack]])
-    source = Source(thread.repository)
-    for commit in manifest.needs:
-        source.ensure(commit, stop)
-    return Checkpoint(manifest.state, [_StoredPack(thread, name) for name in manifest.packs])
 
 
 def store(
@@ -109,7 +82,7 @@ def _store_pack(
             )
             if earlier.base != base:
                 Source(thread.repository).ensure(earlier.base, Stop())
-            _load(thread, earlier, Stop()).unpack_into(git.folder)
+            load_row(thread, earlier, Stop()).unpack_into(git.folder)
     with tempfile.TemporaryFile() as pack, blocks.BlockWriter(thread) as writer:
         write_pack(git.folder, state, base, pack, since)
         manifest.pack_bytes += pack.tell()

@@ -16,6 +16,7 @@ from webapp.repos.source import Source
 from webapp.threads import record
 from webapp.threads.models import Thread
 from webapp.threads.races import agree_on_base
+from webapp.workers.kept.turns import end_sandbox
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace import checkpoints
 
@@ -64,11 +65,16 @@ def merge_upload(context: TurnContext) -> None:
 def _merge(context: TurnContext, upload: Upload) -> None:
     thread, source = context.thread, Source(context.thread.repository)
     listing = source.fetch(context.stop)
-    is_new = not (thread.base_commit or thread.workspace or thread.checkpoint)
+    is_new = not thread.has_files
     if is_new:
         thread.branch = listing.resolve(thread.branch)[0]
     tip = listing.refs.get("HEAD" if thread.branch == "HEAD" else f"refs/heads/{thread.branch}", "")
     source.ensure(thread.base_commit, context.stop)
+    end_sandbox(thread, "The sandbox ended, as local changes were sent to the task.")
+    if thread.has_unsaved_work:
+        raise Refused(
+            "They would replace work that is not saved yet. Follow up without them first."
+        )
     with commits_on(source.mirror, checkpoints.load(thread, context.stop)) as commits:
         _receive(thread, upload, source, commits)
         # Only a commit of the branch may be the base, since its setup script gets the secrets.
@@ -78,7 +84,7 @@ def _merge(context: TurnContext, upload: Upload) -> None:
         else:
             result = _with_own_work(thread, upload, commits, base)
         _refuse_secrets(context, commits, result)
-        stored = checkpoints.store(context.lease, source, commits, result.state, result.base)
+        stored = checkpoints.store(thread, context.turn, source, commits, result.state, result.base)
     thread.base_commit = result.base
     if thread.workspace:
         thread.workspace = uuid.uuid4()  # No host has it, so it is built from the checkpoint.

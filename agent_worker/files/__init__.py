@@ -1,0 +1,1 @@
+"""Lists, searches, shows and edits a workspace's files for a person."""
