@@ -59,12 +59,13 @@ def test_the_pages_keep_what_was_typed_and_run_nothing_unseen(
 ):
     client.force_login(member)
     assert "Saved tasks" not in client.get("/").text
-    fields = Page(client.get("/saved/new/?starter=update-dependencies")).form().fields
+    new = "/saved/new/?starter=update-dependencies"
+    fields = Page(client.get(new)).form().fields
     fields |= {"name": "<b>Deps</b>", "repositories": repository.pk, "when": "cron", "cron": "x"}
-    refused = client.post("/saved/new/", fields).text
+    refused = client.post(new, fields).text
     assert "five fields" in refused
     assert "lock files" in refused
-    url = client.post("/saved/new/", fields | {"cron": "15 4 * * SUN"}).url
+    url = client.post(new, fields | {"cron": "15 4 * * SUN"}).url
     assert "At 04:15 on Sunday, UTC" in client.get(url).text
     assert "&lt;b&gt;Deps" in client.get("/").text
 

@@ -1,11 +1,14 @@
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
+from django.core.cache.backends.locmem import LocMemCache
 from django.db import OperationalError
 
 from agent_worker.scripted.replies import Refusal
 from tests.support.threads import finished
 from webapp.accounts.models import AuditEntry, Role
+from webapp.lib import rate_limit
 from webapp.saved_tasks import actions, periodic, starting
 from webapp.saved_tasks.models import Run, SavedTask
 from webapp.threads.actions import stop_turn
@@ -77,9 +80,11 @@ def test_a_crash_or_the_rate_limit_loses_no_run(
             at("2031-01-02T03:00Z")
     assert not Thread.objects.exists()
 
-    save(schedule="nightly")
+    save(schedule="1 3 * * *")
     monkeypatch.setattr(settings.CONFIG, "messages_per_minute", 2)
-    monkeypatch.setattr("webapp.lib.rate_limit.time", type("Still", (), {"time": lambda: 0}))
+    # One minute that never ends, counted in a cache whose expiry ignores the test's clock.
+    monkeypatch.setattr(rate_limit, "time", SimpleNamespace(time=lambda: 0))
+    monkeypatch.setattr(rate_limit, "cache", LocMemCache("saved tasks", {}))
     assert [run.state for run in at("2031-01-02T03:01Z")] == ["started", "started"]
     monkeypatch.setattr(settings.CONFIG, "messages_per_minute", 3)
     assert [run.state for run in at("2031-01-02T03:02Z")] == ["started"]

@@ -50,7 +50,7 @@ def _of_the_work(thread: Thread, reviewed: Outcome | None) -> Outcome:
         return Outcome.UNPUBLISHED
     if published.ci_failed:
         return Outcome.CI_FAILED
-    if reviewed:
+    if reviewed and not published.adds_nothing:
         return reviewed
     if thread.rules.mode == "plan" and has_plan(thread):
         return Outcome.PLANNED
