@@ -76,6 +76,22 @@ class CallFinished(BaseModel):
     plan: list[PlanStep] = []
 
 
+class TerminalCommand(BaseModel):
+    """A command that a person ran in the terminal. It replaces an earlier one with its key."""
+
+    type: Literal["terminal_command"] = "terminal_command"
+    key: str
+    author: str
+    title: str
+    outcome: Literal["ok", "failed", "interrupted"] | None = None
+    """None until it has ended."""
+    output: str = ""
+    entered: list[str] = []
+    """The lines on which the person pressed Enter while it ran, as the terminal showed them."""
+    exit_code: int | None = None
+    seconds: float = 0
+
+
 class WebSearch(BaseModel):
     type: Literal["web_search"] = "web_search"
     query: str
@@ -292,6 +308,7 @@ Event = (
     | Thought
     | CallStarted
     | CallFinished
+    | TerminalCommand
     | WebSearch
     | HostSeen
     | Approval

@@ -66,6 +66,8 @@ class Masker:
         self._spellings: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._pattern = re.compile("(?!)")
+        self.longest = 0
+        """The length of the longest text that is masked."""
         self.add(secrets)
 
     def add(self, secrets: Iterable[tuple[str, str]]) -> None:
@@ -80,6 +82,7 @@ class Masker:
             self._names = lines | self._spellings
             # The pattern comes last, so that another thread finds a name for whatever it matches.
             longest_first = sorted(self._names, key=len, reverse=True)
+            self.longest = len(longest_first[0])
             self._pattern = re.compile("|".join(map(re.escape, longest_first)))
 
     def mask(self, text: str) -> str:
@@ -93,6 +96,11 @@ class Masker:
             yield self.mask(match[0]), match[0]
             start = match.end()
         yield text[start:], text[start:]
+
+    def find(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """Yields the start, end and name of each secret in the text."""
+        for match in self._pattern.finditer(text):
+            yield match.start(), match.end(), self._names[match[0]]
 
     def secret_in(self, data: bytes) -> str | None:
         """Returns the name of a secret that the data holds, if it holds any."""
@@ -121,8 +129,12 @@ class Masker:
     def split_unfinished(self, text: str) -> tuple[str, str]:
         """Returns the masked text that is safe to show, and the end that was held back."""
         text = self.mask(text)
-        safe = min((_beginning(value, text) for value in self._names), default=len(text))
+        safe = self.unfinished_from(text)
         return text[:safe], text[safe:]
+
+    def unfinished_from(self, text: str) -> int:
+        """Returns where the end of the text starts that could become a secret."""
+        return min((_beginning(value, text) for value in self._names), default=len(text))
 
 
 def _beginning(value: str, text: str) -> int:

@@ -3,7 +3,7 @@
 
 const FEWEST_CALLS = 4;
 const NEWEST_LEFT_OUT = 2;
-const FOLDABLE = ".call:not(.started, .check, .script, .compacted, :has(.picture)), .thought, p.hint";
+const FOLDABLE = ".call:not(.started, .check, .script, .compacted, .by-person, :has(.picture)), .thought, p.hint";
 
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 

@@ -113,6 +113,8 @@ def _print(event: events.Event) -> None:
             tell(f"{_VERBS.get(tool, '$')} {event.title}", "cyan")
         case events.CallFinished():
             _print_result(event)
+        case events.TerminalCommand(outcome=None, output=""):
+            tell(f"{event.author} $ {event.title}", "cyan")
         case events.Approval(decision=None):
             print_question(event)
         case events.HostSeen(allowed=False):

@@ -22,6 +22,7 @@ MIN_COST = Decimal(1)
 COST_WITHOUT_HISTORY = Decimal(10)
 
 _PLACEHOLDER = re.compile(r"\[secret: ([^\]\n\\]{1,100})\]")
+_PROMPT = re.compile(r"^.{0,200}?[$#%>] ")
 _TEST_CASE = re.compile(
     rb"(?m)^([-+])[ \t]*(?:(?:async )?(?:def|fn|func|function) [tT]est|(?:it|test)[ (]+['\"`]"
     rb"|@Test\b|#\[(?:\w+::)?test\]|\[(?:Fact|Test|Theory)\])"
@@ -49,6 +50,8 @@ def in_event(event: events.Event) -> Iterator[Finding]:
             yield Finding(Rule.DESTRUCTIVE, event.title)
         case events.CallFinished(tool="write_stdin") if is_destructive(_typed(event.title)):
             yield Finding(Rule.DESTRUCTIVE, event.title)
+        case events.TerminalCommand():
+            yield from _in_terminal(event)
         case events.CallFinished(outcome="ok") if event.tool in EDITING_TOOLS:
             for path in filter(is_ci_file, event.title.split(", ")):
                 yield Finding(Rule.CI, path)
@@ -79,6 +82,13 @@ def in_cost(thread: Thread, flagged_at: Decimal) -> Finding | None:
     usual = statistics.median(costs)
     detail = f"{dollars(thread.cost)}, where {dollars(usual)} is usual"
     return Finding(Rule.COST, detail) if thread.cost >= COST_FACTOR * usual else None
+
+
+def _in_terminal(command: events.TerminalCommand) -> Iterator[Finding]:
+    entered = (_PROMPT.sub("", line) for line in command.entered)
+    for line in (command.title, *entered):
+        if is_destructive(line):
+            yield Finding(Rule.DESTRUCTIVE, f"{command.author}, in the terminal: {line}")
 
 
 def _typed(title: str) -> str:

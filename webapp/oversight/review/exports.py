@@ -143,10 +143,8 @@ def _section(event: events.Event) -> tuple[str, ...]:
             attached = event.attachments if isinstance(event, events.AgentMessage) else []
             files = (f"[attachment {each.name}: {each.problem or each.id}]" for each in attached)
             return names[event.type], event.text, "\n".join(files)
-        case events.CallFinished():
-            ending = event.outcome if event.exit_code is None else f"exit {event.exit_code}"
-            plan = "\n".join(f"[{each.status}] {each.step}" for each in event.plan)
-            return f"{event.tool}, {ending}", event.patch or plan or event.title, event.output
+        case events.CallFinished() | events.TerminalCommand():
+            return _command_section(event)
         case events.Approval():
             return _approval_section(event)
         case events.HostSeen():
@@ -161,6 +159,16 @@ def _section(event: events.Event) -> tuple[str, ...]:
             return f"Turn {event.status}", str(event.seen or event.error)
     fields = event.model_dump(exclude={"type"})
     return event.type.replace("_", " ").capitalize(), *map(str, fields.values())
+
+
+def _command_section(event: events.CallFinished | events.TerminalCommand) -> tuple[str, ...]:
+    ending = event.outcome if event.exit_code is None else f"exit {event.exit_code}"
+    if isinstance(event, events.TerminalCommand):
+        entered = "\n".join(f"[entered] {line}" for line in event.entered)
+        heading = f"{event.author} in the terminal, {ending or 'started'}"
+        return heading, event.title, entered, event.output
+    plan = "\n".join(f"[{each.status}] {each.step}" for each in event.plan)
+    return f"{event.tool}, {ending}", event.patch or plan or event.title, event.output
 
 
 def _repair_section(event: events.Repair | events.RepairStep) -> tuple[str, ...]:

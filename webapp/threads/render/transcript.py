@@ -16,6 +16,7 @@ from agent_worker.events import (
     Live,
     Repair,
     RepairStep,
+    TerminalCommand,
 )
 from webapp.threads.models import Thread
 from webapp.threads.queue import why_waiting
@@ -82,6 +83,8 @@ def entry_id(number: int, event: Event) -> str:
         return f"repair-{event.key}"
     if isinstance(event, RepairStep):
         return f"repair-{event.repair}-{entry_id(number, event.event)}"
+    if isinstance(event, TerminalCommand):
+        return f"terminal-{event.key}"
     if isinstance(event, CallStarted | CallFinished):
         return f"call-{event.key}"
     return f"approval-{event.key}" if isinstance(event, Approval) else f"event-{number}"

@@ -1,0 +1,1 @@
+"""A person's terminal in a sandbox: the shell, what is shown of it, and what is recorded."""
