@@ -91,6 +91,10 @@ class TerminalCommand(BaseModel):
     exit_code: int | None = None
     seconds: float = 0
 
+    @property
+    def is_start(self) -> bool:
+        return not (self.outcome or self.entered)
+
 
 class WebSearch(BaseModel):
     type: Literal["web_search"] = "web_search"

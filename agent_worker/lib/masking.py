@@ -61,7 +61,7 @@ def _short_lines(value: str) -> list[str]:
 class Masker:
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
         """Takes the secrets as pairs of name and value."""
-        self._known: list[tuple[str, str]] = []
+        self.known: list[tuple[str, str]] = []
         self._adding = threading.Lock()
         self._spellings: dict[str, str] = {}
         self._names: dict[str, str] = {}
@@ -74,9 +74,9 @@ class Masker:
         """Masks these too, such as a token that was just refreshed. Any thread may call it."""
         with self._adding:
             usable = (pair for pair in secrets if len(pair[1]) >= SHORTEST_SECRET)
-            if not (new := [pair for pair in usable if pair not in self._known]):
+            if not (new := [pair for pair in usable if pair not in self.known]):
                 return
-            known = self._known = self._known + new
+            known = self.known = self.known + new
             self._spellings = {form: name for name, value in known for form in spellings(value)}
             lines = {line: name for name, value in known for line in _short_lines(value)}
             self._names = lines | self._spellings

@@ -32,12 +32,14 @@ class Connection:
         if not re.fullmatch(r"[!-~]+", token):
             raise TreadleError("TREADLE_TOKEN holds a space or an odd character. Copy it again.")
         self.is_this_host = self.url.host in LOOPBACK
+        self._headers = {"Authorization": f"Bearer {token}"}
+        self._proxy = company_proxy(self.url.scheme, self.url.host, self.url.port)
         # It follows no redirect, so the token goes to this server alone.
         self._client = httpx.Client(
             base_url=self.url.join("api/v1/"),
-            headers={"Authorization": f"Bearer {token}"},
+            headers=self._headers,
             timeout=TIMEOUT,
-            proxy=company_proxy(self.url.scheme, self.url.host, self.url.port),
+            proxy=self._proxy,
             verify=tls_context(),
             trust_env=False,
         )

@@ -113,7 +113,7 @@ def _print(event: events.Event) -> None:
             tell(f"{_VERBS.get(tool, '$')} {event.title}", "cyan")
         case events.CallFinished():
             _print_result(event)
-        case events.TerminalCommand(outcome=None, output=""):
+        case events.TerminalCommand(is_start=True):
             tell(f"{event.author} $ {event.title}", "cyan")
         case events.Approval(decision=None):
             print_question(event)

@@ -56,9 +56,8 @@ def passage(event: events.Event) -> Passage | None:
             return Passage(Kind.FILE, event.patch or event.title)
         case events.CallFinished(tool=tool) if tool != "update_plan":
             return Passage(Kind.COMMAND, event.title)
-        case events.TerminalCommand():  # Its first event has the command, and later ones the rest.
-            is_first = not (event.outcome or event.output)
-            return Passage(Kind.COMMAND, event.title if is_first else "\n".join(event.entered))
+        case events.TerminalCommand():
+            return Passage(Kind.COMMAND, event.title if event.is_start else "\n".join(event.entered))
         case events.Approval(decision=None):
             return Passage(Kind.COMMAND, "\n".join([event.title, event.reason, *event.hosts]))
         case events.Approval():

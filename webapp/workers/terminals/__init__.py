@@ -1,0 +1,1 @@
+"""People's terminals in the sandboxes that this worker keeps."""
