@@ -4,6 +4,7 @@ import { FitAddon } from "../vendor/xterm/addon-fit.mjs";
 import { Unicode11Addon } from "../vendor/xterm/addon-unicode11.mjs";
 import { Terminal } from "../vendor/xterm/xterm.mjs";
 
+const FORBIDDEN = 4403;
 const PASTE_CHUNK = /[^]{1,8000}/gu;
 const RETRY_MS = 2000;
 const MAX_RETRIES = 25; // The shell waits for a minute.
@@ -74,7 +75,8 @@ function connect() {
   const query = new URLSearchParams({ rows: terminal.rows, columns: terminal.cols, paced: true, resume: id ?? "" });
   socket = new WebSocket(`${location.origin.replace(/^http/, "ws")}${path}?${query}`);
   socket.onmessage = onMessage;
-  socket.onclose = () => {
+  socket.onclose = ({ code, reason }) => {
+    if (code === FORBIDDEN) return end(reason);
     if (!id || ++retries > MAX_RETRIES) return end("The connection to Treadle was lost. Saved edits are kept.");
     say("The connection to Treadle was lost. Reconnecting…");
     setTimeout(connect, RETRY_MS);

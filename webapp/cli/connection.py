@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -13,6 +13,9 @@ from pydantic import BaseModel, ValidationError
 from agent_worker.errors import TreadleError
 from agent_worker.lib.network import LOOPBACK, company_proxy, tls_context
 from webapp.api.schemas import Error
+
+if TYPE_CHECKING:
+    from websockets.sync.client import ClientConnection
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -81,6 +84,26 @@ class Connection:
             cause = (str(error) or type(error).__name__).rstrip(".")
             remedy = "SSL_CERT_FILE" if "CERTIFICATE_VERIFY" in cause else "TREADLE_URL"
             raise Unavailable(f"{self.url} cannot be reached: {cause}. Check {remedy}.") from None
+
+    def websocket(self, path: str) -> "ClientConnection":
+        from websockets.exceptions import WebSocketException
+        from websockets.sync.client import connect
+
+        is_secure = self.url.scheme == "https"
+        try:
+            return connect(
+                str(self.url.join(f"ws/{path}").copy_with(scheme="wss" if is_secure else "ws")),
+                additional_headers=self._headers,
+                proxy=self._proxy,
+                ssl=tls_context() if is_secure else None,
+                max_queue=4,  # So that Ctrl-C is soon seen to stop a flood of output.
+                close_timeout=2,
+            )
+        except (OSError, WebSocketException) as error:
+            raise Unavailable(
+                f"{self.url} did not open a websocket: {str(error).rstrip('.')}. "
+                "A proxy in between must pass websockets on."
+            ) from None
 
     def parse(self, shape: type[Shape], data: bytes | str) -> Shape:
         try:

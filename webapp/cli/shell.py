@@ -25,6 +25,7 @@ from webapp.cli.terminal import inert, tell
 
 LOST = 255
 """The exit code when the shell gave none, as with ssh."""
+LOST_CONNECTION = "The connection to Treadle was lost. Saved edits are kept."
 NEEDS_SERVER = (
     "A terminal needs a running server, since that keeps the sandbox. Start one with `treadle up`, "
     "unless it is running. Then make a token that can write on its Settings page, and set "
@@ -68,7 +69,7 @@ def _wait_for_shell(socket: ClientConnection) -> str:
             if not told:
                 tell(message["waiting"], "dim")
                 told = True
-    raise TreadleError("The connection was lost before the terminal opened.")
+    raise TreadleError(socket.close_reason or LOST_CONNECTION)
 
 
 def _pass_output(socket: ClientConnection, first: str) -> tuple[str, int | None]:
@@ -81,7 +82,7 @@ def _pass_output(socket: ClientConnection, first: str) -> tuple[str, int | None]
             _write(message.get("output", ""))
             if "notice" in message:
                 _write(f"\n[{inert(message['notice'])}]\n".replace("\n", "\r\n"))
-    return "The connection to Treadle was lost. Saved edits are kept.", None
+    return socket.close_reason or LOST_CONNECTION, None
 
 
 @contextmanager

@@ -43,6 +43,15 @@ SERVER_ERROR = 4500
 Update = dict[str, Any]
 
 
+def same_origin(scope: Mapping[str, Any]) -> bool:
+    """Says whether our own page opened a websocket. Browsers send cookies for any site's."""
+    headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
+    origin = headers.get(b"origin")
+    if origin is None:
+        return False
+    return origin == settings.PUBLIC_URL or urlsplit(origin).netloc == headers.get(b"host")
+
+
 class PageConsumer(AsyncJsonWebsocketConsumer):
     """Sends what has changed, and an empty update when nothing has, as a sign of life."""
 
@@ -70,7 +79,7 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
         self._sent: Update = {}
         user = self.scope["user"]
         try:
-            if not (isinstance(user, User) and self._same_origin()):
+            if not (isinstance(user, User) and same_origin(self.scope)):
                 raise PermissionDenied
             self.user = user
             team_id = await database_sync_to_async(self.admit)()
@@ -133,14 +142,6 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
                     poll.cancel()
                 poll = asyncio.get_running_loop().call_later(POLL_SECONDS, self.changed)
             await self._woken.wait()
-
-    def _same_origin(self) -> bool:
-        """Browsers send cookies with a websocket that any site opens."""
-        headers = {name: value.decode("latin-1") for name, value in self.scope["headers"]}
-        origin = headers.get(b"origin")
-        if origin is None:
-            return False
-        return origin == settings.PUBLIC_URL or urlsplit(origin).netloc == headers.get(b"host")
 
 
 class TaskListConsumer(PageConsumer):

@@ -105,11 +105,11 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
             self._refusal.set_exception(TreadleError(reason))
 
     async def _live(self) -> None:
-        code, last = NORMAL, None
+        code, refusal, last = NORMAL, "", ""
         try:
             await self._open()
         except PermissionDenied as error:
-            code, last = FORBIDDEN, str(error)
+            code, refusal = FORBIDDEN, str(error).encode()[:120].decode(errors="ignore")
         except Unreachable as error:
             last = f"{error} Saved edits are kept."
         except TreadleError as error:
@@ -122,7 +122,7 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
         with suppress(OSError, RuntimeError):
             if last:
                 await self.send_json({"ended": last, "exit_code": None})
-            await self.close(code)
+            await self.close(code, refusal)
 
     async def _open(self) -> None:
         user, thread = await self._admit()

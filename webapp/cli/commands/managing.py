@@ -35,6 +35,16 @@ def attachments(
 
 
 @app.command(rich_help_panel=TASKS)
+def shell(task_id: TaskId) -> None:
+    """Open a terminal in a task's sandbox. Exits with the shell's code."""
+    from webapp.cli.shell import open_shell
+
+    with report_errors():
+        code = open_shell(task_id)
+    raise typer.Exit(code)
+
+
+@app.command(rich_help_panel=TASKS)
 def check(task_id: TaskId, as_json: AsJson = False) -> None:
     """Run the repository's checks on a task's changes again. Exits 3 if they fail."""
     from webapp.cli import results

@@ -46,15 +46,12 @@ def in_event(event: events.Event) -> Iterator[Finding]:
             yield from (Finding(Rule.HOST, f"{h}, in a repair of the setup") for h in event.refused)
         case events.Approval(decision="denied"):
             yield Finding(Rule.DENIAL, event.title)
-        case events.CallFinished(tool="shell" | "exec_command") if is_destructive(event.title):
-            yield Finding(Rule.DESTRUCTIVE, event.title)
-        case events.CallFinished(tool="write_stdin") if is_destructive(_typed(event.title)):
-            yield Finding(Rule.DESTRUCTIVE, event.title)
-        case events.TerminalCommand():
-            yield from _in_terminal(event)
         case events.CallFinished(outcome="ok") if event.tool in EDITING_TOOLS:
             for path in filter(is_ci_file, event.title.split(", ")):
                 yield Finding(Rule.CI, path)
+    for script, detail in _scripts(event):
+        if is_destructive(script):
+            yield Finding(Rule.DESTRUCTIVE, detail)
 
 
 def in_change(file: FileDiff, earlier: Mapping[str, FileDiff]) -> Iterator[Finding]:
@@ -84,11 +81,16 @@ def in_cost(thread: Thread, flagged_at: Decimal) -> Finding | None:
     return Finding(Rule.COST, detail) if thread.cost >= COST_FACTOR * usual else None
 
 
-def _in_terminal(command: events.TerminalCommand) -> Iterator[Finding]:
-    entered = (_PROMPT.sub("", line) for line in command.entered)
-    for line in (command.title, *entered):
-        if is_destructive(line):
-            yield Finding(Rule.DESTRUCTIVE, f"{command.author}, in the terminal: {line}")
+def _scripts(event: events.Event) -> Iterator[tuple[str, str]]:
+    """Yields what the event ran in a shell, each with its wording in a flag."""
+    match event:
+        case events.CallFinished(tool="shell" | "exec_command"):
+            yield event.title, event.title
+        case events.CallFinished(tool="write_stdin"):
+            yield _typed(event.title), event.title
+        case events.TerminalCommand():
+            for line in (event.title, *(_PROMPT.sub("", each) for each in event.entered)):
+                yield line, f"{event.author}, in the terminal: {line}"
 
 
 def _typed(title: str) -> str:

@@ -56,19 +56,23 @@ def passage(event: events.Event) -> Passage | None:
             return Passage(Kind.FILE, event.patch or event.title)
         case events.CallFinished(tool=tool) if tool != "update_plan":
             return Passage(Kind.COMMAND, event.title)
-        case events.TerminalCommand():
-            return Passage(Kind.COMMAND, event.title if event.is_start else "\n".join(event.entered))
         case events.Approval(decision=None):
             return Passage(Kind.COMMAND, "\n".join([event.title, event.reason, *event.hosts]))
         case events.Approval():
             return Passage(Kind.MESSAGE, event.message)
-        case events.WebSearch():
-            return Passage(Kind.COMMAND, event.query)
+        case events.WebSearch() | events.TerminalCommand():
+            return Passage(Kind.COMMAND, _asked_for(event))
         case events.HostSeen():
             return Passage(Kind.HOST, event.host)
         case events.RepairStep():
             return passage(event.event)
     return None
+
+
+def _asked_for(event: events.WebSearch | events.TerminalCommand) -> str:
+    if isinstance(event, events.WebSearch):
+        return event.query
+    return event.title if event.is_start else "\n".join(event.entered)
 
 
 def scope(**facts: object) -> set[str]:
