@@ -109,12 +109,10 @@ class Progress:
 
 def _print(event: events.Event) -> None:
     match event:
-        case events.CallStarted(tool=tool) if tool not in (*EDITING_TOOLS, "update_plan"):
-            tell(f"{_VERBS.get(tool, '$')} {event.title}", "cyan")
+        case events.CallStarted() | events.TerminalCommand(is_start=True):
+            _print_start(event)
         case events.CallFinished():
             _print_result(event)
-        case events.TerminalCommand(is_start=True):
-            tell(f"{event.author} $ {event.title}", "cyan")
         case events.Approval(decision=None):
             print_question(event)
         case events.HostSeen(allowed=False):
@@ -141,6 +139,13 @@ def print_question(event: events.Approval) -> None:
     purpose = f" to {', '.join(rights)}" if rights else ""
     tell(f"Needs approval{purpose}:", "yellow")
     tell("\n".join(filter(None, [event.patch or event.title, event.reason])))
+
+
+def _print_start(event: events.CallStarted | events.TerminalCommand) -> None:
+    if isinstance(event, events.TerminalCommand):
+        tell(f"{event.author} $ {event.title}", "cyan")
+    elif event.tool not in (*EDITING_TOOLS, "update_plan"):
+        tell(f"{_VERBS.get(event.tool, '$')} {event.title}", "cyan")
 
 
 def _print_result(event: events.CallFinished) -> None:

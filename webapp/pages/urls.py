@@ -13,6 +13,7 @@ from webapp.pages import (
     reviews,
     task_actions,
     tasks,
+    terminal,
     workspace,
 )
 
@@ -31,6 +32,7 @@ urlpatterns = [
     path("repositories/<int:pk>/files/", tasks.file_names, name="repository_files"),
     path("tasks/<uuid:pk>/patch/", tasks.patch, name="task_patch"),
     path("tasks/<uuid:pk>/context/", tasks.context, name="task_context"),
+    path("tasks/<uuid:pk>/terminal/", terminal.page, name="task_terminal"),
     path("tasks/<uuid:pk>/options/", tasks.options, name="task_options"),
     path("tasks/<uuid:pk>/previews/", previews.ports, name="task_previews"),
     path("tasks/<uuid:pk>/previews/<int:port>/", previews.enter, name="task_preview"),
@@ -78,5 +80,6 @@ _consumers: dict[str, Any] = {
     "ws/tasks/": consumers.TaskListConsumer,
     "ws/tasks/<uuid:pk>/": consumers.TaskConsumer,
     "ws/tasks/<uuid:pk>/attempts/": comparing.ComparisonConsumer,
+    "ws/tasks/<uuid:pk>/terminal/": terminal.TerminalConsumer,
 }
 websockets: list[Any] = [path(route, consumer.as_asgi()) for route, consumer in _consumers.items()]

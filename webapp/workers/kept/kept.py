@@ -54,6 +54,8 @@ class Kept:
         self.agent_state = AgentState()
         self.saves = 0
         """How many checkpoints it has made outside the agent's own."""
+        self.commands = 0
+        """It grows when a terminal has recorded a command, of which the model is told."""
         self.used_at = self.saved_at = time.monotonic()
         self._users: list[object] = []
         self._editors: list[Editor] = []

@@ -65,8 +65,9 @@ class Terminal:
         folder = posixpath.join(WORKSPACE, thread.rules.folder)
         self._shell = Shell(kept.sandbox, folder, size, mask, recorder)
         self._run_id = kept.sandbox.run_id
-        for work in (self._pass_output, self._keep_record):
-            threading.Thread(target=work, daemon=True).start()
+        self._recording = threading.Thread(target=self._keep_record, daemon=True)
+        self._recording.start()
+        threading.Thread(target=self._pass_output, daemon=True).start()
 
     def attach(self, stream: Stream) -> None:
         """Sends the recent output to the stream, and all further output only there."""
@@ -95,6 +96,10 @@ class Terminal:
     def hang_up(self, reason: str = "") -> None:
         self._reason = self._reason or reason
         self._shell.hang_up()
+
+    def join(self) -> None:
+        """Waits until it has ended, and its last command and edits are stored."""
+        self._recording.join()
 
     def _pass_output(self) -> None:
         try:
@@ -155,6 +160,7 @@ class Terminal:
         if commands:
             retry_on_outage(lambda: history.store(self.kept.thread, commands))
             self._stored = (time.monotonic(), commands[-1])
+            self.kept.commands += 1
         try:
             ended = any(each.outcome for each in commands)
             self._edits.keep_up(running=running is not None, ended=ended)
@@ -165,7 +171,7 @@ class Terminal:
                 self._send({"notice": self._problem})
 
     def _progress(self, running: TerminalCommand | None) -> list[TerminalCommand]:
-        """Returns a long command again if more was entered, which a lost worker would take along."""
+        """Returns a long command again if more was entered, in case the worker is lost."""
         at, last = self._stored
         if not (running and last and running.key == last.key) or running.entered == last.entered:
             return []

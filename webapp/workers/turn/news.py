@@ -24,7 +24,7 @@ class SandboxNews:
     def pass_on(self) -> None:
         """Adds what is new to the notices of the step that is about to be taken."""
         self._forget_told()
-        saves = self._kept.saves if self._kept else 0
+        saves = self._kept.saves + self._kept.commands if self._kept else 0
         if saves != self._saves_seen:
             self._saves_seen, thread = saves, self._context.thread
             rows = list(thread.model_notices.exclude(pk__in=self._passed_on).order_by("pk"))
