@@ -5,8 +5,7 @@ docs/terminal.md lists the messages.
 
 import asyncio
 import logging
-import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
@@ -28,15 +27,17 @@ from webapp.accounts.access import SignedInRequest
 from webapp.accounts.actions.tokens import authenticate_token
 from webapp.accounts.models import Role, Token, User
 from webapp.pages.consumers import FORBIDDEN, SERVER_ERROR, same_origin
-from webapp.relay.stream import Stream, Unreachable
+from webapp.relay.stream import WORKER_LOST, Stream, Unreachable
+from webapp.threads import sandboxes
+from webapp.threads.actions.sandboxes import open_sandbox
 from webapp.threads.actions.terminals import open_terminal
 from webapp.threads.models import Thread, require_thread, visible_threads
 from webapp.threads.relay import aconnect
-from webapp.threads.sandboxes import state_of
 
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
+LOST_WORKER_SECONDS = 60
 MAX_UNSENT_CHARACTERS = 4 * 1024**2
 MAX_UNDRAWN_MESSAGES = 8
 NORMAL = 1000
@@ -131,9 +132,7 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
         except ValidationError as error:
             raise TreadleError(f"The terminal's address is wrong: {_cause(error)}") from None
         await database_sync_to_async(open_terminal)(user, thread, resuming=bool(opening.resume))
-        request = {"user": user.pk, "resume": opening.resume}
-        request["size"] = [opening.rows, opening.columns]
-        await _first_of(self._carry(thread, request, opening.paced), self._guard(), self._refusal)
+        await _first_of(self._carry(user, thread, opening), self._guard(), self._refusal)
 
     async def _admit(self) -> tuple[User, Thread]:
         """Checks the caller's credentials and role as they are now."""
@@ -156,21 +155,41 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
             await asyncio.sleep(CHECK_SECONDS)
             await self._admit()
 
-    async def _carry(self, thread: Thread, request: dict[str, Any], paced: bool) -> None:
-        await self._wait_for_sandbox(thread)
-        async with aconnect(thread, "terminal", request) as stream:
+    async def _carry(self, user: User, thread: Thread, opening: Opening) -> None:
+        async with AsyncExitStack() as stack:
+            stream = await self._reach(stack, user, thread, opening)
             try:
-                await _first_of(self._pass_output(stream, paced), self._pass_input(stream))
+                await _first_of(self._pass_output(stream, opening.paced), self._pass_input(stream))
             finally:
                 stream.close("" if self._may_resume else "Hang up.")
 
+    async def _reach(
+        self, stack: AsyncExitStack, user: User, thread: Thread, opening: Opening
+    ) -> Stream:
+        """Connects to the sandbox. If its worker is lost, it waits for another to open one."""
+        size = [opening.rows, opening.columns]
+        request = {"user": user.pk, "resume": opening.resume, "size": size}
+        for _ in range(LOST_WORKER_SECONDS):
+            try:
+                await self._wait_for_sandbox(thread)
+                return await stack.enter_async_context(aconnect(thread, "terminal", request))
+            except Unreachable:
+                if opening.resume:
+                    raise
+            await self.send_json({"waiting": "Waiting for another worker to take over…"})
+            await asyncio.sleep(1)
+            await database_sync_to_async(open_sandbox)(user, thread)
+        raise Unreachable(WORKER_LOST)
+
     async def _wait_for_sandbox(self, thread: Thread) -> None:
-        told_at = 0.0
-        while (standing := await database_sync_to_async(state_of)(thread)).state == "opening":
-            if time.monotonic() - told_at > 2:
-                told_at = time.monotonic()
-                await self.send_json({"waiting": "Starting the sandbox…"})
+        read = database_sync_to_async(sandboxes.state_of)
+        if (standing := await read(thread)).state == "opening":
+            await self.send_json({"waiting": "Starting the sandbox…"})
+        while standing.state == "opening":
             await asyncio.sleep(0.2)
+            standing = await read(thread)
+        if standing.reason == sandboxes.WORKER_LOST:
+            raise Unreachable(WORKER_LOST)
         if standing.state != "open":
             raise TreadleError(standing.reason or "The sandbox has ended.")
 

@@ -9,7 +9,6 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from django.test import Client
 
-from agent_worker.events import Edited, TerminalCommand
 from agent_worker.scripted.replies import say, shell
 from tests.support import eventually
 from tests.support.accounts import logged
@@ -21,6 +20,7 @@ from webapp.accounts.models import Role, Token
 from webapp.asgi import application
 from webapp.environments.models import Environment
 from webapp.oversight import scanning
+from webapp.oversight.models import Rule
 from webapp.pages import terminal
 from webapp.pages.consumers import FORBIDDEN
 from webapp.threads import actions
@@ -130,7 +130,7 @@ def current(thread):
 
 
 def ended(thread):
-    return [each for each in events(current(thread), TerminalCommand) if each.outcome]
+    return [each for each in events(current(thread), "terminal_command") if each.outcome]
 
 
 def test_what_a_person_runs_is_theirs_in_the_diff_the_transcript_and_review(
@@ -139,7 +139,7 @@ def test_what_a_person_runs_is_theirs_in_the_diff_the_transcript_and_review(
     monkeypatch.setattr(history, "MAX_UNREAD_NOTICES", 4)
     tab = ready(connect(member))
     tab.run("echo by hand > notes.txt")
-    eventually(lambda: events(current(thread), Edited))
+    eventually(lambda: events(current(thread), "edited"))
     shown = tab.run(rf"echo $NPM_TOKEN {API_KEY}; printf '<b>\e]52;c;aGk=\a\e[31mx\e[0m\n'")
     assert "[secret: NPM_TOKEN]*" in shown
     assert not any(text in shown for text in (SECRET, API_KEY, "\x1b]"))
@@ -158,21 +158,21 @@ def test_what_a_person_runs_is_theirs_in_the_diff_the_transcript_and_review(
 
     thread = current(thread)
     assert [each.exit_code for each in ended(thread)] == [0, 0, 0, 0, 3]
-    assert [(each.author, each.files) for each in events(thread, Edited)] == [
+    assert [(each.author, each.files) for each in events(thread, "edited")] == [
         (member.display_name, ["notes.txt"])
     ]
     assert b"+by hand" in thread.patch()
-    assert logged("terminal.opened").get().actor == member
+    assert logged("terminal.opened")[0].actor == member
 
     scanning.scan_due()
     by_hand = f"{member.display_name}, in the terminal: rm -rf ./wombat"
-    assert {("destructive", by_hand), ("secret", "NPM_TOKEN")} <= set(flags(thread))
+    assert {(Rule.DESTRUCTIVE, by_hand), (Rule.SECRET, "NPM_TOKEN")} <= set(flags(thread))
     client.force_login(owner)
     assert str(thread.pk) in client.get("/review/", {"q": "wombat"}).text
     review = f"/review/tasks/{thread.pk}/"
     assert "&lt;b&gt;x" in client.get(f"/tasks/{thread.pk}/").text
-    for address in (review, f"{review}export.md", f"{review}export.jsonl"):
-        text = body(client.get(address))
+    exports = [body(client.get(f"{review}export.{form}")) for form in ("md", "jsonl")]
+    for text in (client.get(review).text, *exports):
         assert "rm -rf ./wombat" in text
         assert not any(each in text for each in (SECRET, API_KEY, "\x1b", "\\u001b"))
 
@@ -199,7 +199,7 @@ def test_a_turn_goes_on_meanwhile_and_hears_of_a_command_at_its_next_step(
     )
     thread = follow_up(thread)
     assert '"cat agent.txt"' in " ".join(model.texts("developer"))
-    assert (thread.status, events(thread, Edited)) == ("completed", [])
+    assert (thread.status, events(thread, "edited")) == ("completed", [])
     assert "still here" in tab.run("echo still h''ere")
 
 
@@ -244,7 +244,9 @@ def test_a_flood_waits_for_the_page_and_can_be_interrupted(connect, thread, memb
 
 def test_it_closes_with_the_right_to_it(connect, thread, team, owner, member, admin, look):
     secret = create_token(admin, team, "laptop", Token.Scope.WRITE)
-    demoted, leaving, by_token = map(ready, (connect(member), connect(admin), connect(token=secret)))
+    demoted, leaving, by_token = map(
+        ready, (connect(member), connect(admin), connect(token=secret))
+    )
     restarted = ready(connect(owner))
     demoted.send(input="echo sta''rted; sleep 999\r")
     demoted.expect("started")
@@ -256,7 +258,7 @@ def test_it_closes_with_the_right_to_it(connect, thread, team, owner, member, ad
     assert by_token.ending() == (FORBIDDEN, "This token is unknown, expired or revoked.")
     assert eventually(lambda: ended(thread))[0].outcome == "interrupted"
 
-    actions.change_rules(owner, thread, thread.rules.model_copy(update={"mode": "read-only"}))
+    actions.change_rules(owner, thread, mode="read-only")
     look()
     assert restarted.ending() == on_worker.RESTARTED
     last = ready(connect(owner))

@@ -10,12 +10,13 @@ from webapp.sealing import Key
 from webapp.workers.kept.kept import Kept
 from webapp.workers.kept.registry import registry
 from webapp.workers.process import WORKER_ID
-from webapp.workers.services import files, ports
+from webapp.workers.services import files, ports, terminal
 
 SERVICES: dict[str, Callable[[Kept, Request, Stream], None]] = {
     "files": files.serve,
     "port": ports.serve_port,
     "ports": ports.serve_list,
+    "terminal": terminal.serve,
 }
 
 
