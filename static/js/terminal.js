@@ -12,6 +12,7 @@ const MAX_RETRIES = 25; // The shell waits for a minute.
 const byId = (id) => document.getElementById(id);
 const { socket: path, memory } = byId("terminal-main").dataset;
 const screen = byId("screen");
+// It is named like a draft, so that it is cleared with them.
 const remembered = () => JSON.parse(sessionStorage.getItem(memory));
 
 const terminal = new Terminal({
