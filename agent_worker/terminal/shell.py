@@ -36,7 +36,7 @@ class Shell:
         self._filter, self._mask, self._recorder = EscapeFilter(key), mask, recorder
         self._recording, self._sending = threading.Lock(), threading.Lock()
         program = f"{_source('pty_shell.py')}\nmain({folder!a})"
-        script = f'TREADLE_BASH=$(readlink /proc/$$/exe) exec {PYTHON} -c "$0"'
+        script = f'exec {PYTHON} -c "$0"'
         self._pipe = sandbox.serve(["bash", "-c", script, program], _VARIABLES)
         self._send(wire.START, f"_treadle_key={key}\n{_source('bashrc.bash')}".encode())
         self.resize(size)

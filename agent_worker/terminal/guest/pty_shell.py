@@ -9,6 +9,7 @@ import fcntl
 import os
 import pty
 import select
+import shutil
 import signal
 import struct
 import termios
@@ -70,7 +71,8 @@ def become_shell(start_up: bytes, size: bytes, folder: str) -> None:
     script, writer = os.pipe()
     os.write(writer, f"exec {script}<&-\n".encode() + start_up)
     os.set_inheritable(script, True)
-    bash = os.environ.pop("TREADLE_BASH")
+    # The system's, not one that the agent has put first.
+    bash = shutil.which("bash", path=f"/usr/local/bin:/usr/bin:/bin:{os.environ['PATH']}") or "bash"
     os.execv(bash, ["bash", "--rcfile", f"/dev/fd/{script}", "-i"])
 
 

@@ -115,9 +115,7 @@ def connect(thread, monkeypatch):
             return tab
 
         yield opened
-    for each in service._terminals:
-        each.hang_up()
-        each.join()
+    eventually(lambda: not on_worker.terminals)
 
 
 def ready(tab):
@@ -222,7 +220,7 @@ def test_each_tab_has_a_shell_which_only_its_person_gets_back_after_a_reload(
 
     monkeypatch.setattr(on_worker, "LINGER_SECONDS", 0)
     third.close(1001)
-    eventually(lambda: sum(not each.ended.is_set() for each in service._terminals) == 1)
+    eventually(lambda: len(on_worker.terminals) == 1)
     monkeypatch.setattr(on_worker, "IDLE_SECONDS", 0)
     assert other.ending() == on_worker.IDLE
 

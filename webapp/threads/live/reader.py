@@ -14,7 +14,7 @@ from channels.db import database_sync_to_async
 from django.contrib.sessions.models import Session
 from django.db.models import Exists
 
-from agent_worker.events import Edited, Event, HostSeen, Notice, UserMessage
+from agent_worker.events import Edited, Event, HostSeen, Notice, TerminalCommand, UserMessage
 from webapp.accounts.models import User
 from webapp.repos.models import visible_repositories
 from webapp.threads.live import queries
@@ -172,8 +172,7 @@ def read_all(watchers: Sequence[Watcher], related: Related) -> list[Reading | No
 
 def _reading(thread: Thread, cursor: int, new: list[tuple[int, Event]], head: str) -> Reading:
     cursor = new[-1][0] if new else cursor
-    ending = (
-        n for n, event in new if not isinstance(event, UserMessage | Notice | HostSeen | Edited)
-    )
+    asides = (UserMessage, Notice, HostSeen, Edited, TerminalCommand)
+    ending = (n for n, event in new if not isinstance(event, asides))
     more = bool(new) and cursor < thread.last_event
     return Reading(head, transcript.entries(new), cursor, max(ending, default=0), more)

@@ -9,11 +9,10 @@ from webapp.accounts.models import User
 from webapp.lib.db.connections import release_connection
 from webapp.relay.stream import RelayError, Stream, Unreachable
 from webapp.workers.kept.kept import Kept
-from webapp.workers.terminals.terminal import Terminal
+from webapp.workers.terminals.terminal import Terminal, terminals
 
 MAX_TERMINALS = 8
 
-_terminals: list[Terminal] = []
 _finding = threading.Lock()
 
 
@@ -28,7 +27,7 @@ def serve(kept: Kept, request: dict[str, Any], stream: Stream) -> None:
             if "size" in message:
                 terminal.resize(Size(*message["size"]))
             else:
-                terminal.type(message["input"].encode(errors="surrogateescape"))
+                terminal.type(message["input"].encode())
     except (EOFError, Unreachable):
         pass  # The page may come back.
     except RelayError:  # How the web process says that nobody will.
@@ -40,8 +39,7 @@ def serve(kept: Kept, request: dict[str, Any], stream: Stream) -> None:
 def _find(kept: Kept, request: dict[str, Any]) -> Terminal:
     user = User.objects.get(pk=request["user"])
     with _finding:
-        _terminals[:] = [each for each in _terminals if not each.ended.is_set()]
-        here = [each for each in _terminals if each.kept is kept]
+        here = [each for each in terminals.copy() if each.kept is kept and not each.ended.is_set()]
         if request["resume"]:
             for each in here:
                 if (each.id, each.user) == (request["resume"], user):
@@ -49,5 +47,4 @@ def _find(kept: Kept, request: dict[str, Any]) -> Terminal:
             raise TreadleError("The terminal has closed.")
         if len(here) >= MAX_TERMINALS:
             raise TreadleError(f"This task has {MAX_TERMINALS} terminals open. Close one first.")
-        _terminals.append(terminal := Terminal(kept, user, Size(*request["size"])))
-        return terminal
+        return Terminal(kept, user, Size(*request["size"]))

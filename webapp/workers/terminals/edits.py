@@ -61,6 +61,9 @@ class Edits:
 
     def close(self) -> None:
         """Saves a last time. A failure is in the transcript already."""
+        was_entered = self._entered.is_set()
         self._entered.set()
         with suppress(TreadleError):
             self._block.close()
+        if not was_entered:  # A job in the background may have changed files.
+            self._kept.try_to_save()

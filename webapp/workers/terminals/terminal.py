@@ -43,6 +43,9 @@ IDLE = "The terminal closed after 30 minutes with no keys and no output."
 RESTARTED = "The sandbox was restarted, as it is when the task's mode changes."
 UNRECORDED = "The terminal closed, since its commands could not be recorded."
 
+terminals: list["Terminal"] = []
+"""Those of this process, until their last command and edits are stored."""
+
 
 class Terminal:
     def __init__(self, kept: Kept, user: User, size: Size) -> None:
@@ -65,9 +68,9 @@ class Terminal:
         folder = posixpath.join(WORKSPACE, thread.rules.folder)
         self._shell = Shell(kept.sandbox, folder, size, mask, recorder)
         self._run_id = kept.sandbox.run_id
-        self._recording = threading.Thread(target=self._keep_record, daemon=True)
-        self._recording.start()
-        threading.Thread(target=self._pass_output, daemon=True).start()
+        terminals.append(self)
+        for work in (self._pass_output, self._keep_record):
+            threading.Thread(target=work, daemon=True).start()
 
     def attach(self, stream: Stream) -> None:
         """Sends the recent output to the stream, and all further output only there."""
@@ -96,10 +99,6 @@ class Terminal:
     def hang_up(self, reason: str = "") -> None:
         self._reason = self._reason or reason
         self._shell.hang_up()
-
-    def join(self) -> None:
-        """Waits until it has ended, and its last command and edits are stored."""
-        self._recording.join()
 
     def _pass_output(self) -> None:
         try:
@@ -148,6 +147,7 @@ class Terminal:
                 self._edits.close()
             finally:
                 connection.close()
+                terminals.remove(self)
 
     def _take_news(self) -> None:
         news = []
