@@ -47,7 +47,7 @@ class Connection:
             trust_env=False,
         )
 
-    def get(self, shape: type[Shape], path: str, **query: Any) -> Shape:
+    def get(self, shape: type[Shape], path: str, /, **query: Any) -> Shape:
         given = {name: value for name, value in query.items() if value is not None}
         return self.parse(shape, self.send("GET", path, params=given))
 

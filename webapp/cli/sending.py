@@ -67,11 +67,21 @@ class Checkout:
         known = [each for each in commits if each and has_commit(self.root, each)]
         return say(self.root, "merge-base", "HEAD", *known) if known else ""
 
-    def unsent(self) -> str:
-        """Names the kinds of work that the repository lacks, or returns ""."""
-        unpushed = say(self.root, "rev-list", "-1", "HEAD", "--not", f"--glob={self.refs}*")
+    def own_commits_paths(self, since: str) -> list[str]:
+        """Lists the files that the person has committed since a commit, and not only pulled."""
+        me = re.search("<.*>", say(self.root, "var", "GIT_AUTHOR_IDENT"))
+        log = ("log", "-z", "--name-only", "--format=", "--fixed-strings", "--max-count=200")
+        revisions = f"{since}..HEAD" if since else "HEAD"
+        return say(self.root, *log, f"--author={me[0]}", revisions).split("\0") if me else []
+
+    def unsent(self, base: str | None = None) -> str:
+        """Names the kinds of work that a task on this base lacks, or returns ""."""
+        if self.refs == "refs/heads/":  # The repository has every commit, but a task has its base.
+            name, known = "newer commits", base or "HEAD"
+        else:
+            name, known = "unpushed commits", f"--glob={self.refs}*"
         kinds = {
-            "unpushed commits": unpushed and self.refs != "refs/heads/",
+            name: say(self.root, "rev-list", "-1", "HEAD", "--not", known),
             "uncommitted changes": is_dirty(self.root),
         }
         return " and ".join(kind for kind, found in kinds.items() if found)
@@ -135,19 +145,20 @@ def _compare(backend: Backend, checkout: Checkout, scratch: Scratch, task: Task)
     if task.base_commit and not base:
         raise TreadleError("The checkout has no history in common with the task. Run `git fetch`.")
     tree = scratch.work_tree(base or EMPTY_TREE)
-    changed = set(scratch.changed(base or EMPTY_TREE, tree))
+    start = (checkout.newest_shared(earlier.base, *known) or base) if task.base_commit else ""
+    edited = {*scratch.changed(base or EMPTY_TREE, tree), *checkout.own_commits_paths(earlier.base)}
     # Changes that were stashed or thrown away as a whole are not meant to be undone in the task.
-    is_kept = any(_is_kept(checkout.root, each, changed) for each in earlier.files)
-    start = checkout.newest_shared(earlier.base, *known) or base or EMPTY_TREE
-    return _Trees(base, scratch.patched(start, earlier.files if is_kept else []), tree)
+    is_kept = any(_is_kept(checkout.root, each, edited) for each in earlier.files)
+    since = scratch.patched(start or EMPTY_TREE, earlier.files if is_kept else [])
+    return _Trees(base, since, tree)
 
 
-def _is_kept(root: Path, section: bytes, changed: set[str]) -> bool:
-    """Says whether a file has this change, perhaps with further edits."""
+def _is_kept(root: Path, section: bytes, edited: set[str]) -> bool:
+    """Says whether a file has this change, perhaps with further edits of the person's own."""
     can_undo, can_redo = fits(root, section, "--reverse"), fits(root, section)
     if can_undo != can_redo:
         return can_undo
-    return paths_in(section)[1] in changed
+    return paths_in(section)[1] in edited
 
 
 def _pack(checkout: Checkout, scratch: Scratch, trees: _Trees, head: str) -> Parcel | None:
@@ -180,7 +191,9 @@ def warn_of_unsent(backend: Backend, task: Task, address: str | None = None) -> 
     """Says so if the checkout has work that the task did not get."""
     with suppress(TreadleError):  # This is no checkout of the task's repository.
         checkout = find_checkout(task.repository.url, address)
-        if (unsent := checkout.unsent()) and not _is_shared(backend, checkout, task):
+        if (unsent := checkout.unsent(task.base_commit)) and not _is_shared(
+            backend, checkout, task
+        ):
             tell(NOT_INCLUDED.format(unsent), "yellow")
 
 

@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -97,6 +99,29 @@ def test_a_task_is_run_approved_applied_published_and_erased(laptop, model, orig
     assert "Pushed" in published.stderr
     assert git(origin, "show", f"{published.stdout.strip()}:a") == "1"
     assert git(origin, "rev-parse", published.stdout.strip()) in laptop.run("erase", task).stdout
+
+
+def test_local_work_is_sent_and_the_tasks_files_are_read_and_edited(laptop, model):
+    (laptop.folder / "mine").write_text("local\r\n")
+    model.will([shell("cp mine copy")], [say("Done")])
+    done = laptop.run("run", "--include-changes", "--json", "Go")
+    task = json.loads(done.stdout)["thread"]
+    assert "Sent your changes to mine." in done.stderr
+    assert laptop.run("files", task, "--search", "LOCAL").stdout == "copy:1: local\nmine:1: local\n"
+
+    laptop.env["VISUAL"] = "sed -i s/local/edited/"
+    assert "Saved copy." in laptop.run("edit", task, "copy").stderr
+    laptop.env["VISUAL"] = "echo typed >"
+    refused = laptop.run("edit", task, "copy", "--new").stderr
+    assert "exists already" in refused
+    draft = Path(refused.split()[-1])
+    assert draft.read_text() == "typed\n"
+    shutil.rmtree(draft.parent)
+
+    assert laptop.run("edit", task, "mine", "--delete").returncode == 0
+    assert laptop.run("apply", task).returncode == 0
+    assert (laptop.folder / "copy").read_bytes() == b"edited\r\n"
+    assert not (laptop.folder / "mine").exists()
 
 
 def test_run_wait_and_check_exit_3_while_the_checks_fail(laptop, model):

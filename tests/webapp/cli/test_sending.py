@@ -8,7 +8,8 @@ from django.core.files.storage import default_storage
 
 from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import say, shell
-from tests.support.git import commit, git, make_repository
+from tests.support.git import ENV, commit, git, make_repository
+from tests.support.kept import run_in
 from tests.support.lfs import commit_lfs, pointer
 from tests.support.model import API_KEY
 from tests.support.submodules import head, pin
@@ -24,6 +25,7 @@ from webapp.threads import actions
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.forking import fork_thread
 from webapp.threads.models import Thread
+from webapp.workers.kept.registry import registry
 
 LINES = "".join(f"{number}\n" for number in range(1, 30))
 
@@ -201,6 +203,39 @@ def test_a_conflict_refuses_the_follow_up_until_it_is_resolved_here(laptop, mode
     model.will([say("2")])
     found = diff(laptop.follow_up())
     assert (sorted(found), b"+both" in found["long"].body) == (["long", "other"], True)
+
+
+def test_a_running_sandbox_is_patched_unless_that_would_lose_a_file(laptop, model, look):
+    model.will([shell("touch server.log")], [say("1")], [say("2")], [say("3")])
+    kept = registry.get(laptop.start().pk)
+    (laptop.root / "bin").write_bytes(b"\0\1")
+    thread = laptop.follow_up()
+    assert run_in(kept, "test -e server.log -a -e bin").ok
+    assert [each.files for each in events(thread, "edited")] == [["bin"]]
+    assert "sent local changes to bin." in model.texts("user")[-1]
+
+    (laptop.root / "wanted.log").touch()
+    git(laptop.root, "add", "--force", "wanted.log")
+    assert sorted(diff(laptop.follow_up())) == ["bin", "wanted.log"]
+    assert run_in(registry.get(thread.pk), "test -e wanted.log").ok
+
+
+@pytest.mark.parametrize("files", [{}, {"a": "1\n"}])
+def test_an_attached_checkout_sends_its_uncommitted_work(
+    tmp_path, monkeypatch, owner, provider, work, model, files
+):
+    monkeypatch.chdir(root := make_repository(tmp_path / "own", files))
+    if files:
+        git(root, "switch", "-q", "--detach")
+    for name in ("NAME", "EMAIL"):
+        monkeypatch.setenv(f"GIT_AUTHOR_{name}", ENV[f"GIT_AUTHOR_{name}"])
+    laptop = Laptop(root, root, owner, work)
+    (root / "mine").write_text("1\n")
+    model.will([say("1")], [shell("cat mine")], [say("2")])
+    assert list(diff(laptop.start())) == ["mine"]
+    commit(root, {"mine": "2\n"})
+    thread = laptop.follow_up()
+    assert (model.outputs()[-1].split()[-1], diff(thread)) == ("2", {})
 
 
 def test_every_attempt_starts_from_a_detached_head(laptop, model):

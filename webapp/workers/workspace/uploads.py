@@ -1,10 +1,14 @@
 """Merges the changes that a person has sent from a checkout into the thread's checkpoint."""
 
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from agent_worker.environment.leaks import Leak, check_changes
 from agent_worker.errors import TreadleError
+from agent_worker.sandbox.protocol import Command
+from agent_worker.workspace.checkout import PIECE_BYTES
 from agent_worker.workspace.checkpoint import GitState, State
 from agent_worker.workspace.commits import Commits, commits_on
 from agent_worker.workspace.git import GitError, git
@@ -16,7 +20,10 @@ from webapp.repos.source import Source
 from webapp.threads import record
 from webapp.threads.models import Thread
 from webapp.threads.races import agree_on_base
-from webapp.workers.kept.turns import end_sandbox
+from webapp.workers.kept.kept import Kept
+from webapp.workers.kept.registry import registry
+from webapp.workers.kept.turns import end_sandbox, reload_saved
+from webapp.workers.publishing.committing import files_of
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace import checkpoints
 
@@ -30,6 +37,8 @@ class Refused(TreadleError):
 
 class _Result(NamedTuple):
     state: State
+    tree: str
+    """The files as they would be published."""
     base: str
     paths: list[str]
     subjects: list[str]
@@ -70,27 +79,73 @@ def _merge(context: TurnContext, upload: Upload) -> None:
         thread.branch = listing.resolve(thread.branch)[0]
     tip = listing.refs.get("HEAD" if thread.branch == "HEAD" else f"refs/heads/{thread.branch}", "")
     source.ensure(thread.base_commit, context.stop)
-    end_sandbox(thread, "The sandbox ended, as local changes were sent to the task.")
-    if thread.has_unsaved_work:
-        raise Refused(
-            "They would replace work that is not saved yet. Follow up without them first."
-        )
-    with commits_on(source.mirror, checkpoints.load(thread, context.stop)) as commits:
-        _receive(thread, upload, source, commits)
-        # Only a commit of the branch may be the base, since its setup script gets the secrets.
-        base = commits.merge_base(tip, upload.base)
-        if is_new:
-            result = _as_start(thread, upload, commits, base, tip)
-        else:
-            result = _with_own_work(thread, upload, commits, base)
-        _refuse_secrets(context, commits, result)
+    if (kept := registry.get(thread.pk)) and _merge_in_sandbox(context, upload, source, tip, kept):
+        return
+    end_sandbox(thread, "The sandbox ended, as it had to be rebuilt with local changes.")
+    with _merged(context, upload, source, tip) as (commits, result):
         stored = checkpoints.store(thread, context.turn, source, commits, result.state, result.base)
     thread.base_commit = result.base
     if thread.workspace:
         thread.workspace = uuid.uuid4()  # No host has it, so it is built from the checkpoint.
     if is_new and thread.attempt:
         agree_on_base(thread)
-    _record(context, upload, stored, result)
+    summary = _summary(context, upload, result)
+    with context.lease.writing() as locked:
+        checkpoints.make_current(context.lease, locked, stored)
+        locked.branch, locked.base_commit = thread.branch, thread.base_commit
+        locked.workspace = thread.workspace
+        locked.save(update_fields=["checkpoint", "branch", "base_commit", "workspace"])
+        record.add_events(locked, [context.notice(summary)])
+        _mark_merged(locked, upload, summary)
+
+
+def _merge_in_sandbox(
+    context: TurnContext, upload: Upload, source: Source, tip: str, kept: Kept
+) -> bool:
+    """Patches a running sandbox, so that its servers stay. Says whether that gave the right files.
+
+    If it did not, merging again does no harm, as both sides then have the same changes.
+    """
+    thread = context.thread
+    with kept.lock:
+        kept.try_to_save()
+        reload_saved(thread)
+        with _merged(context, upload, source, tip) as (commits, result):
+            if result.base != thread.base_commit or not result.paths:
+                return False
+            trees = (commits.tree_of(files_of(thread)), result.tree)
+            patch = git(commits.folder, "diff-tree", "-r", "--patch", "--binary", *trees)
+        if len(patch) > PIECE_BYTES:
+            return False
+        apply = Command(["git", "apply", "--whitespace=nowarn"], 60, stdin=patch, system=True)
+        with suppress(TreadleError), kept.editing(upload.author, result.paths):
+            kept.sandbox.run(apply)
+        reload_saved(thread)
+    if files_of(thread) != result.tree:
+        return False
+    with context.lease.writing() as locked:
+        _mark_merged(locked, upload, _summary(context, upload, result))
+    return True
+
+
+@contextmanager
+def _merged(
+    context: TurnContext, upload: Upload, source: Source, tip: str
+) -> Iterator[tuple[Commits, _Result]]:
+    """Merges in a throwaway repository, so that nothing of the upload reaches the mirror."""
+    thread = context.thread
+    if thread.has_unsaved_work:
+        raise Refused("They would replace work that is not saved. Follow up without them first.")
+    with commits_on(source.mirror, checkpoints.load(thread, context.stop)) as commits:
+        _receive(thread, upload, source, commits)
+        # Only a commit of the branch may be the base, since its setup script gets the secrets.
+        base = commits.merge_base(tip, upload.base)
+        if thread.has_files:
+            result = _with_own_work(thread, upload, commits, base)
+        else:
+            result = _as_start(thread, upload, commits, base, tip)
+        _refuse_secrets(context, commits, result)
+        yield commits, result
 
 
 def _receive(thread: Thread, upload: Upload, source: Source, commits: Commits) -> None:
@@ -124,12 +179,12 @@ def _as_start(thread: Thread, upload: Upload, commits: Commits, base: str, tip: 
         log = git(commits.folder, "log", "--reverse", "--format=%s", *revisions)
         subjects = log.decode(errors="replace").splitlines()
     paths = list(commits.differences(commits.tree_of(base), upload.tree))
-    return _Result(state, base, paths, subjects)
+    return _Result(state, upload.tree, base, paths, subjects)
 
 
 def _with_own_work(thread: Thread, upload: Upload, commits: Commits, base: str) -> _Result:
     """Merges in what the checkout has changed since it and the task last agreed."""
-    ours = thread.checkpoint.tree if thread.checkpoint else thread.base_commit
+    ours = files_of(thread)
     tree, conflicts = commits.merge(upload.since or upload.base, ours, upload.tree)
     if conflicts:
         raise Refused(
@@ -141,7 +196,7 @@ def _with_own_work(thread: Thread, upload: Upload, commits: Commits, base: str) 
         base = thread.base_commit
     saved = thread.manifest_of(thread.checkpoint).state if thread.checkpoint else State(tree=tree)
     state = merged_state(commits, saved, thread.base_commit, tree, base, thread.branch)
-    return _Result(state, base, list(commits.differences(commits.tree_of(ours), tree)), [])
+    return _Result(state, tree, base, list(commits.differences(commits.tree_of(ours), tree)), [])
 
 
 def _refuse_secrets(context: TurnContext, commits: Commits, result: _Result) -> None:
@@ -152,27 +207,19 @@ def _refuse_secrets(context: TurnContext, commits: Commits, result: _Result) -> 
         raise Refused(f"{leak.finding}. Take it out, or have git ignore the file.") from None
 
 
-def _record(
-    context: TurnContext, upload: Upload, stored: checkpoints.Stored, result: _Result
-) -> None:
-    thread, summary = context.thread, context.masker.mask(_summary(upload, result))[:MAX_SUMMARY]
-    with context.lease.writing() as locked:
-        checkpoints.make_current(context.lease, locked, stored)
-        locked.branch, locked.base_commit = thread.branch, thread.base_commit
-        locked.workspace = thread.workspace
-        locked.save(update_fields=["checkpoint", "branch", "base_commit", "workspace"])
-        locked.uploads.filter(pk=upload.pk).update(state=Upload.State.MERGED)
-        record.add_events(locked, [context.notice(summary)])
-        message = upload.message or locked.inbox.earliest("pk")
-        told = (
-            f"{locked.key.text(message.sealed_text)}\n\n<local_changes>\n{summary}\nThey are in "
-            "the workspace, and are delivered together with your own changes. Keep them unless you "
-            "are asked otherwise, and read such a file again before you edit it.\n</local_changes>"
-        )
-        locked.inbox.filter(pk=message.pk).update(sealed_text=locked.key.seal(told))
+def _mark_merged(locked: Thread, upload: Upload, summary: str) -> None:
+    """Tells the model, in the message that the changes came with."""
+    locked.uploads.filter(pk=upload.pk).update(state=Upload.State.MERGED)
+    message = upload.message or locked.inbox.earliest("pk")
+    told = (
+        f"{locked.key.text(message.sealed_text)}\n\n<local_changes>\n{summary}\nThey are in the "
+        "workspace, and are delivered together with your own changes. Keep them unless you are "
+        "asked otherwise, and read such a file again before you edit it.\n</local_changes>"
+    )
+    locked.inbox.filter(pk=message.pk).update(sealed_text=locked.key.seal(told))
 
 
-def _summary(upload: Upload, result: _Result) -> str:
+def _summary(context: TurnContext, upload: Upload, result: _Result) -> str:
     who = upload.author.display_name
     if not result.paths:
         return f"{who} sent local changes, which change none of the task's files."
@@ -181,4 +228,4 @@ def _summary(upload: Upload, result: _Result) -> str:
         more = len(result.subjects) - MAX_SUBJECTS
         summary += f" Their commits: {'; '.join(result.subjects[:MAX_SUBJECTS])}"
         summary += f"; and {more} more." if more > 0 else "."
-    return summary
+    return context.masker.mask(summary)[:MAX_SUMMARY]
