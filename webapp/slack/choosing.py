@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from django.db.models import Max, Q
+from django.db.models import F, Max, Q
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.models import Team, User
@@ -27,8 +27,8 @@ class Choice(NamedTuple):
 def choices_for(user: User, team: Team) -> list[Repository]:
     """Lists what the user can start a task in, their most recently used first."""
     usable = usable_repositories(user, team).exclude(url="")
-    used = usable.annotate(used=Max("threads__created_at", filter=Q(threads__created_by=user)))
-    return sorted(used, key=lambda each: -each.used.timestamp() if each.used else 0)
+    used = Max("threads__created_at", filter=Q(threads__created_by=user))
+    return list(usable.alias(used=used).order_by(F("used").desc(nulls_last=True), "name"))
 
 
 def choose(user: User, event: Event, text: str) -> Choice:

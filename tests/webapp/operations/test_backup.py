@@ -1,7 +1,9 @@
 import base64
 import fcntl
 import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from zipfile import ZipFile
 
 import psycopg
@@ -57,8 +59,11 @@ def test_a_restore_keeps_the_work_and_revives_nothing_though_the_database_is_los
     kept, doomed = finish("kept"), finish("doomed")
     secret = finish("secret", zdr=True, rivals=[kept.model])  # Its second attempt is still queued.
     scan_due()
+    kept.team.slack_connections.create(since="2020-01-01T00:00Z")
     back_up(tmp_path / "backup.zip", with_key=True)
     assert "Tasks: 2." in succeed(install, "restore", "backup.zip")
+    with closing(sqlite3.connect(install.home / "treadle.sqlite3")) as restored:
+        assert restored.execute("SELECT since > '2021-01-01' FROM slack_connection").fetchone()[0]
     succeed(install, "erase", str(doomed.pk))
     for path in install.home.glob("treadle.sqlite3*"):
         path.unlink()

@@ -28,6 +28,7 @@ def test_all_opens_under_the_new_key_alone_even_after_a_second_run(
     start, work, model, team, provider, repository, monkeypatch, request
 ):
     Environment.objects.create(repository=repository, secrets={"TOKEN": "for-the-setup"})
+    team.slack_connections.create(bot_token="xoxb-kept")
     model.will([shell("git reset --hard")], [say("Done.")])
     thread = work(start("Repair the zeppelin"))
     scan_due()
@@ -46,6 +47,7 @@ def test_all_opens_under_the_new_key_alone_even_after_a_second_run(
     assert Thread.objects.get().title == "Repair the zeppelin"
     provider.refresh_from_db()
     assert provider.api_key == API_KEY
+    assert team.slack_connections.get().bot_token == "xoxb-kept"
     assert Environment.objects.get().secrets == {"TOKEN": "for-the-setup"}
     assert list(every_match(team, {"q": "zeppelin"})) == [thread]
     assert list(Review.objects.values_list("read_to", "flags_raised")) == before

@@ -1,16 +1,20 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from django.core.exceptions import PermissionDenied
 from django.db import connection as database
 from django.utils import timezone
+from typer.testing import CliRunner
 
 from agent_worker.errors import TreadleError
-from tests.support import eventually
+from tests.support import ROOT, eventually
 from tests.support.accounts import logged
 from tests.support.api import Api
 from tests.support.slack import APP_TOKEN, BOT_TOKEN, MENTION, controls, shown
 from webapp.accounts.models import Team
+from webapp.cli.main import app
 from webapp.slack import actions
 from webapp.slack.health import status_of
 from webapp.slack.listening import Listener
@@ -66,6 +70,26 @@ def test_the_api_manages_the_connection(slack, admin):
     assert api.get("slack")["state"] == "failing"
     assert api.ok("DELETE", "slack")["state"] == "none"
     assert logged("slack.disconnected")
+
+
+def test_the_command_manages_a_servers_connection(slack, owner, live_server):
+    env = {"TREADLE_URL": live_server.url, "TREADLE_TOKEN": Api(owner).secret}
+
+    def treadle(*arguments, **more):
+        done = CliRunner().invoke(app, ["slack", *arguments], env=env | more)
+        return done.exit_code, done.output.strip()
+
+    assert treadle("connect", SLACK_APP_TOKEN=None, SLACK_BOT_TOKEN=None)[0] == 1
+    assert "Acme" in treadle("connect", SLACK_APP_TOKEN=APP_TOKEN, SLACK_BOT_TOKEN=BOT_TOKEN)[1]
+    slack.tokens.remove(APP_TOKEN)
+    assert treadle("test") == treadle() == (1, "Slack says that the app-level token is not valid.")
+    assert treadle("disconnect") == (0, "Slack is not connected.")
+
+
+def test_the_sdk_is_loaded_only_when_slack_is_called():
+    code = "import django, sys; django.setup(); import webapp.urls, webapp.slack.periodic; "
+    code += "sys.exit('slack_sdk' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
 def test_the_page_says_why_the_connection_fails(slack, connection, client, owner):

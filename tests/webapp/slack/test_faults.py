@@ -104,3 +104,13 @@ def test_an_outage_longer_than_the_lease_leads_to_a_search(slack, ask, settle, l
     listener.tend()
     settle()
     assert titles() == ["Do it"]
+
+
+def test_nothing_from_before_a_restore_starts_again(slack, ask, settle):
+    slack.say("U0MEMBER", f"{MENTION} Still pending in the backup")
+    eventually(lambda: not slack.sockets.unacknowledged)
+    slack.sockets.subscriptions = []
+    slack.say("U0MEMBER", f"{MENTION} Done since the backup")
+    Connection.objects.update(since=timezone.now())  # As a restore does. A search is pending too.
+    settle()
+    assert not titles()
