@@ -57,6 +57,9 @@ async def _answer(visit: Visit, target: Target) -> None:
     access = await _access(granted) if granted and _is_its_own(visit, granted) else None
     if granted is None or access is None:
         return await _send_to_treadle(visit, target)
+    if visit.header("sec-fetch-site") == "none" and visit.header("sec-fetch-dest") == "document":
+        # Were the app to redirect an address that was typed, its target would count as typed too.
+        return await visit.say(200, "", ("refresh", f"0; url={granted.origin}{visit.path}"))
     if visit.header("service-worker"):
         # It would go on serving the app after access has ended, and would see each new ticket.
         raise Refused(403, "A preview cannot have a service worker.")

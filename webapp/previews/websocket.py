@@ -24,7 +24,7 @@ async def forward_websocket(
     try:
         await socket.ask()
         await first_of(socket.pass_down(), socket.pass_up(may_write))
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise no_answer(granted) from None
 
 

@@ -22,7 +22,7 @@ from django.conf import settings
 
 from webapp.relay import stream as frames
 from webapp.relay.stream import NOT_RUNNING, WORKER_LOST, Stream
-from webapp.sealing import Key, WrongKey
+from webapp.sealing import Key
 
 log = logging.getLogger(__name__)
 
@@ -168,8 +168,8 @@ class Exchange:
                 self._lose(end, NOT_RUNNING)
             elif end:
                 self._take_frame(end, end.key.open(rest))
-        except (WrongKey, ValueError, struct.error):
-            log.warning("The relay dropped a message that it could not read.")
+        except Exception:  # The other streams must go on.
+            log.exception("The relay dropped a message.")
 
     def _answer(self, thread_id: UUID, call: bytes) -> None:
         peer_id, peer_address = call[:ID_BYTES], call[ID_BYTES:].decode()

@@ -2,14 +2,14 @@ import asyncio
 import os
 import queue
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from uuid import uuid4
 
 import pytest
 import redis
 
 from agent_worker.errors import TreadleError
-from tests.support import servers
+from tests.support import eventually, servers
 from webapp.relay import ends, exchange
 from webapp.relay.stream import CHUNK, WINDOW, RelayError, Unreachable
 from webapp.sealing import Key
@@ -39,9 +39,14 @@ class Worker:
 
 
 @pytest.fixture(scope="module")
-def redis_url():
-    with servers.redis() as url:
-        yield url
+def redis_server():
+    with servers.redis_server() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    return redis_server.url
 
 
 @pytest.fixture
@@ -120,6 +125,20 @@ def test_both_ends_learn_that_a_worker_has_gone(distant):
                 end.recv()
     with pytest.raises(Unreachable), distant.call("echo"):
         pass
+
+
+def test_a_restart_of_redis_ends_open_streams_and_new_ones_work(distant, redis_server):
+    with distant.call("hold") as stream:
+        stream.recv_json()
+        redis_server.restart()
+        with pytest.raises(Unreachable):
+            stream.recv()
+
+    def answers():
+        with suppress(Unreachable), distant.call("end", n=1) as again:
+            return again.recv_json()
+
+    assert eventually(answers) == {"n": 1}
 
 
 def test_a_frozen_worker_is_given_up(distant, monkeypatch):
