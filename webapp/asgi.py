@@ -1,4 +1,5 @@
 import os
+from typing import Any
 
 from django.core.asgi import get_asgi_application
 
@@ -14,7 +15,7 @@ from webapp.lib.body_limit import limit_bodies  # noqa: E402
 from webapp.pages.urls import websockets  # noqa: E402
 from webapp.previews.gateway import with_previews  # noqa: E402
 
-treadle = ProtocolTypeRouter(
+treadle: Any = ProtocolTypeRouter(
     {
         "http": limit_bodies(with_streams(pages)),
         "websocket": AuthMiddlewareStack(URLRouter(websockets)),

@@ -94,8 +94,8 @@ class _Socket:
         self._message += frame.data
         if frame.fin:
             whole, self._message = bytes(self._message), bytearray()
-            content = {"text": whole.decode()} if self._is_text else {"bytes": whole}
-            await self._visit.send({"type": "websocket.send", **content})
+            kind, content = ("text", whole.decode()) if self._is_text else ("bytes", whole)
+            await self._visit.send({"type": "websocket.send", kind: content})
 
     def _is_open(self) -> bool:
         return self._app.state is State.OPEN

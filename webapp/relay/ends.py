@@ -3,7 +3,7 @@
 import logging
 import secrets
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 MAX_STREAMS = 1000
 """For each worker, where every stream has a thread."""
 
-Request = Mapping[str, Any]
+Request = dict[str, Any]
 Answer = Callable[[str, Request, Stream], None]
 """Serves one stream, given the service's name and the request."""
 

@@ -144,7 +144,7 @@ class Exchange:
             self._stopping.wait(BEAT_SECONDS)
 
     def _read(self) -> None:
-        with self._redis.pubsub() as subscription:  # type: ignore[no-untyped-call]
+        with self._redis.pubsub() as subscription:
             subscription.subscribe(_channel(self._address))
             heard_at = time.monotonic()
             while not self._stopping.is_set():
