@@ -44,6 +44,9 @@ class OwnedSandbox(Sandbox, Protocol):
     def close(self) -> None:
         """Ends every process inside. The workspace stays, and the next command restarts it."""
 
+    def report_hosts_anew(self) -> None:
+        """Has the proxy report each host at its next use, as if for the first time."""
+
     def retire(self) -> None:
         """Closes it for good. Any further command raises SandboxLost."""
 

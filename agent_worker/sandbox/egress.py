@@ -67,6 +67,9 @@ class Egress:
     def contacted(self) -> list[str]:
         return sorted(rule for rule, allowed, _ in self._seen.copy() if allowed)
 
+    def forget_seen(self) -> None:
+        self._seen = {}
+
     def blocked_since(self, moment: float) -> tuple[str, ...]:
         """Returns a sentence on each of the first hosts refused since a `time.monotonic()`."""
         sentences = dict.fromkeys(text for at, text in self._refusals.copy() if at >= moment)

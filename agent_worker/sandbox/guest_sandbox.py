@@ -174,6 +174,9 @@ class GuestSandbox:
             self._channel = None
             self._cleanup.close()
 
+    def report_hosts_anew(self) -> None:
+        self._egress.forget_seen()
+
     def retire(self) -> None:
         self._is_retired = True
         self.close()

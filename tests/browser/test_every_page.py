@@ -155,7 +155,7 @@ def test_the_pages_of_tasks_and_settings(install, page, become_admin, model, git
     page.locator(".remarks p").wait_for()
     inspector.inspect("task")
     in_review = page.url.replace("/tasks/", "/review/tasks/")
-    for tab in ("Publish", "Context", "Options", "Changes"):
+    for tab in ("Publish", "Context", "Options", "Workspace", "Changes"):
         page.get_by_role("button", name=tab, exact=True).click()
         page.locator(f"#{tab.lower()} h2").first.wait_for()
         inspector.inspect(f"task_{tab.lower()}")

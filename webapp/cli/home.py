@@ -19,6 +19,8 @@ from webapp.lib.tuning import collect_rarely
 if TYPE_CHECKING:
     from webapp.accounts.models import User
 
+SERVER = "treadle up"
+
 
 @contextmanager
 def loading_code() -> Iterator[None]:
@@ -102,6 +104,14 @@ class WorkerLock:
         with suppress(OSError):  # A full disk. The lock holds without its label.
             os.pwrite(self._file, holder.encode(), 0)
         return True
+
+    def is_held_by_server(self) -> bool:
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return self.holder().startswith(SERVER)
+        fcntl.flock(self._file, fcntl.LOCK_UN)
+        return False
 
     def holder(self) -> str:
         return os.pread(self._file, 1000, 0).decode()

@@ -89,6 +89,13 @@ def watching(owner: User, task_id: UUID) -> Iterator[HomeWatch]:
             tell("Letting the other tasks that run in this process finish their step.", "dim")
 
 
+def has_server() -> bool:
+    """Says whether a process that can keep sandboxes works on this home."""
+    if settings.CONFIG.redis_url:
+        return team_has_workers()
+    return WorkerLock().is_held_by_server()
+
+
 def team_has_workers() -> bool:
     try:
         return bool(app.control.ping(timeout=1, limit=1))

@@ -21,6 +21,7 @@ from webapp.api.actions import (
     stop,
 )
 from webapp.api.bodies import Host, Message, NewReview, NewTask, SetupOrder, Verdict
+from webapp.api.sandboxes import Sandbox
 from webapp.api.schemas import Estimate, Publication, Task
 from webapp.cli.backend import Evals, Files, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout
@@ -55,7 +56,7 @@ from webapp.threads.models import Thread, find_thread, visible_threads
 from webapp.threads.periodic import apply_retention
 from webapp.threads.read_audit import note_opening, note_reading_task, take_patch
 from webapp.threads.retention import policy
-from webapp.threads.sandboxes import owner_of
+from webapp.threads.sandboxes import owner_of, state_of
 
 NO_MODEL = (
     "No model is set up. Set TREADLE_MODEL, and OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY "
@@ -201,6 +202,21 @@ class Local:
     def unarchive(self, task: Task) -> Task:
         retention.unarchive_thread(self._owner, self._thread(task))
         return self.reload(task)
+
+    def sandbox(self, task: Task) -> Sandbox:
+        return Sandbox(**state_of(self._thread(task))._asdict())
+
+    def open_sandbox(self, task: Task) -> Sandbox:
+        from webapp.cli.home_watch import has_server
+
+        if not has_server():
+            raise TreadleError("A sandbox needs a running server to keep it. Start `treadle up`.")
+        actions.open_sandbox(self._owner, self._thread(task))
+        return self.sandbox(task)
+
+    def end_sandbox(self, task: Task) -> Sandbox:
+        actions.end_sandbox(self._owner, self._thread(task))
+        return self.sandbox(task)
 
     def erase(self, task: Task) -> Task:
         erase_thread(self._owner, self._thread(task))

@@ -20,6 +20,7 @@ from webapp.api.bodies import (
     SetupOrder,
     Verdict,
 )
+from webapp.api.sandboxes import Sandbox
 from webapp.api.schemas import Estimate, Page, Publication, Repository, Task
 from webapp.cli.backend import Evals, Files, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout, remotes_of
@@ -154,6 +155,15 @@ class Remote:
 
     def unarchive(self, task: Task) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/unarchive")
+
+    def sandbox(self, task: Task) -> Sandbox:
+        return self._server.get(Sandbox, f"tasks/{task.id}/sandbox")
+
+    def open_sandbox(self, task: Task) -> Sandbox:
+        return self._server.post(Sandbox, f"tasks/{task.id}/sandbox")
+
+    def end_sandbox(self, task: Task) -> Sandbox:
+        return self._server.parse(Sandbox, self._server.send("DELETE", f"tasks/{task.id}/sandbox"))
 
     def erase(self, task: Task) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/erase")

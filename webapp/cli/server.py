@@ -14,7 +14,7 @@ from django.conf import settings
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import current_team
 from webapp.accounts.actions import ensure_owner, first_admin_path
-from webapp.cli.home import WorkerLock, setting_up
+from webapp.cli.home import SERVER, WorkerLock, setting_up
 from webapp.cli.terminal import put, tell
 from webapp.lib.db.connections import release_connection
 from webapp.lib.tuning import tune_gc
@@ -24,8 +24,6 @@ from webapp.providers.models import Provider
 from webapp.workers.process import claims
 from webapp.workers.tasks import workers_here
 from webapp.workers.workspace.backend import check_backend
-
-SERVER = "treadle up"
 
 
 class _Server(uvicorn.Server):

@@ -31,7 +31,7 @@ from webapp.saved_tasks.pausing import pause_after_restore
 from webapp.slack.models import Connection as SlackConnection
 from webapp.threads import record
 from webapp.threads.actions import erasing
-from webapp.threads.models import CLAIMED, Cause, Thread, unfit_for_backup
+from webapp.threads.models import CLAIMED, Cause, KeptSandbox, Thread, unfit_for_backup
 from webapp.threads.retention import ledger
 from webapp.webhooks.actions import give_up_after_restore
 
@@ -68,6 +68,7 @@ def restore(source: Path, *, replace: bool, key_file: Path | None) -> Restored:
     erased = _erase_keyless()
     # Another host may still have a workspace by that name, with later work in it.
     Thread.objects.update(workspace=None)
+    KeptSandbox.objects.all().delete()
     Thread.objects.filter(status__in=CLAIMED).update(lease_expires=Now())
     give_up_after_restore()
     # What was asked for in Slack since the backup has been done once already.

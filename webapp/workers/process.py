@@ -19,8 +19,8 @@ class Claims:
         self._stops: set[Stop] = set()
         self._changed = threading.Condition()
         self._woken: set[UUID] = set()
-        self.running = 0
-        """How many slots are taken. `count` also has the wake-ups that may find nothing to do."""
+        self.running: list[UUID] = []
+        """The thread in each taken slot. `count` also has wake-ups that may find nothing to do."""
 
     @contextmanager
     def tracking(self) -> Iterator[Stop]:
@@ -35,14 +35,12 @@ class Claims:
                 self._changed.notify_all()
 
     @contextmanager
-    def taking_slot(self) -> Iterator[None]:
-        with self._changed:
-            self.running += 1
+    def taking_slot(self, thread_id: UUID) -> Iterator[None]:
+        self.running.append(thread_id)
         try:
             yield
         finally:
-            with self._changed:
-                self.running -= 1
+            self.running.remove(thread_id)
 
     @contextmanager
     def answering(self, woken: UUID) -> Iterator[bool]:

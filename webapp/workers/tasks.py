@@ -62,8 +62,8 @@ def run_turn(thread_id: str) -> None:
                 return
             if lease := _claim_fairly(woken):
                 _run(lease, stop)
-            elif registry.is_keeping and is_requested(woken) and not make_room():
-                with claims.taking_slot(), bound_contextvars(thread_id=thread_id):
+            elif registry.is_keeping and is_requested(woken) and _has_room_to_open(woken):
+                with claims.taking_slot(woken), bound_contextvars(thread_id=thread_id):
                     open_requested(woken, stop)
     finally:
         connection.close()
@@ -72,7 +72,7 @@ def run_turn(thread_id: str) -> None:
 def _run(lease: Lease, stop: Stop) -> None:
     ids = {"thread_id": str(lease.thread.pk), "turn_id": lease.turn.pk}
     try:
-        with claims.taking_slot(), bound_contextvars(**ids):
+        with claims.taking_slot(lease.thread.pk), bound_contextvars(**ids):
             run_claim(lease, stop)
     finally:
         _after_claim(lease.thread)
@@ -120,6 +120,11 @@ def _is_better_left(thread_id: UUID) -> bool:
     if not (settings.CONFIG.redis_url and would_interrupt(thread_id)):
         return False
     return Thread.objects.filter(pk=thread_id, active_at__gt=Now() - FIRST_CHANCE).exists()
+
+
+def _has_room_to_open(thread_id: UUID) -> bool:
+    """Makes room for a person's sandbox, but not at the cost of one that someone is using."""
+    return not (would_interrupt(thread_id) or make_room(even_in_use=False))
 
 
 def _after_claim(thread: Thread) -> None:

@@ -90,6 +90,28 @@ def cancel(task_id: TaskId) -> None:
 
 
 @app.command(rich_help_panel=TASKS)
+def sandbox(
+    task_id: TaskId,
+    wanted: Annotated[
+        bool | None,
+        typer.Option(
+            "--open/--end",
+            help="Open one from the task's latest files, or save the files and end it.",
+            show_default=False,
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show, open or end the sandbox that a task keeps between its turns."""
+    from webapp.cli import sandboxes
+
+    with report_errors(as_json):
+        backend, task = find_task(task_id)
+        change = sandboxes.open_and_wait if wanted else sandboxes.end_and_wait
+        sandboxes.show(backend.sandbox(task) if wanted is None else change(backend, task), as_json)
+
+
+@app.command(rich_help_panel=TASKS)
 def archive(task_id: TaskId, yes: Yes = False) -> None:
     """Close a task, and take it off the list. Some retention policies then erase it."""
     from webapp.cli import retention

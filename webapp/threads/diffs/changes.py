@@ -10,7 +10,7 @@ from agent_worker.lib.masking import Masker
 from agent_worker.workspace.diff import FileDiff
 from agent_worker.workspace.interdiff import between
 from webapp.threads.diffs.stored_diff import path_key
-from webapp.threads.models import Thread
+from webapp.threads.models import Job, Thread
 from webapp.threads.record import masker_for
 from webapp.threads.render.diff_rows import Row, rows_of, side_by_side
 
@@ -72,7 +72,7 @@ class ShownFile:
 
 class TurnChoice(NamedTuple):
     pk: int
-    number: int
+    label: str
 
 
 class Changes(NamedTuple):
@@ -127,8 +127,14 @@ def against_base(thread: Thread, turn: int, diff: FileDiff) -> FileDiff | None:
 
 def turn_choices(thread: Thread) -> list[TurnChoice]:
     """Lists the newest turns that recorded a new state of the files."""
-    turns = thread.turns.order_by("pk").values_list("pk", "checkpoint")
-    found = [TurnChoice(pk, number) for number, (pk, saved) in enumerate(turns, 1) if saved]
+    found, number = [], 0
+    for pk, job, saved in thread.turns.order_by("pk").values_list("pk", "job", "checkpoint"):
+        if job == Job.EDIT:
+            found.append(TurnChoice(pk, f"Edits after turn {number}"))
+        else:
+            number += 1
+            if saved:
+                found.append(TurnChoice(pk, f"Turn {number}"))
     return found[-TURNS_OFFERED:]
 
 

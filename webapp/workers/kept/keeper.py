@@ -16,8 +16,7 @@ from webapp.environments.models import environment_of
 from webapp.threads import record
 from webapp.threads.actions.sandboxes import ON_REQUEST
 from webapp.threads.environment import task_environment
-from webapp.threads.models import KeptSandbox, Status, Thread
-from webapp.threads.queue import fairest
+from webapp.threads.models import KeptSandbox, Thread
 from webapp.workers.headroom import shortage
 from webapp.workers.kept.kept import Kept
 from webapp.workers.kept.registry import registry
@@ -30,10 +29,8 @@ log = logging.getLogger(__name__)
 WATCH_SECONDS = 0.5
 REFRESH_SECONDS = 5
 SAVE_SECONDS = 10
-WAIT_FOR_ROOM_SECONDS = 2
 SHUT_DOWN = "The sandbox ended, as its worker was shut down."
 GAVE_WAY = "The sandbox ended to make room for a task that was waiting."
-NO_ROOM = "The sandbox ended, as its worker had no room for the next turn."
 
 
 class Keeper:
@@ -43,7 +40,6 @@ class Keeper:
         self._renewed_at = 0.0
         self._refreshed: dict[Kept, tuple[float, bytes]] = {}
         """When each last took up the thread's settings, and the sealed rules then."""
-        self._stuck_since: dict[Kept, float] = {}
         self._jobs: dict[Kept, threading.Thread] = {}
 
     def watch(self) -> None:
@@ -70,8 +66,8 @@ class Keeper:
         for token, stop in opening.items():
             if token not in rows or rows[token].end_requested:
                 stop.request(Reason.CANCELLED)
-        self._note_stuck([k for k in everyone if _is_queued(rows.get(k.lease.token))])
-        over = claims.running + len(idle := _idle_first()) - settings.CONFIG.concurrency
+        # So a worker with no slot left keeps none, and no turn waits for it.
+        over = len(claims.running) + len(idle := _idle_first()) - settings.CONFIG.concurrency
         for kept in everyone:
             if (row := rows.get(kept.lease.token)) is None:
                 threading.Thread(target=kept.abandon, daemon=True).start()
@@ -93,13 +89,6 @@ class Keeper:
                 ours.filter(pk__in=free).update(lease_expires=Now() + LEASE)
             self._renewed_at = time.monotonic()
 
-    def _note_stuck(self, queued: list[Kept]) -> None:
-        """Notes whose turn waits only for this worker, where another could take it."""
-        is_full = settings.CONFIG.redis_url and claims.running >= settings.CONFIG.concurrency
-        ready = [kept for kept in queued if is_full and fairest(kept.thread.pk)]
-        since = self._stuck_since.get
-        self._stuck_since = {k: since(k, time.monotonic()) for k in ready}
-
     def _why_end(self, kept: Kept, row: KeptSandbox, *, gives_way: bool) -> str:
         now, minutes = time.monotonic(), settings.CONFIG.keep_sandbox_minutes
         is_idle = not (kept.is_in_use or row.thread.active) and now - kept.used_at > minutes * 60
@@ -108,7 +97,6 @@ class Keeper:
             (row.end_requested, ON_REQUEST),
             (row.thread.archived_at, "The sandbox ended, as the task was archived."),
             (gives_way, GAVE_WAY),
-            (now - self._stuck_since.get(kept, now) > WAIT_FOR_ROOM_SECONDS, NO_ROOM),
             (is_idle, "The sandbox ended, as nobody was using it."),
         ]
         return "" if kept.is_claimed else next((text for holds, text in reasons if holds), "")
@@ -148,11 +136,12 @@ def refresh(kept: Kept) -> None:
             kept.end(ENVIRONMENT_CHANGED)
 
 
-def make_room() -> str:
+def make_room(*, even_in_use: bool = True) -> str:
     """Ends kept sandboxes while the host is short of something. Returns what it still lacks."""
     lack = shortage()
     for kept in _idle_first() if lack else ():
-        kept.end(GAVE_WAY)
+        if even_in_use or not kept.is_in_use:
+            kept.end(GAVE_WAY)
         if not (lack := shortage()):
             break
     return lack
@@ -161,7 +150,7 @@ def make_room() -> str:
 def would_interrupt(thread_id: UUID) -> bool:
     """Says whether taking this thread's turn would end a sandbox that someone is using."""
     in_use = sum(kept.is_in_use for kept in _idle_first() if kept.thread.pk != thread_id)
-    return in_use > 0 and claims.running + in_use >= settings.CONFIG.concurrency
+    return in_use > 0 and len(claims.running) + in_use >= settings.CONFIG.concurrency
 
 
 def end_all() -> None:
@@ -172,12 +161,12 @@ def end_all() -> None:
 
 def _idle_first() -> list[Kept]:
     """Lists the sandboxes with no turn, in the order in which they give way."""
-    free = [kept for kept in registry.all() if not (kept.is_claimed or kept.ended.is_set())]
+    free = [
+        kept
+        for kept in registry.all()
+        if not (kept.thread.pk in claims.running or kept.ended.is_set())
+    ]
     return sorted(free, key=lambda kept: (kept.is_in_use, kept.used_at))
-
-
-def _is_queued(row: KeptSandbox | None) -> bool:
-    return row is not None and row.thread.status == Status.QUEUED
 
 
 def _in_background(job: Callable[[], None]) -> threading.Thread:

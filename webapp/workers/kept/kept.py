@@ -18,7 +18,7 @@ from agent_worker.tools.base import Session
 from agent_worker.workspace.snapshot import has_background_processes, has_linked_worktrees
 from webapp.accounts.models import User
 from webapp.lib.db.connections import retry_on_outage
-from webapp.threads import record, sandboxes
+from webapp.threads import record
 from webapp.threads.models import Thread
 from webapp.workers.kept.edits import Editor, note_unsaved, save_edits
 from webapp.workers.kept.lease import SandboxLease
@@ -142,7 +142,7 @@ class Kept:
 
     def abandon(self) -> None:
         """Ends it unsaved, because the thread has been erased or is another worker's."""
-        self.end_reason = self.end_reason or sandboxes.WORKER_LOST
+        self.end_reason = self.end_reason or "The sandbox has ended."
         self.ended.set()
         self.sandbox.retire()
         registry.remove(self)

@@ -18,12 +18,15 @@ def holding_sandbox(lease: Lease) -> Iterator[None]:
     """Keeps the thread's sandbox from ending during a claim, which starts from its latest edits."""
     thread = lease.thread
     try:
-        if kept := registry.find(thread.pk):
+        kept = registry.find(thread.pk)
+        if kept and kept.lease.token != lease.sandbox_token:
+            kept.abandon()  # This worker was frozen, and others may have worked on since.
+        elif kept:
             with kept.lock:
                 kept.is_claimed = True
                 if kept.is_being_edited:
                     kept.try_to_save()
-        if lease.had_sandbox:
+        if lease.sandbox_token:  # It may have saved since the thread was read.
             reload_saved(thread)
         yield
     except LeaseLost:

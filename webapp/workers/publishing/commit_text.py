@@ -25,7 +25,8 @@ def message_for(context: TurnContext, publication: Publication, parents: list[st
     elif parents[1:]:
         subject = f"Merge {publication.base_branch} into {publication.branch}"
     elif thread.commits.exclude(pushed_at=None).exists():
-        subject = requests_in(thread)[-1].partition("\n")[0]
+        request = requests_in(thread)[-1].partition("\n")[0]
+        subject = "Add the edits made in the workspace" if thread.was_edited else request
     subject = textwrap.shorten(subject, SUBJECT_CHARACTERS, placeholder="…")
     return commit_message(
         subject if subject != "…" else thread.subject, thread, *_requester(context)

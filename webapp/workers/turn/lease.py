@@ -46,8 +46,8 @@ class Lease:
         self.token = thread.lease
         self.began = time.monotonic()
         self.zdr = thread.zdr
-        self.had_sandbox = False
-        """A kept sandbox may have made a checkpoint since the thread was read."""
+        self.sandbox_token: uuid.UUID | None = None
+        """The lease of the thread's kept sandbox, if it had one when it was claimed."""
         self.state = _state_of(thread)
         """The thread's row as the last write read it."""
         self.provider_is_busy = False
@@ -89,13 +89,13 @@ class Lease:
                 return None
         related = ("turn", "team", "repository__connection", "model__provider", "checkpoint")
         claimed = Thread.objects.select_related(*related).filter(pk=thread_id, lease=token)
-        thread = claimed.annotate(owner=F("sandbox__worker")).first()
+        thread = claimed.annotate(sandbox_token=F("sandbox__lease")).first()
         if thread is None:
             return None
         announce.thread_changed(thread, in_list=True)
         assert thread.turn is not None
         lease = cls(thread, budgets_for(thread.team_id, _payer_of(thread.turn)))
-        lease.had_sandbox = bool(thread.owner)
+        lease.sandbox_token = thread.sandbox_token
         return lease
 
     @contextmanager

@@ -18,12 +18,18 @@ class SandboxNews:
 
     def __init__(self, context: TurnContext, workspace: Workspace, tools: ToolContext) -> None:
         self._context, self._kept, self._tools = context, workspace.kept, tools
+        self._run_id = workspace.sandbox.run_id
+        """The run of the sandbox that the model knows of."""
         self._saves_seen = -1
         self._passed_on: list[int] = []
 
     def pass_on(self) -> None:
         """Adds what is new to the notices of the step that is about to be taken."""
         self._forget_told()
+        if self._kept:
+            known, self._run_id = self._run_id, self._kept.sandbox.run_id
+            if known and known is not self._run_id:
+                self._tools.notices.append(NEW_SANDBOX)
         saves = self._kept.saves + self._kept.commands if self._kept else 0
         if saves != self._saves_seen:
             self._saves_seen, thread = saves, self._context.thread
@@ -36,7 +42,7 @@ class SandboxNews:
         """Leaves the agent's sessions with the sandbox, unless it has yet to hear of a restart."""
         if self._kept:
             is_told = NEW_SANDBOX not in self._tools.notices
-            run_id = self._kept.sandbox.run_id if is_told else None
+            run_id = (self._run_id or self._kept.sandbox.run_id) if is_told else None
             self._kept.agent_state = AgentState(run_id, self._tools.sessions)
         with suppress(LeaseLost, Error):
             self._forget_told()

@@ -119,7 +119,7 @@ class Sweeper:
         release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
         self._sweep_sandboxes()
         # The queue is left to the workers that have room, so a long one costs the busy nothing.
-        has_room = claims.running < settings.CONFIG.concurrency
+        has_room = len(claims.running) < settings.CONFIG.concurrency
         ready = [pk for threads in startable().values() for pk in threads] if has_room else []
         queued = Thread.objects.filter(pk__in=ready).order_by("active_at")
         now, recent = time.monotonic(), self._woken

@@ -107,9 +107,10 @@ class Sandboxes:
         )
 
     def _note_host(self, host: str, allowed: bool, reason: str) -> None:
-        mask = self.context.masker.mask
+        kept = registry.find(self.context.thread.pk)
+        mask = (kept or self.context).masker.mask
         seen = HostSeen(host=mask(host), allowed=allowed, reason=mask(reason))
-        if kept := registry.find(self.context.thread.pk):  # The claim may have ended long ago.
+        if kept:  # The claim may have ended long ago.
             with closing(connection):
                 kept.add_events([seen])
         else:

@@ -105,28 +105,28 @@ class Workspace:
         """Hands the opened sandbox to this process's registry, where it outlives the workspace."""
         launch = replace(self._launch, files=replace(self.files, reused=True))
         self.kept = Kept(lease, self.sandbox, launch, self._context.masker)
-        self.kept.is_claimed = self.kept.has_agent = is_claimed
+        self.kept.is_claimed = is_claimed
         registry.add(self.kept)
         return self.kept
 
     def keep_for_agent(self) -> Kept | None:
         """Keeps the opened sandbox if its thread may have one, and gives it to the agent."""
         context, thread = self._context, self._context.thread
-        if self.kept:
-            with self.kept.lock:
-                self.kept.has_agent, self.kept.launch = True, self._launch
-                self.kept.masker = context.masker
-        elif registry.is_keeping and not why_not_kept(thread):
+        if not self.kept and registry.is_keeping and not why_not_kept(thread):
             self.sandbox.set_rights(context.journal.rules().rights)  # Before people can reach it.
             with context.lease.writing() as locked:
                 lease = SandboxLease.take(locked, KeptSandbox.State.OPEN)
             self.keep(lease, is_claimed=True)
-        if thread.unsaved_edits and self.kept:  # A lost worker left them in these files.
-            self.kept.has_agent = False
-            self.kept.try_to_save()
-            self.kept.has_agent = True
-            reload_saved(thread)
-        return self.kept
+        if kept := self.kept:
+            with kept.lock:
+                kept.launch = replace(self._launch, files=kept.launch.files)
+                kept.masker = context.masker
+                if thread.unsaved_edits:  # First, or they would pass for the agent's work.
+                    kept.try_to_save()
+                    reload_saved(thread)
+                kept.has_agent = True
+            self.sandbox.report_hosts_anew()
+        return kept
 
     def run_due_scripts(self, notices: list[str]) -> None:
         """Runs the environment's scripts if they are due, and adds what the model must be told."""
