@@ -81,6 +81,7 @@ class Bubblewrap(GuestSandbox):
         self._cleanup.callback(cgroup.remove)
         launching = launch_command(bwrap, self._layout, self._write, self._limits, cgroup)
         ours, theirs = socket.socketpair()
+        theirs.setblocking(True)  # Celery sets a default timeout while it shuts down.
         self._cleanup.callback(ours.close)
         with tempfile.TemporaryFile() as errors:
             try:

@@ -21,6 +21,7 @@ import struct
 import subprocess
 import sys
 import termios
+import threading
 from collections import Counter
 from contextlib import suppress
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 HEADER = struct.Struct(">cII")
 NUMBER = struct.Struct(">q")
+SECONDS_TO_EXIT = 3
 CHUNK = 65536
 CREDIT = 8 * CHUNK  # How much of a tunnel's data may be on its way in each direction.
 FIRST_GUEST_NUMBER = 2**31
@@ -186,6 +188,24 @@ class Tunnel(Stream):
             send(CLOSE, self.number)
 
 
+class Served(Tunnel):
+    """Ends a program that runs on after its input has ended, as the sandbox may last for hours."""
+
+    process: subprocess.Popen[bytes] | None = None
+
+    def handle(self, kind: bytes, payload: bytes) -> None:
+        super().handle(kind, payload)
+        if kind == CLOSE:
+            timer = threading.Timer(SECONDS_TO_EXIT, self.kill)
+            timer.daemon = True
+            with suppress(RuntimeError):  # The limit on processes counts threads too.
+                timer.start()
+
+    def kill(self) -> None:
+        if self.process and self.process.returncode is None:
+            kill_family(self.process.pid)
+
+
 class Job(Stream):
     def __init__(self, number: int, descriptor: int, pid: int, keep: int) -> None:
         super().__init__(number, descriptor)
@@ -311,12 +331,13 @@ def run(
 
 def serve(number: int, argv: list[str], cwd: str, env: dict[str, str], exempt: bool) -> None:
     ours, theirs = socket.socketpair()
-    streams[number] = Tunnel(number, ours.detach())
+    streams[number] = tunnel = Served(number, ours.detach())
     # If it cannot start, its end of the tunnel closes, which tells the host.
     with theirs, suppress(OSError, ValueError):
         pipes = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.DEVNULL}
         process = spawn(argv, exempt, cwd=cwd, **variables.options(argv, env, False), **pipes)
         children[process.pid] = (process, lambda code: None)
+        tunnel.process = process
 
 
 def listening() -> dict[int, tuple[socket.AddressFamily, str]]:

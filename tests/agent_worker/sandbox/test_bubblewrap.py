@@ -106,3 +106,11 @@ def test_a_guest_that_breaks_the_protocol_is_cut_off(sent):
         theirs.sendall(sent)
         with pytest.raises(SandboxLost, match="unexpected"):
             job.run(None, None)
+
+
+def test_it_starts_while_sockets_have_a_default_timeout(sandbox):
+    socket.setdefaulttimeout(5)  # As Celery sets while a worker shuts down.
+    try:
+        assert sandbox.run(Command(["sleep", "0.1"], 30)).ok
+    finally:
+        socket.setdefaulttimeout(None)

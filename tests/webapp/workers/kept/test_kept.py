@@ -14,6 +14,8 @@ from agent_worker.rules import Rules
 from agent_worker.sandbox.protocol import SandboxLost
 from agent_worker.scripted.replies import call, say, shell
 from agent_worker.tools.base import NEW_SANDBOX
+from tests.support import eventually
+from tests.support.api import Api
 from tests.support.kept import edit, run_in
 from tests.support.model import extends
 from tests.support.servers import echo_server
@@ -56,14 +58,18 @@ def test_a_session_outlives_its_turn_and_the_model_hears_only_of_a_real_restart(
     assert "still here" in model.outputs()[-1]
     assert NEW_SANDBOX not in told(model)
 
-    kept = registry.get(thread.pk)
-    actions.end_sandbox(owner, thread)
+    kept, api, path = registry.get(thread.pk), Api(owner), f"tasks/{thread.pk}/sandbox"
+    deaf = kept.sandbox.serve(["sh", "-c", "echo $$; exec sleep 600"], {})
+    pid = int(deaf.recv(100))
+    deaf.close()  # As an MCP server's is, at the end of each turn.
+    eventually(lambda: not run_in(kept, f"kill -0 {pid}").ok)
+    assert api.ok("DELETE", path)["state"] == "open"
     look()
-    assert state_of(thread) == ("none", "The sandbox was ended on request.")
+    assert api.get(path) == {"state": "none", "reason": "The sandbox was ended on request."}
     with pytest.raises(SandboxLost):
         run_in(kept, "true")
 
-    actions.open_sandbox(owner, thread)
+    assert api.post(path)["state"] == "opening"
     before = (thread.last_event, thread.turns.count(), thread.outcome)
     thread = work(thread)
     assert state_of(thread).state == "open"

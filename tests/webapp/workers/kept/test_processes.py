@@ -52,6 +52,7 @@ def test_follow_ups_go_to_the_owner_until_it_is_killed(team_install, model, orig
     cli = team_install
     cli.use_model(model)
     cli.env["TREADLE_SECRET_KEY"] = "one key for all hosts " * 3
+    assert cli.json("list") == []  # It makes the storage that the hosts share.
     hosts = [Host(cli, "one"), Host(cli, "two")]
     with Celery(broker=cli.env["REDIS_URL"], set_as_current=False, fixups=[]) as app:
         eventually(lambda: all(each.answers(app) for each in hosts), 120)
