@@ -7,7 +7,7 @@ from webapp.saved_tasks.starters import STARTERS
 def saved_task_with_runs():
     """Makes one for the pages to show, whose schedule does not fire during a test."""
     repository, user = Repository.objects.last(), User.objects.get(is_superuser=True)
-    given = STARTERS["update-dependencies"].model_dump(exclude={"id"})
+    given = STARTERS["update-dependencies"].values()
     given |= {"schedule": "0 4 29 2 *", "repositories": [repository]}
     saved = actions.create(user, repository.team, given)
     for state, reason in (("failed", "The budget is used up."), ("skipped", "CI is green.")):

@@ -27,8 +27,8 @@ def create(user: User, body: NewSavedTask) -> SavedTaskInfo:
     if body.starter is not None:
         if body.starter not in STARTERS:
             raise TreadleError(f"There is no such starter. There are: {', '.join(STARTERS)}.")
-        given = STARTERS[body.starter].model_dump(exclude={"id"})
-    given |= _values(user, team, body, Rules())
+        given = STARTERS[body.starter].values()
+    given |= _values(user, team, body, given.get("rules", Rules()))
     return present.saved_task_info(actions.create(user, team, given))
 
 

@@ -22,6 +22,7 @@ from webapp.pages.task_list import STATUSES, render_list
 from webapp.repos.file_names import best_matches, names_of
 from webapp.repos.models import visible_repositories
 from webapp.repos.views import managed_repository
+from webapp.saved_tasks.models import Run
 from webapp.saved_tasks.present import by_name
 from webapp.threads import actions, estimates
 from webapp.threads.actions.zdr import set_repository_zdr
@@ -70,6 +71,7 @@ def home(request: SignedInRequest) -> HttpResponse:
         return HttpResponse(tasks)
     form = TaskForm(None, user, team)
     real = user.threads.filter(team=team, listed=True).exclude(repository__url="")
+    real = real.exclude(pk__in=Run.objects.exclude(thread=None).values("thread"))
     if last := real.order_by("-created_at").first():
         form.initial = {"repository": last.repository_id, "model": last.model_id}
     with_zdr = team.repositories.filter(zdr=True)

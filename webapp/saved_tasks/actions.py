@@ -146,7 +146,6 @@ def _apply(user: User, saved: SavedTask, given: Mapping[str, Any]) -> list[str]:
         return []
     saved.repositories.set(new.pop("repositories"))
     saved.references.set(new.pop("references"))
-    saved.rules_json = new.pop("rules").model_dump_json()
     for name, value in new.items():
         setattr(saved, name, value)
     saved.owner, saved.version = user, saved.version + 1

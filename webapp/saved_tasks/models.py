@@ -75,6 +75,10 @@ class SavedTask(models.Model):
     def rules(self) -> Rules:
         return Rules.model_validate_json(self.rules_json)
 
+    @rules.setter
+    def rules(self, rules: Rules) -> None:
+        self.rules_json = rules.model_dump_json()
+
     @property
     def starts_by_itself(self) -> bool:
         return bool(self.schedule or self.webhook_scheme)

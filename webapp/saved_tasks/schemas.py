@@ -1,12 +1,12 @@
 """Saved tasks as pages, API and command line show them. This imports no Django."""
 
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict
 
-from agent_worker.rules import Effort, Mode, Policy
+from agent_worker.rules import Effort, Mode, Policy, Rules
 
 SchemeName = Literal["standard", "hmac", "bearer"]
 
@@ -21,6 +21,11 @@ class Starter(_Shape):
     prompt: str
     schedule: str
     only_if_red: bool = False
+    policy: Policy = "never"
+
+    def values(self) -> dict[str, Any]:
+        """Returns what it fills in, by the names of a saved task's fields."""
+        return self.model_dump(exclude={"id", "policy"}) | {"rules": Rules(policy=self.policy)}
 
 
 class SavedRepository(_Shape):

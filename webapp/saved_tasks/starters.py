@@ -7,6 +7,7 @@ _ALL = [
         id="update-dependencies",
         name="Update dependencies",
         schedule="weekly",
+        policy="on-request",  # So that it asks for the package registry, and does not give up.
         prompt=(
             "Update this repository's dependencies to their newest compatible releases.\n\n"
             "Use the project's own package manager, and update its lock files. Run the tests, and "

@@ -29,6 +29,7 @@ from webapp.saved_tasks.models import Run, SavedTask
 from webapp.threads import record
 from webapp.threads.actions import start_thread
 from webapp.threads.models import ACTIVE, ENDED_PULLS, Outcome, Status, Thread
+from webapp.threads.references import limited_references
 from webapp.threads.retention.zdr import starts_with_zdr, unapproved
 
 log = logging.getLogger(__name__)
@@ -189,6 +190,8 @@ def _start_thread(saved: SavedTask, plan: Plan, message: str | None) -> Thread:
 
     def along(thread: Thread) -> None:
         thread.zdr |= inherits_zdr
+        if limited_references(thread):  # Only a person may publish it, and that is no failure.
+            run.publish = False
         thread.sealed_title = thread.key.seal(record.masker_for(thread).mask(saved.name))
         said = Notice(text=_STARTED_BY[Run.Cause(run.cause)].format(run.user.display_name))
         record.add_events(thread, [said], "zdr", "sealed_title")

@@ -51,7 +51,7 @@ def list_saved(request: SignedInRequest) -> HttpResponse:
 def new(request: SignedInRequest) -> HttpResponse:
     team = current_team(request.user, Role.MEMBER)
     starter = STARTERS.get(request.GET.get("starter", ""))
-    draft = SavedTask(team=team, **starter.model_dump(exclude={"id"}) if starter else {})
+    draft = SavedTask(team=team, **starter.values() if starter else {})
     form = SavedTaskForm(request.POST or None, request.user, draft)
     if form.is_valid():
         with errors_on(form):

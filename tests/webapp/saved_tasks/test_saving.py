@@ -71,6 +71,7 @@ def test_the_pages_keep_what_was_typed_and_run_nothing_unseen(
 
     client.post(f"{url}webhook/", Page(client.get(f"{url}webhook/")).form().fields)
     saved = SavedTask.objects.get()
+    assert saved.rules.policy == "on-request"
     assert [saved.webhook_secret in client.get(f"{url}webhook/").text for _ in "12"] == [
         True,
         False,

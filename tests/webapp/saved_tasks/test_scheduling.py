@@ -163,3 +163,11 @@ def test_it_runs_as_whoever_last_changed_it(at, save, member, admin, clock):
     (run,) = actions.run_now(member, SavedTask.objects.get())
     assert run.thread.created_by == member
     assert Run.objects.count() == 2
+
+
+def test_a_run_that_reads_a_limited_repository_leaves_publishing_to_a_person(save, member, library):
+    library.limited = True
+    library.save()
+    library.members.add(member)
+    (run,) = actions.run_now(member, save(references=[library]))
+    assert (run.thread.references.get().repository, Run.objects.get().publish) == (library, False)
