@@ -78,6 +78,8 @@ class Screenshots(BaseModel):
         parts = [f"{counts[s]} {words[counts[s] > 1]}" for s, words in _WORDS.items() if counts[s]]
         lead = "No visible change: " if set(counts) == {"unchanged"} else ""
         rest = f" On the base: {self.base_problem}" if self.base_problem else ""
+        if any(page.state == "unchanged" and page.after.is_cut for page in self.pages):
+            rest += " Only the top of a long page is compared."
         return f"{lead}{', '.join(parts)}.{rest}"
 
     @property

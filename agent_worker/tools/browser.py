@@ -1,7 +1,7 @@
 """`browser`: one page in the sandbox's Chromium."""
 
+import hashlib
 import re
-import secrets
 import time
 from posixpath import dirname, join
 from typing import Literal, Self
@@ -151,12 +151,14 @@ class Browser(Tool):
     def _save(self, reply: Reply, context: ToolContext, result: Result) -> str:
         """Writes the screenshot's file, gives the result its image, and says what happened."""
         result.outcome = "failed"
-        if name := reply.secret_shown(context.masker):
-            return f"No screenshot was taken, since the page shows the secret {name}."
+        if secret := reply.secret_shown(context.masker):
+            return f"No screenshot was taken, since the page shows the secret {secret}."
         if problem := images.problem_with(reply.image):
             return f"The screenshot {problem}."
         ending = "png" if images.media_type(reply.image) == "image/png" else "jpg"
-        path = join(context.cwd, self.path or f"/tmp/screenshot-{secrets.token_hex(3)}.{ending}")
+        # Named by its content, so that a loop of equal screenshots is seen as one.
+        name = f"screenshot-{hashlib.sha256(reply.image).hexdigest()[:6]}.{ending}"
+        path = join(context.cwd, self.path or f"/tmp/{name}")
         argv = ["sh", "-c", 'mkdir -p -- "$1" && cat >"$2"', "sh", dirname(path), path]
         saved = context.sandbox.run(Command(argv, 30, stdin=reply.image, system=True))
         if not saved.ok:

@@ -115,6 +115,8 @@ scroller.addEventListener("scroll", noteScrolling);
 newest.addEventListener("click", scrollToEnd);
 addEventListener("hashchange", showLinked);
 new ResizeObserver(() => following && scrollToEnd()).observe(scroller);
+// A picture gets its height only once it has loaded.
+scroller.addEventListener("load", () => following && scrollToEnd(), true);
 
 const move = (by) => step(transcript.querySelectorAll(".run, [data-at]"), by, scroller.getBoundingClientRect().top);
 onKey("j", () => move(1));

@@ -14,6 +14,7 @@ from webapp.cli.backend import Backend, Watch
 from webapp.cli.terminal import tell
 
 _VERBS = {
+    "browser": "Browser:",
     "check": "Check:",
     "read_file": "Read",
     "report_finding": "Finding:",

@@ -1,6 +1,7 @@
 """What people and the model are told about an environment."""
 
 from agent_worker.environment import file, services
+from agent_worker.environment.pages import read_pages
 from agent_worker.prompt import prompt_text
 from webapp.environments.effective import Effective
 from webapp.environments.report import Report
@@ -54,6 +55,10 @@ def for_model(environment: Effective, provided: list[str], lacking: list[str]) -
     if others:
         lead = "These checks run after your change. Add no failure to those that they have already:"
         parts.append("\n".join([lead, *others]))
+    if environment.definition.dev_server:
+        pages = " ".join(read_pages(environment.definition.pages))
+        lead = f"This starts the dev server, which serves {pages}"
+        parts.append(f"{lead}\n{environment.definition.dev_server}")
     if gaps := [*lacking, *missing(environment)]:
         lead = (
             "The environment is incomplete, which is not your doing. Work with what there is, "

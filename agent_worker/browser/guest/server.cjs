@@ -30,7 +30,7 @@ function note(level, text) {
 
 // Makes a page the current one, as a person's eyes follow a new tab.
 function follow(opened) {
-  page = opened;
+  [page, status] = [opened, undefined];
   opened.on("console", (message) => {
     const source = message.text().startsWith("Failed to load") ? message.location().url : "";
     if (!source.endsWith("/favicon.ico")) note(message.type(), `${message.text()} ${source}`.trim());
@@ -41,11 +41,11 @@ function follow(opened) {
     dialog.accept().catch(() => {});
   });
   opened.on("response", (response) => {
-    const isPage = response.request().isNavigationRequest() && response.frame() === page?.mainFrame();
-    if (isPage) status = response.status();
+    const isCurrent = page === opened && response.request().isNavigationRequest();
+    if (isCurrent && response.frame() === opened.mainFrame()) status = response.status();
   });
   opened.on("crash", () => opened.close().catch(() => {}));
-  opened.on("close", () => (page = context.pages().at(-1)));
+  opened.on("close", () => page === opened && ([page, status] = [context.pages().at(-1), undefined]));
 }
 
 function trackTraffic() {

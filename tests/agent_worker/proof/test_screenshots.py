@@ -2,7 +2,7 @@ import pytest
 
 from agent_worker.proof.screenshots import Shot, Side, compare
 
-OLD, NEW = Shot(image="old"), Shot(image="new")
+OLD, NEW, LONG = Shot(image="old"), Shot(image="new"), Shot(image="top", is_cut=True)
 BROKEN = Shot(image="old", status=500, error="It answered HTTP 500.")
 
 
@@ -10,6 +10,11 @@ BROKEN = Shot(image="old", status=500, error="It answered HTTP 500.")
     ("before", "after", "headline"),
     [
         (OLD, OLD, "No visible change: 1 page looks the same."),
+        (
+            LONG,
+            LONG,
+            "No visible change: 1 page looks the same. Only the top of a long page is compared.",
+        ),
         (OLD, NEW, "1 page looks different."),
         (BROKEN, BROKEN, "1 page gives an error."),
         (BROKEN, OLD, "1 page looks different."),

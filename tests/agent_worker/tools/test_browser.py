@@ -12,12 +12,14 @@ from agent_worker.lib.masking import Masker
 from agent_worker.lib.stop import Reason, Stop
 from agent_worker.model.dialects import DIALECTS
 from agent_worker.rules import Rules
+from agent_worker.sandbox import egress
 from agent_worker.sandbox.protocol import Command, Rights
 from agent_worker.scripted.replies import Refusal, call, say
 from agent_worker.tools import Toolbox, ToolContext, Toolset, built_in
 from agent_worker.tools.browser import Browser
 from tests.support import missing
 from tests.support.agent import MemoryJournal, bash, question_of
+from tests.support.servers import http_server
 
 SECRET = "sk-live-0123456789"
 SHOP = """<title>Shop</title><h1>Cart</h1>
@@ -26,6 +28,7 @@ SHOP = """<title>Shop</title><h1>Cart</h1>
 <label>Name <input id=who></label><select id=size><option>S<option>L</select><button>Pay</button>
 </form><p id=said></p><i>twice</i><i>twice</i><div style="height: 5000px"></div>
 <button onclick="fetch('hang'); for (;;);">Hang</button>
+<button onclick="confirm('Sure?') && window.open('help.html')">Help</button>
 <img src="http://blocked.invalid/logo.png"><script>oops()</script>"""
 
 
@@ -36,6 +39,7 @@ def shop(sandbox):
         missing("Chromium")
     bash(sandbox, "cat >index.html; printf 7 >price", SHOP.encode())
     bash(sandbox, f"(echo '<p>{SECRET}'; seq -f '<p>line %g' 400) >key.html")
+    bash(sandbox, "echo '<button onclick=window.close()>Close</button>' >help.html")
     server = sandbox.start(Command(["python3", "-um", "http.server", "8000"], 0))
     while b"Serving" not in server.collect(0.1, None, None).head:
         pass
@@ -46,7 +50,7 @@ def browsers_in(sandbox):
     return int(bash(sandbox, "grep -las 'remote-debuggin[g]' /proc/*/cmdline | wc -l"))
 
 
-def test_a_page_is_opened_used_read_and_pictured(sandbox, shop):
+def test_a_page_is_opened_used_read_and_pictured(sandbox, shop, monkeypatch):
     context = ToolContext(sandbox, Masker([("key", SECRET)]), Stop(), 2000)
     tools = Toolbox(built_in(browser=True), context)
 
@@ -70,6 +74,12 @@ def test_a_page_is_opened_used_read_and_pictured(sandbox, shop):
     assert "[log] paid" in use("console").output
     assert "2 elements match" in use("click", target="twice").output
     assert "Nothing on the page matches" in use("click", target="Refund").output
+    tab = use("click", target="Help").output
+    assert ("Page: http://localhost:8000/help.html" in tab, "Accepted: Sure?" in tab) == (
+        True,
+        True,
+    )
+    assert "Zoë pays" in use("click", target="Close").output
     whole = use("screenshot", full_page=True, path="/tmp/new/whole.png")
     assert "longer than the picture" in whole.output
     assert struct.unpack(">II", whole.images[0][16:24]) == (390, 4000)
@@ -77,6 +87,13 @@ def test_a_page_is_opened_used_read_and_pictured(sandbox, shop):
 
     assert "Start the server" in use("open", url="http://localhost:8001/").output
     assert "(HTTP 404)" in use("open", url="http://127.0.0.1:8000/absent").output
+    with http_server(lambda request: b"Outside") as address:
+        outside = address.replace("127.0.0.1", "docs.test")
+        monkeypatch.setattr(egress, "checked_addresses", lambda *_, **__: ["127.0.0.1"])
+        monkeypatch.setattr(egress, "getproxies", dict)
+        assert "not an allowed host" in use("open", url=outside).output
+        sandbox.set_rights(Rights(hosts=frozenset([outside])))
+        assert "Outside" in use("open", url=outside).output
     long = use("open", url="key.html").output
     assert "[secret: key]" in long
     assert "bytes cut" in long

@@ -6,13 +6,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from agent_worker.scripted.replies import say, shell
+from agent_worker.scripted.replies import Refusal, say, shell
 from tests.support.api import Api
 from tests.support.forge import change
 from tests.support.gitlab_stage import GitLabStage
 from tests.support.model import PNG
 from tests.support.threads import finished
-from webapp.environments.models import Environment
 from webapp.forges import gitea_uploads
 from webapp.forges.actions import connect
 from webapp.forges.protocol import Unavailable
@@ -32,6 +31,8 @@ SITE = {
     "about.html": "<h1>About</h1>",
     "cart.html": "<h1>Cart</h1>",
     "serve.sh": "python3 -m http.server 8000",
+    ".treadle/environment.toml": """dev_server = "bash serve.sh"
+pages = ["localhost:8000", "/about.html", "/cart.html", "/new.html"]""",
 }
 REDESIGN = """echo "<h1>Store</h1>" >index.html; echo New >new.html
 echo "<script>no()</script>" >>cart.html"""
@@ -42,9 +43,7 @@ def test_gitea_gets_each_picture_once_and_loses_those_of_older_files(
 ):
     gitea.add_files(shop.maintainer, shop.name, SITE)
     api = Api(owner)
-    pages = "localhost:8000\n/about.html, /cart.html /new.html"
-    path = f"repositories/{shop.repository.pk}/environment"
-    api.ok("PATCH", path, dev_server="bash serve.sh", pages=pages)
+    api.post(f"repositories/{shop.repository.pk}/environment/automatic", action="on")
     real, lost = gitea_uploads.upload, []
 
     def lose_one_answer(*arguments):
@@ -60,6 +59,7 @@ def test_gitea_gets_each_picture_once_and_loses_those_of_older_files(
     settle()
     thread = settle()
 
+    assert "bash serve.sh" in str(model.requests[0]["input"])
     found = api.get(f"tasks/{thread.pk}")["checks"]["screenshots"]
     assert [page["state"] for page in found["pages"]] == ["changed", "unchanged", "failed", "new"]
     assert "no is not defined" in found["pages"][2]["after"]["error"]
@@ -80,8 +80,16 @@ def test_gitea_gets_each_picture_once_and_loses_those_of_older_files(
     assert re.search(r"[^!]\[New look @\u2060ann\]\(.*/images/attachment-", pull["body"])
     assert "/tmp/after.png" not in shop.bot_comments(1)[0]
 
-    model.will(*change("echo 'echo No module; exit 3' >serve.sh"))
+    # A turn that fails leaves newer files, of which there are no pictures.
+    model.will([shell("echo 'echo No module; exit 3' >serve.sh")], Refusal(401, "Bad key"))
     send_message(owner, thread, "Break it")
+    finished(thread)
+    assert "screenshots" not in api.get(f"tasks/{thread.pk}")["checks"]
+    assert api.get(f"tasks/{thread.pk}/publication")["checks"]["screenshots"] is None
+    assert "<img" not in client.get(tab).text
+
+    model.will(*change("true"))
+    send_message(owner, thread, "Go on")
     thread = settle()
 
     (pull,) = shop.pulls()
@@ -129,10 +137,12 @@ def test_gitlab_gets_an_answers_files_unless_the_task_has_zdr(gitlab, owner, tea
 
 
 def test_github_gets_links_and_says_so_if_the_sandbox_has_no_browser(
-    hub, team, published, monkeypatch
+    hub, owner, team, published, monkeypatch
 ):
     repository = team.repositories.get()
-    Environment.objects.create(repository=repository, dev_server="true", pages="localhost:8000")
+    api, path = Api(owner), f"repositories/{repository.pk}/environment"
+    assert "Name a page" in api.send("PATCH", path, '{"dev_server": "true"}').text
+    api.ok("PATCH", path, dev_server="true", pages="localhost:8000")
     monkeypatch.setattr("agent_worker.browser.session._FIND", "false")
 
     thread = published(repository)
