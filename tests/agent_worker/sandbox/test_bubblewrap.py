@@ -111,6 +111,7 @@ def test_a_guest_that_breaks_the_protocol_is_cut_off(sent):
 def test_it_starts_while_sockets_have_a_default_timeout(sandbox):
     socket.setdefaulttimeout(5)  # As Celery sets while a worker shuts down.
     try:
-        assert sandbox.run(Command(["sleep", "0.1"], 30)).ok
+        sent = bytes(20_000_000)  # More than one read can take.
+        assert sandbox.run(Command(["wc", "-c"], 30, stdin=sent)).head == b"20000000\n"
     finally:
         socket.setdefaulttimeout(None)
