@@ -45,6 +45,8 @@ class Mail:
             raise failure(f"The mail server refused your address with code {code}.") from None
         except SMTPResponseException as error:  # Its text may quote the message.
             raise TryAgain(f"The mail server answered with code {error.smtp_code}.") from None
+        except ValueError:
+            raise Undeliverable("Your address, or TREADLE_MAIL_FROM, is no mail address.") from None
         except OSError as error:
             raise TryAgain(f"The mail server could not be reached: {error}.") from None
 

@@ -54,7 +54,8 @@ def send(notification: Notification) -> None:
     user, team = notification.user, notification.team
     channel = channel_for(user, team, Kind(notification.kind))
     message = _TOPICS[notification.topic](user, notification.about) if channel else None
-    if channel and message:
+    # If it has just been withdrawn, the message may be about later news, which has its own.
+    if channel and message and Notification.objects.filter(pk=notification.pk).exists():
         release_connection()
         channel.send(user, team, message, notification.pk)
     notification.delete()

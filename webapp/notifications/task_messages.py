@@ -56,4 +56,4 @@ def url_of(news: News) -> str:
 
 def has_zdr(thread: Thread) -> bool:
     """Counts the policy of the team and repository too, which reaches a thread a moment later."""
-    return thread.zdr or starts_with_zdr(thread.repository, wished=False)
+    return thread.zdr or any(starts_with_zdr(each, wished=False) for each in thread.repositories)
