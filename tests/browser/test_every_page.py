@@ -134,6 +134,7 @@ def test_the_pages_of_tasks_and_settings(install, page, become_admin, model, git
     connect += "Workflow.objects.update(poll_seconds=3600)"
     connect += "\nfrom tests.support.evals import stopped_eval; stopped_eval()"
     connect += "\nfrom tests.support import saved_tasks; saved_tasks.saved_task_with_runs()"
+    connect += "\nfrom tests.support.receivers import failed_webhook; failed_webhook()"
     assert not install.manage("shell", "-v0", "-c", connect).stderr
 
     reading = [shell(each) for each in ("ls", "git log -1", "cat shop/cart.py", "ls shop")]
@@ -201,6 +202,7 @@ def test_the_pages_of_tasks_and_settings(install, page, become_admin, model, git
     assert {"provider_model", "review_queue", "review_changes", "audit_log"} <= inspector.names
     assert {"evals", "eval_new", "eval"} <= inspector.names
     assert {"saved_task_new", "saved_task_edit", "saved_task_webhook"} <= inspector.names
+    assert {"notifications", "webhooks", "webhook"} <= inspector.names
 
     page.goto(waiting)
     model.will(Refusal(429, "You exceeded your current quota.", "insufficient_quota"))

@@ -9,6 +9,7 @@ from django.utils import timezone
 from standardwebhooks import Webhook
 
 from tests.support import free_port
+from webapp.accounts.models import Team
 from webapp.notifications import outbox
 
 
@@ -17,7 +18,9 @@ class Smtp:
         self.mails, self.answers = [], []
         self.port = free_port()
         self.url = f"smtp://127.0.0.1:{self.port}"
-        self._server = Controller(self, "127.0.0.1", self.port, server_hostname="localhost", ready_timeout=60)
+        self._server = Controller(
+            self, "127.0.0.1", self.port, server_hostname="localhost", ready_timeout=60
+        )
 
     def __enter__(self):
         self._server.start()
@@ -88,3 +91,12 @@ def send_now(table, send):
     """Makes one attempt at everything that is queued, however far off it was due."""
     table.objects.exclude(due_at=None).update(due_at=timezone.now())
     outbox.send_due(table.objects.all(), send)
+
+
+def failed_webhook():
+    """Stores a webhook that is turned off, and a delivery, for a look at their pages."""
+    made = {"name": "Dashboard", "url": "https://ci.example.test/in", "secret": "whsec_c2VjcmV0"}
+    webhook = Team.objects.earliest("pk").webhooks.create(**made, enabled=False)
+    problem = "The receiver answered 410 Gone, so the webhook was turned off."
+    failed = {"due_at": None, "attempts": 1, "status_code": 410, "problem": problem}
+    webhook.deliveries.create(type="webhook.test", **failed)

@@ -21,6 +21,6 @@ def mailed(smtp):
     def send():
         before = len(smtp.mails)
         send_now(Notification, sending.send)
-        return [each["Subject"].removeprefix("[Treadle] ") for each in smtp.mails[before:]]
+        return [each["Subject"].strip().removeprefix("[Treadle] ") for each in smtp.mails[before:]]
 
     return send

@@ -43,7 +43,7 @@ def test_two_workers_send_each_message_once(team_install, model, origin):
     assert install.json("notifications", "--ready", "mail")["ready"] == "mail"
     slow.answers, quick.answers = [release := threading.Event()], [503]
     install.callback(release.set)
-    model.will([escalated("echo 1 > a.txt")], [say("Done.")])
+    model.will([escalated("echo 1 > a.txt", "docs.example.test")], [say("Done.")])
     task = install.json("run", "--repo", str(origin), "Write a file")
     assert task["outcome"] == "waiting"
 

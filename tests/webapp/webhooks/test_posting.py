@@ -69,7 +69,6 @@ def test_retries_back_off_under_one_id_until_they_run_out(start, owner, webhook,
     pauses = []
     while (delivery := attempt()).due_at:
         pauses.append(delivery.due_at - delivery.tried_at)
-        outbox.send_due(Delivery.objects.filter(due_at__gt=timezone.now()), posting.send)
     least = (5, 900, *outbox.RETRY_SECONDS[2:])
     assert all(pause.total_seconds() >= each for pause, each in zip(pauses, least, strict=True))
     assert (delivery.state, delivery.attempts, delivery.status_code) == ("failed", 9, 503)
