@@ -208,7 +208,8 @@ def test_a_busy_mail_server_is_tried_again_and_a_refusal_is_shown(start, owner, 
     ask(start())
     assert mailed() == []
     queued = Notification.objects.get()
-    assert queued.due_at and "451" in settings_of(owner).problem
+    assert queued.due_at
+    assert "451" in settings_of(owner).problem
     assert mailed() == ["Needs approval: Do it"]
     assert str(queued.pk) in smtp.mails[0]["Message-ID"]
     assert settings_of(owner).problem == ""

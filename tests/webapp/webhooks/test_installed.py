@@ -77,7 +77,8 @@ def test_a_restore_and_a_new_key_keep_the_secret_and_send_nothing_old(
         assert (done := install.run(*command)).returncode == 0, done.stderr
 
     (held,) = json.loads(install.run("webhooks", "deliveries", "dashboard", "--json").stdout)
-    assert held["state"] == "failed" and "restored from a backup" in held["problem"]
+    assert held["state"] == "failed"
+    assert "restored from a backup" in held["problem"]
     assert install.json("webhooks", "resend", "Dashboard", held["id"])["state"] == "delivered"
     assert [each["data"]["title"] for each in receiver.verified(webhook.secret)] == ["Do it"]
     with ZipFile(tmp_path / "backup.zip") as backup:

@@ -37,7 +37,8 @@ def test_the_pages_show_a_secret_once_and_test_and_resend(admin, client, receive
 
     assert "whsec_" in client.post(f"{address}secret/", follow=True).text
     client.post(f"{address}remove/")
-    assert not (Webhook.objects.exists() or Delivery.objects.exists())
+    assert not (Webhook.objects.exists())
+    assert not (Delivery.objects.exists())
     logged = AuditEntry.objects.filter(action__startswith="webhook.").order_by("pk")
     assert [each.action.removeprefix("webhook.") for each in logged] == [
         *("added", "tested", "resent", "changed", "secret_replaced", "removed")
