@@ -32,6 +32,7 @@ from webapp.threads.models import Checkpoint, Thread, unfit_for_backup
 ATTEMPTS = 10
 # These tables hold nothing but content. In the others, only the sealed columns are content.
 _CONTENT = {
+    "files.Upload",
     *(f"threads.{name}" for name in ("Event", "InboxMessage", "Item", "Question", "Window")),
     *(f"oversight.{name}" for name in ("Entry", "Flag", "Note")),
 }

@@ -74,7 +74,8 @@ def read(path: Path, limit: int) -> tuple[str, int, bytes]:
 
 
 def search(query: str, limit: int) -> dict[str, Any]:
-    hits, room, end = [], 2 * limit, time.monotonic() + SEARCH_SECONDS
+    hits: list[tuple[str, int, str]] = []
+    room, end = 2 * limit, time.monotonic() + SEARCH_SECONDS
     for name in files_in(Path()):
         if room < 0 or time.monotonic() > end:
             return {"hits": hits, "cut": True}

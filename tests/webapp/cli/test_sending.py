@@ -20,6 +20,8 @@ from webapp.cli import changes, sending, tasks
 from webapp.cli.local import Local
 from webapp.cli.local_files import scratch_for
 from webapp.files.models import Upload
+from webapp.operations.backup import back_up
+from webapp.providers.models import Provider
 from webapp.repos.source import Source
 from webapp.threads import actions
 from webapp.threads.actions.erasing import erase_thread
@@ -236,6 +238,22 @@ def test_an_attached_checkout_sends_its_uncommitted_work(
     commit(root, {"mine": "2\n"})
     thread = laptop.follow_up()
     assert (model.outputs()[-1].split()[-1], diff(thread)) == ("2", {})
+
+
+def test_waiting_changes_outlast_a_restore_unless_the_task_has_zdr(
+    laptop, install, model, tmp_path
+):
+    Provider.objects.update(zdr_approved=True)
+    model.will([say("1")], [shell("cat mine")], [say("2")])
+    laptop.start(zdr=True)
+    (laptop.root / "mine").write_text("restored\n")
+    tasks.follow_up(laptop.backend, laptop.task, prompt="More", include_changes=True)
+    kept = tasks.start(laptop.backend, None, prompt="Go", include_changes=True)
+    back_up(tmp_path / "backup.zip", with_key=True)
+
+    assert install.run("restore", str(tmp_path / "backup.zip")).returncode == 0
+    assert install.run("wait", str(kept.id)).stdout == "2\n"
+    assert "restored" in model.outputs()[0]
 
 
 def test_every_attempt_starts_from_a_detached_head(laptop, model):

@@ -12,13 +12,14 @@ from agent_worker.files.schemas import FileChanged, FileView
 from agent_worker.lib.masking import Masker
 from agent_worker.workspace.left_out import describe
 from webapp.accounts.models import User
+from webapp.relay.ends import Request
 from webapp.relay.stream import Stream
 from webapp.threads import record
 from webapp.threads.models import Thread
 from webapp.workers.kept.kept import Kept
 
 
-def serve(kept: Kept, request: dict[str, Any], stream: Stream) -> None:
+def serve(kept: Kept, request: Request, stream: Stream) -> None:
     action, details = request["action"], stream.recv_json()
     # Made anew, as a secret may have been added since the sandbox opened.
     files, masker = SandboxFiles(kept.sandbox), record.masker_for(kept.thread)
