@@ -4,6 +4,7 @@ import re
 
 from agent_worker.lib.masking import Masker
 from agent_worker.terminal.escapes import DRAWING
+from agent_worker.terminal.mask import cover
 
 KEPT_OF_EACH_END = 4000
 LONGEST_LINE = 20_000
@@ -71,7 +72,8 @@ class Lines:
         return max(at, 0) // self.columns * self.columns
 
     def _edit(self, letter: str, number: int) -> None:
-        line, at, count = self._line, self._at, min(max(number, 1), self.columns)
+        at, count = self._at, min(max(number, 1), self.columns)
+        line = self._before_change(count) if letter in "KP@" else self._line
         if letter == "K":
             self._line = line[: self._row_start() if number else at]
         elif letter == "P":
@@ -83,8 +85,16 @@ class Lines:
             moves["G"] = self._row_start() + count - 1
             self._at = min(max(moves[letter], 0), len(line) + self.columns)
 
+    def _before_change(self, length: int) -> str:
+        """Returns the line with the secrets at the cursor masked, or a part of one could stay."""
+        line, longest = self._line, self._masker.longest
+        if not length or self._at >= len(line):
+            return line
+        start, end = max(self._at - longest, 0), self._at + length + longest
+        return line[:start] + cover(self._masker, line[start:end]) + line[end:]
+
     def _write(self, text: str) -> None:
-        line, at = self._line.ljust(self._at), self._at
+        line, at = self._before_change(len(text)).ljust(self._at), self._at
         self._line, self._at = line[:at] + text + line[at + len(text) :], at + len(text)
         if len(self._line) > LONGEST_LINE:
             done, self._line = self._masker.split_unfinished(self._line)

@@ -49,13 +49,9 @@ class StreamMask:
         return correction + "".join(pieces)
 
     def _cover(self, text: str) -> str:
-        parts, done = [], 0
-        for start, end, name in self._known.find(text):
-            parts += [text[done:start], _label(name, text[start:end])]
-            done = end
-        rest = text[done:]
-        start = self._in_sandbox.unfinished_from(rest) + SHOWN_OF_A_BEGINNING
-        return "".join([*parts, rest[:start], _stars(rest[start:])])
+        text = cover(self._known, text)
+        start = self._in_sandbox.unfinished_from(text) + SHOWN_OF_A_BEGINNING
+        return text[:start] + _stars(text[start:])
 
     def _note_reach(self, pieces: list[str]) -> None:
         reach = 0
@@ -70,6 +66,15 @@ class StreamMask:
             self._in_reach = reach
             return
         self._in_reach += reach
+
+
+def cover(masker: Masker, text: str) -> str:
+    """Masks the text's secrets, each at its own width."""
+    parts, done = [], 0
+    for start, end, name in masker.find(text):
+        parts += [text[done:start], _label(name, text[start:end])]
+        done = end
+    return "".join([*parts, text[done:]])
 
 
 def _label(name: str, secret: str) -> str:

@@ -65,8 +65,7 @@ class Shell:
                 if kind != wire.DATA:
                     self.exit_code = int(payload[:3]) % 256 if payload.isdigit() else None
                     break
-                if drawn := self._take(payload):
-                    yield drawn
+                yield self._take(payload)
         finally:
             self.hang_up()
             with self._recording:

@@ -45,7 +45,7 @@ Update = dict[str, Any]
 
 def same_origin(scope: Mapping[str, Any]) -> bool:
     """Says whether our own page opened a websocket. Browsers send cookies for any site's."""
-    headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
+    headers: dict[bytes, str] = {name: value.decode("latin-1") for name, value in scope["headers"]}
     origin = headers.get(b"origin")
     if origin is None:
         return False

@@ -19,7 +19,6 @@ from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.views.decorators.clickjacking import xframe_options_sameorigin
 from pydantic import BaseModel, Field, ValidationError
 
 from agent_worker.errors import TreadleError
@@ -61,11 +60,15 @@ class Message(BaseModel):
 
 # xterm.js writes styles of its own. This page holds nothing else, and no other page allows that.
 @csp_replace({"style-src": ["'self'", "'unsafe-inline'"], "frame-ancestors": ["'self'"]})  # type: ignore[untyped-decorator]
-@xframe_options_sameorigin
 def page(request: SignedInRequest, pk: UUID) -> HttpResponse:
+    # The page connects as it loads, so a preview or another site must not send anyone to it.
+    if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        raise PermissionDenied("Open the terminal from the task's page.")
     thread = get_object_or_404(visible_threads(request.user), pk=pk)
     require_thread(request.user, thread, Role.MEMBER)
-    return render(request, "workspace/terminal.html", {"thread": thread})
+    response = render(request, "workspace/terminal.html", {"thread": thread})
+    response["X-Frame-Options"] = "SAMEORIGIN"
+    return response
 
 
 class TerminalConsumer(AsyncJsonWebsocketConsumer):
@@ -136,6 +139,7 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
 
     async def _admit(self) -> tuple[User, Thread]:
         """Checks the caller's credentials and role as they are now."""
+        user: object
         headers = dict(self.scope["headers"])
         if authorization := headers.get(b"authorization", b"").decode("latin-1"):
             user = await database_sync_to_async(_holder_of)(authorization)
@@ -144,7 +148,7 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
         else:
             key = self.scope["session"].session_key
             session = import_module(settings.SESSION_ENGINE).SessionStore(key)
-            user = await get_user({"session": session})
+            user = await get_user({**self.scope, "session": session})
         if not isinstance(user, User):
             raise PermissionDenied("You are signed out. Sign in to open the terminal.")
         pk = self.scope["url_route"]["kwargs"]["pk"]
@@ -205,7 +209,7 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
         while True:
             message = await self._unsent.get()
             self._unsent_size -= len(message.input) + 1
-            sent = {"size": message.size} if message.size else {"input": message.input}
+            sent = message.model_dump(include={"size" if message.size else "input"})
             with suppress(OSError, TreadleError):  # The output says why it has ended.
                 await stream.asend_json(sent)
 

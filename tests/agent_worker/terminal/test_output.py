@@ -85,3 +85,10 @@ def test_no_cut_in_the_record_splits_a_secret():
     for chunk in re.findall(".{1,999}", OWN * (LONGEST_LINE // 8)):
         lines.feed(chunk)
     assert not re.search("post|4f9a|5d63", lines.text())
+
+
+@pytest.mark.parametrize("change", ["\rdone", "\b\x1b[K", "\x1b[3D\x1b[P"])
+def test_drawing_over_a_part_of_a_secret_does_not_put_the_rest_in_the_record(change):
+    lines = Lines(KNOWN, 80)
+    lines.feed(f"{OWN}{change}")
+    assert "4f9a" not in lines.text()

@@ -281,3 +281,5 @@ def test_it_refuses_other_sites_reading_tokens_and_bad_messages(connect, thread,
         for page in ("", "terminal/")
     ]
     assert ["unsafe-inline" in each for each in policies] == [False, True]
+    led_here = tab.client.get(f"/tasks/{thread.pk}/terminal/", HTTP_SEC_FETCH_SITE="cross-site")
+    assert led_here.status_code == 403

@@ -36,7 +36,7 @@ PROGRESS_SECONDS = 30
 TICK_SECONDS = 0.5
 REPLAYED_CHARACTERS = 100_000
 CHARACTERS_A_SECOND = 1_000_000
-"""Output is slowed to this, since masking it takes time from the worker's turns."""
+"""Output is slowed to this and to half a core, since masking it takes time from the worker's turns."""
 
 MOVED = "This terminal was opened in another tab."
 IDLE = "The terminal closed after 30 minutes with no keys and no output."
@@ -102,12 +102,15 @@ class Terminal:
 
     def _pass_output(self) -> None:
         try:
+            worked = time.thread_time()
             for text in self._shell.output():
                 self._active_at = time.monotonic()
-                with self._sending:
-                    self._remember(text)
-                    self._send({"output": text})
-                time.sleep(len(text) / CHARACTERS_A_SECOND)
+                if text:
+                    with self._sending:
+                        self._remember(text)
+                        self._send({"output": text})
+                time.sleep(max(len(text) / CHARACTERS_A_SECOND, time.thread_time() - worked))
+                worked = time.thread_time()
         finally:
             with self._sending:
                 self.ended.set()
