@@ -30,7 +30,7 @@ from webapp.relay.stream import WORKER_LOST, Stream, Unreachable
 from webapp.threads import sandboxes
 from webapp.threads.actions.sandboxes import open_sandbox
 from webapp.threads.actions.terminals import open_terminal
-from webapp.threads.models import Thread, require_thread, visible_threads
+from webapp.threads.models import Thread, find_thread, require_thread, visible_threads
 from webapp.threads.relay import aconnect
 
 log = logging.getLogger(__name__)
@@ -224,9 +224,10 @@ def _holder_of(authorization: str) -> User:
 
 
 def _steerable(user: User, pk: UUID) -> Thread:
-    thread = visible_threads(user).filter(pk=pk).first()
-    if thread is None:
-        raise PermissionDenied("This task does not exist, or you may not see it.")
+    try:
+        thread = find_thread(user, pk)
+    except Thread.DoesNotExist:
+        raise PermissionDenied("This task does not exist, or you may not see it.") from None
     require_thread(user, thread, Role.MEMBER)
     thread.refuse_if_erased()
     return thread
