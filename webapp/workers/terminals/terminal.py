@@ -36,7 +36,7 @@ PROGRESS_SECONDS = 30
 TICK_SECONDS = 0.5
 REPLAYED_CHARACTERS = 100_000
 CHARACTERS_A_SECOND = 1_000_000
-"""Output is slowed to this and to half a core, since masking it takes time from the worker's turns."""
+"""Output is slowed to this and to half a core, since masking it takes time from turns."""
 
 MOVED = "This terminal was opened in another tab."
 IDLE = "The terminal closed after 30 minutes with no keys and no output."
