@@ -1,0 +1,48 @@
+"""What all responses share: errors, pages, names and amounts."""
+
+from decimal import Decimal
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+
+T = TypeVar("T")
+Dollars = Annotated[
+    Decimal,
+    PlainSerializer(lambda cost: f"{cost:f}", return_type=str),
+    Field(description="In dollars."),
+]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, from_attributes=True)
+
+
+class Fault(Shape):
+    field: str
+    message: str
+
+
+class Problem(Shape):
+    code: str
+    """A stable code, for programs."""
+    message: str
+    """An explanation, for people."""
+    fields: list[Fault]
+    """Empty unless the code is `invalid`."""
+
+
+class Error(Shape):
+    error: Problem
+
+
+# Not a Shape: to find each Page[...]'s docstrings, pydantic would search every loaded module.
+class Page(BaseModel, Generic[T]):
+    model_config = ConfigDict(from_attributes=True)
+
+    items: list[T]
+    next: str | None = Field(description="The `cursor` of the next page. Null on the last.")
+
+
+class Named(Shape):
+    id: int
+    name: str
