@@ -31,7 +31,7 @@ settings.load_profile("seeded")
 providers.is_local_module_file = lambda _: False
 
 # The files with tests that take half a minute or more.
-LONGEST = {"drill", "benchmarks", "any_life", "every_page", "compaction", "postgres"}
+LONGEST = {"drill", "benchmarks", "any_life", "every_page", "compaction", "postgres", "preview"}
 
 
 def pytest_sessionstart():
