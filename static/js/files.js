@@ -28,7 +28,7 @@ function say(id, message) {
 
 async function ask(url, options = {}) {
   // The first header gets a signed-out request a 401, and not the sign-in page.
-  const headers = { "HX-Request": "true", "X-CSRFToken": token ?? "" };
+  const headers = { "HX-Request": "true", "X-CSRFToken": token ?? "", "Content-Type": "application/json" };
   const response = await fetch(url, { headers, ...options }).catch(() => Response.error());
   if (response.ok) return response;
   const { status } = response;

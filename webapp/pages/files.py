@@ -69,7 +69,8 @@ def change(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = visible_thread(request, pk)
     require_thread(request.user, thread, Role.MEMBER)
     try:
-        given = _Change.model_validate_json(request.body)
+        is_json = request.content_type == "application/json"
+        given = _Change.model_validate_json(request.body if is_json else b"")
     except ValidationError:
         raise TreadleError("The request is malformed. Copy your text and reload.") from None
     if given.text is None:
