@@ -44,7 +44,7 @@ def test_two_workers_send_each_message_once(team_install, model, origin):
     slow.answers, quick.answers = [release := threading.Event()], [503]
     install.callback(release.set)
     model.will([escalated("echo 1 > a.txt", "docs.example.test")], [say("Done.")])
-    task = install.json("run", "--repo", str(origin), "Write a file")
+    task = install.json("run", "--repo", str(origin), "--approvals", "on-request", "Write a file")
     assert task["outcome"] == "waiting"
 
     # The command was following the task. It has left, and this ends the wait for its next report.
