@@ -52,6 +52,8 @@ class Kept:
         self.has_agent = False
         """That turn's agent works in it, and sets its rights."""
         self.agent_state = AgentState()
+        self.scripts_checked: tuple[object, int] | None = None
+        """Its `run_id` and `saves` when no script was due, unless a call has run since."""
         self.saves = 0
         """How many checkpoints it has made outside the agent's own."""
         self.commands = 0

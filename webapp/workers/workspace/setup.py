@@ -100,6 +100,7 @@ class EnvironmentSetup:
             untouched = not (self._thread.checkpoint or calls or self._thread.is_review)
             may_write = self._context.journal.rules().rights.write
             if untouched and may_write and not environment.is_automatic:
+                sandbox.close()  # Or a retry in a kept sandbox would skip the script.
                 raise ScriptFailed("resume script")
             self.due_script_failed = True
             notices.append("The environment's resume script failed.")

@@ -41,6 +41,7 @@ class Workspace:
         self._context = context
         self._backend = setup.sandboxes.backend
         self._is_settled = False
+        self._calls_at_check = 0
         self.source = source
         self.setup = setup
         self.kept = kept
@@ -130,11 +131,20 @@ class Workspace:
 
     def run_due_scripts(self, notices: list[str]) -> None:
         """Runs the environment's scripts if they are due, and adds what the model must be told."""
+        kept, calls = self.kept, self._context.journal.calls_started
+        saves = kept.saves if kept else 0
+        if kept and not calls and kept.scripts_checked == (self.sandbox.run_id, saves):
+            return  # It has not restarted or been edited since the last turn looked.
         self.setup.run_due_scripts(self.sandbox, self.files.name, notices)
+        self._calls_at_check = calls
+        if kept and self.sandbox.run_id:
+            kept.scripts_checked = (self.sandbox.run_id, saves)
 
     def close(self) -> None:
         if self.kept:
             self.kept.has_agent = False
+            if self._context.journal.calls_started != self._calls_at_check:
+                self.kept.scripts_checked = None
         else:
             self.sandbox.close()
 

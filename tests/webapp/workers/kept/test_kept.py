@@ -16,6 +16,7 @@ from agent_worker.scripted.replies import call, say, shell
 from agent_worker.tools.base import NEW_SANDBOX
 from tests.support import eventually
 from tests.support.api import Api
+from tests.support.git import commit
 from tests.support.kept import edit, run_in
 from tests.support.model import extends
 from tests.support.servers import echo_server
@@ -238,3 +239,23 @@ def test_a_changed_setup_rebuilds_the_files_with_a_persons_edits(
     assert not registry.all()
     with pytest.raises(TreadleError, match="TREADLE_KEEP_SANDBOX_MINUTES is 0"):
         actions.open_sandbox(owner, thread)
+
+
+def test_scripts_run_again_in_a_kept_sandbox_only_when_they_are_due(
+    owner, origin, repository, model, start, work, follow_up
+):
+    commit(origin, {"requirements.txt": "one\n"})
+    scripts = {"setup_script": "cp requirements.txt ~/installed"}
+    scripts["resume_script"] = "test -e ~/tried || { touch ~/tried; false; }"
+    Environment.objects.create(repository=repository, **scripts)
+    model.will([say("One.")], [say("Two.")], [shell("cat ~/installed")], [say("Three.")])
+    thread = work(start())
+    actions.retry_turn(owner, thread)
+    thread = follow_up(work(thread))
+    ran = [(each.title, each.outcome) for each in events(thread, "call_finished")]
+    assert ran == [("Setup", "ok"), ("Resume script", "failed"), ("Resume script", "ok")]
+    restarts = told(model).count(NEW_SANDBOX)
+    edit(registry.get(thread.pk), owner, "echo two > requirements.txt", "requirements.txt")
+    follow_up(thread)
+    assert model.outputs()[-1].endswith("two\n")
+    assert told(model).count(NEW_SANDBOX) == restarts + 1
