@@ -109,7 +109,8 @@ def _claim_fairly(woken: UUID) -> Lease | None:
 
 def _pass_to_owner(thread_id: UUID) -> bool:
     """Wakes the worker that has the thread's sandbox, and says whether that is another one."""
-    if not settings.CONFIG.redis_url or (owner := holder_of(thread_id)) in (None, WORKER_ID):
+    owner = holder_of(thread_id) if settings.CONFIG.redis_url else None
+    if owner is None or owner == WORKER_ID:
         return False
     announce.wake_worker(thread_id, owner)
     return True

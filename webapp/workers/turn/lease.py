@@ -11,7 +11,7 @@ from functools import cache
 from typing import Self
 
 from django.db import connection, transaction
-from django.db.models import Exists, F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from agent_worker.lib.stop import Reason, Stop
@@ -84,7 +84,7 @@ class Lease:
             times = {"claimed_at": Now(), "lease_expires": Now() + LEASE}
             # A sandbox may hold edits that only its owner can save.
             in_the_way = sandboxes.owned().exclude(worker=WORKER_ID, state=KeptSandbox.State.OPEN)
-            free = queued.exclude(Exists(in_the_way.filter(pk=thread_id)))
+            free = queued.exclude(Exists(in_the_way.filter(thread=OuterRef("pk"))))
             if not free.update(status=Status.PREPARING, lease=token, **times):
                 return None
         related = ("turn", "team", "repository__connection", "model__provider", "checkpoint")
