@@ -34,6 +34,7 @@ def test_no_request_makes_a_server_error(
     pinned = {
         "attach_repository": {"address": str(origin)},
         "save_mcp_server": {"target": "true"},
+        "add_webhook": {"url": "no address"},
         "create_task": {"repository": repository.pk},
     }
     succeeded = set()
