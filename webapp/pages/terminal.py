@@ -59,7 +59,7 @@ class Message(BaseModel):
 
 
 # xterm.js writes styles of its own. This page holds nothing else, and no other page allows that.
-@csp_replace({"style-src": ["'self'", "'unsafe-inline'"], "frame-ancestors": ["'self'"]})  # type: ignore[untyped-decorator]
+@csp_replace({"style-src": ["'self'", "'unsafe-inline'"], "frame-ancestors": ["'self'"]})  # type: ignore[arg-type]
 def page(request: SignedInRequest, pk: UUID) -> HttpResponse:
     # The page connects as it loads, so a preview or another site must not send anyone to it.
     if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
