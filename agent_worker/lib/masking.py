@@ -11,6 +11,9 @@ from urllib.parse import quote
 SHORTEST_SECRET = 8
 # A longer line of a secret is taken for the secret, wherever it stands.
 _LONG_LINE = 20
+# How many of a secret's first characters make the end of a text look like it.
+_TELLING = 3
+_SPACE = re.compile(r"\s")
 # Lines that many files have, such as `[default]`, `clusters:` and `apiVersion: v1`.
 _COMMON_LINE = re.compile(
     r"\[.*\]|.*[:{\[]|"
@@ -127,14 +130,32 @@ class Masker:
         return self.split_unfinished(text)[0]
 
     def split_unfinished(self, text: str) -> tuple[str, str]:
-        """Returns the masked text that is safe to show, and the end that was held back."""
+        """Returns the masked text that is safe to show, and the end that was held back.
+
+        Only a secret's first characters decide that. If all did, anyone who can have text printed
+        could learn a key one character at a time, from what is held back.
+        """
         text = self.mask(text)
-        safe = self.unfinished_from(text)
+        safe = min((_lookalike(value, text) for value in self._names), default=len(text))
         return text[:safe], text[safe:]
 
     def unfinished_from(self, text: str) -> int:
         """Returns where the end of the text starts that could become a secret."""
         return min((_beginning(value, text) for value in self._names), default=len(text))
+
+
+def _lookalike(value: str, text: str) -> int:
+    """Returns where the longest suffix of `text` starts that opens like `value`, and is no longer.
+
+    White space ends the likeness unless `value` has some there too.
+    """
+    start = text.find(value[0], max(0, len(text) - len(value) + 1))
+    while start >= 0 and not (
+        value.startswith(text[start : start + _TELLING])
+        and all(value[gap.start() - start].isspace() for gap in _SPACE.finditer(text, start))
+    ):
+        start = text.find(value[0], start + 1)
+    return len(text) if start < 0 else start
 
 
 def _beginning(value: str, text: str) -> int:

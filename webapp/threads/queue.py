@@ -59,7 +59,7 @@ def _rooms() -> dict[int, int]:
 
 
 def _queue_of(team: int | OuterRef) -> QuerySet[Thread]:
-    return Thread.objects.filter(team=team, status=Status.QUEUED).order_by("active_at")
+    return Thread.objects.filter(team__pk=team, status=Status.QUEUED).order_by("active_at")
 
 
 def note_refusal(thread_id: UUID, shortage: str) -> None:

@@ -28,6 +28,13 @@ def test_no_part_of_a_secret_shows_while_it_arrives(length, before):
     assert masker.mask_unfinished(before + SECRET[:length]) in (before, before + "[secret: key]")
 
 
+@given(st.integers(3, len(SECRET) - 2))
+def test_what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one(known):
+    right, wrong = SECRET[: known + 1], f"{SECRET[:known]}!"
+    assert masker.mask_unfinished(right) == masker.mask_unfinished(wrong) == ""
+    assert masker.mask_unfinished(f"{wrong} and on") == f"{wrong} and on"
+
+
 @given(st.text("abc:", max_size=8), st.text("xyz", max_size=4))
 def test_a_secret_is_known_in_base64_wherever_it_begins(before, after):
     assert masker.secret_in(base64.b64encode((before + SECRET + after).encode())) == "key"
