@@ -14,6 +14,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 from django.urls.resolvers import RegexPattern
 
+from agent_worker.events import AgentMessage, Attachment
 from agent_worker.scripted.replies import say
 from tests.support.api import Api
 from tests.support.pages import Page
@@ -32,6 +33,7 @@ from webapp.pages.consumers import FORBIDDEN
 from webapp.pages.urls import websockets
 from webapp.saved_tasks.models import SavedTask
 from webapp.slack.actions import Link, link_token
+from webapp.threads import record
 
 LINES = Path(__file__).with_name("routes.txt").read_text().splitlines()
 ROWS = [line.split(maxsplit=3) for line in LINES if line and not line.startswith("#")]
@@ -54,6 +56,13 @@ MAY = {
     "author": {"member", "admin"},
     "instance": {"instance admin"},
 }
+
+
+@transaction.atomic
+def _attach_picture(thread):
+    picture = Attachment(target="a.png", name="a.png", id=thread.write_file(b"\x89PNG\r\n\x1a\n"))
+    record.add_events(record.lock(thread), [AgentMessage(text="![](a.png)", attachments=[picture])])
+    return picture.id
 
 
 @pytest.fixture
@@ -117,7 +126,7 @@ def objects(owner, team, admin, member, repository, provider, thread, settings, 
                 wanted=1,
                 search=thread,
             ).pk,
-            "image": thread.write_file(b"\x89PNG\r\n\x1a\n"),
+            "image": _attach_picture(thread),
         }
 
 
