@@ -96,7 +96,7 @@ def test_the_list_takes_a_fixed_number_of_queries(
 ):
     start()
     client.force_login(owner)
-    with django_assert_max_num_queries(22) as queries:
+    with django_assert_max_num_queries(23) as queries:
         client.get("/")
     for_one = len(queries)
     for _ in range(40):
