@@ -16,7 +16,9 @@ router = Router(tags=["Workspace"])
 
 @router.get("/tasks/{uuid:task_id}/sandbox", response=Sandbox)
 def get_sandbox(request: SignedInRequest, task_id: UUID) -> Sandbox:
-    return _present(one_thread(request, task_id))
+    thread = one_thread(request, task_id)
+    thread.refuse_if_erased()
+    return _present(thread)
 
 
 @router.post("/tasks/{uuid:task_id}/sandbox", response=Sandbox)
