@@ -5,11 +5,12 @@ import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from agent_worker.workspace.diff import paths_in
 from webapp.api.schemas import Task
 from webapp.cli.backend import Backend
-from webapp.cli.checkout import git
+from webapp.cli.checkout import git, say
 from webapp.cli.patches import (
     APPLY,
     DoesNotApply,
@@ -23,6 +24,19 @@ from webapp.cli.patches import (
 from webapp.cli.submodules import has_commit, is_checked_out
 
 
+class Position(NamedTuple):
+    """Shows whether a checkout has since been switched to another branch, or stashed."""
+
+    head: str = ""
+    branch: str = ""
+    stash: str = ""
+
+    @classmethod
+    def of(cls, root: Path) -> "Position":
+        head, stash = (say(root, "rev-parse", "-q", "--verify", n) for n in ("HEAD", "refs/stash"))
+        return cls(head, say(root, "branch", "--show-current"), stash)
+
+
 class Record:
     """The changes that a checkout last shared with a task, kept in its git folder.
 
@@ -31,22 +45,30 @@ class Record:
 
     def __init__(self, root: Path, task: Task) -> None:
         folder = root / os.fsdecode(checked_git(root, "rev-parse", "--git-path", "treadle")[:-1])
-        self._task = task
+        self._root, self._task = root, task
         self._file, self._sent = folder / f"applied/{task.id}", folder / f"sent/{task.id}"
 
     def read(self, backend: Backend) -> Patch | None:
         self._settle(backend)
         if not self._file.exists():
             return None
-        base, _, patch = self._file.read_bytes().partition(b"\n")
-        return Patch.read(patch, base.decode())
+        header, _, patch = self._file.read_bytes().partition(b"\n")
+        return Patch.read(patch, os.fsdecode(header).partition(" ")[0])
+
+    def position(self) -> Position:
+        """Returns where the checkout stood when it shared the changes that `read` has returned."""
+        header = self._file.read_bytes().partition(b"\n")[0] if self._file.exists() else b""
+        return Position(*os.fsdecode(header).split(" ")[1:])
 
     def write(self, base: str, patch: bytes) -> None:
-        _write(self._file, f"{base}\n".encode() + patch)
+        _write(self._file, self._header(base) + patch)
 
     def expect(self, tree: str, base: str, patch: bytes) -> None:
         """Notes changes that were sent. They count as shared only once the task has merged them."""
-        _write(self._sent, f"{tree}\n{base}\n".encode() + patch)
+        _write(self._sent, f"{tree}\n".encode() + self._header(base) + patch)
+
+    def _header(self, base: str) -> bytes:
+        return os.fsencode(" ".join([base, *Position.of(self._root)]) + "\n")
 
     def _settle(self, backend: Backend) -> None:
         if not self._sent.exists():

@@ -16,8 +16,8 @@ from webapp.api.schemas import Task
 from webapp.cli.backend import Backend
 from webapp.cli.checkout import addresses_of, current_checkout, say
 from webapp.cli.local_files import Scratch, is_dirty, scratch_for
-from webapp.cli.patches import Patch, fits
-from webapp.cli.reapplying import Record
+from webapp.cli.patches import Patch, fits, names_in
+from webapp.cli.reapplying import Position, Record
 from webapp.cli.submodules import has_commit
 from webapp.cli.terminal import tell
 from webapp.repos.identity import same_repository
@@ -95,10 +95,13 @@ class Parcel:
     """All that the checkout has changed in `changes.base`."""
     paths: list[str]
     """Those that are new to the task."""
+    undone: list[str]
 
     def sent_to(self, task: Task) -> None:
         Record(self.root, task).expect(self.changes.tree, self.changes.base or "", self.patch)
         tell(f"Sent your changes to {name_some(self.paths)}.", "dim")
+        if self.undone:
+            tell(f"That undoes the earlier changes to {name_some(self.undone)}.", "yellow")
 
 
 class _Trees(NamedTuple):
@@ -107,6 +110,8 @@ class _Trees(NamedTuple):
     since: str
     """The files that the checkout last had in common with the task."""
     now: str
+    undone: frozenset[str] = frozenset()
+    """Files that had been shared with changes, and are back as they were."""
 
 
 def find_checkout(url: str, address: str | None = None) -> Checkout:
@@ -139,7 +144,8 @@ def for_follow_up(backend: Backend, checkout: Checkout, task: Task) -> Parcel | 
 
 
 def _compare(backend: Backend, checkout: Checkout, scratch: Scratch, task: Task) -> _Trees:
-    earlier = Record(checkout.root, task).read(backend) or Patch("", [], {})
+    record = Record(checkout.root, task)
+    earlier = record.read(backend) or Patch("", [], {})
     known = (task.base_commit or "", checkout.tip(backend.publication(task).branch))
     base = checkout.newest_shared(checkout.tip(task.branch), *known)
     if task.base_commit and not base:
@@ -147,10 +153,26 @@ def _compare(backend: Backend, checkout: Checkout, scratch: Scratch, task: Task)
     tree = scratch.work_tree(base or EMPTY_TREE)
     start = (checkout.newest_shared(earlier.base, *known) or base) if task.base_commit else ""
     edited = {*scratch.changed(base or EMPTY_TREE, tree), *checkout.own_commits_paths(earlier.base)}
-    # Changes that were stashed or thrown away as a whole are not meant to be undone in the task.
-    is_kept = any(_is_kept(checkout.root, each, edited) for each in earlier.files)
-    since = scratch.patched(start or EMPTY_TREE, earlier.files if is_kept else [])
-    return _Trees(base, since, tree)
+    shared = _still_shared(checkout, earlier.files, record.position(), edited)
+    undone = names_in(shared) - {*scratch.changed(start or EMPTY_TREE, tree)}
+    return _Trees(base, scratch.patched(start or EMPTY_TREE, shared), tree, frozenset(undone))
+
+
+def _still_shared(
+    checkout: Checkout, sections: list[bytes], then: Position, edited: set[str]
+) -> list[bytes]:
+    """Returns the earlier changes that the checkout builds on. Those that it lacks get undone.
+
+    Work that was thrown away as a whole, stashed or left on another branch is not to be undone.
+    """
+    root, now = checkout.root, Position.of(checkout.root)
+    builds_on = not then.head or checkout.newest_shared(then.head) == then.head
+    # An amend or a rebase stays on its branch. A detached head has none.
+    is_same_branch = now.branch == then.branch and bool(now.branch or builds_on)
+    if is_same_branch and now.stash == then.stash:
+        return sections if any(_is_kept(root, each, edited) for each in sections) else []
+    is_continued = now.stash == then.stash and builds_on
+    return [each for each in sections if _is_kept(root, each, edited if is_continued else set())]
 
 
 def _is_kept(root: Path, section: bytes, edited: set[str]) -> bool:
@@ -162,7 +184,7 @@ def _is_kept(root: Path, section: bytes, edited: set[str]) -> bool:
 
 
 def _pack(checkout: Checkout, scratch: Scratch, trees: _Trees, head: str) -> Parcel | None:
-    base, since, tree = trees
+    base, since, tree, undone = trees
     for reason, names in scratch.left_out.items():
         tell(f"Left out: {name_some(names)}. {reason}", "yellow")
     if not (paths := scratch.changed(since, tree)):
@@ -184,7 +206,7 @@ def _pack(checkout: Checkout, scratch: Scratch, trees: _Trees, head: str) -> Par
     )
     # With full ids no section equals one of the task's, so `apply` compares each file's content.
     patch = scratch.git(*_DIFF, "--binary", "--full-index", base or EMPTY_TREE, tree)
-    return Parcel(checkout.root, changes, patch, paths)
+    return Parcel(checkout.root, changes, patch, paths, [p for p in paths if p in undone])
 
 
 def warn_of_unsent(backend: Backend, task: Task, address: str | None = None) -> None:

@@ -2,7 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from webapp.accounts.models import User
-from webapp.threads.models import InboxMessage, Thread
+from webapp.threads.models import InboxMessage, Thread, Turn
 
 
 class Upload(models.Model):
@@ -17,6 +17,12 @@ class Upload(models.Model):
     author = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     message = models.ForeignKey(InboxMessage, models.SET_NULL, null=True, related_name="+")
     """The follow-up that they came with, until the model has read it. None in a new task."""
+    event = models.PositiveIntegerField(default=0)
+    """The number of that follow-up's event."""
+    turn = models.ForeignKey(Turn, models.SET_NULL, null=True, related_name="uploads")
+    """The turn that merged or refused them."""
+    merged_tree = models.CharField(max_length=64, blank=True)
+    """The task's files once these were merged in."""
     created_at = models.DateTimeField(default=timezone.now)
     state = models.CharField(max_length=10, choices=State, default=State.WAITING)
     base = models.CharField(max_length=64, blank=True)

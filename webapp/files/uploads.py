@@ -66,7 +66,8 @@ def _why_not(thread: Thread) -> str:
 def _store(user: User, thread: Thread, changes: Changes, message: InboxMessage | None) -> None:
     fields = changes._asdict()
     pack = fields.pop("pack")
-    upload = thread.uploads.create(author=user, message=message, **fields)
+    event = thread.events.latest("number").number if message else 0
+    upload = thread.uploads.create(author=user, message=message, event=event, **fields)
     thread.delete_file(upload.pack_file)  # A transaction that failed can have left it.
     thread.write_file(pack, upload.pack_file)
     audit(user, thread.team, "task.changes_sent", thread.pk)

@@ -187,7 +187,51 @@ def test_follow_ups_send_only_what_is_new_and_overwrite_nothing(laptop, origin, 
     assert "no new changes" in capsys.readouterr().err
 
 
-def test_a_conflict_refuses_the_follow_up_until_it_is_resolved_here(laptop, model):
+def test_work_that_is_set_aside_is_not_undone_but_a_file_that_is_put_back_is(laptop, model, capsys):
+    root = laptop.root
+    git(root, "switch", "-qc", "topic")
+    commit(root, {"committed": "1\n"})
+    laptop.edit("long", 2, "mine")
+    (root / "notes").write_text("1\n")
+    model.will(*[[say("Done")]] * 4)
+    everything_sent = sorted(diff(laptop.start()))
+
+    git(root, "switch", "-q", "trunk")
+    (root / "more").touch()
+    assert sorted(diff(laptop.follow_up())) == sorted([*everything_sent, "more"])
+
+    git(root, "stash", "-q")  # It leaves the untracked files.
+    (root / "last").touch()
+    assert "long" in diff(laptop.follow_up())
+    assert "undoes" not in capsys.readouterr().err
+
+    (root / "notes").unlink()
+    assert "notes" not in diff(laptop.follow_up())
+    assert "That undoes the earlier changes to notes." in capsys.readouterr().err
+
+
+def test_a_fork_takes_the_changes_that_were_waiting_and_none_count_as_the_agents(
+    laptop, owner, model, work
+):
+    model.will([shell("touch agent")], [say("1")], [say("2")], [shell("touch forked")], [say("3")])
+    thread = laptop.start()
+    (laptop.root / "mine").touch()
+    tasks.follow_up(laptop.backend, laptop.task, prompt="More", include_changes=True)
+    actions.stop_turn(owner, thread)
+    stopped = thread.turns.latest("pk").last_event
+    actions.retry_turn(owner, thread)
+    assert not events(work(thread), "turn_ended")[-1].seen.changed
+
+    fork = fork_thread(owner, thread, stopped)
+    erase_thread(owner, thread)
+    actions.retry_turn(owner, fork)
+    fork = work(fork)
+    assert sorted(diff(fork)) == ["agent", "forked", "mine"]
+    assert "sent local changes to mine." in model.texts("user")[-1]
+    assert events(fork, "turn_ended")[-1].seen.changed
+
+
+def test_a_conflict_refuses_the_follow_up_until_it_is_resolved_here(laptop, owner, model):
     model.will([shell("sed -i 's/^9$/agent/' long")], [say("1")])
     before = laptop.start().patch()
     laptop.edit("long", 9, "mine")
@@ -196,6 +240,8 @@ def test_a_conflict_refuses_the_follow_up_until_it_is_resolved_here(laptop, mode
     thread = laptop.follow_up()
     assert "conflict with the task's work in long. Run `treadle apply" in error(thread)
     assert (thread.patch(), thread.inbox.count(), len(model.requests)) == (before, 0, 2)
+    with pytest.raises(TreadleError, match="Send it again"):
+        actions.retry_turn(owner, thread)
 
     with pytest.raises(TreadleError, match="Resolve the conflicts"):
         laptop.apply()
@@ -215,6 +261,7 @@ def test_a_running_sandbox_is_patched_unless_that_would_lose_a_file(laptop, mode
     assert run_in(kept, "test -e server.log -a -e bin").ok
     assert [each.files for each in events(thread, "edited")] == [["bin"]]
     assert "sent local changes to bin." in model.texts("user")[-1]
+    assert not events(thread, "turn_ended")[-1].seen.changed
 
     (laptop.root / "wanted.log").touch()
     git(laptop.root, "add", "--force", "wanted.log")

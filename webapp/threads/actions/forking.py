@@ -7,7 +7,7 @@ from typing import Any
 from django.db import models, transaction
 
 from agent_worker.errors import TreadleError
-from agent_worker.events import AgentMessage, CallFinished, Edited, Notice, UserMessage
+from agent_worker.events import AgentMessage, CallFinished, Edited, Event, Notice, UserMessage
 from agent_worker.model.protocols import PROTOCOLS
 from webapp.accounts.models import User
 from webapp.lib.storage import blocks
@@ -86,10 +86,9 @@ def _title(source: Thread) -> str:
 
 def _copy_transcript(source: Thread, fork: Thread, turn: Turn) -> None:
     _copy_rows(source.events.filter(number__lte=turn.last_event), source, fork)
-    events = [event for _, event in record.read_events(fork, 0)]
-    said = [event for event in events if isinstance(event, UserMessage)]
-    for unread in said[len(said) - turn.unread :]:
-        fork.inbox.create(sealed_text=fork.key.seal(unread.text), images=unread.images)
+    numbered = dict(record.read_events(fork, 0))
+    _copy_unread(source, fork, turn, numbered)
+    events = list(numbered.values())
     for event in takewhile(lambda each: not isinstance(each, AgentMessage), reversed(events)):
         if isinstance(event, Edited):
             tell_model(fork, event.for_model)
@@ -99,6 +98,19 @@ def _copy_transcript(source: Thread, fork: Thread, turn: Turn) -> None:
             fork.write_file(source.read_file(name), name)
     for name in {each.id for each in attachments_of(fork)}:
         fork.write_file(source.read_file(name), name)
+
+
+def _copy_unread(source: Thread, fork: Thread, turn: Turn, events: dict[int, Event]) -> None:
+    """Copies the messages that the model had yet to read, with the local changes that they had."""
+    settled = source.uploads.filter(turn__lte=turn)
+    refused = set(settled.filter(state="refused").values_list("event", flat=True))
+    said = [(n, e) for n, e in events.items() if isinstance(e, UserMessage) and n not in refused]
+    for number, unread in said[len(said) - turn.unread :]:
+        message = fork.inbox.create(sealed_text=fork.key.seal(unread.text), images=unread.images)
+        if upload := source.uploads.filter(event=number).exclude(pk__in=settled).first():
+            same = ("author", "created_at", "event", "base", "head", "tree", "since")
+            copy = fork.uploads.create(message=message, **{n: getattr(upload, n) for n in same})
+            fork.write_file(source.read_file(upload.pack_file), copy.pack_file)
 
 
 def _copy_history(source: Thread, fork: Thread, turn: Turn) -> None:

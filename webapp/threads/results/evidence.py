@@ -6,7 +6,7 @@ from agent_worker import events
 from agent_worker.events import CallStarted, Seen, TurnEnded
 from agent_worker.proof.model import Proof
 from webapp.threads import signals
-from webapp.threads.models import Checkpoint, Thread, Verdict
+from webapp.threads.models import Checkpoint, Thread, Turn, Verdict
 from webapp.threads.results.outcome import last_request
 
 _COMMAND_TOOLS = ("shell", "exec_command")
@@ -17,16 +17,30 @@ def gather(thread: Thread) -> Seen:
     requests = thread.turns.requests()
     answered = requests.answered().exclude(pk=thread.turn_id or 0).last()
     first = requests.filter(pk__gt=answered.pk if answered else 0).first()
-    earlier = Checkpoint.objects.filter(turn__thread=thread, turn__lt=first).order_by("turn").last()
-    now = thread.checkpoint
-    files = now.files if now else 0
     return Seen(
         commands=_count_commands(thread, answered.last_event if answered else 0),
-        changed=now.tree != earlier.tree if now and earlier else bool(files),
-        files=files,
+        changed=_has_changed(thread, first),
+        files=thread.checkpoint.files if thread.checkpoint else 0,
         checks=thread.checks.value,
         proof=headline_of(thread),
     )
+
+
+def _has_changed(thread: Thread, first: Turn | None) -> bool:
+    """Says whether the files have changed from that turn on, other than by local changes."""
+    now, earlier = thread.checkpoint, _before(thread, first)
+    sent = thread.uploads.filter(state="merged", turn__gte=first).order_by("pk").last()
+    if sent is None or now is None:
+        return _differs(earlier, now)
+    return now.tree != sent.merged_tree or _differs(earlier, _before(thread, sent.turn))
+
+
+def _before(thread: Thread, turn: Turn | None) -> Checkpoint | None:
+    return Checkpoint.objects.filter(turn__thread=thread, turn__lt=turn).order_by("turn").last()
+
+
+def _differs(earlier: Checkpoint | None, later: Checkpoint | None) -> bool:
+    return later.tree != earlier.tree if earlier and later else bool(later and later.files)
 
 
 def headline_of(thread: Thread) -> str:

@@ -63,7 +63,9 @@ def merge_upload(context: TurnContext) -> None:
                 f"The local changes are refused. {error} Start a new task."
             ) from None
         with context.lease.writing() as locked:
-            locked.uploads.filter(pk=upload.pk).update(state=Upload.State.REFUSED)
+            locked.uploads.filter(pk=upload.pk).update(
+                state=Upload.State.REFUSED, turn=context.turn
+            )
             locked.inbox.filter(pk=upload.message_id).delete()
         raise TreadleError(
             f"The follow-up and its local changes are refused, and the task's files are as they "
@@ -96,7 +98,7 @@ def _merge(context: TurnContext, upload: Upload) -> None:
         locked.workspace = thread.workspace
         locked.save(update_fields=["checkpoint", "branch", "base_commit", "workspace"])
         record.add_events(locked, [context.notice(summary)])
-        _mark_merged(locked, upload, summary)
+        _mark_merged(locked, upload, result, summary)
 
 
 def _merge_in_sandbox(
@@ -124,7 +126,7 @@ def _merge_in_sandbox(
     if files_of(thread) != result.tree:
         return False
     with context.lease.writing() as locked:
-        _mark_merged(locked, upload, _summary(context, upload, result))
+        _mark_merged(locked, upload, result, _summary(context, upload, result))
     return True
 
 
@@ -207,9 +209,10 @@ def _refuse_secrets(context: TurnContext, commits: Commits, result: _Result) -> 
         raise Refused(f"{leak.finding}. Take it out, or have git ignore the file.") from None
 
 
-def _mark_merged(locked: Thread, upload: Upload, summary: str) -> None:
+def _mark_merged(locked: Thread, upload: Upload, result: _Result, summary: str) -> None:
     """Tells the model, in the message that the changes came with."""
-    locked.uploads.filter(pk=upload.pk).update(state=Upload.State.MERGED)
+    row = locked.uploads.filter(pk=upload.pk)
+    row.update(state=Upload.State.MERGED, turn=locked.turn_id, merged_tree=result.tree)
     message = upload.message or locked.inbox.earliest("pk")
     told = (
         f"{locked.key.text(message.sealed_text)}\n\n<local_changes>\n{summary}\nThey are in the "
