@@ -51,5 +51,11 @@ def require(user: User, team: Team, role: Role) -> None:
 
 
 def require_instance_admin(user: User) -> None:
-    if not (user.is_superuser and user.is_active) or user.by_token:
+    if not (user.acts_as_instance_admin and user.is_active):
         raise PermissionDenied("This is for instance admins.")
+
+
+def require_may_grant(user: User, role: Role) -> None:
+    """Refuses to let a token make an admin, who could do in a browser all that a token cannot."""
+    if role == Role.ADMIN and user.by_token:
+        raise PermissionDenied("A token cannot make anyone an admin. Use the Members page.")

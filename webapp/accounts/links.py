@@ -18,6 +18,10 @@ def public_link(request: HttpRequest, path: str) -> str:
     return settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
 
 
+def invitation_link(request: HttpRequest, secret: str) -> str:
+    return public_link(request, reverse("join", args=[secret]))
+
+
 def sign_in_path(user: User) -> str:
     """Returns a one-time sign-in path. Its token holds the last sign-in, so use invalidates it."""
     token = signing.dumps([user.pk, str(user.last_login)], salt=_SALT)

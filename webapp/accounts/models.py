@@ -99,6 +99,10 @@ class User(AbstractBaseUser, PermissionsMixin):
         return self.is_superuser
 
     @property
+    def acts_as_instance_admin(self) -> bool:
+        return self.is_superuser and self.by_token is None
+
+    @property
     def may_sign_in(self) -> bool:
         return self.is_active and not self.is_bot
 

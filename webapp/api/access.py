@@ -11,7 +11,7 @@ from ninja.throttling import BaseThrottle
 
 from webapp.accounts.access import SignedInRequest, current_team, require
 from webapp.accounts.actions.tokens import authenticate_token
-from webapp.accounts.models import Role, Token, User
+from webapp.accounts.models import Role, Team, Token, User
 from webapp.api import present, schemas
 from webapp.api.actions import named_model
 from webapp.api.bodies import ModelChoice
@@ -65,6 +65,16 @@ def require_holder(request: SignedInRequest, role: Role) -> None:
     membership = token_of(request.user).membership
     if membership.role < role:
         require(request.user, membership.team, role)
+
+
+def managed_team(request: SignedInRequest) -> Team:
+    """Returns the token's team, if its holder is an admin there."""
+    require_holder(request, Role.ADMIN)
+    return current_team(request.user)
+
+
+def holder_is_admin(user: User) -> bool:
+    return token_of(user).membership.role == Role.ADMIN
 
 
 def repository_for(request: SignedInRequest, repository_id: int, role: Role) -> Repository:

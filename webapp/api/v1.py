@@ -20,9 +20,13 @@ from webapp.api.routes import (
     environment,
     evals,
     files,
+    forges,
     mcp,
     notifications,
+    oversight,
+    people,
     previews,
+    providers,
     publishing,
     repositories,
     reviews,
@@ -34,6 +38,7 @@ from webapp.api.routes import (
     team,
     transcript,
     turns,
+    usage,
     webhooks,
 )
 from webapp.api.schemas import Error
@@ -94,20 +99,14 @@ api = Api(
     # The badge of Swagger's validator would be fetched from its makers' site.
     docs=Swagger(settings={"validatorUrl": None, "defaultModelsExpandDepth": 0}),
 )
-_ABOUT_TASKS = (tasks, comparing, steering, transcript, turns, changes, comments, publishing)
+# In the order of the reference page.
 for module in (
-    *_ABOUT_TASKS,
-    files,
-    sandboxes,
-    reviews,
-    evals,
-    repositories,
-    environment,
-    mcp,
-    team,
+    *(tasks, comparing, steering, transcript, turns, changes, comments, publishing),
+    *(files, sandboxes, previews, reviews, evals, saved_tasks),
+    *(repositories, environment, mcp),
+    *(team, people, providers, forges, usage, oversight),
+    *(notifications, webhooks, slack),
 ):
-    api.add_router("", module.router)
-for module in (previews, saved_tasks, notifications, webhooks, slack):
     api.add_router("", module.router)
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.answer)  # type: ignore[arg-type]

@@ -27,7 +27,7 @@ def connect(
     require(user, team, Role.ADMIN)
     if kind not in Connection.Kind.values:
         raise TreadleError(f"The kind of forge is one of {', '.join(Connection.Kind.values)}.")
-    connection = Connection(team=team, kind=kind, guarded=not user.is_superuser)
+    connection = Connection(team=team, kind=kind, guarded=not user.acts_as_instance_admin)
     if connection.is_app:
         connection.app_id, connection.signs_commits = cleaning.clean_app_id(app_id), True
     _set_token(connection, token)
@@ -130,7 +130,8 @@ def _save(
     _set_account(connection, account)
     connection.save()
     signals.connection_tested.send(Connection, connection=connection)
-    if links:
+    # A link lets that account act as the user, and would outlast the token that made it.
+    if links and not user.by_token:
         fields = {"user": user, "login": account.login, "email": account.email}
         connection.identities.update_or_create(person_id=account.id, defaults=fields)
     audit(

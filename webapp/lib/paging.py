@@ -25,7 +25,7 @@ def read_page(
     rows = rows.order_by(*order)
     if cursor:
         try:
-            values = base64.urlsafe_b64decode(cursor + "==").decode().split("|")
+            values = values_of(cursor)
             found = list(rows.filter(_after(list(zip(order, values, strict=True))))[: size + 1])
         except (ValueError, OverflowError, ValidationError, DataError):
             raise BadCursor("That is not the address of a page.") from None
@@ -39,6 +39,13 @@ def read_page(
 def cursor_after(*values: object) -> str:
     """Returns the cursor of the page that follows the row with these values in its `order`."""
     return base64.urlsafe_b64encode("|".join(map(str, values)).encode()).decode().rstrip("=")
+
+
+def values_of(cursor: str) -> list[str]:
+    try:
+        return base64.urlsafe_b64decode(cursor + "==").decode().split("|")
+    except ValueError:
+        raise BadCursor("That is not the address of a page.") from None
 
 
 def _after(keys: list[tuple[str, str]]) -> Q:

@@ -11,7 +11,7 @@ from webapp.accounts.access import require
 from webapp.accounts.audit import audit, changed_fields
 from webapp.accounts.models import Role, Team, User
 from webapp.providers import cleaning
-from webapp.providers.connecting import Connection, Passed
+from webapp.providers.connecting import Connection, Passed, store_windows
 from webapp.providers.environment import Described, described_provider
 from webapp.providers.models import Model, Provider
 
@@ -60,6 +60,16 @@ def save_model(user: User, model: Model) -> None:
     model.save()
 
 
+def connect(
+    user: User, connection: Connection, models: list[str], to_test: list[str] | None
+) -> dict[str, Passed]:
+    """Saves a provider if `to_test` pass. With no `models`, it offers those that passed."""
+    passed = {} if to_test is None else try_connection(user, connection, to_test)
+    save_provider(user, connection.provider, models or list(passed))
+    store_windows(connection.provider, passed)
+    return passed
+
+
 def try_connection(user: User, connection: Connection, models: list[str]) -> dict[str, Passed]:
     """Asks each model for a tool call. Raises ProviderError, which names what is wrong."""
     _require_admin(user, connection.provider)
@@ -74,7 +84,7 @@ def try_connection(user: User, connection: Connection, models: list[str]) -> dic
 
 def _require_admin(user: User, provider: Provider) -> None:
     require(user, provider.team, Role.ADMIN)
-    if provider.entra_id and not user.is_superuser:
+    if provider.entra_id and not user.acts_as_instance_admin:
         raise PermissionDenied("Only an instance admin can lend this host's Azure identity.")
 
 

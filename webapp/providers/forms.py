@@ -83,7 +83,7 @@ class ProviderForm(MergingForm, forms.Form):
                 ", ".join(provider.model_names()),
                 "keep the stored key",
             )
-        elif user.is_superuser:
+        elif user.acts_as_instance_admin:
             url, key, variable, dialect, _ = described_provider()
             known = Provider(base_url=url, api_key=key, dialect=dialect, protocol=config.protocol)
             models, offer = config.model, f"use {variable} at {known.name}"
@@ -96,13 +96,14 @@ class ProviderForm(MergingForm, forms.Form):
         initial["query"] = "\n".join(f"{name}={value}" for name, value in known.query.items())
         initial["headers"] = "\n".join(f"{name}: {KEPT}" for name in known.headers)
         super().__init__(data, initial=initial | {"models": models})
-        self._known, self._trusted = known, user.is_superuser
+        self._known, self._trusted = known, user.acts_as_instance_admin
+        self._by_token = user.by_token is not None
         self.presets = {name: dialect.base_url for name, dialect in DIALECTS.items()}
         if known.api_key:
             self.fields["api_key"].widget.attrs["placeholder"] = f"Leave empty to {offer}"
         if not (provider.pk and provider.api_key):
             del self.fields["forget_key"]
-        if not user.is_superuser:
+        if not user.acts_as_instance_admin:
             del self.fields["entra_id"]
 
     def clean(self) -> dict[str, Any]:
@@ -140,6 +141,8 @@ class ProviderForm(MergingForm, forms.Form):
         """Fills empty fields with the known secrets, but only if the host is unchanged."""
         known = self._known
         moved = not cleaning.same_origin(data["base_url"], known.base_url)
+        if self._by_token and known.pk:
+            self._require_secrets_if_rerouted(data)
         only_there = f"was stored for {known.name}, and goes to no other host"
         if not data.pop("forget_key", False) and not data["api_key"]:
             if not moved:
@@ -154,6 +157,24 @@ class ProviderForm(MergingForm, forms.Form):
                 self.add_error("headers", f"{name} {reason}. Type its value, or remove the line.")
                 return
             data["headers"][name] = known.headers[name]
+
+    def _require_secrets_if_rerouted(self, data: dict[str, Any]) -> None:
+        """Holds a token to more than the host, since a gateway can route by path or by header."""
+        known, headers = self._known, data["headers"]
+        kept = [name for name, value in headers.items() if value == KEPT]
+        is_same = (data["base_url"], data["query"]) == (known.base_url, known.query)
+        if is_same and len(kept) == len(headers):
+            return
+        if known.source != Provider.Source.PAGE:  # Its key would come back at the next start.
+            raise forms.ValidationError(
+                "This provider comes from the environment, so a token cannot change its address, "
+                "headers or query. Add another provider."
+            )
+        reason = "A stored secret is not sent with another address, header or query parameter."
+        if known.api_key and not (data["api_key"] or data["forget_key"]):
+            raise forms.ValidationError({"api_key": f"{reason} Send the key again, or null."})
+        if kept:
+            raise forms.ValidationError({"headers": f"{reason} Send {kept[0]} again, or null."})
 
     def models_to_test(self) -> list[str] | None:
         """Returns the models that must pass before this is saved, or None if there is no need.

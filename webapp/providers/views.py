@@ -27,12 +27,7 @@ def edit(request: SignedInRequest, pk: int | None = None) -> HttpResponse:
         to_test = form.models_to_test()
         context["connection"] = connection = form.connection()
         with errors_on(form):
-            passed = {}
-            if to_test is not None:
-                passed = actions.try_connection(request.user, connection, to_test)
-            names = form.cleaned_data["models"] or list(passed)
-            actions.save_provider(request.user, provider, names)
-            connecting.store_windows(provider, passed)
+            passed = actions.connect(request.user, connection, form.cleaned_data["models"], to_test)
             _report(request, provider, passed.values())
             return go_back(request)
     return render(request, "providers/edit.html", context)

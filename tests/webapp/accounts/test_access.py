@@ -102,6 +102,7 @@ def objects(owner, team, admin, member, repository, provider, thread, settings, 
             "slack_link": link_token(Link(slack.pk, member.pk, "U1", "Member")),
             "hook": forge.hook_name,
             "note": thread.notes.create(author=admin, sealed_text=thread.key.seal("Seen")).pk,
+            "step": 1,
             "team": team.pk,
             "user": member.pk,
             "membership": member.memberships.get().pk,
@@ -294,7 +295,7 @@ def test_every_operation_lets_in_only_the_tokens_it_is_for(
             assert response.status_code < 500, address
             if (response.status_code not in (401, 403, 404, 405)) != allowed:
                 wrong.append(f"{name} ({scope}) gets {response.status_code}: {method} {address}")
-            if name not in MAY["viewer"] and CONTENT in response.text:
+            if name not in MAY["viewer"] and CONTENT.encode() in response.getvalue():
                 wrong.append(f"{name} sees the team's task at {address}")
             if level == "author":
                 shutil.copytree(files, settings.MEDIA_ROOT, dirs_exist_ok=True)

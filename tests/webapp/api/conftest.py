@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 import pytest
 
 from tests.support.api import Api
@@ -19,3 +21,14 @@ def settled(api):
         return api.get(f"tasks/{task['id']}")
 
     return run
+
+
+@pytest.fixture
+def root(owner):
+    """Calls with the token of an instance admin, who is also the team's admin."""
+    return Api(owner)
+
+
+@pytest.fixture
+def list_as_private(settings, monkeypatch):
+    return lambda url: monkeypatch.setattr(settings.CONFIG, "private_hosts", urlsplit(url).netloc)

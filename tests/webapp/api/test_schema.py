@@ -1,6 +1,9 @@
 """schemathesis makes requests from the OpenAPI document, and holds the answers to it."""
 
+import socket
+
 import hypothesis
+import pytest
 import schemathesis
 from django.core.wsgi import get_wsgi_application
 from hypothesis import strategies
@@ -10,14 +13,39 @@ from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from agent_worker.scripted.replies import say, shell
 from tests.support.api import Api
+from tests.support.model import API_KEY
+from webapp.accounts.actions.invitations import invite
+from webapp.accounts.models import Role
 from webapp.api import access
+from webapp.forges.actions import connect
+from webapp.oversight.actions import add_note
 
 EXAMPLES = 12
-LAST = ("detach_repository", "erase_task")
+LAST = (
+    *("delete_note", "revoke_invitation", "remove_member", "remove_forge", "remove_provider"),
+    *("detach_repository", "erase_task"),
+)
 
 
+@pytest.fixture
+def only_loopback(monkeypatch):
+    """Looks up no other name, and fails the test if anything asks for one."""
+    real, others = socket.getaddrinfo, []
+
+    def look_up(host, *arguments, **options):
+        if host != "127.0.0.1":
+            others.append(host)
+            raise socket.gaierror
+        return real(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    yield
+    assert not others
+
+
+@pytest.mark.usefixtures("only_loopback")
 def test_no_request_makes_a_server_error(
-    owner, start, work, model, provider, origin, repository, settings, monkeypatch
+    owner, member, start, work, model, provider, origin, repository, github, settings, monkeypatch
 ):
     monkeypatch.setattr(access, "REQUESTS_A_MINUTE", 10**6)
     # It would move every request to another thread and back.
@@ -25,13 +53,30 @@ def test_no_request_makes_a_server_error(
     provider.zdr_approved = True  # Or every message would be refused once the task has ZDR.
     provider.save()
     model.will([shell("touch a")], [say("Done.")])
-    ours = {"task_id": str(work(start()).pk), "repository_id": repository.pk}
+    thread, team = work(start()), provider.team
+    monkeypatch.setattr(settings.CONFIG, "private_hosts", f"127.0.0.1:{model.server_port}")
+    token = github.user("bot").token
+    ours = {
+        "task_id": str(thread.pk),
+        "repository_id": repository.pk,
+        "provider_id": provider.pk,
+        "model_id": provider.models.last().pk,
+        "forge_id": connect(owner, team, kind="github", url=github.url, token=token).pk,
+        "person_id": member.pk,
+        "invitation_id": invite(owner, team, Role.MEMBER)[0].pk,
+        "note_id": add_note(owner, thread, "Seen").pk,
+        "number": 1,
+    }
     headers = Api(owner).headers
     schema = schemathesis.openapi.from_wsgi("/api/v1/openapi.json", get_wsgi_application())
     operations = {
         each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()
     }
+    server = {"base_url": model.url, "api_key": API_KEY, "dialect": "custom"}
     pinned = {
+        **dict.fromkeys(["add_provider", "change_provider"], server | {"test": False}),
+        **dict.fromkeys(["try_new_provider", "try_provider"], server | {"models": ["test-model"]}),
+        "connect_forge": {"url": github.url},
         "attach_repository": {"address": str(origin)},
         "save_mcp_server": {"target": "true"},
         "add_webhook": {"url": "no address"},
@@ -44,7 +89,7 @@ def test_no_request_makes_a_server_error(
         if isinstance(case.body, dict):
             # No generated text may become a host or a path that Treadle would go to.
             case.body |= pinned.get(name, {})
-        elif name == "attach_repository":
+        elif name in pinned:
             return
         response = case.call(headers=headers)
         case.validate_response(response, checks=[not_a_server_error, response_schema_conformance])
@@ -69,4 +114,5 @@ def test_no_request_makes_a_server_error(
             send(name, case)
 
         run()
+    assert {"get_usage", "search_transcripts", "change_provider_model", "try_forge"} <= succeeded
     assert {"get_task", "get_diff", "stop_turn", "change_environment", *LAST} <= succeeded

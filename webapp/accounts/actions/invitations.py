@@ -11,7 +11,7 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
-from webapp.accounts.access import has_role, require
+from webapp.accounts.access import has_role, require, require_may_grant
 from webapp.accounts.audit import audit
 from webapp.accounts.models import (
     Invitation,
@@ -35,6 +35,7 @@ def invite(
 ) -> tuple[Invitation, str]:
     """Returns the invitation and its link's secret."""
     require(user, team, Role.ADMIN)
+    require_may_grant(user, role)
     email = email.strip().lower()
     if members_of(team).filter(user__email=email).exists():
         raise TreadleError(f"{email} is already in the team.")

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from agent_worker.errors import TreadleError
 from agent_worker.lib.text import clean_text
-from webapp.accounts.access import require, require_instance_admin
+from webapp.accounts.access import require, require_instance_admin, require_may_grant
 from webapp.accounts.actions.invitations import revoke_invitations_by
 from webapp.accounts.audit import audit, unsaved_changes
 from webapp.accounts.models import Membership, Role, Team, User, members_of
@@ -58,6 +58,7 @@ def change_member(
         refuse_if_last_admin(person, team)
         revoke_invitations_by(user, person, team)
     if role != membership.role:
+        require_may_grant(user, role)
         change = {"from": Role(membership.role).name.lower(), "to": role.name.lower()}
         audit(user, team, "member.role_changed", person, role=change)
     if monthly_budget != membership.monthly_budget:

@@ -5,13 +5,12 @@ from django.contrib import messages
 from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from webapp.accounts.access import SignedInRequest, current_team, has_role
 from webapp.accounts.actions import invitations, teams
 from webapp.accounts.forms import InvitationForm, MemberForm, TeamForm
-from webapp.accounts.links import public_link
+from webapp.accounts.links import invitation_link
 from webapp.accounts.models import (
     Membership,
     Role,
@@ -53,13 +52,9 @@ def members(request: SignedInRequest, secret: str) -> HttpResponse:
         "members": members_of(team).order_by("-role", Lower("user__name"), "user__email"),
         "invitations": waiting,
         "new": new,
-        "link": _link(request, secret) if new else "",
+        "link": invitation_link(request, secret) if new else "",
     }
     return render(request, "accounts/members.html", context)
-
-
-def _link(request: SignedInRequest, secret: str) -> str:
-    return public_link(request, reverse("join", args=[secret]))
 
 
 def _membership(request: SignedInRequest, pk: int) -> Membership:
@@ -110,7 +105,7 @@ def invite(request: SignedInRequest) -> HttpResponse:
                 request.user, team, given["role"], given["email"], given["days"]
             )
             if invitation.email and settings.CONFIG.smtp_url:
-                invitations.mail_invitation(invitation, _link(request, secret))
+                invitations.mail_invitation(invitation, invitation_link(request, secret))
                 if invitation.mailed:
                     messages.success(request, f"Mailed the invitation to {invitation.email}.")
                     return redirect("members")

@@ -6,7 +6,7 @@ from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest, current_team
 from webapp.accounts.models import Role, User, people
 from webapp.api import bodies, present, schemas
-from webapp.api.access import repository_for, token_of
+from webapp.api.access import holder_is_admin, repository_for
 from webapp.api.paging import Paging, page_of
 from webapp.repos import actions
 from webapp.repos.actions.picking import attach_from_forge
@@ -16,12 +16,8 @@ from webapp.threads.actions.zdr import set_repository_zdr
 router = Router(tags=["Repositories"])
 
 
-def _is_admin(user: User) -> bool:
-    return token_of(user).membership.role == Role.ADMIN
-
-
 def _shown(user: User, repository: Repository) -> schemas.Repository:
-    return present.repository(repository, zdr=repository.has_zdr, for_admin=_is_admin(user))
+    return present.repository(repository, zdr=repository.has_zdr, for_admin=holder_is_admin(user))
 
 
 @router.get("/repositories", response=schemas.Page[schemas.Repository])
@@ -33,7 +29,7 @@ def list_repositories(
     usable, with_zdr = usable_repositories(user, team), team.repositories.filter(zdr=True)
     rows, cursor = page_of(usable.prefetch_related("members"), paging, "id")
     items = [
-        present.repository(each, zdr=each.shares_zdr(with_zdr), for_admin=_is_admin(user))
+        present.repository(each, zdr=each.shares_zdr(with_zdr), for_admin=holder_is_admin(user))
         for each in rows
     ]
     return schemas.Page[schemas.Repository](items=items, next=cursor)

@@ -1,14 +1,21 @@
-"""Describes the token's user, and the models and forges of its team."""
+"""Describes the token's user, and the settings and models of its team."""
 
+from decimal import Decimal
+
+from django.db import transaction
 from ninja import Query, Router
+from pydantic import ConfigDict
 
 from webapp.accounts.access import SignedInRequest, current_team
-from webapp.accounts.models import Role
+from webapp.accounts.actions.teams import save_team
+from webapp.accounts.forms import TeamForm
+from webapp.accounts.models import Role, Team
 from webapp.api import schemas
-from webapp.api.access import require_holder, token_of
+from webapp.api.access import managed_team, token_of
+from webapp.api.bodies import Body, Text
+from webapp.api.forms import patched, require_valid
 from webapp.api.paging import Paging, page_of
 from webapp.providers.models import offered_models
-from webapp.pulls.health import problem_with
 
 router = Router(tags=["Team"])
 
@@ -45,39 +52,49 @@ def list_models(request: SignedInRequest, paging: Query[Paging]) -> schemas.Page
     return schemas.Page[schemas.Model](items=items, next=cursor)
 
 
-class MissingRight(schemas.Shape):
-    name: str
-    effect: str
-    """What does not work without it."""
+class TeamSettings(schemas.Named):
+    instructions: str
+    monthly_budget: schemas.Dollars | None
+    person_budget: schemas.Dollars | None
+    """The monthly budget of each member who has none of their own. Null is no limit."""
+    pause_dollars: schemas.Dollars
+    """What a turn may spend before it pauses for a person. 0 is never."""
+    pause_tokens: int
+    """The same for a model that has no prices."""
+    max_running: int
+    """How many tasks may run at once. In this and the limits of a turn below, 0 is no limit."""
+    max_steps: int
+    max_minutes: int
+    max_tokens: int
 
 
-class Forge(schemas.Named):
-    kind: str
-    url: str
-    problem: str | None
-    """Why its latest polls failed."""
-    missing_rights: list[MissingRight] | None
-    """What its credential lacked when it was last tested. Null if that is not known."""
-    signs_commits: bool
+class TeamChange(Body):
+    """Fields that are left out keep their values. Null removes a budget."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"monthly_budget": "500"}]})
+
+    name: Text | None = None
+    instructions: Text | None = None
+    monthly_budget: Decimal | None = None
+    person_budget: Decimal | None = None
+    pause_dollars: Decimal | None = None
+    pause_tokens: int | None = None
+    max_running: int | None = None
+    max_steps: int | None = None
+    max_minutes: int | None = None
+    max_tokens: int | None = None
 
 
-@router.get("/forges", response=schemas.Page[Forge])
-def list_forges(request: SignedInRequest, paging: Query[Paging]) -> schemas.Page[Forge]:
-    """Lists the forge connections through which a repository can be attached. For admins."""
-    require_holder(request, Role.ADMIN)
-    rows, cursor = page_of(current_team(request.user).connections.all(), paging, "id")
-    items = [
-        Forge(
-            id=each.pk,
-            name=each.name,
-            kind=each.kind,
-            url=each.url,
-            problem=problem_with(each) or None,
-            missing_rights=None
-            if each.missing_rights is None
-            else [MissingRight(name=name, effect=effect) for name, effect in each.lacks],
-            signs_commits=each.signs_commits,
-        )
-        for each in rows
-    ]
-    return schemas.Page[Forge](items=items, next=cursor)
+@router.get("/team", response=TeamSettings)
+def get_team(request: SignedInRequest) -> Team:
+    """Returns the team's instructions, budgets and limits. For admins."""
+    return managed_team(request)
+
+
+@router.patch("/team", response=TeamSettings)
+def change_team(request: SignedInRequest, body: TeamChange) -> Team:
+    with transaction.atomic():
+        team = Team.objects.select_for_update().get(pk=managed_team(request).pk)
+        require_valid(TeamForm(patched(team, body, "monthly_budget", "person_budget"), team))
+        save_team(request.user, team)
+    return team

@@ -21,9 +21,9 @@ from webapp.threads.render.images import attachment_response, image_response
 router = Router(tags=["Events"])
 
 
-def answers_with(kind: str) -> dict[str, Any]:
+def answers_with(kind: str, shape: str = "string") -> dict[str, Any]:
     """Declares in the OpenAPI document that an operation answers with this media type."""
-    return {"responses": {200: {"content": {kind: {"schema": {"type": "string"}}}}}}
+    return {"responses": {200: {"content": {kind: {"schema": {"type": shape}}}}}}
 
 
 class Start(BaseModel):

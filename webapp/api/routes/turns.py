@@ -9,7 +9,7 @@ from webapp.accounts.access import SignedInRequest
 from webapp.api import schemas
 from webapp.api.access import one_thread
 from webapp.api.paging import Paging, page_of
-from webapp.threads import models
+from webapp.oversight.review.model_requests import steps_of
 
 router = Router(tags=["Turns"])
 
@@ -27,6 +27,8 @@ class Turn(schemas.Shape):
 
 
 class Step(schemas.Usage):
+    number: int
+    """Counts the task's requests from 1. An admin can download the request by it."""
     turn_id: int
     model: schemas.Named
     created_at: datetime
@@ -66,6 +68,12 @@ def list_steps(
 ) -> schemas.Page[Step]:
     """Lists the requests that the model answered, oldest first."""
     thread = one_thread(request, task_id)
-    steps = models.Step.objects.filter(turn__thread=thread).select_related("model")
+    steps = steps_of(thread)
     rows, cursor = page_of(steps, paging, "id")
-    return schemas.Page[Step](items=rows, next=cursor)
+    before = steps.filter(pk__lt=rows[0].pk).count() if rows else 0
+    fields = [name for name in Step.model_fields if name != "number"]
+    items = [
+        Step(number=number, **{name: getattr(row, name) for name in fields})
+        for number, row in enumerate(rows, before + 1)
+    ]
+    return schemas.Page[Step](items=items, next=cursor)

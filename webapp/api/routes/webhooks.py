@@ -2,9 +2,8 @@
 
 from ninja import Query, Router, Status
 
-from webapp.accounts.access import SignedInRequest, current_team
-from webapp.accounts.models import Role, Team
-from webapp.api.access import require_holder
+from webapp.accounts.access import SignedInRequest
+from webapp.api.access import managed_team
 from webapp.api.paging import Paging, page_of
 from webapp.api.schemas import Page
 from webapp.webhooks import actions, present
@@ -17,25 +16,20 @@ ONE = "/webhooks/{int:webhook_id}"
 DELIVERY = ONE + "/deliveries/{slug:message_id}"
 
 
-def _team(request: SignedInRequest) -> Team:
-    require_holder(request, Role.ADMIN)
-    return current_team(request.user)
-
-
 def _webhook(request: SignedInRequest, webhook_id: int) -> Webhook:
-    return _team(request).webhooks.get(pk=webhook_id)
+    return managed_team(request).webhooks.get(pk=webhook_id)
 
 
 @router.get("/webhooks", response=Page[WebhookInfo])
 def list_webhooks(request: SignedInRequest, paging: Query[Paging]) -> Page[WebhookInfo]:
-    rows, cursor = page_of(_team(request).webhooks.all(), paging, "id")
+    rows, cursor = page_of(managed_team(request).webhooks.all(), paging, "id")
     return Page[WebhookInfo](items=[present.webhook(each) for each in rows], next=cursor)
 
 
 @router.post("/webhooks", response={201: WebhookInfo})
 def add_webhook(request: SignedInRequest, body: NewWebhook) -> Status[WebhookInfo]:
     """Adds a webhook. Only this answer has its `secret`."""
-    made = actions.add_webhook(request.user, _team(request), body)
+    made = actions.add_webhook(request.user, managed_team(request), body)
     return Status(201, present.webhook(made, with_secret=True))
 
 

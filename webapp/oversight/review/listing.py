@@ -75,9 +75,9 @@ def waiting(team: Team, state: str) -> str:
     return f"{MAX_COUNTED}+" if count > MAX_COUNTED else str(count or "")
 
 
-def page(threads: QuerySet[Thread], cursor: str = "") -> Page:
+def page(threads: QuerySet[Thread], cursor: str = "", size: int = THREADS_PER_PAGE) -> Page:
     """Returns a page of what `filtered` has selected, newest first."""
-    return read_page(threads.select_related(*SHOWN), _NEWEST_FIRST, THREADS_PER_PAGE, cursor)
+    return read_page(threads.select_related(*SHOWN), _NEWEST_FIRST, size, cursor)
 
 
 def every_thread(threads: QuerySet[Thread]) -> Iterator[Thread]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
+from django.http import Http404
 
 from agent_worker.history.items import Json
 from agent_worker.history.window import tool_name
@@ -12,6 +13,8 @@ from agent_worker.model.protocols import encode_request
 from agent_worker.model.protocols.decoding import Entry, decode, protocol_of
 from webapp.threads.models import Step, Thread
 from webapp.threads.windows import load_window
+
+LARGEST_NUMBER = 2**31 - 1
 
 
 class Part(NamedTuple):
@@ -34,6 +37,13 @@ class Readable:
 
 def steps_of(thread: Thread) -> QuerySet[Step]:
     return Step.objects.filter(turn__thread=thread).select_related("model").order_by("pk")
+
+
+def numbered_step(thread: Thread, number: int) -> Step:
+    if 1 <= number <= LARGEST_NUMBER:
+        for step in steps_of(thread)[number - 1 : number]:
+            return step
+    raise Http404("This task has no such request.")
 
 
 def rebuild(thread: Thread, step: Step) -> bytes:

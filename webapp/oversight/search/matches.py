@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.core.exceptions import BadRequest
 from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from agent_worker import events
 from webapp.accounts.models import Team
+from webapp.lib.paging import BadCursor
 from webapp.oversight.forms import EARLIEST
 from webapp.oversight.models import Entry
 from webapp.oversight.review import listing
@@ -37,9 +37,11 @@ class Result:
     more: int = 0
 
 
-def search(team: Team, chosen: Mapping[str, Any], cursor: str = "") -> tuple[list[Result], str]:
+def search(
+    team: Team, chosen: Mapping[str, Any], cursor: str = "", size: int = listing.THREADS_PER_PAGE
+) -> tuple[list[Result], str]:
     """Returns a page of results, newest match first, and the next page's cursor."""
-    by_thread, next_page = _matches(team, chosen, cursor, listing.THREADS_PER_PAGE)
+    by_thread, next_page = _matches(team, chosen, cursor, size)
     threads = _threads(by_thread)
     body = Event.objects.filter(thread=OuterRef("thread"), number=OuterRef("event"))
     shown = [pk for ids in by_thread.values() for pk in ids[:SNIPPETS_PER_THREAD]]
@@ -92,7 +94,7 @@ def _matches(
     team: Team, chosen: Mapping[str, Any], cursor: str, most_threads: int
 ) -> tuple[dict[UUID, list[int]], str]:
     if not re.fullmatch(r"[0-9]{0,19}", cursor):
-        raise BadRequest("That is not the address of a page.")
+        raise BadCursor("That is not the address of a page.")
     facts = index.scope(**{name: chosen.get(name) for name in ("kind", "person", "repository")})
     among = listing.filtered(team, chosen).filter(zdr=False)
     before = min(int(cursor or index.NEWEST), index.NEWEST)

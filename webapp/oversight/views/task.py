@@ -8,7 +8,6 @@ from django.http import Http404, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
-from django.utils.http import content_disposition_header
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
@@ -17,21 +16,18 @@ from webapp.accounts.access import SignedInRequest, require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role
 from webapp.accounts.page_team import show_team
-from webapp.lib.downloads import download
 from webapp.lib.parsing import read_number
 from webapp.lib.views import errors_as_messages
 from webapp.oversight import actions
 from webapp.oversight.models import State
-from webapp.oversight.review import annotated, exports, listing, model_requests
+from webapp.oversight.review import annotated, listing, model_requests, reading
 from webapp.threads.diffs.changes import shown, whole
-from webapp.threads.models import Step, Thread, visible_threads
+from webapp.threads.models import Thread, visible_threads
 from webapp.threads.read_audit import note_reading
 from webapp.threads.render.images import attachment_response, image_response
 
 STEPS_PER_PAGE = 100
 ITEMS_PER_PAGE = 200
-LARGEST_NUMBER = 2**31 - 1
-_EXPORTS = {"jsonl": exports.json_lines, "md": exports.markdown}
 
 
 @require_safe
@@ -43,10 +39,8 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
     thread = _reviewed(request, pk)
     if thread.erased_at:
         return render(request, "oversight/task.html", {"thread": thread})
-    flags = list(thread.raised_flags.order_by("approved", "event", "pk"))
-    notes = list(thread.notes.select_related("author").order_by("pk"))
+    flags, notes = reading.open_transcript(request.user, thread)
     page = annotated.bounds(thread, read_number(request.GET.get("at")) or 1)
-    audit(request.user, thread.team, "transcript.opened", thread.pk)
     context = {
         "thread": thread,
         "flags": flags,
@@ -85,11 +79,7 @@ def attachment(request: SignedInRequest, pk: UUID, name: str) -> HttpResponse:
 @require_safe
 @never_cache
 def export(request: SignedInRequest, pk: UUID, form: str) -> HttpResponseBase:
-    thread = _reviewed(request, pk)
-    if form not in _EXPORTS:
-        raise Http404
-    audit(request.user, thread.team, "task.exported", thread.pk, form=form)
-    return download(request, f"task-{thread.pk}.{form}", _EXPORTS[form](thread))
+    return reading.export_task(request, _reviewed(request, pk), form)
 
 
 @require_POST
@@ -149,7 +139,7 @@ def steps(request: SignedInRequest, pk: UUID) -> HttpResponse:
 @never_cache
 def model_request(request: SignedInRequest, pk: UUID, number: int) -> HttpResponse:
     thread = _readable(request, pk)
-    step = _step(thread, number)
+    step = model_requests.numbered_step(thread, number)
     raw = model_requests.rebuild(thread, step)
     readable = model_requests.readable(raw)
     # The end is what a step adds, so that is the page to begin on.
@@ -175,11 +165,7 @@ def model_request(request: SignedInRequest, pk: UUID, number: int) -> HttpRespon
 @require_safe
 @never_cache
 def raw_request(request: SignedInRequest, pk: UUID, number: int) -> HttpResponse:
-    thread = _readable(request, pk)
-    raw = model_requests.rebuild(thread, _step(thread, number))
-    audit(request.user, thread.team, "request.exported", thread.pk, step=number)
-    disposition = content_disposition_header(True, f"task-{thread.pk}-request-{number}.json")
-    return HttpResponse(raw, "application/json", headers={"Content-Disposition": disposition})
+    return reading.export_request(request.user, _readable(request, pk), number)
 
 
 @require_safe
@@ -206,13 +192,6 @@ def _readable(request: SignedInRequest, pk: UUID) -> Thread:
     if thread.erased_at:
         raise Http404("This task has been erased.")
     return thread
-
-
-def _step(thread: Thread, number: int) -> Step:
-    if 1 <= number <= LARGEST_NUMBER:
-        for step in model_requests.steps_of(thread)[number - 1 : number]:
-            return step
-    raise Http404("This task has no such request.")
 
 
 def _back_to(thread: Thread, event: int | None) -> HttpResponse:

@@ -1,6 +1,5 @@
 """The review pages that span the team: its tasks, the queue, and usage."""
 
-from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -12,15 +11,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from webapp.accounts.access import SignedInRequest, current_team
-from webapp.accounts.audit import audit
 from webapp.accounts.models import Role
-from webapp.lib.downloads import as_csv, download
 from webapp.oversight.forms import FilterForm, ScopeForm, UsageForm
 from webapp.oversight.models import State
-from webapp.oversight.review import exports, listing
-from webapp.oversight.search import matches
+from webapp.oversight.review import listing, reading
 from webapp.oversight.usage import charts, totals
-from webapp.threads.models import Thread
 
 PERIODS = (7, 30, 90)
 
@@ -32,12 +27,7 @@ def tasks(request: SignedInRequest) -> HttpResponse:
     form, cursor = FilterForm(request.GET, team), request.GET.get("after", "")
     if not form.is_valid():
         return render(request, "oversight/tasks.html", {"form": form, "narrowed": True}, status=400)
-    if form.cleaned_data["q"]:
-        results, next_page = matches.search(team, form.cleaned_data, cursor)
-        audit(request.user, team, "review.searched", **form.chosen())
-    else:
-        threads, next_page = listing.page(listing.filtered(team, form.cleaned_data), cursor)
-        results = [matches.Result(thread, []) for thread in threads]
+    results, next_page = reading.find_tasks(request.user, team, form, cursor)
     context = {"form": form, "results": results, "next": next_page, "narrowed": form.has_changed()}
     return render(request, "oversight/tasks.html", context)
 
@@ -49,14 +39,7 @@ def tasks_csv(request: SignedInRequest) -> HttpResponseBase:
     form = FilterForm(request.GET, team)
     if not form.is_valid():
         return _refusal(form)
-    searched = bool(form.cleaned_data["q"])
-    threads: Iterable[Thread]
-    if searched:
-        threads = matches.every_match(team, form.cleaned_data)
-    else:
-        threads = listing.every_thread(listing.filtered(team, form.cleaned_data))
-    audit(request.user, team, "tasks.exported", searched=searched, **form.chosen())
-    return download(request, "tasks.csv", as_csv(exports.thread_rows(threads)))
+    return reading.export_tasks(request, team, form)
 
 
 @require_safe
@@ -108,9 +91,7 @@ def usage_csv(request: SignedInRequest) -> HttpResponseBase:
     form, group = UsageForm(request.GET, team), _group(request)
     if not form.is_valid():
         return _refusal(form)
-    rows = totals.usage_rows(totals.usage(team, form.cleaned_data, form.names), group)
-    audit(request.user, team, "usage.exported", by=group, **form.chosen())
-    return download(request, f"usage-by-{group}.csv", as_csv(rows))
+    return reading.export_usage(request, team, form, group)
 
 
 def _group(request: SignedInRequest) -> str:

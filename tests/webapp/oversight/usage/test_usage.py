@@ -1,11 +1,13 @@
 import csv
 from datetime import UTC, datetime
 from decimal import Decimal
+from urllib.parse import urlencode
 
 import pytest
 from django.utils import timezone
 
 from tests.support.accounts import logged
+from tests.support.api import Api
 from tests.support.review import body
 from webapp.threads.actions.erasing import erase_thread
 
@@ -70,3 +72,19 @@ def test_the_month_stands_against_the_budget(recorded, admin, owner, team):
         team.monthly_budget = budget and Decimal(budget)
         team.save()
         assert words in admin.get("/review/usage/").text
+
+
+def test_the_api_gives_the_same_figures(spent, admin, owner):
+    api = Api(owner, "read")
+    for group in ("day", "person", "repository", "model"):
+        query = urlencode(PERIOD | {"by": group})
+        text = body(admin.get(f"/review/usage.csv?{query}"))
+        assert body(api.send("GET", f"usage/export?{query}")) == text
+        report, table = api.get(f"usage?{query}"), csv.DictReader(text[1:].splitlines())
+        for row, line in zip(report["rows"], table, strict=True):
+            assert row.pop("name") == line.pop(group)
+            numbers = {name: float(value) for name, value in row.items() if value is not None}
+            assert numbers == pytest.approx({k: float(v) for k, v in line.items() if v}, abs=1e-6)
+        assert Decimal(report["total"]["cost"]) == 6
+    assert "at most a year" in api.refused("GET", "usage?since=2020-01-01")
+    assert "until" in api.refused("GET", "usage?until=0001-01-01")
