@@ -76,6 +76,7 @@ def test_no_request_makes_a_server_error(
     pinned = {
         **dict.fromkeys(["add_provider", "change_provider"], server | {"test": False}),
         **dict.fromkeys(["try_new_provider", "try_provider"], server | {"models": ["test-model"]}),
+        **dict.fromkeys(["add_webhook", "change_webhook"], {"url": model.url}),
         "connect_forge": {"url": github.url},
         "attach_repository": {"address": str(origin)},
         "save_mcp_server": {"target": "true"},

@@ -197,7 +197,8 @@ def _cleaned(connection: Connection, body: ForgeChange) -> dict[str, Any]:
     given = body.model_dump(exclude_none=True, exclude={"kind"})
     if given.get("token") is not None and not given["token"].strip():
         raise invalid("token", "It is empty.")  # The form would keep the stored one.
-    form = ConnectionForm(as_typed(ConnectionForm(None, connection).initial | given), connection)
+    stored = ConnectionForm(None, connection).initial
+    form = ConnectionForm(as_typed({**stored, **given}), connection)
     if unused := [name for name, value in given.items() if value and name not in form.fields]:
         raise invalid(unused[0], f"A connection of the kind {connection.kind} has no such setting.")
     require_valid(form)
