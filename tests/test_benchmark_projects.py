@@ -5,7 +5,7 @@ import pytest
 from benchmarks.projects import Result, attempt, standing_in_for_the_model
 from benchmarks.projects.sources import PROJECTS, as_repository
 from tests.support import program
-from webapp.environments.report import CheckProof, Overview, Proof
+from webapp.environments.report import CheckProof, Overview, SetupProof
 
 
 @pytest.mark.parametrize("name", ["itsdangerous", "schedule"])
@@ -28,7 +28,7 @@ def test_a_real_project_reaches_passing_tests_by_itself(name, install, tmp_path)
     ],
 )
 def test_a_project_counts_only_if_a_test_passed(verdict, tail, counts):
-    proof = Proof(checks=[CheckProof(command="test", verdict=verdict, tail=tail)])
+    proof = SetupProof(checks=[CheckProof(command="test", verdict=verdict, tail=tail)])
     overview = Overview(state="ready", summary="", proof=proof)
     assert (not Result(overview, False, 1).fault) == counts
     assert Result(overview, True, 1).fault

@@ -39,7 +39,7 @@ class CheckProof(BaseModel):
         return self.ending + (f": {self.reason}" if self.reason else "")
 
 
-class Proof(BaseModel):
+class SetupProof(BaseModel):
     """One run of an environment on the default branch, from a clean start."""
 
     failed_script: Literal["", "setup", "resume"] = ""
@@ -94,7 +94,7 @@ class Report(BaseModel):
     """A hash of the admins' settings that bear on the proof."""
     discarded: bool = False
     """An admin has asked for a fresh start. Until a task makes it, the report stays in use."""
-    proof: Proof | None = None
+    proof: SetupProof | None = None
     """None if there is nothing to run, or an admin has yet to allow it."""
     failures: int = 0
     """How many proofs in a row have not worked."""
@@ -126,7 +126,7 @@ class Overview(BaseModel):
     definition: Definition | None = None
     version: str = ""
     """Changes whenever the definition does."""
-    proof: Proof | None = None
+    proof: SetupProof | None = None
     missing: list[str] = []
     repair_note: str = ""
     wanted_hosts: list[str] = []

@@ -80,9 +80,12 @@ def test_no_request_makes_a_server_error(
         "connect_forge": {"url": github.url},
         "attach_repository": {"address": str(origin)},
         "save_mcp_server": {"target": "true"},
-        "add_webhook": {"url": "no address"},
+        **dict.fromkeys(["allow_host", "steer_automatic_setup"], {"host": "*.example.test"}),
+        "change_environment": {"setup_hosts": [], "agent_hosts": []},
+        "create_review": {"url": github.url},
         "create_task": {"repository": repository.pk},
     }
+    assert pinned.keys() <= operations.keys()
     succeeded = set()
 
     def send(name, case):

@@ -12,7 +12,7 @@ from tests.support.git import commit
 from tests.support.pages import Page
 from webapp.environments.effective import effective_environment
 from webapp.environments.models import AutomaticSetup, Environment, environment_of
-from webapp.environments.report import CheckProof, Proof, Report
+from webapp.environments.report import CheckProof, Report, SetupProof
 from webapp.repos.models import Repository
 
 FOUND = Definition(
@@ -28,7 +28,7 @@ FOUND = Definition(
 def store(repository):
     def run(verdict="passed", **more):
         Environment.objects.update_or_create(repository=repository, defaults={"automatic": "on"})
-        proof = Proof(checks=[CheckProof(command=FOUND.checks, verdict=verdict, tail="<i>x")])
+        proof = SetupProof(checks=[CheckProof(command=FOUND.checks, verdict=verdict, tail="<i>x")])
         fields = {"origin": "detected", "found": FOUND, "proof": proof} | more
         report = Report(commit="c" * 40, at=timezone.now(), **fields).model_dump_json()
         AutomaticSetup.objects.update_or_create(

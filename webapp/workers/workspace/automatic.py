@@ -29,7 +29,7 @@ from webapp.environments.effective import (
     replay_environment,
 )
 from webapp.environments.models import Automatic, AutomaticSetup, Environment
-from webapp.environments.report import Origin, Proof, Report
+from webapp.environments.report import Origin, Report, SetupProof
 from webapp.lib.db.connections import release_connection
 from webapp.repos.source import IsolatedSource
 from webapp.threads.environment import task_environment
@@ -82,7 +82,7 @@ def _as_of_base(sandboxes: Sandboxes) -> Effective:
     thread = sandboxes.context.thread
     origin, found = _find(sandboxes.source.mirror, thread.base_commit)
     report = Report(origin=origin, commit=thread.base_commit, at=thread.created_at, found=found)
-    report.proof = Proof()  # The eval's own measurements are its proof.
+    report.proof = SetupProof()  # The eval's own measurements are its proof.
     return replay_environment(thread.repository, report)
 
 
@@ -195,8 +195,8 @@ class _Examination:
         pause: timedelta = first * 4 ** min(report.failures - 1, 8)
         return timezone.now() + min(pause, timedelta(days=self._settings.cache_days))
 
-    def _repaired(self, report: Report, failed: Proof) -> Report:
-        proofs: dict[str, Proof] = {}
+    def _repaired(self, report: Report, failed: SetupProof) -> Report:
+        proofs: dict[str, SetupProof] = {}
         branch = self._thread.repository.default_branch
         # What the model writes is run for every task, so no other branch may have a say in it.
         source = IsolatedSource(self._thread.repository, branch, f"{self._context.lease.token}-r")

@@ -10,7 +10,7 @@ from agent_worker.environment.snapshot import unpack
 from agent_worker.errors import TreadleError
 from agent_worker.sandbox.protocol import Rights, Sandbox
 from webapp.environments.models import CachedSetup
-from webapp.environments.report import CheckProof, Proof
+from webapp.environments.report import CheckProof, SetupProof
 from webapp.lib import disk
 from webapp.workers.workspace.sandboxes import Sandboxes
 from webapp.workers.workspace.scripts import finding_of, run_check, tail_of
@@ -25,7 +25,7 @@ LEAST_SECONDS = 30
 
 def prove(
     sandboxes: Sandboxes, commit: str, audit: Callable[[Sandbox], str] = lambda _: ""
-) -> tuple[Proof, str]:
+) -> tuple[SetupProof, str]:
     """Returns the proof and, if the checks started, what `audit` then said of their sandbox.
 
     No task waits for a trial, so that uses no cached setup and lets the checks finish.
@@ -42,20 +42,22 @@ def prove(
         return _prove_on(sandboxes, commit, cached, audit)
     except ScriptFailed as failure:
         log, hosts = tail_of(failure.output), failure.hosts
-        return Proof(failed_script="setup", log=log, outage=is_outage(log), hosts=hosts), ""
+        return SetupProof(failed_script="setup", log=log, outage=is_outage(log), hosts=hosts), ""
     except TreadleError as error:
         if disk.as_full_disk(error):
             raise
-        return Proof(failed_script="setup", log=context.masker.mask(str(error)), outage=True), ""
+        return SetupProof(
+            failed_script="setup", log=context.masker.mask(str(error)), outage=True
+        ), ""
 
 
 def _prove_on(
     sandboxes: Sandboxes, commit: str, cached: CachedSetup | None, audit: Callable[[Sandbox], str]
-) -> tuple[Proof, str]:
+) -> tuple[SetupProof, str]:
     context, environment = sandboxes.context, sandboxes.environment
     branch = context.thread.repository.default_branch
     name, path = (cached.name, cached.path) if cached else ("", "")
-    proof = Proof(hosts=cached.hosts, provided=cached.provided) if cached else Proof()
+    proof = SetupProof(hosts=cached.hosts, provided=cached.provided) if cached else SetupProof()
     context.show_progress("Trying the checks on the default branch")
     with (
         sandboxes.scratch_name() as scratch,
@@ -74,7 +76,7 @@ def _prove_on(
         return proof, audit(sandbox) if proof.works else ""
 
 
-def _mark_blind(sandboxes: Sandboxes, sandbox: Sandbox, proof: Proof) -> None:
+def _mark_blind(sandboxes: Sandboxes, sandbox: Sandbox, proof: SetupProof) -> None:
     """Leaves a team's own file alone, since its checks need not be about source files."""
     environment = sandboxes.environment
     pairs = zip(environment.checks, proof.checks, strict=True)
