@@ -30,7 +30,7 @@ from webapp.slack.client import Json, Refused, Slack, name_of
 from webapp.slack.models import Event
 from webapp.threads import actions
 from webapp.threads.actions.steer import ANSWERED
-from webapp.threads.models import Erased, Thread, find_thread
+from webapp.threads.models import Erased, Outcome, Thread, find_thread
 
 State = Event.State
 
@@ -46,6 +46,7 @@ HELP = (
 )
 LINK_FIRST = "Link your Slack account to Treadle first."
 WHICH = "Which repository is your request about?"
+USE_BUTTONS = "A reply allows nothing. The task is still waiting, so choose Allow once."
 NO_FILES = "Treadle passed on your words, but not what was attached. Add that on the task's page."
 
 
@@ -178,6 +179,8 @@ def _find(user: User, pk: UUID) -> Thread:
 def _steer(event: Event, user: User, thread: Thread, text: str, caveat: str) -> None:
     if re.fullmatch(r"(?i)\W*(stop|cancel)\W*", text):
         actions.stop_task(user, thread)
+    elif thread.task_outcome == Outcome.WAITING and markup.is_only_consent(text):
+        raise TreadleError(USE_BUTTONS)  # As a message, it would withdraw the request.
     else:
         actions.send_message(user, thread, text)
     _finish(event, caveat)

@@ -5,6 +5,10 @@ from collections.abc import Callable
 
 _TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>|&(amp|lt|gt);")
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">"}
+_CONSENT = re.compile(
+    r"(?i)\b(y|yes|yep|yeah|ok|okay|sure|lgtm|allow|approved?|go ahead|do it|once|please)\b"
+    r"|:(\+1|white_check_mark|skin-tone-\d):"
+)
 
 
 def mentions(text: str, person: str) -> bool:
@@ -21,6 +25,12 @@ def without_address(text: str, person: str) -> str:
 def is_aside(text: str) -> bool:
     """Says whether a reply is meant for people: it begins with a mention, or with "aside"."""
     return bool(re.match(r"\s*(<@|<!(?!date)|\(?(?i:aside)\s*[:)])", text))
+
+
+def is_only_consent(text: str) -> bool:
+    """Says whether a reply is no more than a yes, such as "OK, go ahead" or a thumbs-up."""
+    rest, found = _CONSENT.subn("", text)
+    return found > 0 and not rest.strip(" \n,.!")
 
 
 def as_typed(text: str, name_of: Callable[[str], str]) -> str:

@@ -79,6 +79,21 @@ def test_a_mention_starts_a_task_that_one_message_follows(
     assert [each.decision for each in events(thread, "approval")][1::2] == ["once", "denied"]
 
 
+def test_a_bare_yes_leaves_the_request_for_the_buttons(slack, ask, settle):
+    ts, thread = ask()
+    question(thread)
+    for text in ("Yes, go ahead!", ":+1::skin-tone-3:"):
+        slack.say("U0MEMBER", text, ts)
+    settle()
+    assert "Allow once" in controls(*slack.posted())
+    assert ["still waiting" in shown(each) for each in slack.told("U0MEMBER")] == [True, True]
+    for text in ("Yes, but in /tmp", "ok"):
+        slack.say("U0MEMBER", text, ts)
+    settle()
+    assert [text for _, text in said(thread)] == ["Do it", "Yes, but in /tmp", "ok"]
+    assert not thread.questions.filter(answered=False)
+
+
 def test_replies_steer_in_order_and_others_are_left_alone(slack, ask, settle, link, admin, viewer):
     ts, thread = ask()
     colleague, watcher = link(admin), link(viewer)
