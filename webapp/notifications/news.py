@@ -50,7 +50,10 @@ def news_of(thread: Thread) -> News | None:
     else:
         turns = (unfinished_turn(each) or last_request(each) for each in attempts)
         latest = max((turn.pk for turn in turns if turn), default=0)
-        key = f"{outcome} {latest} {publication_of(thread).number or ''}"
+        publication = publication_of(thread)
+        key = f"{outcome} {latest} {publication.number or ''}"
+        if outcome == Outcome.UNPUBLISHED and not publication.sealed_reason:
+            key += " edited"  # So that it is news if publishing the edit then fails.
     return News(thread, outcome, _kind_of(thread, outcome, attempts), key, question)
 
 

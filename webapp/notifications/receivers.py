@@ -1,5 +1,6 @@
 """Turns changes of threads into news, in the transaction that makes them."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.dispatch import receiver
@@ -14,12 +15,12 @@ from webapp.threads.models import Race, Thread
 
 
 @receiver([signals.status_changed, signals.outcome_changed])
-def hear_thread(thread: Thread, **_: Any) -> None:
+def hear_thread(thread: Thread, cause: str | None = None, **_: Any) -> None:
     if thread.awaits_pick:
         assert thread.race
         hear_race(thread.race)
     else:
-        _announce(thread)
+        _announce(thread, cause=cause)
 
 
 @receiver(signals.race_changed)
@@ -42,7 +43,7 @@ def forget_task(thread: Thread, **_: Any) -> None:
         withdraw(TASK, thread.task_id)
 
 
-def _announce(thread: Thread, known_to: int | None = None) -> None:
+def _announce(thread: Thread, known_to: int | None = None, cause: str | None = None) -> None:
     if (news := news_of(thread)) is None:
         return
     last, is_first = LastNews.objects.get_or_create(pk=thread.task_id, defaults={"key": news.key})
@@ -54,7 +55,13 @@ def _announce(thread: Thread, known_to: int | None = None) -> None:
     else:
         last.key = news.key
         last.save()
+    if cause == "edit":
+        # Nobody is told of their own typing. What is queued stays, and will give the new outcome.
+        announced.send(Thread, news=replace(news, kind=None))
+        return
     withdraw(TASK, thread.task_id)
+    if cause == "options":  # No work has ended. Carrying out a plan begins with this, too.
+        return
     if news.kind:
         for user in User.objects.filter(pk__in=thread.owner_ids - {known_to}):
             notify(user, thread.team, news.kind, TASK, thread.task_id)

@@ -4,7 +4,10 @@ from django.dispatch import Signal
 
 status_changed = Signal()
 outcome_changed = Signal()
-"""Sent where the outcome changes and the status does not."""
+"""Sent where the outcome changes and the status does not.
+
+`cause` is "edit" if someone has changed files by hand, "options" if the task's options, or None.
+"""
 attempts_ended = Signal()
 """Sent with `race` too, whenever an attempt's turn ends and leaves none under way.
 

@@ -4,9 +4,11 @@ import pytest
 from django.core.cache import cache
 from django.db import transaction
 
+from agent_worker.rules import Rules
 from agent_worker.scripted.replies import say
 from tests.support.api import Api
 from tests.support.attempts import ask, attempts_of, end, standing
+from tests.support.kept import edit
 from webapp.accounts.models import Role, Team
 from webapp.api.schemas import Outcome as ApiOutcome
 from webapp.notifications import channels, outbox
@@ -20,6 +22,7 @@ from webapp.threads.actions.forking import fork_thread
 from webapp.threads.actions.retention import archive_thread
 from webapp.threads.actions.zdr import turn_on_zdr
 from webapp.threads.models import ACTIVE, Job, Status, Thread
+from webapp.workers.kept.registry import registry
 
 
 @pytest.fixture
@@ -181,6 +184,40 @@ def test_old_news_is_not_told_again(start, work, model, owner, mailed):
     assert mailed() == []
     end(fork)
     assert mailed() == ["No changes: Do it (fork)"]
+
+
+@pytest.mark.usefixtures("wants_all", "look")
+def test_a_change_of_mode_or_an_edit_finishes_nothing(start, work, model, owner, team, mailed):
+    webhook = team.webhooks.create(name="Never sent", url="nowhere:", secret="whsec_c2VjcmV0")
+    model.will([say("First this, then that.")], [say("Nothing to do.")])
+    thread = work(start(rules=Rules(mode="plan")))
+    assert mailed() == ["Plan ready: Do it"]
+    for mode in ("workspace-write", "plan"):
+        actions.change_rules(owner, thread, mode=mode)
+        assert mailed() == []
+    actions.carry_out_plan(owner, thread)
+    kept = registry.get(work(thread).pk)
+
+    edit(kept, owner, "touch mine", "mine")
+    assert mailed() == ["Done: Do it"]  # The turn's own message, which was still queued.
+    edit(kept, owner, "rm mine", "mine")
+    assert mailed() == []
+    posted = webhook.deliveries.order_by("created_at")
+    assert [(each.data["outcome"], each.data["notification"]) for each in posted] == [
+        ("planned", "needs_you"),
+        ("unchanged", "ready"),
+        ("completed", None),
+        ("unchanged", None),
+    ]
+
+
+def test_a_failure_to_publish_an_edit_is_news(start):
+    thread = start()
+    thread.status, thread.caveat = Status.COMPLETED, "unpublished"
+    publication = thread.publications.create(number=7)
+    edited = news_of(thread).key
+    publication.change(sealed_reason=thread.key.seal("The branch is protected."))
+    assert news_of(thread).key != edited
 
 
 def test_every_outcome_has_its_kind_and_measuring_runs_have_none(start):

@@ -163,7 +163,7 @@ def change_rules(user: User, thread: Thread, **changes: object) -> None:
         record.add_events(thread, [Notice(text=f"{user.display_name} {words}.")], "sealed_rules")
         changed = [name for name, value in new if value != getattr(old, name)]
         audit(user, thread.team, "task.options_changed", thread.pk, changed=changed)
-        outcome.refresh(thread)
+        outcome.refresh(thread, "options")
 
 
 @transaction.atomic

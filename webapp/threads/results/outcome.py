@@ -3,7 +3,7 @@
 A status says only how the latest turn went. `Thread.outcome` is what every surface shows.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from webapp.threads import signals
 from webapp.threads.environment import task_environment
@@ -95,12 +95,12 @@ def caveat_of(thread: Thread) -> str:
     return "" if outcome == Outcome.COMPLETED else outcome
 
 
-def refresh(thread: Thread) -> None:
+def refresh(thread: Thread, cause: Literal["edit", "options"] | None = None) -> None:
     """Derives a locked thread's outcome again, after news between turns such as a CI result."""
     if not thread.erased_at and (caveat := caveat_of(thread)) != thread.caveat:
         thread.caveat = caveat
         thread.save(update_fields=["caveat"])
-        signals.outcome_changed.send(Thread, thread=thread)
+        signals.outcome_changed.send(Thread, thread=thread, cause=cause)
         announce.thread_changed(thread, in_list=True)
 
 

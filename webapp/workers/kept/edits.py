@@ -58,7 +58,7 @@ def save_edits(kept: "Kept", editors: Sequence[Editor]) -> bool:
         if editors and not locked.under_way:
             locked.active_at = timezone.now()
         locked.save(update_fields=["checkpoint", "unsaved_edits", "unsaved_calls", "active_at"])
-        outcome.refresh(locked)
+        outcome.refresh(locked, "edit" if editors else None)
         announce.thread_changed(locked, in_list=True)
     return True
 
