@@ -48,6 +48,7 @@ def test_no_request_makes_a_server_error(
     owner, member, start, work, model, provider, origin, repository, github, settings, monkeypatch
 ):
     monkeypatch.setattr(access, "REQUESTS_A_MINUTE", 10**6)
+    monkeypatch.setattr("webapp.files.actions.OPENING_SECONDS", 0)  # No worker opens a sandbox.
     # It would move every request to another thread and back.
     settings.MIDDLEWARE = [each for each in settings.MIDDLEWARE if "servestatic" not in each]
     provider.zdr_approved = True  # Or every message would be refused once the task has ZDR.
