@@ -38,7 +38,7 @@ def news_of(thread: Thread) -> News | None:
     if not thread.listed or thread.is_trial or thread.is_replay or thread.erased_at:
         return None
     outcome = thread.task_outcome
-    if outcome in ACTIVE:
+    if outcome.value in ACTIVE:
         return None
     attempts = list(thread.open_race.attempts.order_by("attempt")) if thread.open_race else [thread]
     question = None

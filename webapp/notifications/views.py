@@ -58,5 +58,6 @@ def send_test(request: SignedInRequest) -> HttpResponse:
 
 @require_POST
 def watching(request: SignedInRequest, pk: UUID) -> HttpResponse:
-    note_watching(request.user, get_object_or_404(visible_threads(request.user), pk=pk))
+    thread = get_object_or_404(visible_threads(request.user), pk=pk, erased_at=None)
+    note_watching(request.user, thread)
     return HttpResponse(status=204)

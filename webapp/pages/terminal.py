@@ -64,7 +64,7 @@ def page(request: SignedInRequest, pk: UUID) -> HttpResponse:
     # The page connects as it loads, so a preview or another site must not send anyone to it.
     if request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         raise PermissionDenied("Open the terminal from the task's page.")
-    thread = get_object_or_404(visible_threads(request.user), pk=pk)
+    thread = get_object_or_404(visible_threads(request.user), pk=pk, erased_at=None)
     require_thread(request.user, thread, Role.MEMBER)
     response = render(request, "workspace/terminal.html", {"thread": thread})
     response["X-Frame-Options"] = "SAMEORIGIN"

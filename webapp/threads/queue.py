@@ -51,15 +51,15 @@ def fairest(woken: UUID) -> UUID | None:
 
 def _rooms() -> dict[int, int]:
     """Returns how many more turns each team may start, for those that can start a queued one."""
-    waiting = Team.objects.filter(Exists(_queue_of(OuterRef("pk"))))
-    caps = dict(waiting.values_list("pk", "max_running"))
+    queued = Thread.objects.filter(team=OuterRef("pk"), status=Status.QUEUED)
+    caps = dict(Team.objects.filter(Exists(queued)).values_list("pk", "max_running"))
     running = _running() if any(caps.values()) else {}
     rooms = {team: cap - running.get(team, 0) if cap else _NO_CAP for team, cap in caps.items()}
     return {team: room for team, room in rooms.items() if room > 0}
 
 
-def _queue_of(team: int | OuterRef) -> QuerySet[Thread]:
-    return Thread.objects.filter(team__pk=team, status=Status.QUEUED).order_by("active_at")
+def _queue_of(team: int) -> QuerySet[Thread]:
+    return Thread.objects.filter(team=team, status=Status.QUEUED).order_by("active_at")
 
 
 def note_refusal(thread_id: UUID, shortage: str) -> None:

@@ -32,6 +32,7 @@ API_BODIES = {
     "grants": {"host": "example.test"},
     "comments": {"path": "new.txt", "line": 1, "text": "Why?"},
 }
+API_QUERIES = {"search": "?q=new", "file": "?path=new.txt&version=1"}
 
 
 @pytest.fixture
@@ -82,15 +83,17 @@ def test_every_address_of_an_erased_task_refuses_politely(client, owner, done):
     api, working = Api(owner), set()
     form = {"prompt": "More", "mode": "plan", "policy": "never", "key": "1", "decision": "once"}
     for route in routes(get_resolver().url_patterns):
-        if "tasks/<uuid" not in route:
+        if not re.search("(^|/)tasks/<uuid", route):
             continue
         path = re.sub(r"<.*?>", "1", re.sub(r"<uuid.*?>", str(done.pk), route))
         path = path.replace("export.1", "export.md")
         name = path.replace(str(done.pk), "ID")
         if path.startswith("api/v1/"):
             path = path.removeprefix("api/v1/")
+            end = path.rpartition("/")[2]
+            path += API_QUERIES.get(end, "")
             for method in ("GET", "POST", "PATCH", "DELETE"):
-                response = api.send(method, path, API_BODIES.get(path.rpartition("/")[2], {}))
+                response = api.send(method, path, API_BODIES.get(end, {}))
                 if response.status_code == 200:
                     working.add(name)
                 else:
