@@ -74,9 +74,10 @@ def test_no_request_makes_a_server_error(
         each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()
     }
     server = {"base_url": model.url, "api_key": API_KEY, "dialect": "custom"}
+    server["models"] = provider.model_names()  # Or the model above would be retired.
     pinned = {
         **dict.fromkeys(["add_provider", "change_provider"], server | {"test": False}),
-        **dict.fromkeys(["try_new_provider", "try_provider"], server | {"models": ["test-model"]}),
+        **dict.fromkeys(["try_new_provider", "try_provider"], server),
         "add_webhook": {"url": model.url},
         "change_webhook": {"url": model.url},
         "connect_forge": {"url": github.url},
