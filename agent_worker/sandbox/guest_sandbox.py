@@ -54,6 +54,7 @@ _VARIABLES = {
     "GIT_EDITOR": "true",
     "PYTHONUNBUFFERED": "1",
     "PYTHONDONTWRITEBYTECODE": "1",  # Or caches would be in the diff where nothing ignores them.
+    "NPM_CONFIG_UPDATE_NOTIFIER": "false",  # Or `npm run` would be shown as a blocked host.
 }
 
 
