@@ -13,7 +13,7 @@ from django.conf import settings
 from django.urls import reverse
 
 from webapp.lib.body_limit import Application, Receive, Send
-from webapp.previews import headers, passes
+from webapp.previews import cookies, passes
 from webapp.previews.addresses import MAX_PORT, Target, target_of
 from webapp.previews.forwarding import first_of, forward_request
 from webapp.previews.passes import Access, Pass
@@ -53,7 +53,7 @@ async def _answer(visit: Visit, target: Target) -> None:
         raise Refused(404, "There is no such preview.")
     if visit.scope["path"] == passes.ENTRANCE and not visit.is_websocket:
         return await _enter(visit, target)
-    granted = passes.read_cookie(headers.split_cookies(visit.headers)[0], target)
+    granted = passes.read_cookie(cookies.sealed_pass(visit.headers), target)
     access = await _access(granted) if granted and _is_its_own(visit, granted) else None
     if granted is None or access is None:
         return await _send_to_treadle(visit, target)
@@ -83,7 +83,9 @@ def _is_its_own(visit: Visit, granted: Pass) -> bool:
     """
     if visit.is_websocket:
         return visit.header("origin") == granted.origin
-    return visit.header("sec-fetch-site") in ("same-origin", "none")
+    if visit.header("sec-fetch-site") == "none":
+        return not visit.header("sec-purpose")  # A prefetch by any page is sent as if typed.
+    return visit.header("sec-fetch-site") == "same-origin"
 
 
 async def _enter(visit: Visit, target: Target) -> None:
@@ -96,7 +98,7 @@ async def _enter(visit: Visit, target: Target) -> None:
     await visit.say(
         200,
         "",
-        ("set-cookie", headers.pass_cookie(granted)),
+        ("set-cookie", cookies.pass_cookie(granted)),
         # After a redirect, the next request would still count as another site's.
         ("refresh", f"0; url={granted.origin}{path}"),
         ("referrer-policy", "no-referrer"),

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from webapp.previews import cookies
 from webapp.previews.addresses import MAX_PORT, origin_of
-from webapp.previews.passes import COOKIE, Pass, cookie_of
+from webapp.previews.passes import Pass
 
 Headers = list[tuple[str, str]]
 
@@ -32,8 +33,6 @@ _LOCAL_URL = re.compile(
     re.IGNORECASE,
 )
 _FRAMING = re.compile(r"(^|(?<=[;,]))\s*frame-ancestors\b[^;,]*;?", re.IGNORECASE)
-_IN_FRAME = "Secure; SameSite=None; Partitioned"
-"""Only such a cookie works in another site's frame."""
 
 
 def decode(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
@@ -44,24 +43,10 @@ def encode(headers: Headers) -> list[tuple[bytes, bytes]]:
     return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
 
 
-def split_cookies(headers: Headers) -> tuple[str, str]:
-    """Returns the value of the pass's cookie, and the Cookie header without it."""
-    lines = [value for name, value in headers if name == "cookie"]
-    pairs = [pair.strip() for line in lines for pair in line.split(";") if pair.strip()]
-    ours = [pair for pair in pairs if pair.startswith(f"{COOKIE}=")]
-    others = "; ".join(pair for pair in pairs if pair not in ours)
-    return (ours[0].partition("=")[2] if ours else ""), others
-
-
-def pass_cookie(granted: Pass) -> str:
-    reach = _IN_FRAME if granted.in_pane else "Secure; SameSite=Lax"
-    return f"{COOKIE}={cookie_of(granted)}; Path=/; HttpOnly; {reach}"
-
-
 def for_app(headers: Headers, granted: Pass) -> Headers:
     """Returns a request's headers as a browser in the sandbox would send them, except for Host."""
     origin, local = granted.origin, f"http://localhost:{granted.target.port}"
-    kept = [("cookie", cookies)] if (cookies := split_cookies(headers)[1]) else []
+    kept = [("cookie", line)] if (line := cookies.for_app(headers)) else []
     for name, value in headers:
         if name in ("origin", "referer") and f"{value}/".startswith(f"{origin}/"):
             kept.append((name, local + value.removeprefix(origin)))
@@ -77,7 +62,7 @@ def for_browser(headers: Headers, granted: Pass) -> Headers:
         if _NOT_FROM_APP.fullmatch(name) or (is_chunked and name == "content-length"):
             continue
         if name == "set-cookie":
-            kept += [(name, cookie)] if (cookie := _app_cookie(value, granted)) else []
+            kept += [(name, line) for line in cookies.for_browser(value, granted)]
         elif name == "content-security-policy":
             kept.append((name, _FRAMING.sub("", value).strip()))
         elif name in ("location", "content-location"):
@@ -85,16 +70,6 @@ def for_browser(headers: Headers, granted: Pass) -> Headers:
         else:
             kept.append((name, value))
     return kept
-
-
-def _app_cookie(line: str, granted: Pass) -> str:
-    """Keeps a cookie to its own host. Returns "" for one that would replace the pass."""
-    pair, *attributes = (part.strip() for part in line.split(";"))
-    if COOKIE.lower() in pair.lower():
-        return ""
-    dropped = ("domain", "secure", "samesite", "partitioned") if granted.in_pane else ("domain",)
-    kept = [each for each in attributes if each.partition("=")[0].strip().lower() not in dropped]
-    return "; ".join([pair, *kept, _IN_FRAME] if granted.in_pane else [pair, *kept])
 
 
 def _outside_url(url: str, granted: Pass) -> str:
