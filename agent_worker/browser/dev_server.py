@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from agent_worker.browser.session import BrowserError, Reply, ask_browser, shortened
 from agent_worker.lib import images
@@ -68,11 +68,19 @@ def _shoot(context: ToolContext, url: str, keep: Callable[[bytes], str]) -> Shot
         context.stop.check()
         return Shot(withheld=shortened(str(error), context.masker))
     shot = Shot(status=reply.status, error=_error_of(reply, context.masker), is_cut=reply.is_cut)
+    shot.is_loading = reply.is_loading
+    if not reply.error and _place(reply.url) != _place(url):
+        shot.redirected_to = shortened(reply.url.partition("?")[0], context.masker)[:200]
     if name := reply.secret_shown(context.masker):
         shot.withheld = f"No picture is kept, since the page shows the secret {name}."
     elif not images.problem_with(reply.image):
         shot.image = keep(reply.image)
     return shot
+
+
+def _place(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.netloc.lower(), unquote(parts.path).rstrip("/")
 
 
 def _error_of(reply: Reply, masker: Masker) -> str:

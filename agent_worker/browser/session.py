@@ -64,6 +64,8 @@ class Reply(BaseModel):
     image: Base64Bytes = b""
     is_cut: bool = False
     """The page is longer than the image."""
+    is_loading: bool = False
+    """The image was taken while one of the page's requests had no answer yet."""
     notes: list[str] = []
     """A sentence on each limit that was reached, and each host that was blocked."""
 

@@ -25,11 +25,17 @@ class Shot(BaseModel):
     withheld: str = ""
     """Why a page that loaded has no picture."""
     is_cut: bool = False
+    is_loading: bool = False
+    """The picture was taken while one of the page's requests had no answer yet."""
+    redirected_to: str = ""
+    """The page that the picture shows, if it is not the one that was asked for."""
 
     @property
     def remark(self) -> str:
         cut = "Only the top of the page is compared." if self.is_cut else ""
-        return " ".join(filter(None, [self.error, self.withheld, cut]))
+        early = "It was still loading." if self.is_loading else ""
+        moved = f"It redirects to {self.redirected_to}." if self.redirected_to else ""
+        return " ".join(filter(None, [self.error, self.withheld, moved, early, cut]))
 
 
 class Side(BaseModel):
@@ -80,6 +86,8 @@ class Screenshots(BaseModel):
         rest = f" On the base: {self.base_problem}" if self.base_problem else ""
         if any(page.state == "unchanged" and page.after.is_cut for page in self.pages):
             rest += " Only the top of a long page is compared."
+        if any(page.state == "unchanged" and page.after.redirected_to for page in self.pages):
+            rest += " Of a page that redirects, only its destination is compared."
         return f"{lead}{', '.join(parts)}.{rest}"
 
     @property
@@ -115,5 +123,7 @@ def _state(before: Shot, after: Shot) -> State:
         return "new"
     if not (before.image and after.image):
         return "not_compared"
-    # An image's name is a hash of its content.
-    return "unchanged" if before.image == after.image and not before.error else "changed"
+    if before.image != after.image or before.error:  # An image's name is a hash of its content.
+        return "changed"
+    # Two pages that are still blank would look the same.
+    return "not_compared" if before.is_loading or after.is_loading else "unchanged"

@@ -165,7 +165,8 @@ class Browser(Tool):
             return f"The screenshot could not be saved. {saved.head.decode(errors='replace')}"
         result.outcome, result.images = "ok", [reply.image]
         cut = " The page is longer than the picture." if reply.is_cut else ""
-        return f"Saved.{cut} To show it in your answer, write ![a caption]({quote(path)})"
+        early = " The page was still loading." if reply.is_loading else ""
+        return f"Saved.{cut}{early} To show it in your answer, write ![a caption]({quote(path)})"
 
     def _console(self, reply: Reply, context: ToolContext) -> str:
         if self.action == "console":

@@ -21,12 +21,11 @@ from webapp.forges.protocol import (
 from webapp.pulls import review_wording
 from webapp.pulls.jobs import renew
 from webapp.pulls.models import ReviewPost, StatusComment, publication_of
-from webapp.pulls.upload_wording import pictures_section, with_links
+from webapp.pulls.upload_wording import linked_answer, pictures_section
 from webapp.pulls.wording import checks_section, fingerprint, inert, link_to
 from webapp.repos.models import Repository
 from webapp.reviews.report import report_of
 from webapp.threads import signals
-from webapp.threads.attachments import of_answer
 from webapp.threads.models import Outcome, Race, Status, Thread
 from webapp.threads.references import limited_references
 from webapp.threads.results import evidence, outcome
@@ -168,7 +167,7 @@ def _status_of_task(thread: Thread) -> list[str]:
         # The checks can have run again since the answer.
         now = {"checks": thread.checks.value, "proof": evidence.headline_of(thread)}
         parts.append(f"_{seen.model_copy(update=now)}_")
-    parts.append(inert(with_links(outcome.answer_of(thread), of_answer(thread), thread)))
+    parts.append(inert(linked_answer(thread)))
     if commit and commit.pushed_at and publication.adopted:  # Its description is not ours.
         parts += ["---", checks_section(commit), pictures_section(publication, commit)]
     return parts

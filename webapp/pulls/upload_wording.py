@@ -1,16 +1,17 @@
 """Writes the part of a pull request that shows screenshots and the agent's attachments."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import accumulate
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from agent_worker.events import Attachment
 from agent_worker.proof.screenshots import Page, Screenshots, Shot
 from webapp.pulls.models import Commit, Publication
 from webapp.pulls.uploads import Handover, has_zdr, published_handover
 from webapp.pulls.wording import code_span, link_to, plain_text
+from webapp.threads.attachments import of_answer
 from webapp.threads.models import Thread
+from webapp.threads.results.outcome import answer_of
 
 ROOM = 4000
 """For each of the two sections."""
@@ -28,12 +29,21 @@ def pictures_section(publication: Publication, commit: Commit) -> str:
     return "\n\n".join(parts)
 
 
-def with_links(answer: str, attachments: Sequence[Attachment], thread: Thread) -> str:
-    """Turns an answer's paths, which mean nothing on a forge, into links to the task's files."""
-    for each in attachments if not thread.zdr else ():
-        if each.id:
-            link = rf"[\1]({_address(thread, each.id, is_image=each.is_image)})"
-            answer = re.sub(rf"!?\[([^][]*)\]\(<?{re.escape(each.target)}>?\)", link, answer)
+def linked_answer(thread: Thread) -> str:
+    """Returns the answer with links to its attachments, whose paths mean nothing elsewhere.
+
+    Of a file that is not attached, or belongs to a ZDR task, only the caption is left.
+    """
+    answer = answer_of(thread)
+    for each in of_answer(thread):
+        path = f"<?(?:{re.escape(each.target)}|{re.escape(unquote(each.target))})>?"
+        inline = rf"""!?\[([^][]*)\]\({path}(?: +["'][^"'\n]*["'])?\)"""
+        if each.id and not thread.zdr:
+            url = _address(thread, each.id, is_image=each.is_image)
+            answer = re.sub(inline, rf"[\1]({url})", answer)
+            answer = re.sub(rf"(?<=\]:) *{path}(?!\S)", f" {url}", answer)
+        else:
+            answer = re.sub(inline, r"\1", answer)
     return answer
 
 

@@ -9,6 +9,7 @@ from django.conf import settings
 from agent_worker.events import Approval
 from webapp.notifications.task_messages import has_zdr
 from webapp.pulls.models import publication_of
+from webapp.pulls.upload_wording import linked_answer
 from webapp.slack import blocks
 from webapp.slack.client import Json, Refused, Slack
 from webapp.slack.models import StatusMessage
@@ -119,7 +120,7 @@ def _result(thread: Thread) -> list[Json | None]:
         now = {"checks": thread.checks.value, "proof": evidence.headline_of(thread)}
         facts.append(str(seen.model_copy(update=now)))
     parts = [blocks.paragraph("\n".join(filter(None, facts)))]
-    if answer := outcome.answer_of(thread):
+    if answer := linked_answer(thread):
         parts += [blocks.heading("The agent's answer"), blocks.markdown(answer)]
     return parts
 

@@ -9,13 +9,14 @@ const { chromium } = require("./playwright");
 const [address, executablePath, proxy, noProxy] = process.argv.slice(2);
 const ACTION_MS = 10_000;
 const LOAD_MS = 60_000;
+const STEADY_MS = 30_000;
 const QUIET_MS = 300;
 const MAX_HEIGHT = 4000;
 const MAX_PNG_BYTES = 3_500_000; // As Base64, a larger one is more than some providers take.
 const MAX_MESSAGES = 200;
 // Far more than the host shows, since it masks secrets before it cuts.
 const MAX_MESSAGE = 20_000;
-const MAX_TEXT = 1_000_000;
+const MAX_TEXT = 2_000_000;
 
 let context, page, status, messages = [], reported = 0, lastTraffic = 0;
 const loading = new Set();
@@ -57,20 +58,23 @@ function trackTraffic() {
   }
 }
 
-// Waits for what an action has started. A request that outlasts one wait holds up no later one.
+// Waits for what an action has started, and says whether a request is still without an answer.
+// One that outlasts this wait holds up no later one.
 async function settle(limit) {
   const deadline = (lastTraffic = Date.now()) + limit;
   while ((loading.size || Date.now() - lastTraffic < QUIET_MS) && Date.now() < deadline) await sleep(25);
+  const isLoading = [...loading].some((request) => request.timing().responseStart < 0);
   loading.clear();
+  return isLoading;
 }
 
-async function open(url) {
+async function open({ url, steady }) {
   [messages, reported, status] = [[], 0, undefined];
   loading.clear();
   // Going to the same address with another fragment would not load the changed files.
   if (url.includes("#")) await page.goto("about:blank");
   await page.goto(url, { timeout: LOAD_MS, waitUntil: "domcontentloaded" });
-  await settle(ACTION_MS);
+  return settle(steady ? STEADY_MS : ACTION_MS);
 }
 
 async function find(target) {
@@ -94,6 +98,13 @@ async function find(target) {
   throw new Error(`Nothing on the page matches ${target}. Read the page for its current refs.`);
 }
 
+// A click can close its own tab before it is confirmed.
+async function click(element) {
+  await element.click().catch((error) => {
+    if (!element.page().isClosed()) throw error;
+  });
+}
+
 async function type({ target, text, key }) {
   if (target) {
     const field = await find(target);
@@ -105,12 +116,32 @@ async function type({ target, text, key }) {
   if (key) await page.keyboard.press(key);
 }
 
+// Runs in the page. innerText alone lacks fields, shadow trees and what a style sheet adds or changes.
+function textOfDocument() {
+  const parts = new Set([document.documentElement.innerText]);
+  const visit = (root) => {
+    parts.add(root.textContent); // That of a document is null.
+    for (const element of root.querySelectorAll("*")) {
+      if (element.shadowRoot) visit(element.shadowRoot);
+      if (!element.checkVisibility()) continue;
+      if (element.type !== "password") parts.add(element.value);
+      parts.add(element.placeholder).add(element.alt);
+      for (const node of element.childNodes) parts.add(node.nodeType === Node.TEXT_NODE && node.data);
+      for (const side of ["::before", "::after"]) parts.add(getComputedStyle(element, side).content);
+    }
+  };
+  visit(document);
+  return [...parts].filter((part) => typeof part === "string").join("\n");
+}
+
 // All the text that a picture could show, in which the host looks for secrets.
 async function shownText() {
-  const read = (frame) => frame.locator(":root").ariaSnapshot({ timeout: 2000 }).catch(() => "");
-  const inner = (frame) => frame.evaluate(() => document.documentElement.innerText).catch(() => "");
-  const frames = page.frames().filter((frame) => frame.url());
-  return (await Promise.all([...frames.map(read), ...frames.map(inner)])).join("\n");
+  const read = (frame) => frame.evaluate(textOfDocument).catch((error) => {
+    if (frame === page.mainFrame()) throw error;
+  });
+  const text = (await Promise.all(page.frames().filter((frame) => frame.url()).map(read))).join("\n");
+  if (text.length > MAX_TEXT) throw new Error("The page has too much text to be searched for secrets.");
+  return text;
 }
 
 async function screenshot({ full_page: fullPage, steady }) {
@@ -118,6 +149,7 @@ async function screenshot({ full_page: fullPage, steady }) {
   const isCut = Boolean(fullPage) && height > MAX_HEIGHT;
   const clip = fullPage ? { x: 0, y: 0, width: MAX_HEIGHT, height: MAX_HEIGHT } : undefined;
   const take = (more) => page.screenshot({ fullPage, clip, animations: "disabled", timeout: 30_000, ...more });
+  const before = await shownText(); // A message can go away while the picture is made.
   let image = await take();
   for (let tries = steady ? 4 : 0; tries; tries--) {
     await sleep(100);
@@ -125,7 +157,7 @@ async function screenshot({ full_page: fullPage, steady }) {
     if ((image = await take()).equals(earlier)) break;
   }
   if (image.length > MAX_PNG_BYTES) image = await take({ type: "jpeg", quality: 70 });
-  return { image: image.toString("base64"), is_cut: isCut, text: await shownText() };
+  return { image: image.toString("base64"), is_cut: isCut, text: `${before}\n${await shownText()}` };
 }
 
 async function act(request) {
@@ -133,19 +165,19 @@ async function act(request) {
   if (!page) await context.newPage();
   const size = page.viewportSize();
   if (width || height) await page.setViewportSize({ width: width || size.width, height: height || size.height });
-  if (url) await open(url);
-  if (action === "click") await (await find(target)).click();
+  const isLoading = Boolean(url) && (await open(request));
+  if (action === "click") await click(await find(target));
   if (action === "type") await type(request);
   if (action === "press") await (target ? (await find(target)).press(key) : page.keyboard.press(key));
   if (["click", "type", "press"].includes(action) || ((width || height) && !url)) await settle(3000);
   if (!page) throw new Error("The page has closed. Open one again.");
   if (action === "screenshot") {
     if (target) await (await find(target)).scrollIntoViewIfNeeded();
-    return screenshot(request);
+    return { ...(await screenshot(request)), is_loading: isLoading };
   }
   if (action === "console") return {};
   const part = action === "read" && target ? await find(target) : page;
-  return { text: await part.ariaSnapshot({ mode: "ai" }) };
+  return { text: (await part.ariaSnapshot({ mode: "ai" })).slice(0, MAX_TEXT) };
 }
 
 // Playwright's log quotes parts of elements, which could be parts of secrets. Only its causes are kept.
@@ -157,7 +189,6 @@ function explain(error) {
 
 async function answer(request) {
   const reply = await act(request).catch((error) => ({ error: explain(error) }));
-  reply.text = reply.text?.slice(0, MAX_TEXT);
   reply.messages = request.action === "console" ? messages : messages.slice(reported);
   reported = messages.length;
   const title = await page?.title().catch(() => "");

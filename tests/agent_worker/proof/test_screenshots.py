@@ -3,6 +3,7 @@ import pytest
 from agent_worker.proof.screenshots import Shot, Side, compare
 
 OLD, NEW, LONG = Shot(image="old"), Shot(image="new"), Shot(image="top", is_cut=True)
+BLANK, SIGN_IN = Shot(image="blank", is_loading=True), Shot(image="form", redirected_to="/login")
 BROKEN = Shot(image="old", status=500, error="It answered HTTP 500.")
 
 
@@ -15,6 +16,13 @@ BROKEN = Shot(image="old", status=500, error="It answered HTTP 500.")
             LONG,
             "No visible change: 1 page looks the same. Only the top of a long page is compared.",
         ),
+        (
+            SIGN_IN,
+            SIGN_IN,
+            "No visible change: 1 page looks the same. "
+            "Of a page that redirects, only its destination is compared.",
+        ),
+        (BLANK, BLANK, "1 page could not be compared."),
         (OLD, NEW, "1 page looks different."),
         (BROKEN, BROKEN, "1 page gives an error."),
         (BROKEN, OLD, "1 page looks different."),

@@ -100,6 +100,13 @@ def test_a_page_is_opened_used_read_and_pictured(sandbox, shop, monkeypatch):
     assert len(long) < 2100
     refused = use("screenshot")
     assert ("shows the secret key" in refused.output, refused.images) == (True, [])
+    for hidden_from_outline in (
+        f"<main aria-hidden=true><input value={SECRET}>",
+        f"<p aria-hidden=true style='text-transform: uppercase'>{SECRET}",
+        f"<div aria-hidden=true><template shadowrootmode=open><p>sk-<b>{SECRET[3:]}</template>",
+    ):
+        bash(sandbox, "cat >key.html", hidden_from_outline.encode())
+        assert "shows the secret" in use("screenshot", url="key.html").output, hidden_from_outline
 
     def stop_once_it_hangs():
         while b"/hang" not in shop.collect(0.1, None, None).head:

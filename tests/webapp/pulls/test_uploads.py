@@ -18,17 +18,21 @@ from webapp.forges.protocol import Unavailable
 from webapp.pulls.actions import publish
 from webapp.pulls.uploads import Upload
 from webapp.repos.actions.picking import attach_from_forge
-from webapp.threads.actions import send_message, start_thread
+from webapp.threads.actions import send_message, start_thread, try_environment
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.models import Thread
+from webapp.threads.results.outcome import error_of
 
 MAKE = f"""base64 -d <<<{base64.b64encode(PNG).decode()} >/tmp/after.png
-echo '<p>' >/tmp/report.html; echo noise >/tmp/debug.log; echo 1 >>greet.py
+echo '<p>0123456789' >/tmp/report.html; echo noise >/tmp/debug.log; echo 1 >>greet.py
 """
-ANSWER = "![New look @ann](/tmp/after.png) and [a report](/tmp/report.html)"
+ANSWER = """![New look @ann](/tmp/after.png "At last"), ![none](/tmp/gone.png) and [a report][1]
+
+[1]: /tmp/report.html"""
 SITE = {
     "index.html": "<h1>Shop</h1>",
-    "about.html": "<h1>About</h1>",
+    "about.html": "<script>location = 'sign-in.html?next=1'</script>",
+    "sign-in.html": "<h1>Sign in</h1>",
     "cart.html": "<h1>Cart</h1>",
     "serve.sh": "python3 -m http.server 8000",
     ".treadle/environment.toml": """dev_server = "bash serve.sh"
@@ -71,6 +75,7 @@ def test_gitea_gets_each_picture_once_and_loses_those_of_older_files(
 
     (pull,) = shop.pulls()
     assert found["headline"] in pull["body"]
+    assert found["pages"][1]["after"]["redirected_to"] == "http://localhost:8000/sign-in.html"
     uploaded = re.findall(r"!\[(.*?)\]\((.*?)\)", pull["body"])
     assert [caption for caption, _ in uploaded][:3] == ["Before", "After", "Before and after"]
     fetched = gitea.api(shop.maintainer).get(gitea.url + urlsplit(uploaded[1][1]).path)
@@ -78,7 +83,7 @@ def test_gitea_gets_each_picture_once_and_loses_those_of_older_files(
     # Gitea takes no HTML, and the picture whose answer was lost is a link for now.
     assert re.search(r"\[report.html\]\(.*/attachments/attachment-", pull["body"])
     assert re.search(r"[^!]\[New look @\u2060ann\]\(.*/images/attachment-", pull["body"])
-    assert "/tmp/after.png" not in shop.bot_comments(1)[0]
+    assert "/tmp/" not in shop.bot_comments(1)[0]
 
     # A turn that fails leaves newer files, of which there are no pictures.
     model.will([shell("echo 'echo No module; exit 3' >serve.sh")], Refusal(401, "Bad key"))
@@ -108,7 +113,7 @@ def test_gitea_gets_each_picture_once_and_loses_those_of_older_files(
 
 @pytest.fixture
 def published(owner, provider, model):
-    def run(repository, *, zdr=False):
+    def run(repository, *, zdr=False, secret=None):
         thinking = [say("See [the log](/tmp/debug.log)."), shell("true")]
         first, answer, description = change(MAKE, ANSWER)
         model.will(first, thinking, answer, description)
@@ -116,23 +121,35 @@ def published(owner, provider, model):
         if zdr:
             type(provider).objects.update(zdr_approved=True)
             Thread.objects.update(zdr=True)
+        if secret:
+            Api(owner).ok("PATCH", f"repositories/{repository.pk}/environment", secrets=secret)
         publish(owner, thread)
         return finished(thread)
 
     return run
 
 
-@pytest.mark.parametrize("zdr", [False, True])
-def test_gitlab_gets_an_answers_files_unless_the_task_has_zdr(gitlab, owner, team, published, zdr):
+@pytest.mark.parametrize(
+    ("since", "expected"),
+    [
+        ({}, [PNG, b"<p>0123456789\n"]),
+        ({"zdr": True}, []),
+        ({"secret": {"K": "0123456789"}}, [PNG]),
+    ],
+)
+def test_gitlab_gets_an_answers_files_unless_zdr_or_a_secret_forbids_it(
+    gitlab, owner, team, published, since, expected
+):
     stage = GitLabStage(gitlab, {"greet.py": ""})
     connection = connect(owner, team, kind="gitlab", url=gitlab.url, token=stage.bot.token)
     repository = attach_from_forge(owner, connection, stage.repo)
 
-    published(repository, zdr=zdr)
+    published(repository, **since)
 
     uploads, body = gitlab.find(stage.repo).uploads, stage.forge.pull(stage.repo, 1).body
-    assert list(uploads.values()) == ([] if zdr else [PNG, b"<p>\n"])
-    assert re.findall(r"\]\((\S*(?:/uploads/|attachment-)\S*)\)", body) == list(uploads)
+    assert list(uploads.values()) == expected
+    assert re.findall(r"\]\((\S*/uploads/\S*)\)", body) == list(uploads)
+    assert ("attachment-" in body) == ("secret" in since)
     assert stage.forge.upload(stage.repo, 1, "again.png", PNG, is_retry=True) == ""
 
 
@@ -151,3 +168,4 @@ def test_github_gets_links_and_says_so_if_the_sandbox_has_no_browser(
     assert "No screenshots. The sandbox has no browser." in body
     assert "![" not in body
     assert re.findall(rf"{thread.pk}/(\w+)/attachment-", body) == ["images", "attachments"]
+    assert "has no browser" in error_of(finished(try_environment(owner, repository)))

@@ -1,10 +1,12 @@
-"""A trial of an environment: runs its setup without the cache, then its checks, with no model."""
+"""A trial of an environment: runs its setup without the cache, its checks and its dev server."""
 
 from contextlib import closing
 
 from agent_worker.errors import TreadleError
+from agent_worker.proof.screenshots import Side
 from webapp.environments import wording
 from webapp.environments.effective import Effective
+from webapp.workers.publishing.screenshots import ScreenshotRuns
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.scripts import run_check
 from webapp.workers.workspace.workspace import Workspace, find_workspace
@@ -16,9 +18,25 @@ def run(context: TurnContext) -> str:
         # Settling an automatic environment is its trial.
         is_tried = environment.is_automatic or wording.missing(environment)
         passed = _proved(environment) if is_tried else _run_checks(context, workspace)
+    fault = ""
+    if environment.definition.dev_server:
+        fault = _fault_of(context, ScreenshotRuns(context, environment, workspace.source).of_base())
     if failed := passed.count(False):
         raise TreadleError(f"{failed} of {len(passed)} checks failed. Their output is above.")
+    if fault:
+        raise TreadleError(fault)
     return ""
+
+
+def _fault_of(context: TurnContext, side: Side) -> str:
+    """Notes how the dev server and each page fared. Returns what fails the trial, or ""."""
+    if side.output:
+        context.add_notice(f"The dev server printed:\n{side.output}")
+    for url, shot in side.shots.items():
+        context.add_notice(f"{url}: {shot.remark or 'It loads.'}")
+    if failed := sum(bool(shot.error) for shot in side.shots.values()):
+        return f"{failed} of {len(side.shots)} pages gave an error."
+    return side.problem
 
 
 def _proved(environment: Effective) -> list[bool]:

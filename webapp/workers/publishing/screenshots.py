@@ -47,10 +47,13 @@ class ScreenshotRuns:
         if after.problem == NO_BROWSER:
             before = Side()
         else:
-            before = self._earlier_base(key) or self._side("the base", self._runner.sandbox(None))
+            before = self._earlier_base(key) or self.of_base()
         found = compare(commit.sha, commit.base, before, after)
         self._record(commit, key, found.model_dump_json())
         self._context.add_notice(f"Pages on {commit.sha[:10]}: {found.headline}")
+
+    def of_base(self) -> Side:
+        return self._side("the base", self._runner.sandbox(None))
 
     def _key(self, commit: Commit) -> str:
         wanted, hosts = self._environment.definition, self._context.journal.rules().hosts
@@ -63,7 +66,8 @@ class ScreenshotRuns:
         commit = self._thread.commits.filter(screenshots_key=key).order_by("pk").last()
         earlier = commit.screenshots if commit and self._context.turn.job != Job.CHECK else None
         shots = {page.url: page.before for page in earlier.pages} if earlier else {}
-        return Side(shots=shots) if shots and all(s.image for s in shots.values()) else None
+        is_whole = shots and all(shot.image and not shot.is_loading for shot in shots.values())
+        return Side(shots=shots) if is_whole else None
 
     def _side(self, name: str, fresh: AbstractContextManager[Sandbox]) -> Side:
         context, wanted = self._context, self._environment.definition

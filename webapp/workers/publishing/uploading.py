@@ -62,6 +62,11 @@ class Uploader:
             return ""
         name, is_retry, row.tried = self._thread.key.text(row.sealed_name), row.tried, True
         data = self._thread.read_file(row.file)
+        # It can have become a secret since the file was attached.
+        if secret := context.masker.secret_in(data.replace(b"\0", b"")):
+            why = f"It holds the secret {secret}."
+            context.add_notice(f"{self._files[row.file]} is linked, not uploaded. {why}")
+            return ""
         with context.lease.writing():
             row.save()
         try:
