@@ -12,6 +12,7 @@ from webapp.pulls.prompts import replies_in
 from webapp.pulls.wording import inert, link_to
 from webapp.threads.models import Job, Status, Step, Thread, Turn
 from webapp.threads.record import read_events
+from webapp.threads.references import limited_references
 
 
 def number_comments(
@@ -85,6 +86,8 @@ def _answer(reply: Reply) -> tuple[Turn, str] | None:
 
 def _parts(reply: Reply, turn: Turn, text: str) -> list[str]:
     thread = reply.thread
+    if limited_references(thread):  # The answer could quote what the forge's readers may not see.
+        return [f"The agent has answered. [Read the transcript]({link_to(thread)})."]
     parts = [inert(text)] if text else []
     if commit := _commit_for(reply, turn):
         parts.append(f"Pushed {commit.sha}.")

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.gitea
 
 
 def test_what_a_limited_repository_says_reaches_the_forge_only_when_a_person_publishes(
-    gitea, shop, owner, provider, repository, model
+    gitea, shop, owner, provider, repository, model, settle
 ):
     limit_repository(owner, repository, limited=True, members=[])
     prompt = f"{gitea.url}/{shop.name}/issues/{shop.issue()}"
@@ -26,3 +26,9 @@ def test_what_a_limited_repository_says_reaches_the_forge_only_when_a_person_pub
     actions.publish(owner, thread)
     assert finished(thread).outcome == "completed"
     assert len(shop.pulls()) == 1
+
+    shop.review(2, "Why this?")
+    model.will([say("Comment 1: Because of the trade secret.")])
+    settle()
+    (reply,) = shop.bot_replies(2)
+    assert ("secret" in reply, thread.get_absolute_url() in reply) == (False, True)
