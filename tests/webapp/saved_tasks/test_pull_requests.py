@@ -1,14 +1,20 @@
-"""A saved task's runs share one pull request, on a real Gitea."""
+"""A saved task's runs share one pull request, on a real Gitea and the fake forges."""
 
 import base64
 
-from agent_worker.scripted.replies import say, shell
+import pytest
+
+from agent_worker.scripted.replies import Refusal, say, shell
 from tests.support import eventually
 from tests.support.forge import change
 from tests.support.git import commit, git
 from tests.support.threads import error, finished
-from tests.webapp.pulls.conftest import shop  # noqa: F401
+from tests.webapp.pulls.conftest import hub, shop  # noqa: F401
+from tests.webapp.pulls.test_gitlab import stage  # noqa: F401
+from webapp.pulls.actions import publish
+from webapp.repos.models import Repository
 from webapp.saved_tasks import actions
+from webapp.threads.actions import retry_turn
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.zdr import turn_on_zdr
 from webapp.threads.models import Thread
@@ -70,6 +76,38 @@ def test_runs_update_one_pull_request_and_keep_what_people_pushed(
     third = night(*change("echo 3 > three.txt"))
     assert [each["state"] for each in shop.pulls()] == ["closed", "open"]
     assert [each.path for each in third.changed_files()] == ["three.txt"]
+
+
+@pytest.mark.parametrize("forge", ["hub", "stage"])
+def test_an_old_run_that_is_retried_or_published_joins_the_open_pull_request(
+    request, forge, save, model, member
+):
+    request.getfixturevalue(forge)
+    server = request.getfixturevalue("github" if forge == "hub" else "gitlab")
+    repository = Repository.objects.get()
+    saved = save(repositories=[repository], publish=False)
+
+    def run(*answers):
+        model.will(*answers)
+        return finished(actions.run_now(member, saved)[0].thread)
+
+    kept = run([shell("echo 3 > three.txt")], [say("Done.")])
+    saved = actions.change(member, saved, {"publish": True})
+    failed = run([shell("echo 1 > one.txt")], Refusal(400, "No such model."))
+    server.add_files(server.user("pat"), repository.name, {"newer.txt": "\n"})
+    opened = run(*change("echo 3 > three.txt")).publications.get()
+
+    publish(member, kept)
+    assert (finished(kept).outcome, kept.publications.get().number) == ("unchanged", opened.number)
+
+    model.will([say("Done.")], [say("Add one and three")])
+    retry_turn(member, failed)
+    failed = finished(failed)
+    pull = repository.forge().pull(repository.name, opened.number)
+    assert (failed.outcome, failed.publications.get().head) == ("completed", pull.head_commit)
+    assert pull.title.endswith("Add one and three")
+    assert [each.path for each in failed.changed_files()] == ["one.txt", "three.txt"]
+    assert len(repository.remote().listing().branches) == 2
 
 
 def test_a_red_branch_is_looked_at_once_and_a_green_one_never(shop, at, save, model):  # noqa: F811

@@ -141,8 +141,8 @@ class Branch:
             with commits_on(self.source.mirror, checkpoints.load(self._thread)) as git:
                 self._merge_base_branch(git, base_tip)
 
-    def take_over(self, publication: Publication, name: str, base: str, notice: str) -> None:
-        """Merges another task's branch into a new thread, on the branch `name` at `base`.
+    def take_over(self, publication: Publication, name: str, base_tip: str, notice: str) -> None:
+        """Merges another task's branch into the thread, whose base branch becomes `name`.
 
         Raises HandedBack if there are conflicts.
         """
@@ -150,10 +150,12 @@ class Branch:
         with self._lease.writing() as locked:
             locked.branch = thread.branch = name
             locked.save(update_fields=["branch"])
-        base = thread.base_commit = thread.base_commit or base
+        base = thread.base_commit = thread.base_commit or base_tip
         self.source.ensure(base, self._context.stop)
         with commits_on(self.source.mirror, checkpoints.load(thread)) as git:
-            ancestor = git.merge_base(tip, base)
+            ancestor, newer = git.merge_base(tip, base), git.merge_base(tip, base_tip)
+            # What the other task has of a newer base branch is not this thread's change.
+            base = newer if git.contains(newer, base) else base
             self._merge(git, ancestor, tip, base, publication.branch, notice, publication)
 
     def require_open(self) -> None:

@@ -20,7 +20,7 @@ from webapp.threads import record
 from webapp.threads.environment import task_environment
 from webapp.threads.models import Verdict
 from webapp.threads.references import limited_references
-from webapp.workers.publishing import committing
+from webapp.workers.publishing import committing, earlier_pull
 from webapp.workers.publishing.branch import Branch
 from webapp.workers.publishing.checks import Checks
 from webapp.workers.publishing.describing import write_pull
@@ -156,11 +156,14 @@ class Publisher:
             self._branch.find_base()
         else:
             self._branch.source.ensure(self._thread.base_commit, self._context.stop)
+        self._join_other_run()
         with commits_on(self._branch.source.mirror, checkpoints.load(self._thread)) as git:
             commit = committing.make_commit(self._context, self._branch.publication, git)
             if commit:
                 self._check_and_review(checks, git, commit)
                 self._require_open_issue()
+                if self._join_other_run():
+                    raise Overtaken("Another run opened a pull request during the checks.")
             if commit and commit.sha != self._branch.publication.head:
                 self._push(git, commit)
             may_attach = self._asked_by_person or not limited_references(self._thread)
@@ -168,6 +171,9 @@ class Publisher:
             if commit and can_have_pull and not self._branch.is_rejected:
                 write_pull(self._context, self._branch, git, commit, publishing=may_attach)
         self._note_reason(None)
+
+    def _join_other_run(self) -> bool:
+        return self._has_changes() and earlier_pull.join(self._context, self._branch)
 
     def _require_open_issue(self) -> None:
         """Refuses to open a pull request unasked once the issue is closed or deleted."""
