@@ -1,5 +1,7 @@
 """Reads schedules and time zones as people type them, and works out the times of runs."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
@@ -26,12 +28,20 @@ _MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+# The time zone database keeps these on winter time all year, which few who type them mean.
+_WITHOUT_SUMMER = {
+    "EST": "America/New_York, or America/Panama",
+    "MST": "America/Denver, or America/Phoenix",
+}
+_QUOTES = "\"'`\u2018\u2019\u201c\u201d"
+_DAY_NAME = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)(?:(?:s|nes|rs|ur)?days?|s|rs?)\b")
+_LONGEST_STEPS = {"minute": 60, "hour": 24, "day-of-month": 31, "month": 12, "day-of-week": 7}
 _HOW = f"Give a cron line of five fields, such as 30 6 * * mon-fri, or one of {', '.join(CHOICES)}."
 
 
 def read_schedule(typed: str) -> str:
     """Returns one of `CHOICES`, a cron line, or "" for no schedule."""
-    text = " ".join(typed.strip().strip("\"'`").lower().replace("\u2013", "-").split())
+    text = " ".join(typed.strip().strip(_QUOTES).lower().replace("\u2013", "-").split())
     text = {"daily": "nightly", "never": "", "none": ""}.get(text, text).replace(", ", ",")
     if not text or text in CHOICES:
         return text
@@ -39,6 +49,9 @@ def read_schedule(typed: str) -> str:
     # cronsim would take a sixth field for seconds, where other programs mean a year.
     if len(line.split()) != 5 or len(line) > 200:
         raise TreadleError(f"That is not a schedule. {_HOW}")
+    line = _DAY_NAME.sub(r"\1", line).replace("?", "*")
+    line = re.sub(r"(?<=mon|tue|wed|thu|fri|sat)-sun", "-7", line)  # Its name stands for 0.
+    _check_steps(line)
     try:
         next(CronSim(line, datetime.now(UTC)))
     except CronSimError as error:
@@ -48,18 +61,29 @@ def read_schedule(typed: str) -> str:
     return line
 
 
+def _check_steps(line: str) -> None:
+    """Refuses a step such as */90 for minutes, which cron would quietly take as every hour."""
+    for field, (name, most) in zip(line.split(), _LONGEST_STEPS.items(), strict=True):
+        if any(int(step) > most for step in re.findall(r"/([0-9]+)", field)):
+            raise TreadleError(f"A step in the {name} field of a cron line can be {most} at most.")
+
+
 @cache
 def time_zones() -> list[str]:
-    return sorted(available_timezones() - {"localtime", "Factory"})
+    return sorted(available_timezones() - {"localtime", "Factory", *_WITHOUT_SUMMER})
 
 
 def read_time_zone(typed: str) -> str:
     """Returns a zone's name, given in any case or as its city alone."""
-    text = "_".join(typed.strip().strip("\"'").lower().split()) or "utc"
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", typed))  # No accents.
+    text = "_".join(plain.strip().strip(_QUOTES).lower().split()).replace("_/_", "/") or "utc"
+    if meant := _WITHOUT_SUMMER.get(text.upper()):
+        raise TreadleError(f"{text.upper()} can mean two zones. Give {meant} for no summer time.")
     exact = [name for name in time_zones() if name.lower() == text]
     # Not by the last part of Etc/GMT+2, which is two hours behind Greenwich.
     cities = (name for name in time_zones() if not name.startswith("Etc/"))
     found = exact or [name for name in cities if name.lower().endswith(f"/{text}")]
+    found.sort(key=lambda name: not name.startswith("US/"))  # "Pacific" is also in Canada/.
     if not found:
         raise TreadleError("That is not a time zone. Give one like Europe/Berlin, or UTC.")
     return found[0]
