@@ -1,10 +1,14 @@
 """Fires the schedules that are due, once each, however many workers look."""
 
 import logging
+import threading
+from collections import defaultdict
 from contextlib import suppress
 from datetime import timedelta
+from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from webapp.lib.db.connections import is_outage
@@ -16,6 +20,8 @@ log = logging.getLogger(__name__)
 
 CORRECTION = timedelta(days=1)
 """A clock that is set back by more than this was wrong, so the schedule does not wait for it."""
+_asking: dict[frozenset[object], threading.Thread] = {}
+"""This process's Python threads that fire schedules, by the forges that they have to ask."""
 
 
 def plan_next_run(saved: SavedTask) -> None:
@@ -29,13 +35,39 @@ def plan_next_run(saved: SavedTask) -> None:
 
 
 def fire_due() -> None:
-    due = SavedTask.objects.filter(next_run_at__lte=timezone.now())
-    for pk in list(due.order_by("next_run_at").values_list("pk", flat=True)):
+    """Fires what is due. Each forge is asked on the side, so a slow one delays only its own."""
+    by_forges: dict[frozenset[object], list[UUID]] = defaultdict(list)
+    for saved in _due().order_by("next_run_at").only("branch", "only_if_red"):
+        asked = saved.repositories.all() if saved.branch or saved.only_if_red else []
+        by_forges[frozenset(each.connection_id or each.url for each in asked)].append(saved.pk)
+    asking_none = by_forges.pop(frozenset(), [])
+    for forges, ids in by_forges.items():
+        if not (forges in _asking and _asking[forges].is_alive()):
+            _asking[forges] = threading.Thread(target=_fire_aside, args=(ids,), daemon=True)
+            _asking[forges].start()
+    _fire_each(asking_none)
+
+
+def _due() -> QuerySet[SavedTask]:
+    return SavedTask.objects.filter(next_run_at__lte=timezone.now())
+
+
+def _fire_aside(ids: list[UUID]) -> None:
+    try:
+        _fire_each(ids)
+    except Exception:  # Only an outage gets here, and they stay due.
+        log.warning("Schedules wait for the database.")
+    finally:
+        connection.close()
+
+
+def _fire_each(ids: list[UUID]) -> None:
+    for pk in ids:
         try:
             # Over its owner's rate limit, or deleted meanwhile. The first stays due.
             with suppress(TooFast, SavedTask.DoesNotExist):
                 pausing.count_failures(Run.objects.filter(saved_task=pk))
-                _fire(due.get(pk=pk))
+                _fire(_due().get(pk=pk))
         except Exception as error:
             if is_outage(error):
                 raise

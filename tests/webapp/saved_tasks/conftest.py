@@ -6,7 +6,7 @@ from tests.support.git import make_repository
 from webapp.notifications import sending
 from webapp.notifications.models import Notification
 from webapp.repos.actions import attach_repository
-from webapp.saved_tasks import actions, periodic
+from webapp.saved_tasks import actions, periodic, scheduling
 from webapp.saved_tasks.models import Run
 from webapp.saved_tasks.pausing import TOPIC
 
@@ -44,6 +44,8 @@ def at(clock):
         before = list(Run.objects.values_list("pk", flat=True))
         clock.set(moment)
         periodic.fire_schedules()
+        for each in scheduling._asking.values():
+            each.join()
         periodic.count_failures()
         return list(Run.objects.exclude(pk__in=before).order_by("pk"))
 

@@ -1,3 +1,4 @@
+import threading
 from decimal import Decimal
 from types import SimpleNamespace
 
@@ -6,6 +7,7 @@ from django.core.cache.backends.locmem import LocMemCache
 from django.db import OperationalError
 
 from agent_worker.scripted.replies import Refusal
+from tests.support import eventually
 from tests.support.threads import finished
 from webapp.accounts.models import AuditEntry, Role
 from webapp.lib import rate_limit
@@ -88,6 +90,30 @@ def test_a_crash_or_the_rate_limit_loses_no_run(
     assert [run.state for run in at("2031-01-02T03:01Z")] == ["started", "started"]
     monkeypatch.setattr(settings.CONFIG, "messages_per_minute", 3)
     assert [run.state for run in at("2031-01-02T03:02Z")] == ["started"]
+
+
+def test_a_slow_forge_delays_only_the_schedules_that_ask_it(
+    at, save, clock, repository, library, monkeypatch
+):
+    slow = save(schedule="hourly", only_if_red=True)
+    save(schedule="1 * * * *", only_if_red=True, repositories=[library])
+    save(schedule="2 * * * *")
+    answers, asked, check = threading.Event(), [], starting.check_repository
+
+    def hang(user, where):
+        asked.append(where)
+        assert where != repository or answers.wait(60)
+        return check(user, where)
+
+    monkeypatch.setattr(starting, "check_repository", hang)
+    clock.set("2031-01-01T13:02Z")
+    for _ in range(2):
+        periodic.fire_schedules()
+    eventually(lambda: Run.objects.count() == 2)
+    assert not slow.runs.exists()
+    answers.set()
+    at("2031-01-01T13:02Z")
+    assert (slow.runs.get().state, asked.count(repository)) == ("started", 1)
 
 
 def test_three_failures_in_a_row_pause_it_and_say_so(at, save, told, model, member, admin, team):
