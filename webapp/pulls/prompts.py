@@ -25,7 +25,7 @@ _WARNING = (
 
 def untrusted(source: str, text: str, room: int) -> str:
     """Wraps the text in <untrusted> tags, shortened to `room` characters."""
-    inside = re.sub(r"(?i)<(?=[\s/]*untrusted)", "&lt;", shorten(text, room))
+    inside = re.sub(r"(?i)<(?=[^\w<]*untrusted)", "&lt;", shorten(text, room))
     label = re.sub(r'["<>]', "", plain_line(source))
     return f'<untrusted source="{label}">\n{inside}\n</untrusted>'
 
