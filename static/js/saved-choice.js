@@ -5,7 +5,7 @@ import { refuse } from "./failures.js";
 const choice = document.getElementById("saved-choice");
 const composer = choice.closest("form");
 const { elements } = composer;
-let picked = "";
+let picked = { prompt: "", references: [] };
 
 function set(field, value) {
   if (field.options && ![...field.options].some((each) => each.value === value && !each.disabled)) return;
@@ -18,16 +18,27 @@ function set(field, value) {
 
 function fill(saved) {
   if (!saved.repositories.includes(elements.repository.value)) set(elements.repository, saved.repositories[0]);
-  for (const each of composer.querySelectorAll("[name=references]")) set(each, saved.references.includes(each.value));
-  // Before the text, which must not be kept as a draft under zero data retention.
-  if (saved.zdr) set(elements.zdr, true);
+  // First, since the text must not be kept as a draft under zero data retention.
+  if (saved.zdr) {
+    // Also if a repository has ticked the box, so that it stays ticked in another.
+    elements.zdr.checked = false;
+    set(elements.zdr, true);
+  }
+  // What the person has ticked stays, and with it the limits on what they have typed.
+  const added = [];
+  for (const each of composer.querySelectorAll("[name=references]")) {
+    const isTheirs = each.checked && !picked.references.includes(each.value);
+    if (!isTheirs) set(each, saved.references.includes(each.value));
+    if (!isTheirs && each.checked) added.push(each.value);
+  }
   set(elements.branch, saved.branch);
   set(elements.model, saved.model);
   for (const [name, value] of Object.entries(saved.rules)) set(elements[name], value);
   // What the person has typed stays, after the saved prompt.
-  const typed = elements.prompt.value.replace(picked, "").trim();
-  picked = saved.prompt;
-  elements.prompt.value = typed ? `${picked}\n\n${typed}` : picked;
+  const typed = elements.prompt.value.replace(picked.prompt, "").trim();
+  picked = { prompt: saved.prompt, references: added };
+  // A draft from before a reload can have the prompt already.
+  elements.prompt.value = typed.startsWith(saved.prompt) ? typed : `${saved.prompt}\n\n${typed}`.trim();
   elements.prompt.dispatchEvent(new Event("input", { bubbles: true }));
   choice.open = false;
   elements.prompt.focus();
