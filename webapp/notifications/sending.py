@@ -7,8 +7,9 @@ from django.utils import timezone
 
 from webapp.accounts.models import Team, User
 from webapp.lib.db.connections import release_connection
-from webapp.notifications.channels import Message, channel_for
+from webapp.notifications.channels import CHANNELS, MAIL, Message, channel_for
 from webapp.notifications.models import Kind, Notification
+from webapp.notifications.outbox import Undeliverable
 
 SETTLE = timedelta(seconds=3)
 """Lets what follows at once overtake a notification, such as the turn that mends failed CI."""
@@ -57,5 +58,10 @@ def send(notification: Notification) -> None:
     # If it has just been withdrawn, the message may be about later news, which has its own.
     if channel and message and Notification.objects.filter(pk=notification.pk).exists():
         release_connection()
-        channel.send(user, team, message, notification.pk)
+        try:
+            channel.send(user, team, message, notification.pk)
+        except Undeliverable:
+            if channel.name == MAIL or CHANNELS[MAIL].why_unavailable(user, team):
+                raise
+            CHANNELS[MAIL].send(user, team, message, notification.pk)
     notification.delete()

@@ -26,8 +26,11 @@ class DirectMessages:
     def send(self, user: User, team: Team, message: channels.Message, message_id: UUID) -> None:
         if (account := account_of(user, team)) is None:
             raise TryAgain("Your Slack account is no longer linked.")
+        slack = Slack(account.connection.bot_token)
+        # First, so that mail can stand in if Slack refuses, as for a deactivated account.
+        channel = slack.direct_channel(account.person)
         if message.news:
-            _follow_task(account, message.news.thread.task_id, message_id)
+            _follow_task(account, channel, message.news.thread.task_id, message_id)
             return
         content = blocks.message(
             message.headline,
@@ -35,16 +38,15 @@ class DirectMessages:
             blocks.paragraph(message.detail),
             blocks.actions(blocks.link_button("Open in Treadle", message.url)),
         )
-        slack = Slack(account.connection.bot_token)
-        slack.post_once(message_id, slack.direct_channel(account.person), content)
+        slack.post_once(message_id, channel, content)
 
 
 @transaction.atomic
-def _follow_task(account: Account, task_id: UUID, message_id: UUID) -> None:
+def _follow_task(account: Account, channel: str, task_id: UUID, message_id: UUID) -> None:
     """Queues a status message, which has an approval's buttons and is emptied on erasure."""
     messages = account.connection.status_messages
     fields = {"task_id": task_id, "person": account.person, "direct": True}
-    if messages.get_or_create(pk=message_id, defaults=fields)[1]:
+    if messages.get_or_create(pk=message_id, defaults=fields | {"channel": channel})[1]:
         earlier = messages.filter(**fields, repository=None, superseded=False)
         earlier.exclude(pk=message_id).update(superseded=True, again=True)
 

@@ -268,6 +268,8 @@ def test_mail_stands_in_for_a_channel_that_cannot_reach_the_person(
             return self.reason
 
         def send(self, user, team, message, message_id):
+            if message.title == "Refused":
+                raise outbox.Undeliverable("No such pager.")
             self.sent += (message.subject,)
 
     monkeypatch.setitem(channels.CHANNELS, "pager", pager := Pager())
@@ -277,3 +279,6 @@ def test_mail_stands_in_for_a_channel_that_cannot_reach_the_person(
     ask(start("Two"))
     pager.reason = "It is not linked."
     assert mailed() == ["Needs approval: Two"]
+    pager.reason = ""
+    ask(start("Refused"))
+    assert mailed() == ["Needs approval: Refused"]

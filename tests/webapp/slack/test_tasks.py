@@ -5,10 +5,12 @@ from agent_worker.events import Approval
 from agent_worker.scripted.replies import say
 from tests.support.accounts import logged
 from tests.support.model import escalated
+from tests.support.receivers import send_now
 from tests.support.slack import BOT_TOKEN, GENERAL, MENTION, controls, shown
 from tests.support.threads import events
 from webapp.accounts.models import Team
 from webapp.notifications import channels, sending
+from webapp.notifications.actions import settings_of
 from webapp.notifications.models import Kind, Notification, Preference
 from webapp.repos.models import Repository
 from webapp.slack.choosing import choose
@@ -239,3 +241,8 @@ def test_a_notification_is_a_direct_message_that_can_be_answered(
     for _ in range(2):
         direct.send(owner, team, paused, message_id)
     assert "<!here> Nightly" in shown(*slack.told(person)[2:])
+
+    question(start())
+    slack.troubles["conversations.open"] = ["user_disabled"]
+    send_now(Notification, sending.send)
+    assert "user_disabled" in settings_of(owner).problem  # There is no mail to stand in.
