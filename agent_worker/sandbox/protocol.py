@@ -85,7 +85,10 @@ class Process(Protocol):
         """Writes to the process's terminal."""
 
     def collect(self, seconds: float, stop: Stop | None, watch: Watch | None) -> Finished:
-        """Returns the output since the last call, after the process exits or the time is up."""
+        """Returns the output since the last call, after the process exits or the time is up.
+
+        A stop kills the process.
+        """
 
 
 class Pipe(Protocol):

@@ -73,7 +73,9 @@ class Job(Stream):
     def collect(self, seconds: float, stop: Stop | None, watch: Watch | None) -> Finished:
         began = time.monotonic()
         result = self._wait(seconds, stop, watch)
-        if result is None:
+        if result is None and stop and stop.requested:
+            result = replace(self._demand(wire.KILL), ended="stopped")
+        elif result is None:
             self._flushing = True
             result = self._demand(wire.FLUSH)
         self._result = None

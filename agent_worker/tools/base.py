@@ -23,6 +23,8 @@ ShowOutput = Callable[[str], None]
 @dataclass
 class Session:
     process: Process
+    is_trusted: bool = False
+    """It was let through by the `untrusted` policy, which then also allows typing into it."""
     held_back: str = ""
     """The end of its output, where that could be the start of a secret."""
 

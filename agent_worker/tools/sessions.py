@@ -12,10 +12,15 @@ from agent_worker.sandbox.protocol import Command, SandboxLost
 from agent_worker.tools.base import Result, Session, ShowOutput, Tool, ToolContext
 from agent_worker.tools.output import LiveOutput, bounded, coloured, readable
 from agent_worker.tools.safe_commands import only_reads
-from agent_worker.tools.shell import refuse_bare_patch, runnable
+from agent_worker.tools.shell import STOPPED, refuse_bare_patch, runnable
 
 MAX_SESSIONS = 64
 LONGEST_WAIT_MS = 300_000
+CTRL_C = "\x03"
+NOT_TRUSTED = (
+    "Nothing was typed: this session began before calls needed the user's approval. You can still "
+    "read its output or send Ctrl-C. To type more, start a new one."
+)
 
 
 class ExecCommand(Tool):
@@ -53,7 +58,7 @@ class ExecCommand(Tool):
         process = context.sandbox.start(runnable(command, context.rules))
         # Not counted from 1, or a number from an earlier sandbox would reach a new session.
         number = random.randrange(10**5, 10**6)
-        context.sessions[number] = Session(process)
+        context.sessions[number] = Session(process, is_trusted=context.rules.policy == "untrusted")
         return _collect(context, number, self.yield_time_ms or 10_000, show)
 
 
@@ -88,8 +93,12 @@ class WriteStdin(Tool):
         if self.session_id not in context.sessions:
             numbers = ", ".join(map(str, context.sessions)) or "none"
             return Result(f"There is no session {self.session_id}. Running: {numbers}.", "failed")
+        session = context.sessions[self.session_id]
+        needs_trust = context.rules.policy == "untrusted" and self.chars not in (None, "", CTRL_C)
+        if needs_trust and not session.is_trusted:
+            return Result(NOT_TRUSTED, "failed")
         if self.chars:
-            context.sessions[self.session_id].process.write(self.chars.encode())
+            session.process.write(self.chars.encode())
         wait = self.yield_time_ms or (250 if self.chars else 5000)
         return _collect(context, self.session_id, wait, show)
 
@@ -110,6 +119,9 @@ def _collect(context: ToolContext, number: int, wait_ms: float, show: ShowOutput
         safe, session.held_back = context.masker.split_unfinished(readable(getattr(got, last)))
         got = replace(got, tail=safe.encode()) if got.tail else replace(got, head=safe.encode())
         status = f"Process running with session ID {number}"
+    elif got.ended == "stopped":
+        del context.sessions[number]
+        result.outcome, status = "interrupted", STOPPED
     else:
         del context.sessions[number]
         result.exit_code, result.outcome = got.exit_code, "failed" if got.exit_code else "ok"

@@ -16,6 +16,7 @@ from agent_worker.tools.base import Result, ShowOutput, Tool, ToolContext, ToolS
 from agent_worker.tools.output import LiveOutput, bounded, coloured
 from agent_worker.tools.safe_commands import confined, only_reads
 
+STOPPED = "Stopped before it finished. It may have taken effect in part."
 DEFAULT_TIMEOUT_MS = 120_000
 MAX_TIMEOUT_MS = 3_600_000
 # Linux takes 128 KiB in one argument, and a character is up to four bytes.
@@ -148,7 +149,7 @@ class Shell(Tool):
         result.coloured = coloured(result.output, finished.head + finished.tail)
         if finished.ended == "stopped":
             result.outcome = "interrupted"
-            status = "Stopped before it finished. It may have taken effect in part."
+            status = STOPPED
         elif finished.ended == "timed_out":
             result.outcome, result.exit_code = "timed_out", 124
             status = (

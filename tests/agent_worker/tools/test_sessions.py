@@ -3,7 +3,12 @@ import re
 
 import pytest
 
+from agent_worker.lib.masking import Masker
+from agent_worker.lib.stop import Reason, Stop
+from agent_worker.rules import Rules
 from agent_worker.scripted.replies import call, shell
+from agent_worker.tools import ToolContext
+from agent_worker.tools.sessions import ExecCommand, WriteStdin
 from tests.support.model import PNG
 
 
@@ -41,6 +46,33 @@ def test_a_server_answers_other_calls_and_ends_on_ctrl_c(use):
     fetch = "import urllib.request as u; print(u.urlopen('http://localhost:8123').status)"
     assert use(call("shell", command=["python3", "-c", fetch])).output == "200\n"
     assert "GET /" in until(use, number, "exited", "\x03")
+
+
+def test_a_stop_ends_the_session_that_the_agent_waits_for_and_no_other(use, sandbox):
+    server, _ = session(use, "cat")
+    context = ToolContext(sandbox, Masker(), Stop())
+    command = ExecCommand(cmd="echo $$; sleep 600", yield_time_ms=60_000)
+    result = command.run(context, lambda _: context.stop.request(Reason.CANCELLED))
+    assert (result.outcome, context.sessions) == ("interrupted", {})
+    assert use(shell(f"kill -0 {int(result.output)}")).exit_code == 1
+    until(use, server, "alive", "alive\n")
+
+
+def test_an_earlier_session_is_no_way_around_approvals(sandbox):
+    context = ToolContext(sandbox, Masker(), Stop())
+    ExecCommand(cmd="cat", yield_time_ms=1).run(context, str)
+    context.follow(Rules(policy="untrusted"))
+    ExecCommand(cmd="cat", yield_time_ms=1).run(context, str)
+    earlier, allowed = context.sessions
+
+    def is_refused(number, chars):
+        typing = WriteStdin(session_id=number, chars=chars, yield_time_ms=1)
+        return "Nothing was typed" in typing.run(context, str).output
+
+    assert is_refused(earlier, "rm -r .\n")
+    assert not is_refused(allowed, "hello\n")
+    assert not is_refused(earlier, "")
+    assert not is_refused(earlier, "\x03")
 
 
 def test_a_flood_is_cut_each_time_and_the_session_goes_on(use):
