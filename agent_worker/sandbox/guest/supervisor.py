@@ -189,21 +189,26 @@ class Tunnel(Stream):
 
 
 class Served(Tunnel):
-    """Ends a program that runs on after its input has ended, as the sandbox may last for hours."""
+    """Ends a program and what it started once its stream closes, as the sandbox may last hours."""
 
-    process: subprocess.Popen[bytes] | None = None
+    pid = 0
 
     def handle(self, kind: bytes, payload: bytes) -> None:
         super().handle(kind, payload)
-        if kind == CLOSE:
-            timer = threading.Timer(SECONDS_TO_EXIT, self.kill)
+        if kind == CLOSE:  # The stream stays open if the program does not read the rest.
+            self.kill_soon()
+
+    def close(self) -> None:
+        super().close()
+        self.kill_soon()
+
+    def kill_soon(self) -> None:
+        pid, self.pid = self.pid, 0
+        if pid:
+            timer = threading.Timer(SECONDS_TO_EXIT, kill_family, [pid])
             timer.daemon = True
             with suppress(RuntimeError):  # The limit on processes counts threads too.
                 timer.start()
-
-    def kill(self) -> None:
-        if self.process and self.process.returncode is None:
-            kill_family(self.process.pid)
 
 
 class Job(Stream):
@@ -337,7 +342,7 @@ def serve(number: int, argv: list[str], cwd: str, env: dict[str, str], exempt: b
         pipes = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.DEVNULL}
         process = spawn(argv, exempt, cwd=cwd, **variables.options(argv, env, False), **pipes)
         children[process.pid] = (process, lambda code: None)
-        tunnel.process = process
+        tunnel.pid = process.pid
 
 
 def listening() -> dict[int, tuple[socket.AddressFamily, str]]:

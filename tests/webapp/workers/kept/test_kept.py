@@ -60,10 +60,12 @@ def test_a_session_outlives_its_turn_and_the_model_hears_only_of_a_real_restart(
     assert NEW_SANDBOX not in told(model)
 
     kept, api, path = registry.get(thread.pk), Api(owner), f"tasks/{thread.pk}/sandbox"
-    deaf = kept.sandbox.serve(["sh", "-c", "echo $$; exec sleep 600"], {})
-    pid = int(deaf.recv(100))
-    deaf.close()  # As an MCP server's is, at the end of each turn.
-    eventually(lambda: not run_in(kept, f"kill -0 {pid}").ok)
+    pids = []
+    for script in ("echo $$; exec sleep 600", "sleep 600 >/dev/null & echo $!; cat"):
+        server = kept.sandbox.serve(["sh", "-c", script], {})
+        pids.append(int(server.recv(100)))
+        server.close()  # As an MCP server's is, at the end of each turn.
+    eventually(lambda: not any(run_in(kept, f"kill -0 {pid}").ok for pid in pids))
     assert api.ok("DELETE", path)["state"] == "open"
     look()
     assert api.get(path) == {"state": "none", "reason": "The sandbox was ended on request."}
