@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from agent_worker.events import Edited, Notice
 from agent_worker.lib.text import clean_text
+from agent_worker.workspace.parts import name_some
 from webapp.accounts.models import User
 from webapp.lib import disk
 from webapp.repos.source import Source
@@ -58,9 +59,32 @@ def save_edits(kept: "Kept", editors: Sequence[Editor]) -> bool:
         if editors and not locked.under_way:
             locked.active_at = timezone.now()
         locked.save(update_fields=["checkpoint", "unsaved_edits", "unsaved_calls", "active_at"])
-        outcome.refresh(locked, "edit" if editors else None)
+        outcome.refresh(locked, "edit")
         announce.thread_changed(locked, in_list=True)
     return True
+
+
+def is_finished(kept: "Kept") -> bool:
+    """Says whether the agent has answered, and the checkpoint has all of its work."""
+    thread = _current(kept)
+    request = outcome.last_request(thread)
+    has_answered = request is not None and request.outcome == Status.COMPLETED
+    return has_answered and not thread.has_unsaved_work
+
+
+def note_late_changes(kept: "Kept") -> None:
+    """Names the files that have changed since the checkpoint, and leaves that as it is."""
+    thread = _current(kept)
+    disk.require_room()
+    saver = Saver(thread, Source(thread.repository), kept.masker, None, lists_changes=True)
+    saver.save(kept.sandbox, thread.checkpoint_digest)  # The sweep for orphans takes its files.
+    if saver.changed:
+        text = (
+            f"After the answer, a process in the sandbox changed {name_some(saver.changed)}. "
+            "That is not in the task's changes."
+        )
+        with kept.writing() as locked:
+            record.add_events(locked, [Notice(text=clean_text(text))])
 
 
 def note_unsaved(kept: "Kept", reason: str) -> None:

@@ -20,7 +20,13 @@ from webapp.accounts.models import User
 from webapp.lib.db.connections import retry_on_outage
 from webapp.threads import record
 from webapp.threads.models import Thread
-from webapp.workers.kept.edits import Editor, note_unsaved, save_edits
+from webapp.workers.kept.edits import (
+    Editor,
+    is_finished,
+    note_late_changes,
+    note_unsaved,
+    save_edits,
+)
 from webapp.workers.kept.lease import SandboxLease
 from webapp.workers.kept.registry import registry
 from webapp.workers.turn.lease import LeaseLost
@@ -61,6 +67,8 @@ class Kept:
         self.used_at = self.saved_at = time.monotonic()
         self._users: list[object] = []
         self._editors: list[Editor] = []
+        self._was_edited = False
+        """A person has worked in it, so any process may be theirs."""
 
     @property
     def is_in_use(self) -> bool:
@@ -150,6 +158,15 @@ class Kept:
         registry.remove(self)
 
     def _save_last(self) -> None:
+        """Saves, unless only a left-over process could have changed a finished task.
+
+        Otherwise a server's log would undo Done, minutes after the checks or the push.
+        """
+        with suppress(TreadleError, OSError, LeaseLost, Error):
+            if not self._was_edited and is_finished(self):
+                with suppress(TreadleError, OSError):
+                    note_late_changes(self)
+                return
         with suppress(TreadleError, OSError, LeaseLost):
             if self.sandbox.run_id and has_background_processes(self.sandbox):
                 if has_linked_worktrees(self.sandbox):  # One can be in /tmp, which goes now.
@@ -169,6 +186,7 @@ class Kept:
             with _lease_as_sandbox():
                 self.lease.update(being_edited=True)
             self._editors.append(editor)
+            self._was_edited = True
 
     def _finish_edit(self, editor: Editor) -> None:
         with self.lock, _lease_as_sandbox():

@@ -130,6 +130,29 @@ def test_done_is_earned_again_after_an_edit_and_no_merge_loses_one(
     assert thread.outcome == "completed"
 
 
+def test_a_left_over_process_does_not_undo_done_but_an_unfinished_turn_keeps_its_work(
+    owner, model, start, work, follow_up, look
+):
+    def write_and_end(name):
+        run_in(registry.get(thread.pk), f"touch {name}")
+        actions.end_sandbox(owner, thread)
+        look()
+
+    model.will([shell("touch agents")], [say("Done.")])
+    thread = work(start())
+    pulls.publish(owner, thread)
+    thread = finished(thread)
+    write_and_end("server.out")
+    assert (now(thread).outcome, changed(thread)) == ("completed", ["agents"])
+    assert "changed server.out. That is not in" in events(now(thread), "notice")[-1].text
+
+    actions.change_rules(owner, thread, policy="untrusted")
+    model.will([shell("true > never")])
+    assert follow_up(thread).status == "waiting"
+    write_and_end("built")
+    assert changed(thread) == ["agents", "built", "server.out"]
+
+
 def test_an_edit_that_cannot_be_saved_holds_the_task_back_until_it_is_mended(
     owner, model, start, work
 ):

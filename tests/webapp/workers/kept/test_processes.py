@@ -8,12 +8,15 @@ from agent_worker.scripted.replies import say, shell
 from agent_worker.tools.base import NEW_SANDBOX
 from tests.support import eventually
 from tests.support.hosts import Host
+from tests.support.model import escalated
 
 # It ends with the sandbox, and changes a file when it is told to.
 SERVER = (
     "echo warm > /tmp/mark; touch started; "
     "(until [ -e go.log ]; do sleep 0.05; done; touch later; sleep 600) >/dev/null 2>&1 &"
 )
+# The turn then waits, so what the server writes belongs to its work.
+ASKING = [escalated("true", "example.test")]
 
 
 def restarts(model):
@@ -32,14 +35,14 @@ def has_sandbox(process):
 
 def test_only_a_server_keeps_a_sandbox_and_it_saves_that_before_it_stops(install, model, origin):
     install.use_model(model)
-    model.will([say("Hello.")], [shell(SERVER)], [say("Done.")])
+    model.will([say("Hello.")], [shell(SERVER)], ASKING)
     task = install.json("run", "--repo", str(origin), "Go")["thread"]
     assert "Start `treadle up`" in install.run("sandbox", task, "--open").stderr
 
     server = install.up()
     assert install.json("sandbox", task, "--open")["state"] == "open"
     assert not model.requests[1:]
-    install.json("run", "--thread", task, "More")
+    install.json("run", "--thread", task, "--approvals", "on-request", "More")
     have_it_write(install.home)
     server.terminate()
     assert server.wait(60) == 0
@@ -69,8 +72,8 @@ def test_follow_ups_go_to_the_owner_until_it_is_killed(team_install, model, orig
     owner.process.wait()
     with psycopg.connect(cli.env["DATABASE_URL"], autocommit=True) as database:
         database.execute("UPDATE threads_keptsandbox SET lease_expires = now()")
-    model.will([shell(f"ls started /tmp/mark; {SERVER}")], [say("Done.")])
-    cli.json("run", "--thread", task, "More")
+    model.will([shell(f"ls started /tmp/mark; {SERVER}")], ASKING)
+    cli.json("run", "--thread", task, "--approvals", "on-request", "More")
     assert "'/tmp/mark': No such file or directory\nstarted" in model.outputs()[-1]
     assert restarts(model) == 1
 
