@@ -124,7 +124,9 @@ def add_note(request: SignedInRequest, task_id: UUID, body: NewNote) -> Status[R
 @router.delete(ONE + "/notes/{int:note_id}", response={204: None})
 def delete_note(request: SignedInRequest, task_id: UUID, note_id: int) -> Status[None]:
     """Deletes a note of your own."""
-    actions.delete_note(request.user, _reviewed(request, task_id).notes.get(pk=note_id))
+    thread = _reviewed(request, task_id)
+    thread.refuse_if_erased()
+    actions.delete_note(request.user, thread.notes.get(pk=note_id))
     return Status(204, None)
 
 

@@ -27,6 +27,8 @@ from webapp.workers.upkeep.retention import ErasureWatch
 from webapp.workers.workspace.names import workspace_name
 
 API_BODIES = {
+    "verdict": {"verdict": "escalated"},
+    "notes": {"text": "Late"},
     "messages": {"prompt": "More"},
     "approvals": {"key": "1", "decision": "once"},
     "grants": {"host": "example.test"},
@@ -110,6 +112,7 @@ def test_every_address_of_an_erased_task_refuses_politely(client, owner, done):
         *(f"review/tasks/ID/{end}" for end in ("", "export.md", "requests/", "verdict/", "notes/")),
         *(f"api/v1/tasks/ID{end}" for end in ("", "/erase", "/archive", "/unarchive")),
         *(f"api/v1/tasks/ID{end}" for end in ("/turns", "/steps", "/stream")),
+        *(f"api/v1/oversight/tasks/ID{end}" for end in ("", "/export", "/verdict")),
     }
     assert AuditEntry.objects.filter(action="task.erased").count() == 1
 
