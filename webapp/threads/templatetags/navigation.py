@@ -12,7 +12,7 @@ register = template.Library()
 _PARENTS = {
     ("settings", "Settings"): (
         "repository repository_new forge forge_choose forge_signing "
-        "saved_tasks notifications webhooks "
+        "saved_tasks notifications slack webhooks "
         "forge_link provider provider_new "
         "team members retention teams people workers profile tokens deliveries evals"
     ),
