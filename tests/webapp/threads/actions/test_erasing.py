@@ -96,7 +96,7 @@ def test_every_address_of_an_erased_task_refuses_politely(client, owner, done):
             path += API_QUERIES.get(end, "")
             for method in ("GET", "POST", "PATCH", "DELETE"):
                 response = api.send(method, path, API_BODIES.get(end, {}))
-                if response.status_code == 200:
+                if response.status_code in (200, 204):
                     working.add(name)
                 else:
                     assert response.status_code in (405, 410), (name, problem(response))
@@ -111,7 +111,7 @@ def test_every_address_of_an_erased_task_refuses_politely(client, owner, done):
         *(f"tasks/ID/{end}" for end in ("", "erase/", "archive/", "unarchive/", "attempts/")),
         *(f"review/tasks/ID/{end}" for end in ("", "export.md", "requests/", "verdict/", "notes/")),
         *(f"api/v1/tasks/ID{end}" for end in ("", "/erase", "/archive", "/unarchive")),
-        *(f"api/v1/tasks/ID{end}" for end in ("/turns", "/steps", "/stream")),
+        *(f"api/v1/tasks/ID{end}" for end in ("/turns", "/steps", "/stream", "/watching")),
         *(f"api/v1/oversight/tasks/ID{end}" for end in ("", "/export", "/verdict")),
     }
     assert AuditEntry.objects.filter(action="task.erased").count() == 1
