@@ -10,6 +10,8 @@ from webapp.forges.models import Connection
 from webapp.forges.protocol import ForgeError, NotFound, Person, Unavailable
 from webapp.lib.db.connections import release_connection
 
+_FROM_FORGE = ("account_id", "account_login", "account_email", "missing_rights")
+
 
 def connect(
     user: User,
@@ -65,7 +67,11 @@ def edit_connection(
     _read_rights(connection)
     # Only giving the token shows that the account is one's own.
     links = connection.is_personal and bool(token)
-    _save(user, connection, account, "forge.changed", links=links, new_token=bool(token))
+    # Only these, since someone may have changed the others while the forge was asked.
+    changed = ["handle", "is_personal", "unlinked_run_as_bot", *_FROM_FORGE]
+    if token:
+        changed.append("token")
+    _save(user, connection, account, "forge.changed", links, changed, new_token=bool(token))
 
 
 def refresh_account(connection: Connection) -> None:
@@ -73,9 +79,7 @@ def refresh_account(connection: Connection) -> None:
     release_connection()
     _set_account(connection, connection.forge().me())
     _read_rights(connection)
-    connection.save(
-        update_fields=["account_id", "account_login", "account_email", "missing_rights"]
-    )
+    connection.save(update_fields=_FROM_FORGE)
 
 
 def _set_account(connection: Connection, account: Person) -> None:
@@ -125,10 +129,16 @@ def _find(connection: Connection, typed: str) -> Person:
 
 @transaction.atomic
 def _save(
-    user: User, connection: Connection, account: Person, action: str, links: bool, **details: bool
+    user: User,
+    connection: Connection,
+    account: Person,
+    action: str,
+    links: bool,
+    changed: list[str] | None = None,
+    **details: bool,
 ) -> None:
     _set_account(connection, account)
-    connection.save()
+    connection.save(update_fields=changed)
     signals.connection_tested.send(Connection, connection=connection)
     # A link lets that account act as the user, and would outlast the token that made it.
     if links and not user.by_token:

@@ -4,7 +4,7 @@ from django.urls import reverse
 from tests.support.github_state import Refusal
 from webapp.accounts.models import AuditEntry
 from webapp.accounts.signals import address_proven
-from webapp.forges.actions import connect
+from webapp.forges.actions import connect, edit_connection
 from webapp.forges.models import Connection
 from webapp.repos.actions.picking import attach_from_forge
 
@@ -123,3 +123,9 @@ def test_only_the_team_s_admins_get_in(client, connection, member, outsider):
             assert client.post(reverse(name, args=[connection.pk])).status_code == status
     client.force_login(member)
     assert client.post(reverse("forge_new", args=["gitea"])).status_code == 403
+
+
+def test_an_edit_leaves_what_another_admin_has_changed_meanwhile(owner, connection):
+    Connection.objects.update(signs_commits=True)
+    edit_connection(owner, connection, handle="helper", unlinked_run_as_bot=False)
+    assert Connection.objects.values_list("handle", "signs_commits").get() == ("helper", True)
