@@ -137,7 +137,9 @@ class Run(models.Model):
         runs = Run.objects.filter(saved_task=self.saved_task_id, repository=self.repository_id)
         if self.cause == self.Cause.WEBHOOK:
             return runs.none()
-        return runs.filter(branch=self.branch).exclude(cause=self.Cause.WEBHOOK).exclude(pk=self.pk)
+        default = {"", self.repository.default_branch}
+        runs = runs.filter(branch__in=default if self.branch in default else [self.branch])
+        return runs.exclude(cause=self.Cause.WEBHOOK).exclude(pk=self.pk)
 
     def earlier_publications(self) -> list[Publication]:
         """Lists the branches that it may have to continue, newest first.

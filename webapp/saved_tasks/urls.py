@@ -15,4 +15,5 @@ urlpatterns = [
     path("saved/<uuid:pk>/webhook/", views.webhook, name="saved_task_webhook"),
     path("saved/<uuid:pk>/webhook/remove/", views.remove_webhook, name="saved_task_webhook_remove"),
     path("hooks/saved/<uuid:pk>/", views.receive, name="saved_task_hook"),
+    path("hooks/saved/<uuid:pk>", views.receive),  # A sender would not repeat its POST after a 301.
 ]

@@ -48,6 +48,7 @@ def test_it_fires_once_after_downtime_and_not_again_when_the_clock_goes_back(at,
 def test_it_does_not_pile_up_behind_a_task_that_works_or_waits(at, save, member, client):
     saved = save(schedule="hourly")
     (first,) = at("2031-01-01T13:00Z")
+    type(saved).objects.update(branch="trunk")  # The default branch, now by its name.
     reasons = [at("2031-01-01T14:00Z")[0].reason]
     for hour, state in ((15, ("waiting", "")), (16, ("completed", "held"))):
         end(first, *state)

@@ -15,9 +15,9 @@ from webapp.saved_tasks.models import SavedTask
 from webapp.threads.models import Thread
 
 
-def post(saved, body, headers):
+def post(saved, body, headers, end="/"):
     client = Client(enforce_csrf_checks=True)
-    return client.post(f"/hooks/saved/{saved.pk}/", body, "application/json", headers=headers)
+    return client.post(f"/hooks/saved/{saved.pk}{end}", body, "application/json", headers=headers)
 
 
 def signed(secret, name, body, age=0):
@@ -40,7 +40,7 @@ def test_a_signed_message_starts_it_once_as_untrusted_text(save, member, model, 
     bad += [good | {"webhook-timestamp": "nan"}, {"Authorization": f"Bearer {secret}"}]
     assert {post(saved, body, headers).status_code for headers in bad} == {401}
 
-    assert post(saved, body, good).json() == {"started": 1, "skipped": 0, "failed": 0}
+    assert post(saved, body, good, end="").json() == {"started": 1, "skipped": 0, "failed": 0}
     assert post(saved, body, signed(secret, "a", body, age=1)).json() == {"repeated": True}
     model.will([say("Looked.")])
     thread = finished(Thread.objects.get())
