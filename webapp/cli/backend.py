@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 from uuid import UUID
 
 from agent_worker.errors import TreadleError
@@ -30,6 +30,9 @@ from webapp.files.schemas import SentChanges
 from webapp.previews.schemas import Previews
 from webapp.saved_tasks.schemas import IncomingWebhook, RunInfo, SavedTaskInfo, Started
 from webapp.slack.schemas import SlackStatus, SlackTokens
+
+if TYPE_CHECKING:
+    from webapp.cli.connection import Connection
 
 EvalAction = Literal["stop", "resume", "erase"]
 
@@ -129,6 +132,7 @@ class Backend(Protocol):
     def open_sandbox(self, task: Task) -> Sandbox: ...
     def end_sandbox(self, task: Task) -> Sandbox: ...
     def erase(self, task: Task) -> Task: ...
+    def server(self, task: Task) -> "Connection": ...
     def previews(self, task: Task) -> Previews: ...
     def patch(self, task: Task) -> bytes: ...
     def files(self, task: Task) -> Files: ...

@@ -6,14 +6,10 @@ from agent_worker.errors import TreadleError
 from agent_worker.files.schemas import FileView, Folder, Matches
 from webapp.accounts.models import User
 from webapp.api.bodies import FileChange
+from webapp.cli.home_server import NEEDS_SERVER
 from webapp.files import access, actions
 from webapp.threads.models import Thread
 from webapp.threads.read_audit import note_reading
-
-NEEDS_SERVER = (
-    "Files are edited in the task's sandbox, which only a server keeps. Set TREADLE_URL and "
-    "TREADLE_TOKEN, or edit your checkout and follow up with --include-changes."
-)
 
 
 class HomeFiles:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from webapp.accounts.models import User
 
 SERVER = "treadle up"
+_AT = ", at "
 
 
 @contextmanager
@@ -112,6 +113,14 @@ class WorkerLock:
             return self.holder().startswith(SERVER)
         fcntl.flock(self._file, fcntl.LOCK_UN)
         return False
+
+    def announce(self, url: str) -> None:
+        """Adds the address at which the server that holds the lock listens."""
+        self.acquire(f"{self.holder()}{_AT}{url}")
+
+    def server_url(self) -> str:
+        """Returns the address of the `treadle up` on this home, or "" if none is listening."""
+        return self.holder().partition(_AT)[2] if self.is_held_by_server() else ""
 
     def holder(self) -> str:
         return os.pread(self._file, 1000, 0).decode()

@@ -1,6 +1,7 @@
 """The commands' back end that works on the home, as its owner."""
 
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db.models import F
@@ -25,7 +26,7 @@ from webapp.api.sandboxes import Sandbox
 from webapp.api.schemas import Estimate, Publication, Task
 from webapp.cli.backend import Evals, Files, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout
-from webapp.cli.home import setting_up
+from webapp.cli.home import WorkerLock, setting_up
 from webapp.cli.local_evals import LocalEvals
 from webapp.cli.local_outgoing import LocalNotifications, LocalWebhooks
 from webapp.cli.local_saved_tasks import LocalSavedTasks
@@ -57,6 +58,9 @@ from webapp.threads.periodic import apply_retention
 from webapp.threads.read_audit import note_opening, note_reading_task, take_patch
 from webapp.threads.retention import policy
 from webapp.threads.sandboxes import owner_of, state_of
+
+if TYPE_CHECKING:
+    from webapp.cli.connection import Connection
 
 NO_MODEL = (
     "No model is set up. Set TREADLE_MODEL, and OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY "
@@ -223,13 +227,15 @@ class Local:
         _remove_workspaces()
         return self.reload(task)
 
+    def server(self, task: Task) -> "Connection":
+        from webapp.cli.home_server import connect_to_server
+
+        return connect_to_server(self._owner, self._thread(task).team)
+
     def previews(self, task: Task) -> Previews:
         thread = self._thread(task)
         if owner_of(thread) and not settings.CONFIG.redis_url:
-            raise TreadleError(
-                "Only the running server can ask this task's sandbox for its ports. "
-                "Set TREADLE_URL and TREADLE_TOKEN, or see the task's Workspace tab."
-            )
+            return self.server(task).get(Previews, f"tasks/{task.id}/previews")
         return Previews(items=previews_of(thread, settings.SITE_URL))
 
     def patch(self, task: Task) -> bytes:
@@ -237,7 +243,10 @@ class Local:
 
     def files(self, task: Task) -> Files:
         from webapp.cli.files_on_home import HomeFiles  # It loads the relay.
+        from webapp.cli.files_on_server import ServerFiles
 
+        if not settings.CONFIG.redis_url and WorkerLock().server_url():
+            return ServerFiles(self.server(task), task)
         return HomeFiles(self._owner, self._thread(task))
 
     def sent_changes(self, task: Task) -> list[SentChanges]:

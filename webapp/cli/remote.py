@@ -168,6 +168,9 @@ class Remote:
     def erase(self, task: Task) -> Task:
         return self._server.post(Task, f"tasks/{task.id}/erase")
 
+    def server(self, task: Task) -> Connection:
+        return self._server
+
     def previews(self, task: Task) -> Previews:
         return self._server.get(Previews, f"tasks/{task.id}/previews")
 

@@ -40,8 +40,7 @@ def serve(host: str, port: int, *, workers: bool) -> None:
     described_provider()  # A mistake in it is better reported here than on a page.
     with setting_up():
         import_from_environment(current_team(ensure_owner()), Provider.Source.ENVIRONMENT)
-    if workers:
-        _take_lock()
+    lock = _take_lock() if workers else None
     listener = _listen(host, port)
     if workers and (failure := check_backend().failure):
         tell(failure, "yellow")
@@ -56,6 +55,8 @@ def serve(host: str, port: int, *, workers: bool) -> None:
     config.load()
     tune_gc()
     settings.SITE_URL = _url(host, listener.getsockname()[1])
+    if lock:
+        lock.announce(settings.SITE_URL)
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again once it has stopped; the turns still need handing over.
         signal.signal(signal.SIGTERM, _terminated)
@@ -76,7 +77,7 @@ def _terminated(*_: object) -> None:
     raise SystemExit(0)
 
 
-def _take_lock() -> None:
+def _take_lock() -> WorkerLock:
     lock, holder, told = WorkerLock(), f"{SERVER}, process {os.getpid()}", False
     while not lock.acquire(holder):
         if lock.holder().startswith(SERVER):
@@ -88,6 +89,7 @@ def _take_lock() -> None:
             tell(f"Waiting until `{lock.holder()}` has finished.")
             told = True
         time.sleep(0.2)
+    return lock
 
 
 def _listen(host: str, port: int) -> socket.socket:

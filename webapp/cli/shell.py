@@ -18,34 +18,24 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import ClientConnection
 
 from agent_worker.errors import TreadleError
-from webapp.cli.connection import Connection
-from webapp.cli.remote import Remote
-from webapp.cli.tasks import find
+from webapp.api.schemas import Task
+from webapp.cli.backend import Backend
 from webapp.cli.terminal import inert, tell
 
 LOST = 255
 """The exit code when the shell gave none, as with ssh."""
 LOST_CONNECTION = "The connection to Treadle was lost. Saved edits are kept."
-NEEDS_SERVER = (
-    "A terminal needs a running server, since that keeps the sandbox. Start one with `treadle up`, "
-    "unless it is running. Then make a token that can write on its Settings page, and set "
-    "TREADLE_URL and TREADLE_TOKEN."
-)
 # Undoes what a program that was cut off may have left on: colours, a scrolling region, another
 # screen, character set or keypad, a hidden cursor, and reports of the mouse, focus and pastes.
 _RESET = "\x1b[0m\x1b7\x1b[r\x1b8\x1b[?1047l\x1b(B\x0f\x1b>\x1b[?7;25h"
 _RESET += "\x1b[?1;1000;1002;1003;1004;1006;2004l"
 
 
-def open_shell(task_id: str) -> int:
+def open_shell(backend: Backend, task: Task) -> int:
     """Returns the shell's exit code."""
-    url, token = (os.environ.get(f"TREADLE_{name}", "").strip() for name in ("URL", "TOKEN"))
-    if not (url and token):
-        raise TreadleError(NEEDS_SERVER)
+    server = backend.server(task)
     if not (os.isatty(0) and os.isatty(1)):
         raise TreadleError("`treadle shell` needs a terminal as its input and its output.")
-    server = Connection(url, token)
-    task = find(Remote(server), task_id)
     rows, columns = _size()
     with server.websocket(f"tasks/{task.id}/terminal/?rows={rows}&columns={columns}") as socket:
         first = _wait_for_shell(socket)

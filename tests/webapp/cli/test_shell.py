@@ -5,16 +5,15 @@ import os
 import pty
 import select
 import signal
+import sqlite3
 import subprocess
 import termios
-from contextlib import contextmanager
-
-from typer.testing import CliRunner
+from contextlib import closing, contextmanager
 
 from agent_worker.scripted.replies import say
+from tests.support.databases import SQLITE
 from tests.support.install import BIN
 from tests.webapp.cli.test_client import laptop, server  # noqa: F401
-from webapp.cli.main import app
 
 PROMPT = "\x1b[0m $ "
 
@@ -65,9 +64,11 @@ def test_it_passes_keys_sizes_and_the_exit_code_and_restores_the_terminal(server
 
     with shell(laptop, task) as window:
         assert "31 97" in window.type("stty size\r")
-        window.type("while :; do stty size; sleep 0.05; done\r", until="31 97")
+        # One job, since Bash can miss a Ctrl-C that falls between the commands of its own loop.
+        window.type("sh -c 'until stty size | grep ^40; do sleep 0.05; done; exec cat'\r", "\n")
         termios.tcsetwinsize(window.screen, (40, 120))
         window.type("", until="40 120")
+        window.type("ready\r", until="ready\r\nready")
         window.type("\x03")
         window.type("echo é > mine.txt; exit 9\r", until="exit\r\n")
         assert window.process.wait(60) == 9
@@ -83,8 +84,18 @@ def test_it_passes_keys_sizes_and_the_exit_code_and_restores_the_terminal(server
         assert window.process.wait(60) == 255
 
 
-def test_without_a_server_it_says_what_to_do(monkeypatch):
-    monkeypatch.delenv("TREADLE_URL", raising=False)
-    done = CliRunner().invoke(app, ["shell", "c996"])
-    assert done.exit_code == 1
-    assert "Start one with `treadle up`" in done.output
+def test_on_a_home_the_commands_find_its_server_by_themselves(install, model, origin):
+    install.use_model(model)
+    model.will([say("Nothing to do.")])
+    task = install.json("run", "--repo", str(origin), "Look")["thread"][:8]
+    assert "Start `treadle up`" in install.run("shell", task).stderr
+
+    install.up()
+    assert "Deleted greet.py" in install.run("edit", task, "greet.py", "--delete").stderr
+    with shell(install, task) as window:
+        assert "No such file" in window.type("cat greet.py\r")
+        assert install.json("previews", task) == {"items": []}
+        window.type("exit 0\r", until="exit\r\n")
+        assert window.process.wait(60) == 0
+    with closing(sqlite3.connect(install.home / SQLITE)) as database:
+        assert database.execute("SELECT name FROM accounts_token").fetchall() == []

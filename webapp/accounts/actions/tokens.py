@@ -13,6 +13,7 @@ from webapp.accounts.models import Role, Team, Token, User, digest
 
 PREFIX = "treadle_"
 """The prefix lets people and secret scanners recognise a token."""
+COMMAND_TOKEN = "Command line on the server"
 _LAST_USE_PRECISION = timedelta(minutes=1)
 
 
@@ -22,6 +23,22 @@ def create_token(user: User, team: Team, name: str, scope: str, days: int | None
     require(user, team, Role.VIEWER)
     if user.by_token:
         raise PermissionDenied("A token cannot make another token.")
+    token, secret = _create(user, team, name, scope, days)
+    audit(user, team, "token.created", token, scope=scope, days=days)
+    return secret
+
+
+def create_command_token(owner: User, team: Team) -> tuple[Token, str]:
+    """Creates the token and secret with which one command on the home reaches its server.
+
+    It is not audited, since whoever can open the home has the owner's rights already. It expires in
+    case the command is killed before it can delete it.
+    """
+    Token.objects.filter(name=COMMAND_TOKEN, expires_at__lt=timezone.now()).delete()
+    return _create(owner, team, COMMAND_TOKEN, Token.Scope.WRITE, days=1)
+
+
+def _create(user: User, team: Team, name: str, scope: str, days: int | None) -> tuple[Token, str]:
     secret = PREFIX + secrets.token_hex(24)
     token = Token.objects.create(
         membership=user.memberships.get(team=team),
@@ -30,8 +47,7 @@ def create_token(user: User, team: Team, name: str, scope: str, days: int | None
         digest=digest(secret),
         expires_at=timezone.now() + timedelta(days=days) if days else None,
     )
-    audit(user, team, "token.created", token, scope=scope, days=days)
-    return secret
+    return token, secret
 
 
 @transaction.atomic

@@ -40,7 +40,7 @@ def shell(task_id: TaskId) -> None:
     from webapp.cli.shell import open_shell
 
     with report_errors():
-        code = open_shell(task_id)
+        code = open_shell(*find_task(task_id))
     raise typer.Exit(code)
 
 
