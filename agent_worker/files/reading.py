@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache
 from posixpath import normpath
 
 from pydantic import BaseModel
 
 from agent_worker.errors import TreadleError
-from agent_worker.files.readers import Content, Reader
+from agent_worker.files.readers import Content, Hit, Reader
 from agent_worker.files.schemas import (
     MAX_FILE_BYTES,
     FileView,
@@ -64,19 +65,45 @@ def clean_query(typed: str) -> str:
 def search(reader: Reader, masker: Masker, query: str) -> Matches:
     """Finds text in paths and lines as they are shown, so that no secret can be guessed at."""
     pattern = re.compile(re.escape(query), re.IGNORECASE)
-    named = (masker.mask(readable(path)) for path in reader.paths() if pattern.search(path))
-    paths = [path for path in named if pattern.search(path)]
+
+    def is_shown_in(text: str) -> bool:
+        return any(pattern.search(real) for shown, real in masker.pieces(text) if shown == real)
+
+    named = (readable(path) for path in reader.paths() if pattern.search(path))
+    paths = [masker.mask(path) for path in named if is_shown_in(path)]
     hits, cut = reader.search(query)
     lines = []
-    for path, number, line in hits:
-        if match := pattern.search(text := masker.mask(line).strip()):
+    for path, number, line in _outside_long_secrets(reader, masker, hits):
+        if is_shown_in(line) and (match := pattern.search(text := masker.mask(line).strip())):
             start = max(0, match.start() - _EXCERPT_CHARACTERS // 4)
             excerpt = ("…" if start else "") + text[start : start + _EXCERPT_CHARACTERS]
             lines.append(LineMatch(path=masker.mask(readable(path)), line=number, text=excerpt))
         if len(lines) > MAX_MATCHES:
             break
+    if hits and not lines:  # Or a search that stopped early would confirm a guess.
+        cut = False
     complete = not (cut or paths[MAX_MATCHES:] or lines[MAX_MATCHES:])
     return Matches(paths=paths[:MAX_MATCHES], lines=lines[:MAX_MATCHES], complete=complete)
+
+
+def _outside_long_secrets(reader: Reader, masker: Masker, hits: list[Hit]) -> Iterator[Hit]:
+    """Leaves out the lines of multi-line secrets, since a short one is not masked alone."""
+    secrets = (value.splitlines() for _, value in masker.known if "\n" in value.strip())
+    parts = {line.strip() for lines in secrets for line in lines if re.search(r"\w", line)}
+
+    @cache
+    def hidden_in(path: str) -> set[int]:
+        text = reader.read(path).data.decode(errors="replace")
+        numbers: set[int] = set()
+        for start, end, _ in masker.find(text):
+            if breaks := text.count("\n", start, end - 1):
+                first = text.count("\n", 0, start) + 1
+                numbers.update(range(first, first + breaks + 1))
+        return numbers
+
+    for path, number, line in hits:
+        if not (any(part in line for part in parts) and number in hidden_in(path)):
+            yield path, number, line
 
 
 def read_file(reader: Reader, masker: Masker, path: str) -> FileView:

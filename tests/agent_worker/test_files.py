@@ -9,7 +9,7 @@ from agent_worker.files.schemas import FileChanged
 from agent_worker.files.text import EditableText
 from agent_worker.lib.masking import Masker
 from agent_worker.sandbox.protocol import Command, Rights
-from tests.support.git import commit, git
+from tests.support.git import commit, git, make_repository
 
 KEY = "sk-0123456789/abcdef"
 QUOTED = "sk-0123456789%2Fabcdef"
@@ -151,3 +151,16 @@ def test_what_cannot_be_edited_says_why(files, sandbox):
     sandbox.set_rights(Rights(write=False))
     with pytest.raises(TreadleError, match="Read-only file system"):
         editing.save_file(files, MASKER, "new", "x", None)
+
+
+def test_no_search_confirms_a_guess_at_a_secret(tmp_path):
+    logs = {f"{number}.txt": f"{KEY} {'x' * 900_000}\n" for number in range(3)}
+    files = {"pem": f"{PEM}\nshown end=\n", "key": f"{KEY}\n", **logs}
+    reader = TreeFiles(make_repository(tmp_path / "repository", files), "HEAD")
+
+    def found(query):
+        return reading.search(reader, MASKER, query)
+
+    assert found("sk-01") == found("sk-02")
+    assert found("c").lines == []  # Both the key and its placeholder have one.
+    assert [each.text for each in found("end=").lines] == ["shown end="]
