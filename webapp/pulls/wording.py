@@ -10,6 +10,7 @@ from django.conf import settings
 from markdown_it import MarkdownIt
 
 from agent_worker.environment.checks import CheckResult
+from agent_worker.events import Edited
 from agent_worker.history.handoff import shorten
 from agent_worker.proof.model import RUNNER_CONFIG_WARNING, Heading, Proof, Row
 from agent_worker.review.findings import Finding
@@ -19,6 +20,7 @@ from agent_worker.workspace.paths import is_ci_file, is_test
 from webapp.forges.protocol import MARK, Pull
 from webapp.pulls.models import Commit, Publication
 from webapp.reviews import second
+from webapp.threads import record
 from webapp.threads.models import Status, Thread
 from webapp.threads.results.outcome import last_request
 
@@ -123,13 +125,18 @@ def is_unfinished(commit: Commit) -> bool:
     return request.outcome != Status.COMPLETED and commit.pushed_at > request.ended_at
 
 
+def _authors(thread: Thread) -> str:
+    edits = (each for each in record.newest_first(thread) if isinstance(each, Edited))
+    if thread.uploads.filter(state="merged").exists() or any(each.author for each in edits):
+        return "A person wrote some or all of the change, and a model its description."
+    return "A model wrote the change and its description."
+
+
 def report(publication: Publication, commit: Commit, pictures: str = "") -> str:
     """Builds the part of a pull request's description that Treadle itself vouches for."""
     closes = [f"Closes #{publication.issue}"] if publication.issue else []
-    ending = (
-        f"<sub>A model wrote the change and its description. "
-        f"[Read the transcript]({link_to(publication.thread)}).</sub>"
-    )
+    link = f"[Read the transcript]({link_to(publication.thread)})"
+    ending = f"<sub>{_authors(publication.thread)} {link}.</sub>"
     parts = [*closes, "---", checks_section(commit), pictures, *_second_review(publication.thread)]
     if is_unfinished(commit):
         parts.append("**The agent had not finished.** Its turn was stopped, or failed.")
