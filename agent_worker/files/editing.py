@@ -12,7 +12,7 @@ from agent_worker.files.text import EditableText
 from agent_worker.lib.masking import Masker
 
 Recording = Callable[[], AbstractContextManager[object]]
-"""Wraps the write, to record it as the person's. A refused edit never enters it."""
+"""Wraps the write, to record it as the person's. It records nothing after `FileChanged`."""
 
 
 def check_text(text: str) -> None:

@@ -11,6 +11,7 @@ from django.db import Error
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Event
+from agent_worker.files.schemas import FileChanged
 from agent_worker.lib.masking import Masker
 from agent_worker.sandbox.backend import OwnedSandbox
 from agent_worker.sandbox.protocol import SandboxLost
@@ -98,10 +99,14 @@ class Kept:
         editor = Editor(user, frozenset(paths))
         with self.in_use(), self.lock if paths else nullcontext():
             self._begin_edit(editor)
+            is_refused = False
             try:
                 yield
+            except FileChanged:  # Whatever has changed in the file is not this person's.
+                is_refused = True
+                raise
             finally:
-                self._finish_edit(editor)
+                self._finish_edit(editor, is_refused=is_refused)
 
     @contextmanager
     def writing(self) -> Iterator[Thread]:
@@ -188,13 +193,13 @@ class Kept:
             self._editors.append(editor)
             self._was_edited = True
 
-    def _finish_edit(self, editor: Editor) -> None:
+    def _finish_edit(self, editor: Editor, *, is_refused: bool) -> None:
         with self.lock, _lease_as_sandbox():
             try:
-                if not self.ended.is_set():
+                if self.ended.is_set() and editor.paths:
+                    raise LeaseLost  # `end` waits for such a block, so it was abandoned.
+                if not (self.ended.is_set() or is_refused):
                     self.save()
-                elif editor.paths:  # `end` waits for such a block, so it was abandoned.
-                    raise LeaseLost
             finally:
                 self._editors.remove(editor)
             if not (self._editors or self.ended.is_set()):

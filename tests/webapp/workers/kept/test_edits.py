@@ -3,6 +3,7 @@
 import pytest
 
 from agent_worker.errors import TreadleError
+from agent_worker.files.schemas import FileChanged
 from agent_worker.scripted.replies import say, shell
 from tests.support.api import Api
 from tests.support.git import commit, git
@@ -41,6 +42,8 @@ def test_each_change_is_shown_as_its_authors_and_told_to_the_model_once(
     thread = work(start())
     first_end, kept = thread.last_event, registry.get(thread.pk)
     run_in(kept, "touch generated")
+    with pytest.raises(FileChanged), kept.editing(owner, ["generated"]):
+        raise FileChanged("The save came too late.")
     edit(kept, member, "touch '<b>é x' ignored.log; rm greet.py")
     edit(kept, member, "true")
     edit(kept, owner, "touch typed built", "typed")
