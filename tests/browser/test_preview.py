@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from agent_worker.scripted.replies import call, say, shell
 from tests.browser.conftest import claim
 from tests.support import missing
-from tests.support.git import commit, make_repository
+from tests.support.git import commit, git, make_repository
 from tests.support.gitea import CACHE
 
 PROJECT = {
@@ -53,6 +53,7 @@ TRIES = """async ({ treadle, task, other }) => {
         document.cookie = `treadle_session=x; Domain=${domain}; Path=/tasks; Secure; SameSite=None`;
         document.cookie = `treadle_session=x; Domain=${domain}; Path=/tasks`;
     }
+    document.cookie = "planted=1; Domain=previews.localhost; Path=/";
     await Promise.allSettled([send(`${task}archive/`), send(`${other}/posted`)]);
     await frame(`${other}/framed`);
     return {
@@ -84,6 +85,9 @@ def project(tmp_path_factory):
     copy_package("vite", folder)
     if not (folder / "node_modules").is_dir():
         missing("Vite, which scripts/setup --dev installs")
+    # Or each clone would compress these 19 MB, and search them for deltas.
+    git(folder, "config", "core.compression", "0")
+    git(folder, "config", "pack.window", "0")
     commit(folder, PROJECT)
     return folder
 
@@ -165,6 +169,7 @@ def test_a_page_is_changed_previewed_edited_and_continued_and_reaches_nothing_el
     other_tab.reload()
     reached = re.findall(r"'(/.*?)'", other_tab.locator("body").inner_text())
     assert set(reached) - {"/favicon.ico"} == {"/"}
+    expect(other_tab.locator("body")).to_have_text(re.compile("with cart=3$"))
     other_tab.goto(f"{other}/?to={own}", wait_until="commit")
     expect(other_tab.get_by_role("link", name="Open the preview")).to_be_visible()
     ours = [each for each in page.context.cookies(task) if each["name"] == "treadle_session"]

@@ -51,6 +51,9 @@ def with_previews(treadle: Application) -> Application:
 async def _answer(visit: Visit, target: Target) -> None:
     if target.port > MAX_PORT or not visit.path.startswith("/"):
         raise Refused(404, "There is no such preview.")
+    if visit.header("sec-purpose") and visit.header("sec-fetch-site") != "same-origin":
+        # Any page can ask for a prefetch, which Chromium sends as if the address had been typed.
+        raise Refused(403, "A preview cannot be prefetched.")
     if visit.scope["path"] == passes.ENTRANCE and not visit.is_websocket:
         return await _enter(visit, target)
     granted = passes.read_cookie(cookies.sealed_pass(visit.headers), target)
@@ -83,9 +86,7 @@ def _is_its_own(visit: Visit, granted: Pass) -> bool:
     """
     if visit.is_websocket:
         return visit.header("origin") == granted.origin
-    if visit.header("sec-fetch-site") == "none":
-        return not visit.header("sec-purpose")  # A prefetch by any page is sent as if typed.
-    return visit.header("sec-fetch-site") == "same-origin"
+    return visit.header("sec-fetch-site") in ("same-origin", "none")
 
 
 async def _enter(visit: Visit, target: Target) -> None:

@@ -178,7 +178,7 @@ def test_a_preview_opens_only_to_its_own_pages_while_the_person_may_see_the_task
         {"Host": other_task},
         {"Sec-Fetch-Site": "same-site"},
         {"Sec-Fetch-Site": ""},
-        {"Sec-Fetch-Site": "none", "Sec-Purpose": "prefetch"},
+        {"Sec-Fetch-Site": "none", "Sec-Fetch-Dest": "document", "Sec-Purpose": "prefetch"},
         {"Service-Worker": "script"},
     ):
         assert visitor.get("/echo", refused).status_code == 403, refused
