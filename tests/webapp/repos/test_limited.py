@@ -54,7 +54,8 @@ def test_someone_left_out_loses_even_their_own_tasks(client, owner, member, repo
         if str(route.pattern).startswith("tasks/<"):
             given = dict.fromkeys(route.pattern.converters, 1) | {"pk": thread.pk}
             address = reverse(route.name, kwargs=given)
-            assert {client.get(address).status_code, client.post(address).status_code} == {404, 405}
+            answers = {client.get(address).status_code, client.post(address).status_code}
+            assert answers - {405} == {404}, address
 
 
 def test_it_lends_its_credential_only_to_a_repository_as_narrow(team, owner, member, viewer):
