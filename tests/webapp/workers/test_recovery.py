@@ -4,6 +4,7 @@ import uuid
 from datetime import timedelta
 
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
 
 from agent_worker.events import CallStarted, Notice
@@ -12,13 +13,15 @@ from agent_worker.scripted.replies import say, shell
 from tests.support import eventually
 from tests.support.git import commit, git
 from tests.support.model import PNG
-from tests.support.threads import events, in_background
+from tests.support.threads import error, events, in_background
 from webapp.threads import actions
 from webapp.threads.models import Thread
+from webapp.workers.tasks import run_turn
 from webapp.workers.turn.journal import DatabaseJournal
 from webapp.workers.turn.lease import Lease, LeaseLost
+from webapp.workers.turn.setbacks import MAX_CRASHES, MAX_OUTAGES
 from webapp.workers.upkeep.orphans import remove_orphaned_files, remove_orphaned_sandboxes
-from webapp.workers.upkeep.sweeper import MAX_CRASHES, Sweeper
+from webapp.workers.upkeep.sweeper import Sweeper
 from webapp.workers.workspace import checkpoints
 from webapp.workers.workspace.backend import get_backend
 from webapp.workers.workspace.names import workspace_name
@@ -55,6 +58,30 @@ def test_a_turn_that_keeps_killing_workers_fails(start):
         Sweeper().sweep()
     thread.refresh_from_db()
     assert thread.status == "failed"
+
+
+def test_a_turn_that_keeps_meeting_a_database_error_fails(start, monkeypatch):
+    def fail(_):
+        raise OperationalError("database is locked")
+
+    monkeypatch.setattr("webapp.workers.kinds.run", fail)
+    thread = start()
+    for _ in range(MAX_OUTAGES):
+        assert Thread.objects.get().status == "queued"
+        run_turn(str(thread.pk))
+    thread = Thread.objects.get()
+    assert (thread.status, thread.turn.crashes) == ("failed", 0)
+    assert error(thread).startswith("The database failed 10 times")
+
+
+def test_a_turn_that_keeps_restarting_the_database_fails(start, monkeypatch):
+    monkeypatch.setattr("webapp.workers.upkeep.sweeper._database_restarted", lambda _: True)
+    thread = start()
+    for _ in range(MAX_OUTAGES):
+        assert Lease.claim(thread.pk)
+        expire()
+        Sweeper().sweep()
+    assert error(Thread.objects.get()).startswith("The database failed 10 times")
 
 
 def test_a_stop_is_honoured_when_the_worker_has_died(owner, start):

@@ -36,6 +36,8 @@ class Turn(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     job = models.CharField(max_length=10, choices=Job, default=Job.AGENT)
     worked_seconds = models.FloatField(default=0)
+    outages = models.PositiveSmallIntegerField(default=0)
+    """How often a failure of the database has ended a claim."""
     crashes = models.PositiveSmallIntegerField(default=0)
     paused_after_step = models.BigIntegerField(default=0)
     """The id of its last step before its latest pause."""

@@ -88,9 +88,10 @@ def open_requested(thread_id: UUID, stop: Stop) -> None:
         if not is_requested(thread_id):
             return
         held = SandboxLease.take(thread, State.OPENING)
-    registry.opening[held.token] = stop
     lease, masker = _Lease(held), Masker()
     journal = _Journal(lease, stop)
+    # Last, since the lease is renewed for as long as it is listed here.
+    registry.opening[held.token] = stop
     try:
         masker = record.masker_for(thread)
         _open(TurnContext(lease, journal, masker, stop), held)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from django.db.models import F
 
 from agent_worker.calls import Waiting
+from agent_worker.errors import TreadleError
 from agent_worker.lib.masking import Masker
 from agent_worker.lib.stop import Reason, Stop, Stopped
 from agent_worker.limits import LimitReached
@@ -19,6 +20,7 @@ from webapp.workers.turn.context import HandedBack, TurnContext
 from webapp.workers.turn.failures import explain_failure
 from webapp.workers.turn.journal import DatabaseJournal
 from webapp.workers.turn.lease import Lease, LeaseLost
+from webapp.workers.turn.setbacks import count_setback
 from webapp.workers.turn.spending import Paused, record_pause
 
 Ending = str | Exception
@@ -50,7 +52,10 @@ def _end_claim(lease: Lease, ending: Ending, masker: Masker, seconds: float) -> 
     """Records the ending. That also ends the lease, so a retry cannot take effect twice."""
     with lease.writing() as thread:
         thread.turns.filter(pk=lease.turn.pk).update(worked_seconds=F("worked_seconds") + seconds)
-        _record_ending(thread, HandedBack() if is_outage(ending) else ending, masker)
+        if is_outage(ending):
+            error = count_setback(thread, is_outage=True)
+            ending = TreadleError(error) if error and not thread.stop_requested else HandedBack()
+        _record_ending(thread, ending, masker)
 
 
 def _record_ending(thread: Thread, ending: Ending, masker: Masker) -> None:

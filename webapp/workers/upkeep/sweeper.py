@@ -21,15 +21,13 @@ from webapp.threads.queue import startable
 from webapp.threads.record import newest_first
 from webapp.workers.process import claims
 from webapp.workers.turn.lease import LEASE
+from webapp.workers.turn.setbacks import count_setback
 from webapp.workers.workspace.repair_journal import end_lost_repair
 
 SWEEP_SECONDS = 0.5
 # With the lease, well within the 30 seconds in which a dead worker's turn goes on.
 WAKE_AGAIN_SECONDS = 4
 SANDBOX_SECONDS = 2
-MAX_CRASHES = 4
-# A claim that got this far shows that the turn was not what killed the workers before it.
-FORGIVING_STEPS = 20
 AFTER_RESTART = timedelta(seconds=8)
 _DATABASE_STARTED = Func(function="pg_postmaster_start_time", output_field=DateTimeField())
 _known_connections: WeakSet[Any] = WeakSet()
@@ -73,19 +71,13 @@ def release_lost_sandboxes(rows: QuerySet[KeptSandbox], *, may_be_frozen: bool =
 
 
 def _release(thread: Thread) -> None:
-    turn = thread.turn
-    assert turn is not None
-    if turn.steps.filter(created_at__gte=thread.claimed_at).count() >= FORGIVING_STEPS:
-        turn.crashes = 0
-    turn.crashes += not _database_restarted(thread)
-    turn.save()
+    error = count_setback(thread, is_outage=_database_restarted(thread))
     cut_off = [*_end_running_script(thread), *end_lost_repair(thread)]
     record.add_events(thread, cut_off, "workspace_abandoned")
     # With calls unrecorded, a stop too goes through a worker, which makes the checkpoint.
     if thread.stop_requested and not thread.unsaved_calls:
         record.end_turn(thread, Status.CANCELLED)
-    elif turn.crashes >= MAX_CRASHES:
-        error = f"{turn.crashes} workers died on this turn; see their log. Retry recovers the work."
+    elif error:
         record.end_turn(thread, Status.FAILED, error=error)
     else:
         record.add_events(thread, [Notice(text="The worker was lost, and another takes over.")])

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.exceptions import PermissionDenied
+from django.db import OperationalError
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
@@ -28,8 +29,10 @@ from webapp.threads.actions.retention import archive_thread
 from webapp.threads.models import Checkpoint, KeptSandbox, ModelNotice, Thread
 from webapp.threads.sandboxes import WORKER_LOST, owner_of, state_of
 from webapp.workers.kept.keeper import GAVE_WAY, refresh
+from webapp.workers.kept.opening import is_requested
 from webapp.workers.kept.registry import registry
 from webapp.workers.process import WORKER_ID
+from webapp.workers.tasks import run_turn
 from webapp.workers.upkeep.orphans import remove_orphaned_sandboxes
 from webapp.workers.upkeep.reclaim import reclaim
 from webapp.workers.upkeep.retention import remove_erased_workspaces
@@ -261,3 +264,23 @@ def test_scripts_run_again_in_a_kept_sandbox_only_when_they_are_due(
     follow_up(thread)
     assert model.outputs()[-1].endswith("two\n")
     assert told(model).count(NEW_SANDBOX) == restarts + 1
+
+
+def test_a_sandbox_whose_opening_breaks_off_is_released_and_not_tried_again(
+    owner, model, start, work, look, monkeypatch
+):
+    def fail(*_):
+        raise OperationalError("database is locked")
+
+    model.will([say("Done.")])
+    thread = work(start())
+    actions.end_sandbox(owner, thread)
+    look()
+    actions.open_sandbox(owner, thread)
+    monkeypatch.setattr("webapp.workers.kept.opening.budgets_for", fail)
+    with pytest.raises(OperationalError):
+        run_turn(str(thread.pk))
+    assert not registry.opening  # Or its lease would be renewed for ever.
+    KeptSandbox.objects.update(lease_expires=timezone.now() - timedelta(seconds=1))
+    Sweeper().sweep()
+    assert (state_of(thread).reason, is_requested(thread.pk)) == (WORKER_LOST, False)

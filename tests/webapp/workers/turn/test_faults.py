@@ -20,7 +20,7 @@ from agent_worker.scripted.replies import say, shell
 from tests.support import eventually, free_port, listening, missing, servers
 from tests.support.databases import create_migrated_postgres
 from tests.support.hosts import Host
-from webapp.workers.upkeep.sweeper import MAX_CRASHES
+from webapp.workers.turn.setbacks import MAX_CRASHES
 
 WAIT = "echo ran >> count; until [ -e go.log ]; do sleep 0.05; done; echo finished"
 
