@@ -165,6 +165,29 @@ def _edit_comment(call):
     return comment
 
 
+@route("DELETE", REPO + "/issues/comments/{comment_id}", 204)
+def _delete_comment(call):
+    _delete(call, [each.comments for each in call.repo.issues.values()])
+
+
+@route("DELETE", REPO + "/pulls/comments/{comment_id}", 204)
+def _delete_line_comment(call):
+    _delete(call, [each.line_comments for each in call.repo.issues.values()])
+
+
+def _delete(call, lists):
+    wanted = int(call.path["comment_id"])
+    comments, comment = _one((cs, c) for cs in lists for c in cs if c["id"] == wanted)
+    comments.remove(comment)
+
+
+@route("PUT", PULL + "/reviews/{review_id}")
+def _edit_review(call):
+    review = _one(r for r in call.issue.reviews if r["id"] == int(call.path["review_id"]))
+    review |= call.body
+    return review
+
+
 @route("GET", ISSUE)
 def _issue(call):
     return call.issue.fields

@@ -158,6 +158,11 @@ class Gitea(RestForge):
             found += self._reviews(f"{at(repo)}/pulls/{issue.number}/reviews", submitted)
         return in_order(found, since)
 
+    def _remove_review(self, repo: str, number: int, review: Review) -> None:
+        """Deletes a review. Each of Treadle's replies is one, since the API has no replies."""
+        path = f"{at(repo)}/pulls/{number}/reviews/{int(review.id)}"
+        self._own_api.send(object, "DELETE", path, None)
+
     def _timeline(self, repo: str, number: int) -> list[_Event]:
         # Without a page number Gitea sends the whole timeline. Its pages do not mark the last one.
         path = f"{at(repo)}/issues/{number}/timeline"

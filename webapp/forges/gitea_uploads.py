@@ -1,8 +1,11 @@
 """The attachments of a pull request on Gitea, which are found again by their names."""
 
+from contextlib import suppress
+
 from pydantic import BaseModel
 
 from webapp.forges.http import Api, File
+from webapp.forges.protocol import NotFound
 from webapp.forges.rest import at
 
 
@@ -15,8 +18,15 @@ class _Asset(BaseModel):
 def upload(api: Api, repo: str, number: int, name: str, data: bytes) -> str:
     """Attaches a file, unless one of that name is there. Returns its address."""
     path = _path(repo, number)
-    found = _named(api, path, name) or [api.upload(_Asset, path, File("attachment", name, data))]
-    return found[0].browser_download_url
+    if not (found := _named(api, path, name)):
+        made = api.upload(_Asset, path, File("attachment", name, data))
+        found = _named(api, path, name) or [made]
+    # A worker that froze after looking uploads a copy. Every worker keeps the same one.
+    first, *copies = sorted(found, key=lambda each: each.id)
+    for copy in copies:
+        with suppress(NotFound):
+            api.send(object, "DELETE", f"{path}/{copy.id}", None)
+    return first.browser_download_url
 
 
 def remove(api: Api, repo: str, number: int, name: str) -> None:

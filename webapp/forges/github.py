@@ -12,6 +12,7 @@ from webapp.forges import github_jobs, rights, wire
 from webapp.forges.cleaning import GITHUB, is_ghe_com
 from webapp.forges.http import Api, Rejected
 from webapp.forges.protocol import (
+    MARK,
     Activity,
     Comment,
     Issue,
@@ -235,6 +236,15 @@ class GitHub(RestForge):
 
     def log_tail(self, repo: str, job: Job, size: int) -> str:
         return github_jobs.log_tail(self._api(repo), repo, job, size)
+
+    def _remove_review(self, repo: str, number: int, review: Review) -> None:
+        """Empties the review, since GitHub deletes none that has been submitted."""
+        api, pulls = self._api(repo), f"{at(repo)}/pulls"
+        for comment in review.comments:
+            api.send(object, "DELETE", f"{pulls}/comments/{int(comment.id)}", None)
+        if review.body:
+            body = f"{MARK} copy -->\n\nTreadle took this back, as it repeated another review."
+            api.send(object, "PUT", f"{pulls}/{number}/reviews/{int(review.id)}", {"body": body})
 
     def _hooks(self, repo: str) -> Iterable[wire.Hook]:
         return self._api(repo).each(wire.Hook, f"{at(repo)}/hooks", per_page=100)

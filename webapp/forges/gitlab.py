@@ -14,6 +14,7 @@ from webapp.forges.gitlab_text import as_written
 from webapp.forges.http import Api, Rejected
 from webapp.forges.protocol import (
     Activity,
+    Comment,
     CommitStatus,
     Forbidden,
     Hook,
@@ -26,6 +27,7 @@ from webapp.forges.protocol import (
     Pull,
     Ref,
     Repo,
+    Review,
     Unavailable,
 )
 from webapp.forges.reviewing import hunks_in
@@ -162,6 +164,11 @@ class GitLab:
         path = f"{path_of(Ref(int(parts[2]), parts[1]))}/notes/{parts[3]}"
         self._at(repo).send(object, "PUT", path, body=body)
 
+    def remove_post(self, repo: str, ref: Ref, post: Comment | Review) -> None:
+        for note in post.comments if isinstance(post, Review) else [post]:
+            number = int(note.id.rpartition("/")[2])
+            self._at(repo).send(object, "DELETE", f"{path_of(ref)}/notes/{number}")
+
     def reply(self, repo: str, number: int, reply_to: str, body: str) -> None:
         path = f"{_path(number)}/discussions/{quote(reply_to, safe='')}/notes"
         self._at(repo).send(wire.Note, "POST", path, body=body)
@@ -212,6 +219,9 @@ class GitLab:
     def edit_pull(self, repo: str, number: int, title: str, body: str, *, draft: bool) -> Pull:
         fields = {"title": _title(title, draft), "description": body}
         return _pull(self._at(repo).send(wire.MergeRequest, "PUT", _path(number), **fields))
+
+    def close_pull(self, repo: str, number: int) -> None:
+        self._at(repo).send(object, "PUT", _path(number), state_event="close")
 
     def upload(self, repo: str, number: int, name: str, data: bytes, *, is_retry: bool) -> str:
         """Does not try again, since GitLab's list of uploads is for maintainers only."""

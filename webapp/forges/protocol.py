@@ -280,6 +280,9 @@ class Forge(Protocol):
 
     def edit_comment(self, repo: str, comment_id: str, body: str) -> None: ...
 
+    def remove_post(self, repo: str, ref: Ref, post: Comment | Review) -> None:
+        """Removes one of Treadle's own comments, replies or reviews, as `activity` lists it."""
+
     def reply(self, repo: str, number: int, reply_to: str, body: str) -> None:
         """Replies to a line comment. The reply shows in `activity` as a line comment."""
 
@@ -310,6 +313,8 @@ class Forge(Protocol):
         """Opens a pull request. If the forge offers no drafts, it opens an ordinary one."""
 
     def edit_pull(self, repo: str, number: int, title: str, body: str, *, draft: bool) -> Pull: ...
+
+    def close_pull(self, repo: str, number: int) -> None: ...
 
     def upload(self, repo: str, number: int, name: str, data: bytes, *, is_retry: bool) -> str:
         """Uploads a file for a pull request, and returns its address in Markdown there.

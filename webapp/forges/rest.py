@@ -15,6 +15,7 @@ from webapp.forges.protocol import (
     STATUS_CHARACTERS,
     STATUS_NAME,
     Activity,
+    Comment,
     CommitStatus,
     Forbidden,
     Hook,
@@ -24,6 +25,7 @@ from webapp.forges.protocol import (
     Pull,
     Ref,
     Repo,
+    Review,
 )
 
 Timed = tuple[datetime, Activity]
@@ -116,6 +118,16 @@ class RestForge(ABC):
         path = f"{at(repo)}/issues/comments/{int(comment_id)}"
         self._api(repo).send(object, "PATCH", path, {"body": body})
 
+    def remove_post(self, repo: str, ref: Ref, post: Comment | Review) -> None:
+        if isinstance(post, Review):
+            self._remove_review(repo, ref.number, post)
+        else:
+            path = f"{at(repo)}/issues/comments/{int(post.id)}"
+            self._api(repo).send(object, "DELETE", path, None)
+
+    def close_pull(self, repo: str, number: int) -> None:
+        self._api(repo).send(object, "PATCH", f"{at(repo)}/pulls/{number}", {"state": "closed"})
+
     def pull(self, repo: str, number: int) -> Pull:
         return self._pull(self._api(repo).get(wire.Pull, f"{at(repo)}/pulls/{number}"))
 
@@ -146,6 +158,9 @@ class RestForge(ABC):
 
     def _api(self, repo: str) -> Api:
         return self._own_api
+
+    @abstractmethod
+    def _remove_review(self, repo: str, number: int, review: Review) -> None: ...
 
     @abstractmethod
     def _hooks(self, repo: str) -> Iterable[wire.Hook]: ...

@@ -8,18 +8,9 @@ from django.db.models import Q
 from django.utils import timezone
 
 from agent_worker.review.report import ReviewReport
-from webapp.forges.protocol import (
-    MARK,
-    Activity,
-    Comment,
-    Forbidden,
-    LineComment,
-    NotFound,
-    Ref,
-    Review,
-)
+from webapp.forges.protocol import MARK, Activity, Forbidden, NotFound, Ref
 from webapp.pulls import review_wording
-from webapp.pulls.jobs import renew
+from webapp.pulls.copies import marked, posting, take_back
 from webapp.pulls.models import ReviewPost, StatusComment, publication_of
 from webapp.pulls.upload_wording import linked_answer, pictures_section
 from webapp.pulls.wording import checks_section, fingerprint, inert, link_to
@@ -85,21 +76,25 @@ def write_status(comment: StatusComment) -> None:
     repository, thread = comment.repository, comment.thread
     mark = f"{MARK} status {comment.pk} -->"
     body = "\n\n".join(filter(None, [mark, comment.refusal, *(_status(thread) if thread else [])]))
-    if (written := fingerprint(body)) == comment.written:
+    if (written := fingerprint(body)) == comment.written and not comment.late_posts:
         return
     forge, comment_id = repository.forge(), comment.comment_id
-    if not comment_id and comment.attempts > 1:
+    row = StatusComment.objects.filter(pk=comment.pk)
+    if comment.late_posts or (not comment_id and comment.attempts > 1):
         since = thread.created_at if thread else repository.connected_at or timezone.now()
-        comment_id = find_comment(repository, comment.ref, mark, since)
-    renew(comment)
-    try:
-        if comment_id:
-            forge.edit_comment(repository.name, comment_id, body)
-    except (NotFound, Forbidden):  # It was deleted, or an earlier connection's account wrote it.
-        StatusComment.objects.filter(pk=comment.pk).update(comment_id="", written="")
-        comment_id = ""
-    comment_id = comment_id or forge.post_comment(repository.name, comment.ref, body)
-    StatusComment.objects.filter(pk=comment.pk).update(comment_id=comment_id, written=written)
+        found = marked(own_activity(repository, comment.ref, since), mark)
+        comment_id = found[0].id if found else comment_id
+        row.update(comment_id=comment_id, written="")  # A late edit may have left old text.
+        take_back(comment, comment.ref, found[1:])
+    with posting(comment):
+        try:
+            if comment_id:
+                forge.edit_comment(repository.name, comment_id, body)
+        except (NotFound, Forbidden):  # It was deleted, or an earlier connection wrote it.
+            row.update(comment_id="", written="")
+            comment_id = ""
+        comment_id = comment_id or forge.post_comment(repository.name, comment.ref, body)
+        row.update(comment_id=comment_id, written=written)
 
 
 def _status_of_race(race: Race) -> list[str]:
@@ -171,18 +166,6 @@ def _status_of_task(thread: Thread) -> list[str]:
     if commit and commit.pushed_at and publication.adopted:  # Its description is not ours.
         parts += ["---", checks_section(commit), pictures_section(publication, commit)]
     return parts
-
-
-def find_comment(repository: Repository, ref: Ref, mark: str, since: datetime) -> str:
-    """Returns the id of Treadle's comment that begins with `mark`, or an empty string.
-
-    An earlier attempt may have posted it even though we never received the answer.
-    """
-    written: list[Comment | LineComment] = []
-    for each in own_activity(repository, ref, since):
-        written += [each] if isinstance(each, Comment) else []
-        written += each.comments if isinstance(each, Review) else []
-    return next((each.id for each in written if each.body.startswith(mark)), "")
 
 
 def own_activity(repository: Repository, ref: Ref, since: datetime) -> list[Activity]:

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from agent_worker.events import AgentMessage, TurnEnded, UserMessage
 from webapp.forges.protocol import MARK, LineComment, NotFound, Ref
-from webapp.pulls.comments import find_comment
-from webapp.pulls.jobs import renew
+from webapp.pulls.comments import own_activity
+from webapp.pulls.copies import Post, marked, posting, take_back
 from webapp.pulls.models import Commit, Reply, publication_of
 from webapp.pulls.prompts import replies_in
 from webapp.pulls.wording import inert, link_to
@@ -36,18 +36,27 @@ def owe_replies(thread: Thread, ref: Ref, numbered: dict[int, LineComment]) -> N
 def write_reply(reply: Reply) -> None:
     """Posts the reply if the agent has answered. Otherwise it falls due when a turn completes."""
     thread, repository = reply.thread, reply.thread.repository
+    if reply.late_posts:
+        take_back(reply, reply.ref, _posted(reply)[1:])
     if reply.sent or thread.erased_at or _awaits_pick_or_push(thread):
         return
     if not (answer := _answer(reply)):
         return
-    mark = f"{MARK} reply {reply.pk} -->"
-    if not (reply.tried and find_comment(repository, reply.ref, mark, reply.created_at)):
-        body = "\n\n".join([mark, *_parts(reply, *answer)])
+    if not (reply.tried and _posted(reply)):
+        body = "\n\n".join([_mark(reply), *_parts(reply, *answer)])
         Reply.objects.filter(pk=reply.pk).update(tried=True)
-        renew(reply)
-        with suppress(NotFound):  # The comment is gone.
+        with posting(reply), suppress(NotFound):  # The comment is gone.
             repository.forge().reply(repository.name, reply.number, reply.reply_to, body)
     Reply.objects.filter(pk=reply.pk).update(sent=True)
+
+
+def _mark(reply: Reply) -> str:
+    return f"{MARK} reply {reply.pk} -->"
+
+
+def _posted(reply: Reply) -> list[Post]:
+    """Finds the reply on the forge, which may have taken it though no answer came."""
+    return marked(own_activity(reply.repository, reply.ref, reply.created_at), _mark(reply))
 
 
 def _awaits_pick_or_push(thread: Thread) -> bool:

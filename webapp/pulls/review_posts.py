@@ -18,6 +18,7 @@ from webapp.forges.protocol import (
 )
 from webapp.pulls import review_wording
 from webapp.pulls.comments import own_activity, report_on
+from webapp.pulls.copies import posting, take_back
 from webapp.pulls.jobs import MAX_ATTEMPTS, renew
 from webapp.pulls.models import RUNS_PERIOD, ReviewPost, Trigger, workflow_of
 from webapp.pulls.review_wording import News
@@ -41,6 +42,7 @@ def follow(job: ReviewPost) -> None:
         return
     assert thread.code_review.number
     pull = repository.forge().pull(repository.name, thread.code_review.number)
+    _take_back_copies(job, pull)
     _note_head(thread, pull)
     if not thread.status_comments.exists():  # It was started in Treadle.
         report_on(thread, pull.ref)
@@ -64,6 +66,12 @@ def follow(job: ReviewPost) -> None:
             _note_state(thread, pull)
         raise
     _note_state(thread, pull)
+
+
+def _take_back_copies(job: ReviewPost, pull: Pull) -> None:
+    if job.late_posts:
+        own = own_activity(job.repository, pull.ref, job.thread.created_at)
+        take_back(job, pull.ref, review_wording.copies_in(job.thread, own))
 
 
 def _continue(job: ReviewPost, latest: Round, pull: Pull) -> str:
@@ -109,6 +117,7 @@ def _post(job: ReviewPost, latest: Round, pull: Pull, *, has_moved: bool) -> Non
     is_quiet = job.unasked_round == latest.pk and not _differs(latest, job.posted_round)
     if news.found or news.resolved or news.withdrawn or not (is_quiet or latest.pk in told.rounds):
         _send(job, report, news, pull, has_moved=has_moved)
+    renew(job)  # Its successor may have posted a later round.
     job.change(posted_round=latest.pk, failures=0)
 
 
@@ -126,8 +135,8 @@ def _send(
     if has_moved or pull.state != "open" or job.failures >= MAX_FAILURES:
         note = "The pull request has changed since." if has_moved else ""
         body = review_wording.summary(thread, report, news, news.found, note)
-        renew(job)
-        forge.post_comment(repository.name, pull.ref, body)
+        with posting(job):
+            forge.post_comment(repository.name, pull.ref, body)
         return
     try:
         hunks = forge.hunks(repository.name, pull.number) if news.found else {}
@@ -136,8 +145,8 @@ def _send(
         comments = [review_wording.line_comment(thread, each, at) for each, at in placed]
         unplaced = [each for each in news.found if all(each is not f for f, _ in placed)]
         body = review_wording.summary(thread, report, news, unplaced, "")
-        renew(job)
-        forge.post_review(repository.name, pull.number, NewReview(report.head, body, comments))
+        with posting(job):
+            forge.post_review(repository.name, pull.number, NewReview(report.head, body, comments))
     except Unavailable as error:
         if not error.wait:  # Gitea answers 500 to a line that it cannot place.
             job.change(failures=job.failures + 1)

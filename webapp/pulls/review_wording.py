@@ -10,6 +10,7 @@ from agent_worker.review.findings import Finding, Reproduction
 from agent_worker.review.report import ReviewReport
 from webapp.forges.protocol import MARK, Activity, Comment, NewLineComment, Review
 from webapp.forges.reviewing import fenced
+from webapp.pulls.copies import Post, marked, text_of
 from webapp.pulls.wording import (
     code_span,
     evidence_of,
@@ -65,6 +66,25 @@ def told_in(thread: Thread, own: Iterable[Activity]) -> Told:
         told.resolved.difference_update(found)
         told.resolved.update(resolved)
     return told
+
+
+def copies_in(thread: Thread, own: Sequence[Activity]) -> list[Post]:
+    """Selects the posts of the thread's review that repeat an earlier one, or that it outdates."""
+    copies, seen, newest = [], set(), 0
+    lead = f"{MARK} review {thread.pk.hex} round "
+    for post in marked(own, lead):
+        mark = post.body.partition("-->")[0]
+        number = int(mark.removeprefix(lead).split()[0])
+        if mark in seen or number < newest:
+            copies.append(post)
+        seen.add(mark)
+        newest = max(newest, number)
+    # On GitLab, each line comment is a post of its own.
+    for post in marked(own, f"{MARK} finding {thread.pk.hex} "):
+        if text_of(post) in seen:
+            copies.append(post)
+        seen.add(text_of(post))
+    return copies
 
 
 def finding_in(body: str) -> tuple[UUID, int] | None:

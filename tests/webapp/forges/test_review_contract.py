@@ -91,3 +91,26 @@ def test_gitea_is_left_with_no_draft_of_treadles_and_keeps_a_persons(stage):
     with pytest.raises(Unavailable, match="pending review"):
         stage.admin_forge.post_review(repo, 1, review)
     assert stage.do(stage.alice, "GET", "/pulls/1/reviews")[-1]["state"] == "PENDING"
+
+
+def test_treadle_can_take_back_what_it_posted(stage):
+    forge, repo, pull = stage.forge, stage.repo, stage.open_pull()
+    line = NewLineComment("b.py", 1, 1, f"{MARK} --> Line")
+    review = NewReview(pull.head_commit, f"{MARK} --> Kept", [line])
+    forge.post_review(repo, pull.number, review)
+    kept = stage.activity(pull.ref)
+    (first,) = (c for each in kept if isinstance(each, Review) for c in each.comments)
+
+    forge.reply(repo, pull.number, first.reply_to, f"{MARK} --> Copy")
+    forge.post_comment(repo, pull.ref, f"{MARK} --> Copy")
+    line = line._replace(body=f"{MARK} --> Copy")
+    forge.post_review(repo, pull.number, NewReview(pull.head_commit, line.body, [line]))
+    for post in stage.activity(pull.ref):
+        if post not in kept:
+            forge.remove_post(repo, pull.ref, post)
+    left = stage.activity(pull.ref)
+    assert "Copy" not in str(left)
+    assert all(each in left for each in kept)
+
+    forge.close_pull(repo, pull.number)
+    assert forge.pull(repo, pull.number).state == "closed"

@@ -8,7 +8,15 @@ from webapp.repos.models import Repository
 from webapp.threads.models import Thread
 
 
-class StatusComment(Numbered, RetryableJob):
+class PostingJob(RetryableJob):
+    late_posts = models.PositiveSmallIntegerField(default=0)
+    """Writes by workers that had lost the job, whose copies are still to be taken back."""
+
+    class Meta(RetryableJob.Meta):
+        abstract = True
+
+
+class StatusComment(Numbered, PostingJob):
     """Treadle's one comment about a task on an issue, or about why it started none."""
 
     repository = models.ForeignKey(Repository, models.CASCADE, related_name="+")
@@ -21,7 +29,7 @@ class StatusComment(Numbered, RetryableJob):
     """A hash of its text."""
 
 
-class Reply(Numbered, RetryableJob):
+class Reply(Numbered, PostingJob):
     """The pending or sent reply to a line comment of a review."""
 
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="replies")
@@ -40,7 +48,7 @@ class Reply(Numbered, RetryableJob):
         return self.thread.repository
 
 
-class ReviewPost(RetryableJob):
+class ReviewPost(PostingJob):
     """A code review of a pull request. Its job posts each round, and starts one after a push."""
 
     thread = models.OneToOneField(Thread, models.CASCADE, related_name="+")

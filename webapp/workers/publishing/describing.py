@@ -16,6 +16,7 @@ from agent_worker.prompt import prompt_text
 from agent_worker.workspace.commits import Commits
 from agent_worker.workspace.diff import FileDiff
 from agent_worker.workspace.trees import Tree
+from webapp.forges.protocol import Pull
 from webapp.pulls.models import Commit, Publication
 from webapp.pulls.prompts import room_in, untrusted
 from webapp.pulls.tracking import note_pull
@@ -75,6 +76,7 @@ def write_pull(
     else:
         base = publication.base_branch
         pull = forge.open_pull(name, publication.branch, base, title, body, draft=draft)
+        _close_if_late(publication, pull)
     with context.lease.writing() as thread:
         publication.change(described="", checks_passed=is_ready, due_at=timezone.now())
         if not number:
@@ -92,6 +94,17 @@ def write_pull(
     if not is_unfinished(commit):  # The report changes once it is finished.
         with context.lease.writing():
             publication.change(described=commit.sha)
+
+
+def _close_if_late(publication: Publication, pull: Pull) -> None:
+    """Closes the pull request if another worker has opened the task's while this one was frozen.
+
+    A forge refuses a second one from the same branch only while the first is open.
+    """
+    recorded = Publication.objects.filter(pk=publication.pk).values_list("number", flat=True)
+    if (number := recorded.first()) and number != pull.number:
+        repository = publication.thread.repository
+        repository.forge().close_pull(repository.name, pull.number)
 
 
 def _report(publication: Publication, commit: Commit) -> str:
