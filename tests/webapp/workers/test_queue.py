@@ -1,3 +1,5 @@
+from uuid import uuid4
+
 import pytest
 
 from agent_worker.scripted.replies import say
@@ -102,7 +104,7 @@ def test_a_sweep_reads_only_the_head_of_the_queue_and_a_full_worker_none(
     monkeypatch.setattr(settings.CONFIG, "concurrency", 1)
     ids, woken, sweeper = [start().pk for _ in range(4)], [], Sweeper()
     monkeypatch.setattr(announce, "wake_worker", woken.append)
-    with claims.taking_slot():
+    with claims.taking_slot(uuid4()):
         sweeper.sweep()
     assert woken == []
     sweeper.sweep()
