@@ -194,6 +194,7 @@ def test_a_page_is_changed_previewed_edited_and_continued_and_reaches_nothing_el
     with tab.expect_response(terminal := f"{task}terminal/") as opened:  # It would start a shell.
         tab.evaluate("(url) => { location = url }", terminal)
     assert opened.value.status == 403
+    tab.wait_for_url(terminal)
 
     if workers:
         for worker in workers:
