@@ -115,17 +115,17 @@ def review_branch(
 ) -> Round:
     """Reviews a branch of a person's checkout, in the thread of their earlier review of it."""
     _admit(user, repository)
-    earlier = repository.threads.filter(
-        code_review__branch=branch, created_by=user, erased_at=None, archived_at=None
-    )
-    thread = earlier.order_by("created_at").last() if branch else None
+    own = repository.threads.filter(created_by=user, erased_at=None, archived_at=None)
+    earlier = Review.objects.filter(thread__in=own).exclude(sealed_branch=b"")
+    newest_first = earlier.select_related("thread").order_by("-thread__created_at")
+    thread = next((each.thread for each in newest_first if branch and each.branch == branch), None)
     if thread is None:
         title = f"Review of {branch or target.head[:10]}"
         chosen = model or settings_of(repository).model or fallback
         thread = new_review(user, repository, chosen, title, zdr=starts_with_zdr(repository, zdr))
         thread.branch = target.base_branch
         thread.save()
-        Review.objects.create(thread=thread, branch=branch)
+        Review.objects.create(thread=thread, sealed_branch=thread.key.seal(branch))
     return _ask(user, record.lock(thread), target, request, model, zdr=zdr)
 
 

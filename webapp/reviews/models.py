@@ -43,11 +43,15 @@ class Review(models.Model):
     number = models.PositiveIntegerField(null=True, db_index=True)
     url = models.TextField(blank=True)
     """The pull request's address."""
-    branch = models.TextField(blank=True)
-    """The branch of a checkout."""
+    sealed_branch = models.BinaryField(default=b"")
+    """The branch of a checkout. It may never have been pushed, so its name is content."""
     task = models.ForeignKey(Thread, models.SET_NULL, null=True, related_name="second_reviews")
     pull_head = models.CharField(max_length=64, blank=True, db_default="")
     """The pull request's newest commit, when Treadle last looked."""
+
+    @property
+    def branch(self) -> str:
+        return self.thread.key.text(self.sealed_branch)
 
     @property
     def newer_head(self) -> str:

@@ -3,7 +3,7 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import receiver
 
-from webapp.reviews.models import latest_round, second_review_of
+from webapp.reviews.models import Review, latest_round, second_review_of
 from webapp.reviews.report import state_of
 from webapp.reviews.second import objection_to
 from webapp.threads import record, signals
@@ -55,6 +55,7 @@ def erase_review(thread: Thread, **_: Any) -> None:
     """Erases a review's content, and with a task the review that quotes its changes."""
     thread.findings.all().delete()
     thread.rounds.update(sealed_content=b"")
+    Review.objects.filter(thread=thread).update(sealed_branch=b"")
     for each in Thread.objects.filter(code_review__task=thread, erased_at=None):
         if each.wrapped_key:  # A restore itself erases one with no key.
             erase(record.lock(each), None, Cause.CLOSED)
