@@ -31,7 +31,16 @@ settings.load_profile("seeded")
 providers.is_local_module_file = lambda _: False
 
 # The files with tests that take half a minute or more.
-LONGEST = {"drill", "benchmarks", "any_life", "every_page", "compaction", "postgres", "preview"}
+LONGEST = {
+    "marker",
+    "drill",
+    "benchmarks",
+    "any_life",
+    "every_page",
+    "compaction",
+    "postgres",
+    "preview",
+}
 
 
 def pytest_sessionstart():

@@ -1,92 +1,25 @@
 """A marker in a thread's prompt, output and files is nowhere once the thread is erased."""
 
-import base64
 import os
 import pty
 import sqlite3
 import subprocess
 import uuid
 from contextlib import closing
-from pathlib import Path
-
-import psycopg
-import redis
 
 from agent_worker.scripted.replies import Refusal, say, shell
 from tests.support import eventually
 from tests.support.install import BIN
+from tests.support.traces import dump, files, places, query
 
 
-def holds(data, secret):
-    """As it is, as PostgreSQL prints bytes, or anywhere in Base64."""
-    shifted = (base64.b64encode(b"x" * shift + secret)[4:-4] for shift in range(3))
-    return any(form in data for form in (secret, secret.hex().encode(), *shifted))
-
-
-def files(*folders):
-    for folder in folders:
-        for path in Path(folder).rglob("*"):
-            try:
-                yield path, os.fsencode(path) + (path.read_bytes() if path.is_file() else b"")
-                if path.name == "HEAD" and (path.parent / "objects").is_dir():
-                    every_object = ["cat-file", "--batch-all-objects", "--batch"]
-                    argv = ["git", "--git-dir", path.parent, *every_object]
-                    yield path.parent, subprocess.run(argv, capture_output=True).stdout
-            except FileNotFoundError:
-                continue
-
-
-def query(install, sql):
-    if url := install.env.get("DATABASE_URL"):
-        with psycopg.connect(url, autocommit=True) as connection:
-            cursor = connection.execute(sql)
-            return cursor.fetchall() if cursor.description else []
-    with closing(sqlite3.connect(install.home / "treadle.sqlite3")) as connection:
-        return connection.execute(sql).fetchall()
-
-
-def dump(install):
-    if "DATABASE_URL" not in install.env:
-        with closing(sqlite3.connect(install.home / "treadle.sqlite3")) as connection:
-            yield "dump", "\n".join(connection.iterdump()).lower().encode()
-        return
-    for (table,) in query(install, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"):
-        yield table, repr(query(install, f"SELECT t::text FROM {table} t")).encode()
-    with redis.Redis.from_url(install.env["REDIS_URL"]) as store:
-        store.config_set("rdbcompression", "no")
-        for key in store.scan_iter():
-            yield key, key + (store.dump(key) or b"")
-
-
-def postgres_files(install):
-    query(install, "CHECKPOINT")
-    [(folder,)] = query(install, "SHOW data_directory")
-    [(oid,)] = query(install, "SELECT oid FROM pg_database WHERE datname = current_database()")
-    return files(f"{folder}/base/{oid}", f"{folder}/pg_wal")
-
-
-def places(sources, secret):
-    return [place for place, data in sources if holds(data, secret)]
-
-
-def start_worker_on_another_host(install):
-    """With a home of its own, in which only the storage is shared."""
-    install.env["TREADLE_SECRET_KEY"] = "a key for every host"
-    install.up("--no-workers")
-    other = install.folder / "other-host"
-    other.mkdir()
-    (other / "storage").symlink_to(install.home / "storage")
-    install.env["TREADLE_HOME"] = str(other)
-    install.worker()
-    install.env["TREADLE_HOME"] = str(install.home)
-
-
-def test_a_marker_is_nowhere_after_erasing(either_install, model, origin):
-    install, word = either_install, f"marker{uuid.uuid4().hex}"
-    in_team, marker = "DATABASE_URL" in install.env, word.encode()
+def test_a_marker_is_nowhere_after_erasing(install, model, origin):
+    """On SQLite. `operations/test_marker.py` has PostgreSQL, Redis and S3."""
+    word = f"marker{uuid.uuid4().hex}"
+    marker = word.encode()
     (install.folder / "tmp").mkdir()
     install.env["TMPDIR"] = str(install.folder / "tmp")
-    start_worker_on_another_host(install) if in_team else install.up()
+    install.up()
     install.use_model(model)
     install.env["TREADLE_PROVIDER_ZDR"] = "1"
     plant = f"echo {word} | tee {word}.txt ignored.log ~/note; git add -A; git commit -m {word}"
@@ -112,8 +45,6 @@ def test_a_marker_is_nowhere_after_erasing(either_install, model, origin):
     for secret in (marker, key):
         assert not places(files(install.folder), secret)
         assert not places(dump(install), secret)
-    if in_team:  # Its dead rows still hold the wrapped key, but never held any plain text.
-        assert not places(postgres_files(install), marker)
     [listed] = install.json("list")
     assert (listed["answer"], listed["error"]) == (None, "The task has been erased.")
     assert listed["usage"]["input_tokens"]

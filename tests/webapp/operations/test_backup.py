@@ -8,8 +8,6 @@ from zipfile import ZipFile
 
 import psycopg
 import pytest
-from django.apps import apps
-from django.db import models
 
 from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import say, shell
@@ -140,16 +138,6 @@ def test_a_backup_holds_no_plain_secret_and_nothing_of_a_zdr_thread(finish, sett
     assert API_KEY.encode() not in data
     assert settings.SECRET_KEY.encode() not in data
     assert (tmp_path / "backup.zip").stat().st_mode & 0o077 == 0
-
-
-def test_every_sealed_column_lies_beside_its_threads_id():
-    """A backup tells by that id what to leave out."""
-    sealing = [
-        table
-        for table in apps.get_models()
-        if any(isinstance(field, models.BinaryField) for field in table._meta.fields)
-    ]
-    assert [table for table in sealing if not hasattr(table, "thread_id")] == [Thread]
 
 
 def before_first(monkeypatch, name, action):

@@ -6,18 +6,17 @@ import signal
 import socket
 import socketserver
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import boto3
 import psycopg
 import pytest
 
 from agent_worker.scripted.replies import say, shell
-from tests.support import eventually, free_port, listening, missing, servers
+from tests.support import eventually, listening, missing, servers
+from tests.support.bucket import use_bucket
 from tests.support.databases import create_migrated_postgres
 from tests.support.hosts import Host
 from webapp.workers.turn.setbacks import MAX_CRASHES
@@ -213,21 +212,8 @@ def test_a_full_disk_fails_the_task_and_damages_nothing(cli, model, origin, smal
 
 
 def test_hosts_that_share_only_a_bucket_take_turns_and_erase(team_install, model, origin):
-    cli, port = team_install, free_port()
-    argv = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    cli.enter_context(servers.running(argv, lambda: listening(port), stderr=subprocess.DEVNULL))
-    keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
-    url = f"http://127.0.0.1:{port}"
-    bucket = boto3.resource("s3", "us-east-1", endpoint_url=url, **keys).Bucket("files")
-    bucket.create()
+    cli, bucket = team_install, use_bucket(team_install)
     cli.use_model(model)
-    cli.env |= {name.upper(): value for name, value in keys.items()} | {
-        "AWS_ENDPOINT_URL": url,
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "TREADLE_STORAGE_URL": "s3://files/treadle",
-        "TREADLE_SECRET_KEY": "a key for every host",
-    }
     model.will([shell("echo 1 > work")], [say("One.")], [shell("echo 2 >> work")], [say("Two.")])
     task = cli.json("run", "--repo", str(origin), "Go")["thread"]
     shutil.rmtree(origin)  # So that the base commit too must come from the bucket.
