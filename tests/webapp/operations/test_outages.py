@@ -69,7 +69,8 @@ def test_a_task_is_accepted_while_redis_is_frozen_and_runs_afterwards(install, m
     eventually(lambda: httpx.get(address, headers=signed, timeout=60).json()["answer"], 90)
     assert readiness(server) == (200, [])
     messages = str(list(iter(lambda: overheard.get_message(timeout=0.2), None)))
-    assert f"live {thread}" in messages
+    assert f"changed {thread}" in messages
+    assert f"live {thread}" not in messages  # Nobody is watching.
     assert "private" not in messages
 
 
