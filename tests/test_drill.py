@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from email.message import EmailMessage
 
 import pytest
 
@@ -50,4 +51,24 @@ def test_the_verdict_names_each_broken_promise():
     assert "gap" in broken(events=lambda events: events[:1] + events[2:])
     assert "doubled" in broken(events=lambda events: [*events, (len(events) + 1, events[2][1])])
     assert "lost without a word" in broken(patch=lambda patch: patch.partition("\n")[2])
+    assert "is lost" in broken(edits=lambda _: ["edit-1"])
+    assert "3 of 4 steps" in broken(follow_ups=lambda _: 1)
     assert "page differs" in broken(watched=lambda updates: updates * 2)
+
+
+def test_the_verdict_counts_runs_reviews_and_mails():
+    def mail(message_id):
+        made = EmailMessage()
+        made["Message-ID"] = message_id
+        made.set_content("http://localhost/tasks/a/")
+        return made
+
+    verdict = Verdict()
+    verdict.check_schedules([1, 1])
+    verdict.check_reviews([[1, 1, 1]])
+    verdict.check_mail([mail("<1@a>"), mail("<1@a>")], {"a": 1})
+    assert verdict.broken == []
+    verdict.check_schedules([1, 2])
+    verdict.check_reviews([[2, 1, 1]])
+    verdict.check_mail([mail("<1@a>"), mail("<2@a>")], {"a": 1, "b": 1})
+    assert len(verdict.broken) == 4

@@ -6,11 +6,12 @@ import time
 import uuid
 from collections import Counter, deque
 
-from agent_worker.scripted.replies import Events, Refusal, say, shell, stream
+from agent_worker.scripted.replies import Events, Refusal, call, say, shell, stream
 from agent_worker.scripted.server import ScriptedServer
 from tests.support.servers import http_server
 
 STEPS = 3
+FOLLOW_UP = "Take one more step."
 MARK = re.compile(r"step(\d)-(\w{32})")
 # It reports to a server outside the sandbox first, so that a run counts even if its files are lost.
 COMMAND = (
@@ -54,15 +55,25 @@ class Agent:
 
     def _reply(self, request):
         """Runs the first step that is not done, or that Treadle has named as lost."""
+        if any(tool.get("name") == "report_finding" for tool in request["tools"]):
+            return _review(request["input"])
         history = request["input"]
         well = {i["call_id"] for i in history if i.get("output", "").startswith("Exit code: 0")}
         calls = [i["arguments"] for i in history if "arguments" in i and i["call_id"] in well]
         told = "".join(i["content"][0]["text"] for i in history if i.get("role") == "user")
         done = {step for step, token in MARK.findall("".join(calls)) if token not in told}
-        step = next((n for n in range(STEPS) if str(n) not in done), None)
+        steps = STEPS + told.count(FOLLOW_UP)
+        step = next((n for n in range(steps) if str(n) not in done), None)
         if step is None:
             return [say("All steps are done.")]
         return [shell(COMMAND.format(step=step, token=uuid.uuid4().hex, counter=self.counter))]
+
+
+def _review(history):
+    if any("output" in each for each in history):
+        return [say("One finding.")]
+    about = {"severity": "blocking", "title": "It does nothing", "why": "It is only a number."}
+    return [call("report_finding", path="new.py", start_line=1, **about)]
 
 
 def _unfinished(reply, stall):

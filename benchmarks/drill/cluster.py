@@ -5,6 +5,7 @@ import os
 from benchmarks.drill.agent import Agent
 from tests.support import gitea, servers
 from tests.support.install import Install
+from tests.support.smtp import Smtp
 
 CONCURRENCY = 16
 
@@ -15,6 +16,7 @@ class Cluster:
         self.redis = stack.enter_context(servers.redis_server())
         self.gitea = stack.enter_context(gitea.gitea())
         self.agent = Agent(stack)
+        self.smtp = stack.enter_context(Smtp())
         for name in list(os.environ):
             if name.startswith(("TREADLE_", "OPENAI_", "ANTHROPIC_", "GEMINI_")):
                 del os.environ[name]
@@ -22,6 +24,7 @@ class Cluster:
             DATABASE_URL=f"{self.postgres.url}/postgres",
             REDIS_URL=self.redis.url,
             TREADLE_SECRET_KEY="a key for every host of the drill",
+            TREADLE_SMTP_URL=self.smtp.url,
             TREADLE_SANDBOX="bubblewrap",
             TREADLE_CONCURRENCY=str(CONCURRENCY),
             TREADLE_PRIVATE_HOSTS=self.agent.counter,

@@ -4,7 +4,6 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import redis
 from django.utils import timezone
@@ -13,7 +12,9 @@ from kombu.exceptions import OperationalError
 from tests.support import eventually
 from tests.support.hosts import Host
 from webapp.celery import app
+from webapp.threads.models import CLAIMED, Thread
 from webapp.workers.turn.lease import LEASE
+from webapp.workers.workspace.names import workspace_name
 
 SIGNALS = ("SIGKILL", "SIGSTOP", "SIGTERM")
 
@@ -34,8 +35,8 @@ class Faults:
             eventually(lambda host=host: _answers(host), 120)
 
     def strike_worker(self, name):
-        """Signals the worker with the most sandboxes, and brings it back in the background."""
-        host = max(self.hosts, key=lambda each: len(_children(each.process.pid)))
+        """Signals the worker with the most turns, and brings it back in the background."""
+        host = max(self.hosts, key=_turns_on)
         if name != "SIGTERM":
             self._takeovers.signals.append(timezone.now())
         host.process.send_signal(getattr(signal, name))
@@ -66,9 +67,6 @@ def _answers(host):
     return False
 
 
-def _children(pid):
-    found = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            found += listing.read_text().split()
-    return found
+def _turns_on(host):
+    running = Thread.objects.filter(status__in=CLAIMED).values_list("pk", "workspace")
+    return sum(any(host.home.glob(f"workspaces/{workspace_name(*each)}*")) for each in running)

@@ -4,11 +4,21 @@ import random
 from collections import Counter
 
 TASK, ISSUE = "task", "task from an issue"
+REVISITED, SCHEDULE = "task that a person comes back to", "scheduled task"
+ATTEMPTS, REVIEW = "task with two attempts", "review"
+STARTS = (TASK, ISSUE, REVISITED, SCHEDULE, ATTEMPTS, REVIEW)
+EDIT, FOLLOW_UP = "saved edit", "follow-up"
 OF_PROVIDER = ("provider 429", "provider 500", "stalled stream", "cut stream")
 FULL = Counter(
     {
-        TASK: 90,
+        TASK: 40,
         ISSUE: 10,
+        REVISITED: 12,
+        SCHEDULE: 12,
+        ATTEMPTS: 5,
+        REVIEW: 6,
+        EDIT: 50,
+        FOLLOW_UP: 30,
         "SIGKILL": 8,
         "SIGSTOP": 3,
         "SIGTERM": 6,
@@ -19,12 +29,12 @@ FULL = Counter(
         **dict.fromkeys(OF_PROVIDER, 30),
     }
 )
-SHORT = Counter(dict.fromkeys(FULL, 1) | {TASK: 7})
+SHORT = Counter(dict.fromkeys(FULL, 1) | {TASK: 4, ATTEMPTS: 0, REVIEW: 0})
 
 
 def steps(counts, seed):
     chance = random.Random(seed)
-    middle = list((counts - Counter({TASK: 4})).elements())
+    middle = list((counts - Counter({TASK: 3, REVISITED: 1})).elements())
     chance.shuffle(middle)
     # So that the first faults and the last have something to hit.
-    return [TASK, TASK, *middle, TASK, TASK]
+    return [REVISITED, TASK, *middle, TASK, TASK]

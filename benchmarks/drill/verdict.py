@@ -2,6 +2,7 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.drill.agent import MARK, STEPS
@@ -21,6 +22,10 @@ class Seen:
     """The entries that a websocket got, an update at a time."""
     recorded: list
     """The entries rendered from the stored events."""
+    follow_ups: int = 0
+    edits: Sequence[str] = ()
+    """The files that a person was told had been saved."""
+    is_review: bool = False
 
     def of(self, kind):
         return [event for _, event in self.events if event.type == kind]
@@ -47,11 +52,14 @@ class Verdict:
         for task in tasks:
             self._check_record(task)
             self._check_work(task, set(runs))
+            self._check_edits(task)
         outcomes = Counter(event.outcome for task in tasks for event in task.of("call_finished"))
         self.figures["tasks"] = len(tasks)
         self.figures |= {f"  {k}": v for k, v in Counter(task.status for task in tasks).items()}
         self.figures |= {
             "events": sum(len(task.events) for task in tasks),
+            "follow-ups": sum(task.follow_ups for task in tasks),
+            "edits saved": sum(len(task.edits) for task in tasks),
             "commands run": len(runs),
             "  twice": len(twice),
             "calls reported as interrupted": outcomes["interrupted"],
@@ -65,7 +73,8 @@ class Verdict:
         self.require(numbers == list(range(1, len(numbers) + 1)), f"{name}: events have a gap")
         self.require(task.watched == task.recorded, f"{name}: its page differs from the record")
         for kind in ("user_message", "turn_ended"):
-            self.require(len(task.of(kind)) == 1, f"{name}: {len(task.of(kind))} of {kind}")
+            count = len(task.of(kind))
+            self.require(count == 1 + task.follow_ups, f"{name}: {count} of {kind}")
         begun, ended = ([e.key for e in task.of(k)] for k in ("call_started", "call_finished"))
         for keys in (begun, ended):
             self.require(len(keys) == len(set(keys)), f"{name}: a call's event is doubled")
@@ -73,7 +82,7 @@ class Verdict:
 
     def _check_work(self, task, runs):
         """Checks that the diff has all successful work, except what was reported as lost."""
-        if task.status != "completed":
+        if task.status != "completed" or task.is_review:
             return
         well = _marks(event.title for event in task.of("call_finished") if event.outcome == "ok")
         kept, lost = _marks([task.patch]), _lost(task)
@@ -81,7 +90,31 @@ class Verdict:
         self.require(well - lost <= kept, f"{task.name}: work was lost without a word")
         self.require(not kept & lost, f"{task.name}: work was named as lost, and is there")
         steps = {mark.partition("-")[0] for mark in kept}
-        self.require(len(steps) == STEPS, f"{task.name}: it has {len(steps)} of {STEPS} steps")
+        asked = STEPS + task.follow_ups
+        self.require(len(steps) == asked, f"{task.name}: it has {len(steps)} of {asked} steps")
+
+    def _check_edits(self, task):
+        named = Counter(file for event in task.of("edited") if event.author for file in event.files)
+        for file in task.edits:
+            self.require(file in task.patch, f"{task.name}: the saved {file} is lost")
+            self.require(named[file] == 1, f"{task.name}: {file} is shown {named[file]} times")
+
+    def check_schedules(self, runs):
+        self.require(set(runs) <= {1}, f"runs of each schedule: {runs}")
+        self.figures |= {"schedules": len(runs), "  runs": sum(runs)}
+
+    def check_mail(self, mails, most):
+        """Checks each task's mail. One may be sent again, but only under the same Message-ID."""
+        texts = {mail["Message-ID"]: mail.get_content() for mail in mails}
+        for task, limit in most.items():
+            count = sum(f"/tasks/{task}" in text for text in texts.values())
+            self.require(1 <= count <= limit, f"{task}: {count} mails")
+        self.figures |= {"mails": len(texts), "  sent again": len(mails) - len(texts)}
+
+    def check_reviews(self, posts):
+        """Checks that each pull request has one review, one line comment and one status comment."""
+        self.require(all(each == [1, 1, 1] for each in posts), f"posts of each review: {posts}")
+        self.figures["reviews"] = len(posts)
 
     def check_takeovers(self, seconds):
         self.require(seconds, "no turn was taken over, so the drill shows nothing about that")

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support.model import escalated
-from tests.support.receivers import Smtp
+from tests.support.smtp import Smtp
 
 SHOW = """(state) => {
     Object.defineProperty(document, "visibilityState", { value: state, configurable: true });

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.receivers import Smtp, send_now
+from tests.support.receivers import send_now
+from tests.support.smtp import Smtp
 from webapp.notifications import sending
 from webapp.notifications.models import Notification
 

@@ -10,7 +10,8 @@ from agent_worker.scripted.replies import say
 from tests.support import eventually
 from tests.support.attempts import ask
 from tests.support.model import escalated
-from tests.support.receivers import Receiver, Smtp
+from tests.support.receivers import Receiver
+from tests.support.smtp import Smtp
 from webapp.notifications.models import Notification
 from webapp.operations.backup import back_up
 

@@ -1,0 +1,143 @@
+"""Asks for work as people do, and remembers what Treadle has accepted."""
+
+import sys
+import time
+import uuid
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+from django.conf import settings
+from django.db import Error, connection
+from django.test import Client
+from django.utils import timezone
+
+from agent_worker.errors import TreadleError
+from benchmarks.drill import plan
+from benchmarks.drill.agent import FOLLOW_UP
+from tests.support.forge import Shop
+from tests.support.git import make_repository
+from tests.support.gitea import SCOPES
+from webapp.accounts.access import current_team
+from webapp.accounts.actions import ensure_owner
+from webapp.environments.models import Environment, Network
+from webapp.files.actions import save_file
+from webapp.forges.actions import connect
+from webapp.notifications.models import Kind, Preference
+from webapp.providers.actions import save_provider
+from webapp.providers.models import Provider
+from webapp.pulls.models import Workflow
+from webapp.repos.actions import attach_repository
+from webapp.repos.actions.picking import attach_from_forge
+from webapp.saved_tasks import actions as saved_tasks
+from webapp.saved_tasks.models import SavedTask
+from webapp.threads import actions
+from webapp.threads.models import Status, Thread
+
+PROMPT = "Take the steps."
+SAVE_TRIES = 60
+MAX_FOLLOW_UPS = 6  # A step's number is one digit.
+
+
+class People:
+    def __init__(self, cluster, stack):
+        self._set_up_team(cluster)
+        self._editors = stack.enter_context(ThreadPoolExecutor(4))
+        self.threads = 0
+        """How many threads there must be."""
+        self.issues, self.reviewed, self.schedules, self.saves = [], [], [], []
+        self.refusals = []
+        self.revisited = []
+        """The ids of the tasks that get edits and follow-ups."""
+        self.follow_ups = Counter()
+        self.edits = defaultdict(list)
+        """For each task, the files that Treadle said it had saved."""
+
+    def _set_up_team(self, cluster):
+        gitea, counter = cluster.gitea, cluster.agent.counter
+        self._owner = owner = ensure_owner()
+        self._team = team = current_team(owner)
+        owner.email = "owner@example.test"
+        owner.save()
+        for kind in Kind:
+            Preference.objects.create(user=owner, kind=kind, channel="mail")
+        provider = Provider(team=team, base_url=cluster.agent.server.url, api_key="sk-drill-000000")
+        save_provider(owner, provider, ["drill"])
+        provider.models.update(context_window=272_000)
+        self._model = provider.models.get()
+        origin = make_repository(cluster.install.folder / "origin", {"README": "Steps\n"})
+        self._plain = attach_repository(owner, team, str(origin))
+        self.shop = Shop(gitea, gitea.user("bot", SCOPES))
+        forge = connect(owner, team, kind="gitea", url=gitea.url, token=self.shop.bot.token)
+        person = self.shop.maintainer
+        forge.identities.create(user=owner, person_id=person.id, login=person.login)
+        on_forge = attach_from_forge(owner, forge, self.shop.name)
+        Workflow.objects.update_or_create(repository=on_forge, defaults={"poll_seconds": 3})
+        network = {"agent_network": Network.LIST, "agent_hosts": [counter]}
+        for repository in (self._plain, on_forge):
+            Environment.objects.update_or_create(repository=repository, defaults=network)
+        client = Client()
+        client.force_login(owner)
+        self.cookie = client.cookies[settings.SESSION_COOKIE_NAME].OutputString(attrs=[])
+
+    def start(self, kind):
+        rivals = [self._model] if kind == plan.ATTEMPTS else []
+        self.threads += 1 + len(rivals)
+        if kind == plan.ISSUE:
+            self.issues.append(self.shop.issue(PROMPT))
+            self.shop.label(self.issues[-1])
+        elif kind == plan.REVIEW:
+            self._ask_for_review()
+        elif kind == plan.SCHEDULE:
+            self._schedule()
+        else:
+            made = actions.start_thread(
+                self._owner, self._plain, self._model, PROMPT, rivals=rivals
+            )
+            if kind == plan.REVISITED:
+                self.revisited.append(made.pk)
+
+    def _ask_for_review(self):
+        shop, branch = self.shop, f"review-{len(self.reviewed)}"
+        shop.gitea.add_files(shop.maintainer, shop.name, {"new.py": "1\n"}, new_branch=branch)
+        pull = shop.call("POST", "pulls", head=branch, base="main", title="Add a file")
+        self.reviewed.append(pull["number"])
+        shop.comment(pull["number"], "@treadle review")
+
+    def _schedule(self):
+        """Saves a task whose time, which would be years off, comes now."""
+        given = {"name": f"Schedule {len(self.schedules)}", "prompt": PROMPT, "publish": False}
+        given |= {"repositories": [self._plain], "model": self._model, "schedule": "0 4 29 2 *"}
+        self.schedules.append(saved := saved_tasks.create(self._owner, self._team, given))
+        SavedTask.objects.filter(pk=saved.pk).update(next_run_at=timezone.now())
+
+    def follow_up(self):
+        """Sends a message to a task that has answered, and says whether there was one."""
+        wanted = [pk for pk in self.revisited if self.follow_ups[pk] < MAX_FOLLOW_UPS]
+        done = Thread.objects.filter(pk__in=wanted, status=Status.COMPLETED)
+        if thread := min(done, key=lambda each: self.follow_ups[each.pk], default=None):
+            actions.send_message(self._owner, thread, FOLLOW_UP)
+            self.follow_ups[thread.pk] += 1
+        return bool(thread)
+
+    def edit(self):
+        """Begins to save a file, if a task has files. It may be in a turn, or have no sandbox."""
+        found = Thread.objects.filter(pk__in=self.revisited).order_by("-active_at")
+        if thread := next((each for each in found if each.has_files), None):
+            self.saves.append(self._editors.submit(self._save, thread))
+        return bool(thread)
+
+    def _save(self, thread):
+        """Tries until a save is accepted. One that was refused may have happened, or not."""
+        for _ in range(SAVE_TRIES):
+            name = f"edit-{uuid.uuid4().hex}"
+            try:
+                save_file(self._owner, thread, name, "By hand\n", None)
+            except (TreadleError, Error) as error:
+                self.refusals.append(str(error))
+                print(f"A save was refused: {error}", file=sys.stderr)
+            else:
+                self.edits[thread.pk].append(name)
+                return
+            finally:
+                connection.close()
+            time.sleep(2)
