@@ -14,6 +14,7 @@ from agent_worker.lib.text import clean_text
 from agent_worker.workspace.parts import name_some
 from webapp.accounts.models import User
 from webapp.lib import disk
+from webapp.lib.db.connections import release_connection
 from webapp.repos.source import Source
 from webapp.threads import record, sandboxes
 from webapp.threads.live import announce
@@ -41,6 +42,7 @@ def save_edits(kept: "Kept", editors: Sequence[Editor]) -> bool:
     disk.require_room()
     replaced = _latest_if_edit(thread)
     saver = Saver(thread, Source(thread.repository), kept.masker, replaced, lists_changes=True)
+    release_connection()
     stored = saver.save(kept.sandbox, thread.checkpoint_digest)
     if not (thread.checkpoint or saver.has_work):
         stored = None
@@ -77,6 +79,7 @@ def note_late_changes(kept: "Kept") -> None:
     thread = _current(kept)
     disk.require_room()
     saver = Saver(thread, Source(thread.repository), kept.masker, None, lists_changes=True)
+    release_connection()
     saver.save(kept.sandbox, thread.checkpoint_digest)  # The sweep for orphans takes its files.
     if saver.changed:
         text = (

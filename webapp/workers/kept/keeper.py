@@ -13,6 +13,7 @@ from django.db.models.functions import Now
 
 from agent_worker.lib.stop import Reason
 from webapp.environments.models import environment_of
+from webapp.lib.db.connections import release_connection
 from webapp.threads import record
 from webapp.threads.actions.sandboxes import ON_REQUEST
 from webapp.threads.environment import task_environment
@@ -128,6 +129,7 @@ def refresh(kept: Kept) -> None:
         if thread is None or kept.has_agent or kept.ended.is_set():
             return
         given = environment_of(thread.repository).hosts_for_agent()
+        release_connection()
         kept.sandbox.set_rights(thread.rules.model_copy(update={"given_hosts": given}).rights)
         masker = record.masker_for(thread)
         if conditions_of(thread, task_environment(thread)) == kept.launch.conditions:

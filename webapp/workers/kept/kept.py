@@ -18,7 +18,7 @@ from agent_worker.sandbox.protocol import SandboxLost
 from agent_worker.tools.base import Session
 from agent_worker.workspace.snapshot import has_background_processes, has_linked_worktrees
 from webapp.accounts.models import User
-from webapp.lib.db.connections import retry_on_outage
+from webapp.lib.db.connections import release_connection, retry_on_outage
 from webapp.threads import record
 from webapp.threads.models import Thread
 from webapp.workers.kept.edits import (
@@ -97,6 +97,7 @@ class Kept:
         TreadleError if the sandbox has ended, or if the changes cannot be saved.
         """
         editor = Editor(user, frozenset(paths))
+        release_connection()  # Whoever has the lock needs one from the same pool.
         with self.in_use(), self.lock if paths else nullcontext():
             self._begin_edit(editor)
             is_refused = False
@@ -141,6 +142,7 @@ class Kept:
 
         During a turn, only that turn can end it, with `in_claim`.
         """
+        release_connection()
         with self.lock:
             if self.ended.is_set() or (self.is_claimed and not in_claim):
                 return

@@ -12,6 +12,7 @@ from agent_worker.files.schemas import FileChanged, FileView
 from agent_worker.lib.masking import Masker
 from agent_worker.workspace.left_out import describe
 from webapp.accounts.models import User
+from webapp.lib.db.connections import release_connection
 from webapp.relay.ends import Request
 from webapp.relay.stream import Stream
 from webapp.threads import record
@@ -23,6 +24,7 @@ def serve(kept: Kept, request: Request, stream: Stream) -> None:
     action, details = request["action"], stream.recv_json()
     # Made anew, as a secret may have been added since the sandbox opened.
     files, masker = SandboxFiles(kept.sandbox), record.masker_for(kept.thread)
+    release_connection()
     result: BaseModel | None
     try:
         if query := reading.QUERIES.get(action):
