@@ -165,8 +165,8 @@ class GitLab:
         self._at(repo).send(object, "PUT", path, body=body)
 
     def remove_post(self, repo: str, ref: Ref, post: Comment | Review) -> None:
-        for note in post.comments if isinstance(post, Review) else [post]:
-            number = int(note.id.rpartition("/")[2])
+        for note in [each.id for each in post.comments] if isinstance(post, Review) else [post.id]:
+            number = int(note.rpartition("/")[2])
             self._at(repo).send(object, "DELETE", f"{path_of(ref)}/notes/{number}")
 
     def reply(self, repo: str, number: int, reply_to: str, body: str) -> None:
