@@ -1,6 +1,7 @@
 """Database connections for code that runs outside a request."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -21,6 +22,21 @@ def release_connection() -> None:
     """Returns the connection to the pool. Call it before a long wait."""
     if not connection.in_atomic_block:
         connection.close()
+
+
+class PoolSafeLock:
+    """A reentrant lock whose waiters hold no connection, since its holder may need the last one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        if not self._lock.acquire(blocking=False):
+            release_connection()
+            self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
 
 
 def is_outage(error: object) -> bool:

@@ -18,7 +18,7 @@ from agent_worker.sandbox.protocol import SandboxLost
 from agent_worker.tools.base import Session
 from agent_worker.workspace.snapshot import has_background_processes, has_linked_worktrees
 from webapp.accounts.models import User
-from webapp.lib.db.connections import release_connection, retry_on_outage
+from webapp.lib.db.connections import PoolSafeLock, release_connection, retry_on_outage
 from webapp.threads import record
 from webapp.threads.models import Thread
 from webapp.workers.kept.edits import (
@@ -52,7 +52,7 @@ class Kept:
         self.sandbox, self.launch, self.masker = sandbox, launch, masker
         self.ended = threading.Event()
         self.end_reason = ""
-        self.lock = threading.RLock()
+        self.lock = PoolSafeLock()
         """Held to save or end it, and to change who works in it."""
         self.is_claimed = False
         """This worker is running a turn of its thread."""
@@ -97,7 +97,6 @@ class Kept:
         TreadleError if the sandbox has ended, or if the changes cannot be saved.
         """
         editor = Editor(user, frozenset(paths))
-        release_connection()  # Whoever has the lock needs one from the same pool.
         with self.in_use(), self.lock if paths else nullcontext():
             self._begin_edit(editor)
             is_refused = False

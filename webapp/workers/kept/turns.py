@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from django.db import Error
 
 from agent_worker.errors import TreadleError
-from webapp.lib.db.connections import release_connection
 from webapp.threads import sandboxes
 from webapp.threads.models import Thread
 from webapp.workers.kept.registry import registry
@@ -23,7 +22,6 @@ def holding_sandbox(lease: Lease) -> Iterator[None]:
         if kept and kept.lease.token != lease.sandbox_token:
             kept.abandon()  # This worker was frozen, and others may have worked on since.
         elif kept:
-            release_connection()
             with kept.lock:
                 kept.is_claimed = True
                 if kept.is_being_edited:
