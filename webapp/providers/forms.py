@@ -26,6 +26,7 @@ EDIT_TOOLS = {
 }
 UNTESTED = "untested"
 """The name of the button that saves a provider without testing it."""
+NOT_REROUTED = "A stored secret is not sent with another address, header or query parameter."
 _CONNECTION = ("dialect", "protocol", "base_url", "api_key", "headers", "query", "entra_id")
 PRICES = (
     *("input_price", "cached_price", "cache_write_price", "output_price"),
@@ -170,11 +171,12 @@ class ProviderForm(MergingForm, forms.Form):
                 "This provider comes from the environment, so a token cannot change its address, "
                 "headers or query. Add another provider."
             )
-        reason = "A stored secret is not sent with another address, header or query parameter."
         if known.api_key and not (data["api_key"] or data["forget_key"]):
-            raise forms.ValidationError({"api_key": f"{reason} Send the key again, or null."})
+            raise forms.ValidationError({"api_key": f"{NOT_REROUTED} Send the key again, or null."})
         if kept:
-            raise forms.ValidationError({"headers": f"{reason} Send {kept[0]} again, or null."})
+            raise forms.ValidationError(
+                {"headers": f"{NOT_REROUTED} Send {kept[0]} again, or null."}
+            )
 
     def models_to_test(self) -> list[str] | None:
         """Returns the models that must pass before this is saved, or None if there is no need.

@@ -89,6 +89,23 @@ def test_a_key_in_the_address_is_hidden_and_survives_being_sent_back(root, provi
     assert (now.base_url, now.query, now.guarded) == (address, {"code": HIDDEN}, False)
 
 
+def test_a_key_in_the_query_goes_only_where_it_went(root, provider, list_as_private):
+    Provider.objects.update(api_key="", query={"code": HIDDEN})
+    path = f"providers/{provider.pk}"
+    with FakeModel() as other:
+        list_as_private(other.url)
+        moved = {"base_url": other.url}
+        for change in (moved, {"headers": {"X-Target": "there"}}, {"query": {"target": "there"}}):
+            assert "Send code again" in root.refused("PATCH", path, **change, test=False)
+            assert "Send code again" in root.refused("POST", f"{path}/test", **change)
+        address = f"{other.url}?key={HIDDEN}"
+        settled = {"test": False, "zdr_approved": False}
+        shown = root.ok("PATCH", path, base_url=address, query={"code": None}, **settled)
+        for change in ({"base_url": shown["base_url"] + "&a=b"}, {"headers": {"X-To": "there"}}):
+            assert "its query's values" in root.refused("PATCH", path, **change, **settled)
+    assert Provider.objects.values_list("base_url", "query").get() == (address, {})
+
+
 @pytest.mark.parametrize("headers", [{"#a": "b"}, {"a: b": "c"}, {"a": "b\r\nc: d"}])
 def test_a_malformed_header_is_refused(root, model, headers):
     new = {"base_url": model.url, "models": ["m"], "test": False}

@@ -26,7 +26,7 @@ from webapp.api.schemas.providers import (
 from webapp.lib.forms import KEPT
 from webapp.providers import actions
 from webapp.providers.cleaning import same_origin
-from webapp.providers.forms import UNTESTED, ModelForm, ProviderForm
+from webapp.providers.forms import NOT_REROUTED, UNTESTED, ModelForm, ProviderForm
 from webapp.providers.models import Model, Provider, connected_providers
 
 router = Router(tags=["Providers"])
@@ -64,7 +64,7 @@ def change_provider(
 ) -> ProviderInfo:
     """Changes a provider.
 
-    To change `base_url` or `query`, or to set a header, send its key and its headers again.
+    To change `base_url` or `query`, or to set a header, send its key, headers and query again.
     """
     return _save(request.user, _provider(request, provider_id), body)
 
@@ -161,9 +161,24 @@ def _valid_form(
     for field, each in pairs.items():
         if misread := each.keys() - form.cleaned_data[field].keys():
             raise invalid(field, f"{min(misread)!r} is not a valid name.")
+    _require_query_if_rerouted(provider, body, form)
     if body.protocol:  # The form drops an unchanged one when the server changes.
         form.cleaned_data["protocol"] = body.protocol
     return form
+
+
+def _require_query_if_rerouted(
+    provider: Provider, body: ProviderSettings, form: ProviderForm
+) -> None:
+    """Treats the query's values as the form treats a key. The page shows them, but not the API."""
+    data = form.cleaned_data
+    is_same = (data["base_url"], data["query"]) == (provider.base_url, provider.query)
+    if is_same and all(value == KEPT for value in body.headers.values() if value is not None):
+        return
+    if "=***" in (body.base_url or _masked(provider.base_url)):
+        raise invalid("base_url", f"{NOT_REROUTED} Send the address with its query's values.")
+    if kept := provider.query.keys() - body.query.keys():
+        raise invalid("query", f"{NOT_REROUTED} Send {min(kept)} again, or null.")
 
 
 def _masked(base_url: str) -> str:
