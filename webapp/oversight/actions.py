@@ -48,6 +48,7 @@ def add_note(user: User, thread: Thread, text: str, event: int | None = None) ->
         raise TreadleError(f"A note can have up to {MAX_NOTE_CHARACTERS:,} characters.")
     if event is not None and not 1 <= event <= thread.last_event:
         raise TreadleError("This task has no such item.")
+    text = record.masker_for(thread).mask(text)
     audit(user, thread.team, "review.note_added", thread.pk, event=event)
     return thread.notes.create(author=user, event=event, sealed_text=thread.key.seal(text))
 

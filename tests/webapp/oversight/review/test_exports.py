@@ -5,6 +5,7 @@ from markdown_it import MarkdownIt
 
 from agent_worker.events import AgentMessage, Approval, WebSearch
 from tests.support.accounts import logged
+from tests.support.model import API_KEY
 from tests.support.review import body, ran, said
 from webapp.oversight.actions import add_note
 from webapp.threads.actions.erasing import erase_thread
@@ -26,16 +27,18 @@ def test_markdown_keeps_text_as_text(recorded, admin, owner):
     assert [entry.details for entry in logged("task.exported")] == [{"form": "md"}]
 
 
-def test_json_lines_has_everything_and_then_only_the_receipt(recorded, admin, owner):
+def test_json_lines_has_everything_and_then_only_the_receipt(recorded, admin, owner, provider):
     def export():
         text = body(admin.get(f"/review/tasks/{thread.pk}/export.jsonl"))
         return [json.loads(line) for line in text.splitlines()]
 
     thread = recorded(said("a\u2028b\0"), ran("rm -rf src"))
-    add_note(owner, thread, "Hm")
+    add_note(owner, thread, f"It printed {API_KEY}")
     records = export()
     assert [each["record"] for each in records] == ["thread", "event", "event", "flag", "note"]
     assert records[1]["event"]["text"] == "a\u2028b\0"
+    assert records[-1]["text"].startswith("It printed ")
+    assert API_KEY not in str(records)
     erase_thread(owner, thread)
     [receipt] = export()
     assert (receipt["title"], receipt["flags"]) == ("", ["destructive_command"])
