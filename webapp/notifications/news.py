@@ -6,7 +6,7 @@ from django.dispatch import Signal
 
 from webapp.notifications.models import Kind
 from webapp.pulls.models import publication_of
-from webapp.threads.models import ACTIVE, Outcome, Question, Status, Thread
+from webapp.threads.models import ACTIVE, Outcome, Question, Thread
 from webapp.threads.results.outcome import last_request, unfinished_turn
 
 announced = Signal()
@@ -63,7 +63,7 @@ def _kind_of(thread: Thread, outcome: Outcome, attempts: list[Thread]) -> Kind |
     if outcome == Outcome.FAILED:
         return None if thread.archived_at else Kind.FAILED
     if outcome == Outcome.CANCELLED:
-        at_a_limit = any(each.status == each.caveat == Status.CANCELLED for each in attempts)
+        at_a_limit = any(each.stopped_at_limit for each in attempts)
         return Kind.FAILED if at_a_limit and not thread.archived_at else None
     if thread.closed:
         return None

@@ -25,6 +25,7 @@ from agent_worker.errors import TreadleError
 from webapp.accounts.access import SignedInRequest
 from webapp.accounts.actions.tokens import authenticate_token
 from webapp.accounts.models import Role, Token, User
+from webapp.lib.async_jobs import first_of
 from webapp.pages.consumers import FORBIDDEN, SERVER_ERROR, same_origin
 from webapp.relay.stream import WORKER_LOST, Stream, Unreachable
 from webapp.threads import sandboxes
@@ -135,7 +136,7 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
         except ValidationError as error:
             raise TreadleError(f"The terminal's address is wrong: {_cause(error)}") from None
         await database_sync_to_async(open_terminal)(user, thread, resuming=bool(opening.resume))
-        await _first_of(self._carry(user, thread, opening), self._guard(), self._refusal)
+        await first_of(self._carry(user, thread, opening), self._guard(), self._refusal)
 
     async def _admit(self) -> tuple[User, Thread]:
         """Checks the caller's credentials and role as they are now."""
@@ -163,7 +164,7 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
         async with AsyncExitStack() as stack:
             stream = await self._reach(stack, user, thread, opening)
             try:
-                await _first_of(self._pass_output(stream, opening.paced), self._pass_input(stream))
+                await first_of(self._pass_output(stream, opening.paced), self._pass_input(stream))
             finally:
                 stream.close("" if self._may_resume else "Hang up.")
 
@@ -236,15 +237,3 @@ def _steerable(user: User, pk: UUID) -> Thread:
 def _cause(error: ValidationError) -> str:
     first = error.errors()[0]
     return ": ".join([*map(str, first["loc"][:1]), first["msg"]]) + "."
-
-
-async def _first_of(*jobs: Any) -> None:
-    """Waits until one of them ends, cancels the others, and raises what that one raised."""
-    tasks = [asyncio.ensure_future(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    done.pop().result()

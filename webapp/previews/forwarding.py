@@ -1,28 +1,15 @@
 """Passes one HTTP request to the app, and streams its response back."""
 
 import asyncio
-from collections.abc import Coroutine
 from contextlib import suppress
-from typing import Any
 
 import h11
 
+from webapp.lib.async_jobs import first_of
 from webapp.previews import headers
 from webapp.previews.passes import Pass
 from webapp.previews.visit import Refused, Visit
 from webapp.relay.stream import RelayError, Stream
-
-
-async def first_of(*jobs: Coroutine[Any, Any, None]) -> None:
-    """Runs the jobs until one of them ends or fails, and cancels the others."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    next(task for task in tasks if task in done).result()
 
 
 def no_answer(granted: Pass) -> Refused:

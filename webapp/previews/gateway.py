@@ -12,10 +12,11 @@ from channels.db import database_sync_to_async
 from django.conf import settings
 from django.urls import reverse
 
+from webapp.lib.async_jobs import first_of
 from webapp.lib.body_limit import Application, Receive, Send
 from webapp.previews import cookies, passes
 from webapp.previews.addresses import MAX_PORT, Target, target_of
-from webapp.previews.forwarding import first_of, forward_request
+from webapp.previews.forwarding import forward_request
 from webapp.previews.passes import Access, Pass
 from webapp.previews.visit import Refused, Visit
 from webapp.previews.websocket import forward_websocket

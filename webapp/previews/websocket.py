@@ -8,8 +8,9 @@ from websockets.frames import EXTERNAL_CLOSE_CODES, CloseCode, Frame, Opcode
 from websockets.protocol import State
 from websockets.uri import parse_uri
 
+from webapp.lib.async_jobs import first_of
 from webapp.previews import headers
-from webapp.previews.forwarding import first_of, no_answer
+from webapp.previews.forwarding import no_answer
 from webapp.previews.passes import Pass
 from webapp.previews.visit import Visit
 from webapp.relay.stream import Stream

@@ -158,10 +158,8 @@ def _status_of_task(thread: Thread) -> list[str]:
     elif changed and not publication.pushed_at:
         parts.append("The changes are on the task's page, from where they can be published.")
     parts += [inert(note) for note in thread.left_out_notes]
-    if seen := evidence.recorded(thread):
-        # The checks can have run again since the answer.
-        now = {"checks": thread.checks.value, "proof": evidence.headline_of(thread)}
-        parts.append(f"_{seen.model_copy(update=now)}_")
+    if seen := evidence.current(thread):
+        parts.append(f"_{seen}_")
     parts.append(inert(linked_answer(thread)))
     if commit and commit.pushed_at and publication.adopted:  # Its description is not ours.
         parts += ["---", checks_section(commit), pictures_section(publication, commit)]

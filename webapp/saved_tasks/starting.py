@@ -114,9 +114,8 @@ def has_failed(run: Run) -> bool:
     """Says whether a run could not start, or its task fell short. A person's stop is no failure."""
     if (thread := run.thread) is None:
         return run.state == Run.State.FAILED
-    at_a_limit = thread.status == thread.caveat == Status.CANCELLED
     fell_short = (Outcome.FAILED, Outcome.CHECKS_FAILED, Outcome.UNPUBLISHED)
-    return at_a_limit or thread.outcome in fell_short
+    return thread.stopped_at_limit or thread.outcome in fell_short
 
 
 def _fits_rate_limit(count: int) -> bool:

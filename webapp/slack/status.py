@@ -115,10 +115,8 @@ def _in_full(thread: Thread) -> Json:
 def _result(thread: Thread) -> list[Json | None]:
     """Returns what Treadle has found, and then what the model says."""
     facts = [outcome.error_of(thread) or publication_of(thread).reason, *thread.left_out_notes]
-    if seen := evidence.recorded(thread):
-        # The checks can have run again since the answer.
-        now = {"checks": thread.checks.value, "proof": evidence.headline_of(thread)}
-        facts.append(str(seen.model_copy(update=now)))
+    if seen := evidence.current(thread):
+        facts.append(str(seen))
     parts = [blocks.paragraph("\n".join(filter(None, facts)))]
     if answer := linked_answer(thread):
         parts += [blocks.heading("The agent's answer"), blocks.markdown(answer)]

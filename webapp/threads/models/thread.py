@@ -247,6 +247,11 @@ class Thread(models.Model):
         return Outcome(self.caveat or self.status)
 
     @property
+    def stopped_at_limit(self) -> bool:
+        """Says whether a limit stopped its turn, and not a person."""
+        return self.status == self.caveat == Status.CANCELLED
+
+    @property
     def checks(self) -> Verdict:
         """Says whether the checks passed or failed. If they did neither, the outcome says why."""
         verdict = self.current_verdict

@@ -65,3 +65,11 @@ def recorded(thread: Thread) -> Seen | None:
     row = thread.events.filter(number=turn.last_event).first() if turn else None
     event = events.load(thread.key.open(row.sealed_body)) if row else None
     return event.seen if isinstance(event, TurnEnded) else None
+
+
+def current(thread: Thread) -> Seen | None:
+    """Returns what `recorded` does, with the checks as they stand now: they can have run again."""
+    seen = recorded(thread)
+    if not seen:
+        return None
+    return seen.model_copy(update={"checks": thread.checks.value, "proof": headline_of(thread)})
