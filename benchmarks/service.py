@@ -52,10 +52,14 @@ def project(files: int = 20) -> Iterator[Path]:
 
 class Service:
     def __init__(
-        self, model: TimedModel, sessions: list[str], processes: list[Popen[bytes]], home: Path
+        self,
+        model: TimedModel,
+        sessions: list[str],
+        processes: list[Popen[bytes]],
+        install: Install,
     ) -> None:
         self._model, self.sessions, self.processes = model, sessions, processes
-        self._home = home
+        self.install = install
         self.url = url = processes[0].url
         self._http = httpx.Client(base_url=url, timeout=300, trust_env=False)
         self._people = cycle(sessions)
@@ -90,7 +94,7 @@ class Service:
         return self._http.get(path, headers=self._as_someone()).text
 
     def stored_bytes(self, task: str) -> int:
-        folder = self._home / "storage/threads" / task.split("/")[-2]
+        folder = self.install.home / "storage/threads" / task.split("/")[-2]
         return sum(each.stat().st_size for each in folder.iterdir())
 
     def _post(self, path: str, **fields: str | int) -> httpx.Response:
@@ -126,7 +130,7 @@ def service(mode: str, model: TimedModel, *projects: Path) -> Iterator[Service]:
         done = install.manage("shell", "-v0", "-c", script)
         assert done.returncode == 0, done.stderr
         try:
-            yield Service(model, done.stdout.split(), processes, install.home)
+            yield Service(model, done.stdout.split(), processes, install)
         except Exception as error:
             error.add_note("".join(process.log.read_text() for process in processes)[-4000:])
             raise

@@ -1,47 +1,98 @@
-"""The time until the model is first asked. The first run of each only warms the caches."""
+"""The time until the model is first asked.
+
+The ways to start take turns, so that a change in the machine's speed touches all of them alike. The
+first round only warms the caches.
+"""
 
 import statistics
 import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks import peers
-from benchmarks.model import TimedModel
-from benchmarks.service import MODES, Service, project, service
+from benchmarks import large_setup, peers
+from benchmarks.model import MODEL, WINDOW, TimedModel
+from benchmarks.service import MODES, Service, migrate_quickly, project, service
 from tests.support.git import git
+from tests.support.install import Install
 
 RUNS = 7
+CODEX = f"Codex CLI {peers.CODEX_VERSION}"
+SMALL, LARGE, WITH_SETUP = 1, 2, 3
+_PREPARE = """
+from webapp.accounts.actions.tokens import create_token
+from webapp.accounts.models import Team, User
+from webapp.environments.models import Environment
+Environment.objects.update_or_create(repository_id={pk}, defaults={{"setup_script": {script!r}}})
+print(create_token(User.objects.earliest("pk"), Team.objects.get(), "benchmark", "write"))
+"""
+
+Start = Callable[[], float]
+"""Runs a task to its end, and returns when it began."""
 
 
 def measure(options: Namespace) -> Iterator[list[str]]:
+    yield ["Until the first request", "", "Time", "× Codex"]  # noqa: RUF001
     files = round(10_000 * options.scale)
-    yield ["Until the first request", "20 files", f"{files:,} files", "Follow-up"]
-    with project() as small, project(files) as large, TimedModel(0) as model:
+    with ExitStack() as stack:
+        small, *others = (stack.enter_context(project(count)) for count in (20, files, 20))
+        model = stack.enter_context(TimedModel(0))
         model.strict = False  # Codex sends nulls that the rules refuse.
-        yield ["A local `git clone`", *(_median(partial(_clone, p)) for p in (small, large)), ""]
-        if not options.no_peers:
-            start = partial(_until_asked, model, partial(peers.codex, model.url, small))
-            yield [f"Codex CLI {peers.CODEX_VERSION}", _median(start), "", ""]
+        large_setup.ignore_in(others[1])
+        clone = statistics.median(_clone(others[0]) for _ in range(RUNS))
+        yield ["A local `git clone`", f"{files:,} files", f"{clone * 1000:.0f} ms", ""]
         for mode in options.modes:
-            with service(mode, model, small, large) as treadle:
-                runs = [partial(_submit, treadle, repository) for repository in (1, 2)]
-                treadle.wait(task := treadle.start())
-                runs.append(partial(_follow_up, treadle, task))
-                row = [_median(partial(_until_asked, model, run)) for run in runs]
-            yield [MODES[mode], *row]
+            starts: dict[str, Start] = {}
+            if not options.no_peers:
+                starts[CODEX] = partial(peers.codex, model.url, small)
+            with service(mode, model, small, *others) as treadle, _home(model) as home:
+                starts |= _on_server(treadle, small, files, options.scale)
+                if mode == "embedded":
+                    starts["`treadle run` with no server"] = partial(_run, home, small)
+                times = _medians(model, starts)
+            for name, seconds in times.items():
+                ratio = f"{seconds / times[CODEX]:.2f}" if CODEX in times else ""
+                yield [MODES[mode], name, f"{seconds * 1000:.0f} ms", ratio]
 
 
-def _median(run: Callable[[], float]) -> str:
-    return f"{statistics.median([run() for _ in range(RUNS + 1)][1:]) * 1000:.0f} ms"
+def _on_server(treadle: Service, checkout: Path, files: int, scale: float) -> dict[str, Start]:
+    script = _PREPARE.format(pk=WITH_SETUP, script=large_setup.script(scale))
+    prepared = treadle.install.manage("shell", "-v0", "-c", script)
+    assert prepared.returncode == 0, prepared.stderr
+    client = Install(treadle.install.folder)
+    client.env |= {"TREADLE_URL": treadle.url, "TREADLE_TOKEN": prepared.stdout.strip()}
+    setup = f"A new task with a cached setup of {large_setup.MEGABYTES * scale:.0f} MB"
+    return {
+        "A new task, 20 files": partial(_submit, treadle, SMALL),
+        f"A new task, {files:,} files": partial(_submit, treadle, LARGE),
+        setup: partial(_submit, treadle, WITH_SETUP),
+        "A follow-up": partial(_follow_up, treadle, treadle.run()),
+        "`treadle run` as a client": partial(_run, client, checkout),
+    }
 
 
-def _until_asked(model: TimedModel, run: Callable[[], float]) -> float:
-    model.talks.clear()
-    began = run()
-    return model.only_talk().arrivals[0] - began
+@contextmanager
+def _home(model: TimedModel) -> Iterator[Install]:
+    """Yields an install with a home of its own, on which no server runs."""
+    with tempfile.TemporaryDirectory() as folder:
+        install = Install(Path(folder))
+        install.env |= {"OPENAI_BASE_URL": model.url, "TREADLE_MODEL": MODEL}
+        install.env |= {"TREADLE_CONTEXT_WINDOW": str(WINDOW), "DATABASE_URL": "", "REDIS_URL": ""}
+        migrate_quickly(install.home)
+        yield install
+
+
+def _medians(model: TimedModel, starts: dict[str, Start]) -> dict[str, float]:
+    times: dict[str, list[float]] = {name: [] for name in starts}
+    for _ in range(RUNS + 1):
+        for name, start in starts.items():
+            model.talks.clear()
+            began = start()
+            times[name].append(model.only_talk().arrivals[0] - began)
+    return {name: statistics.median(each[1:]) for name, each in times.items()}
 
 
 def _submit(treadle: Service, repository: int) -> float:
@@ -52,8 +103,14 @@ def _submit(treadle: Service, repository: int) -> float:
 
 def _follow_up(treadle: Service, task: str) -> float:
     began = time.time()
-    treadle.follow_up(task)
-    treadle.wait(task)
+    treadle.run(task)
+    return began
+
+
+def _run(install: Install, checkout: Path) -> float:
+    began = time.time()
+    done = install.run("run", "Go", cwd=checkout)
+    assert done.returncode == 0, done.stderr
     return began
 
 
