@@ -7,10 +7,11 @@ import sys
 from collections.abc import Iterator
 from itertools import chain
 
-from benchmarks import changes, crowd, pages, peers, projects, starts, steps, tasks
+from benchmarks import capacity, changes, crowd, pages, peers, projects, starts, steps, tasks
 from benchmarks.service import MODES
 
 PARTS = {"steps": steps, "starts": starts, "crowd": crowd, "pages": pages, "changes": changes}
+PARTS["capacity"] = capacity
 INSIDE = "TREADLE_BENCHMARK_OFFLINE"
 
 
@@ -27,6 +28,7 @@ def main() -> None:
     parser.add_argument("--mode", choices=MODES, help="only this one")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--scale", type=float, default=1, help="0.1 makes each size a tenth")
+    parser.add_argument("--steps", type=int, help="of each task in capacity, whatever the scale")
     options = parser.parse_args()
     if "projects" in options.parts or options.only:
         if options.parts != ["projects"] or options.base_url or options.model:

@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,39 @@ from benchmarks.service import MODES, PEOPLE, Service, project, service
 from tests.support import eventually
 
 DELTAS, SECONDS = 40, 2
+
+
+class Watchers(subprocess.Popen[str]):
+    """A process that stands in for the browsers."""
+
+    def __init__(self, treadle: Service) -> None:
+        argv = [sys.executable, str(Path(__file__).with_name("watchers.py")), treadle.url]
+        super().__init__(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self._sessions = cycle(treadle.sessions)
+
+    def watch(self, task: str) -> None:
+        """Opens two people's websockets on a task."""
+        for session in islice(self._sessions, 2):
+            print(task, session, file=self.stdin, flush=True)
+
+    def delays(self) -> list[float]:
+        """Waits for the tasks' answers, and returns each delta's delay to each socket in ms."""
+        return json.loads(self.communicate(timeout=120)[0])
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()  # After a failure, it would wait for answers that never come.
+        self.wait()
+
+
+def submit(treadle: Service, count: int, watchers: Watchers, watch_every: int = 1) -> list[str]:
+    """Has all the people submit tasks at once, and returns the addresses of their pages."""
+    tasks = []
+    with ThreadPoolExecutor(PEOPLE) as people:
+        for number, task in enumerate(people.map(lambda _: treadle.start(), range(count))):
+            tasks.append(task)
+            if number % watch_every == 0:
+                watchers.watch(task)
+    return tasks
 
 
 def measure(options: Namespace) -> Iterator[list[str]]:
@@ -67,28 +101,20 @@ def _run(treadle: Service, model: TimedModel, count: int) -> tuple[float, int, l
     Returns the total seconds, the kB used halfway, and the deltas' delays.
     """
     model.talks.clear()
-    argv = [sys.executable, Path(__file__).with_name("watchers.py"), treadle.url]
-    with subprocess.Popen(
-        argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as watchers:
-        assert watchers.stdin
-        began, tasks = time.time(), []
-        with ThreadPoolExecutor(PEOPLE) as people:
-            for number, task in enumerate(people.map(lambda _: treadle.start(), range(count))):
-                tasks.append(task)
-                for seat in (2 * number, 2 * number + 1):
-                    print(task, treadle.sessions[seat % PEOPLE], file=watchers.stdin, flush=True)
+    with Watchers(treadle) as watchers:
+        began = time.time()
+        tasks = submit(treadle, count, watchers)
         time.sleep(model.steps * SECONDS / 2)
         eventually(lambda: len(model.talks) == count, 300)
-        memory = _pss_kb(treadle)
+        memory = pss_kb(treadle)
         model.wait_for_ends(count)
-        delays = json.loads(watchers.communicate(timeout=120)[0])
+        delays = watchers.delays()
     for task in tasks:
         treadle.wait(task)
     return max(talk.ended for talk in model.talks.values()) - began, memory, delays
 
 
-def _pss_kb(treadle: Service) -> int:
+def pss_kb(treadle: Service) -> int:
     """Returns the memory of Treadle's processes and their descendants, sandboxes included."""
     roots = [psutil.Process(process.pid) for process in treadle.processes]
     total = 0

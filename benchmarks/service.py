@@ -108,8 +108,13 @@ class Service:
 
 
 @contextmanager
-def service(mode: str, model: TimedModel, *projects: Path) -> Iterator[Service]:
-    """Starts Treadle, with the projects attached as repository 1, 2 and so on."""
+def service(
+    mode: str, model: TimedModel, *projects: Path, workers: int = 1, **settings: str
+) -> Iterator[Service]:
+    """Starts Treadle, with the projects attached as repository 1, 2 and so on.
+
+    A team gets a PostgreSQL and a Redis of its own, unless the `settings` name them.
+    """
     logs = io.StringIO()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -119,10 +124,13 @@ def service(mode: str, model: TimedModel, *projects: Path) -> Iterator[Service]:
         install.env |= {"OPENAI_BASE_URL": model.url, "TREADLE_MODEL": MODEL}
         install.env |= {"TREADLE_CONTEXT_WINDOW": str(WINDOW), "TREADLE_CONCURRENCY": "100"}
         install.env |= {"DATABASE_URL": "", "REDIS_URL": "", "TREADLE_SANDBOX": "bubblewrap"}
+        install.env |= settings
         if mode == "team":
-            install.env["DATABASE_URL"] = f"{install.enter_context(servers.postgres())}/postgres"
-            install.env["REDIS_URL"] = install.enter_context(servers.redis())
-            processes = [install.up("--no-workers"), install.worker()]
+            if not install.env["DATABASE_URL"]:
+                database = install.enter_context(servers.postgres())
+                install.env["DATABASE_URL"] = f"{database}/postgres"
+                install.env["REDIS_URL"] = install.enter_context(servers.redis())
+            processes = [install.up("--no-workers"), *(install.worker() for _ in range(workers))]
         else:
             migrate_quickly(install.home)
             processes = [install.up()]
