@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmarks.crowd import DELTAS, Watchers, pss_kb, submit
-from benchmarks.model import TimedModel
+from benchmarks.crowd_model import CrowdModel
 from benchmarks.service import Service, project, service
 from benchmarks.usage import Servers, counting_servers
 from tests.support import eventually
@@ -51,7 +51,7 @@ def measure(options: Namespace) -> Iterator[list[str]]:
     with (
         project() as folder,
         counting_servers() as servers,
-        TimedModel(0, DELTAS, SECONDS) as model,
+        CrowdModel(0, DELTAS, SECONDS) as model,
         service(
             "team", model, folder, workers=workers, TREADLE_CONCURRENCY=slots, **servers.settings
         ) as treadle,
@@ -60,7 +60,7 @@ def measure(options: Namespace) -> Iterator[list[str]]:
         model.steps = steps
         alone = _run(treadle, servers, model, 1)
         together = _run(treadle, servers, model, tasks)
-        warnings = sum(each.log.read_text().lower().count("warning") for each in treadle.processes)
+        warnings = sum(each.log.read_text().count(" WARNING ") for each in treadle.processes)
     rows = {
         "One alone": f"{alone.seconds:.1f} s",
         "All": f"{together.seconds:.1f} s",
@@ -93,7 +93,7 @@ def _shares(name: str, alone: Run, together: Run) -> list[str]:
     ]
 
 
-def _run(treadle: Service, servers: Servers, model: TimedModel, count: int) -> Run:
+def _run(treadle: Service, servers: Servers, model: CrowdModel, count: int) -> Run:
     """Runs tasks at once, until the last one's turn has ended."""
 
     def requests() -> list[int]:
