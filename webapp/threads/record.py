@@ -8,7 +8,7 @@ from django.utils import timezone
 from agent_worker import events
 from agent_worker.events import Approval, Decision, TurnEnded
 from agent_worker.lib.masking import Masker
-from webapp.accounts.models import User
+from webapp.accounts.models import Team, User
 from webapp.environments.models import Environment
 from webapp.providers.environment import vendor_keys
 from webapp.repos.models import McpServer
@@ -38,17 +38,23 @@ def lock_task(locked: Thread) -> list[Thread]:
 
 def masker_for(thread: Thread) -> Masker:
     """Knows every credential of the thread's team, and its own environment's secrets."""
-    secrets = [pair for each in thread.team.providers.all() for pair in each.endpoint().secrets()]
-    secrets += vendor_keys()
-    secrets += [pair for each in thread.team.connections.all() for pair in each.secrets()]
-    secrets += [pair for each in thread.team.slack_connections.all() for pair in each.secrets()]
-    for token, private_key in thread.team.repositories.values_list("token", "ssh_private_key"):
-        secrets += [("access token", token), ("deploy key", private_key.strip())]
+    secrets = team_secrets(thread.team)
     for environment in Environment.objects.filter(repository=thread.repository_id):
         secrets += [*environment.secrets.items(), *environment.agent_secrets.items()]
-    for server in McpServer.objects.filter(repository__team=thread.team_id):
-        secrets += server.secrets()
     return Masker(secrets)
+
+
+def team_secrets(team: Team) -> list[tuple[str, str]]:
+    """Returns the name and value of every credential that a team's tasks could come across."""
+    secrets = [pair for each in team.providers.all() for pair in each.endpoint().secrets()]
+    secrets += vendor_keys()
+    secrets += [pair for each in team.connections.all() for pair in each.secrets()]
+    secrets += [pair for each in team.slack_connections.all() for pair in each.secrets()]
+    for token, private_key in team.repositories.values_list("token", "ssh_private_key"):
+        secrets += [("access token", token), ("deploy key", private_key.strip())]
+    for server in McpServer.objects.filter(repository__team=team):
+        secrets += server.secrets()
+    return secrets
 
 
 def read_events(

@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
@@ -17,30 +19,45 @@ from webapp.lib.db.connections import release_connection
 from webapp.threads import record
 from webapp.threads.actions.sandboxes import ON_REQUEST
 from webapp.threads.environment import task_environment
-from webapp.threads.models import KeptSandbox, Thread
+from webapp.threads.models import ACTIVE, KeptSandbox, Thread
 from webapp.workers.headroom import shortage
 from webapp.workers.kept.kept import Kept
 from webapp.workers.kept.registry import registry
-from webapp.workers.process import claims
+from webapp.workers.kept.settings import read_settings
+from webapp.workers.process import WORKER_ID, claims
 from webapp.workers.turn.lease import LEASE, RENEW_SECONDS
 from webapp.workers.workspace.launch import ENVIRONMENT_CHANGED, conditions_of
 
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.5
-REFRESH_SECONDS = 5
+READ_SECONDS = 5
+REFRESH_SECONDS = 120
+"""For a setting that a sandbox took up, and that was changed back before the next read."""
 SAVE_SECONDS = 10
 SHUT_DOWN = "The sandbox ended, as its worker was shut down."
 GAVE_WAY = "The sandbox ended to make room for a task that was waiting."
+
+
+class _Row(NamedTuple):
+    """What a look reads of a sandbox and its thread. Whole models would cost ten times as much."""
+
+    end_requested: bool
+    status: str
+    archived_at: datetime | None
+    sealed_rules: bytes
 
 
 class Keeper:
     """Runs on one thread, and leaves all that can take long to others, so that no lease lapses."""
 
     def __init__(self) -> None:
-        self._renewed_at = 0.0
-        self._refreshed: dict[Kept, tuple[float, bytes]] = {}
-        """When each last took up the thread's settings, and the sealed rules then."""
+        self._renewed_at = self._read_at = 0.0
+        self._settings: dict[int, object] = {}
+        """The settings of each repository that has an idle sandbox here, as last read."""
+        self._reading: threading.Thread | None = None
+        self._refreshed: dict[Kept, tuple[float, object]] = {}
+        """When each was last refreshed, and its thread's rules and the settings then."""
         self._jobs: dict[Kept, threading.Thread] = {}
 
     def watch(self) -> None:
@@ -56,30 +73,31 @@ class Keeper:
     def look(self) -> None:
         opening, everyone = registry.opening.copy(), registry.all()
         self._jobs = {kept: job for kept, job in self._jobs.items() if job.is_alive()}
-        self._refreshed = {k: self._refreshed[k] for k in everyone if k in self._refreshed}
+        for gone in self._refreshed.copy().keys() - everyone:
+            del self._refreshed[gone]
         if not (opening or everyone):
             connection.close()
             return
-        tokens = [*opening, *(kept.lease.token for kept in everyone)]
-        self._renew(tokens)
-        found = KeptSandbox.objects.filter(lease__in=tokens).select_related("thread")
-        rows = {row.lease: row for row in found}
+        self._renew([*opening, *(kept.lease.token for kept in everyone)])
+        self._read_settings([kept for kept in everyone if not kept.has_agent])
+        rows = _read_rows()
         for token, stop in opening.items():
             if token not in rows or rows[token].end_requested:
                 stop.request(Reason.CANCELLED)
         # So a worker with no slot left keeps none, and no turn waits for it.
         over = len(claims.running) + len(idle := _idle_first()) - settings.CONFIG.concurrency
+        in_the_way = set(idle[: max(over, 0)])
         for kept in everyone:
             if (row := rows.get(kept.lease.token)) is None:
                 threading.Thread(target=kept.abandon, daemon=True).start()
-            elif reason := self._why_end(kept, row, gives_way=kept in idle[: max(over, 0)]):
+            elif reason := self._why_end(kept, row, gives_way=kept in in_the_way):
                 self._begin(kept, partial(kept.end, reason))
             else:
-                self._keep_up(kept, row.thread)
+                self._keep_up(kept, bytes(row.sealed_rules))
 
     def wait(self) -> None:
         """Waits for the jobs that `look` has begun."""
-        for job in list(self._jobs.values()):
+        for job in filter(None, [self._reading, *self._jobs.values()]):
             job.join()
 
     def _renew(self, tokens: list[UUID]) -> None:
@@ -90,35 +108,56 @@ class Keeper:
                 ours.filter(pk__in=free).update(lease_expires=Now() + LEASE)
             self._renewed_at = time.monotonic()
 
-    def _why_end(self, kept: Kept, row: KeptSandbox, *, gives_way: bool) -> str:
+    def _read_settings(self, idle: list[Kept]) -> None:
+        def read() -> None:
+            self._settings = read_settings({kept.thread.repository_id for kept in idle})
+
+        is_due = time.monotonic() - self._read_at > READ_SECONDS
+        if idle and is_due and not (self._reading and self._reading.is_alive()):
+            self._read_at, self._reading = time.monotonic(), _in_background(read)
+
+    def _why_end(self, kept: Kept, row: _Row, *, gives_way: bool) -> str:
+        if kept.is_claimed:
+            return ""
         now, minutes = time.monotonic(), settings.CONFIG.keep_sandbox_minutes
-        is_idle = not (kept.is_in_use or row.thread.active) and now - kept.used_at > minutes * 60
+        is_idle = not (kept.is_in_use or row.status in ACTIVE) and now - kept.used_at > minutes * 60
         reasons = [
             (claims.closing.is_set(), SHUT_DOWN),
             (row.end_requested, ON_REQUEST),
-            (row.thread.archived_at, "The sandbox ended, as the task was archived."),
+            (row.archived_at, "The sandbox ended, as the task was archived."),
             (gives_way, GAVE_WAY),
             (is_idle, "The sandbox ended, as nobody was using it."),
         ]
-        return "" if kept.is_claimed else next((text for holds, text in reasons if holds), "")
+        return next((text for holds, text in reasons if holds), "")
 
-    def _keep_up(self, kept: Kept, thread: Thread) -> None:
-        now, rules = time.monotonic(), bytes(thread.sealed_rules)
-        at, known_rules = self._refreshed.get(kept, (0, b""))
+    def _keep_up(self, kept: Kept, rules: bytes) -> None:
+        now, wanted = time.monotonic(), (rules, self._settings.get(kept.thread.repository_id))
+        at, known = self._refreshed.get(kept, (0, None))
+
+        def take_up() -> None:
+            refresh(kept)
+            self._refreshed[kept] = (now, wanted)
+
         if kept.has_agent:  # Its turn sets the rights and makes checkpoints.
             self._refreshed.pop(kept, None)
-        elif rules != known_rules or now - at > REFRESH_SECONDS:
-            if self._begin(kept, partial(refresh, kept)):
-                self._refreshed[kept] = (now, rules)
+        elif wanted != known or now - at > REFRESH_SECONDS:
+            self._begin(kept, take_up)
         elif kept.is_being_edited and now - kept.saved_at > SAVE_SECONDS:
             self._begin(kept, kept.try_to_save)
 
-    def _begin(self, kept: Kept, job: Callable[[], None]) -> bool:
+    def _begin(self, kept: Kept, job: Callable[[], None]) -> None:
         """Starts a job, unless the sandbox is busy with one. The next look then tries again."""
-        if kept in self._jobs:
-            return False
-        self._jobs[kept] = _in_background(job)
-        return True
+        if kept not in self._jobs:
+            self._jobs[kept] = _in_background(job)
+
+
+def _read_rows() -> dict[UUID | None, _Row]:
+    """Returns the rows of this worker's sandboxes, by lease."""
+    of_thread = ("thread__status", "thread__archived_at", "thread__sealed_rules")
+    ours = KeptSandbox.objects.filter(worker=WORKER_ID)
+    return {
+        row[0]: _Row(*row[1:]) for row in ours.values_list("lease", "end_requested", *of_thread)
+    }
 
 
 def refresh(kept: Kept) -> None:

@@ -28,7 +28,7 @@ from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.retention import archive_thread
 from webapp.threads.models import Checkpoint, KeptSandbox, ModelNotice, Thread
 from webapp.threads.sandboxes import WORKER_LOST, owner_of, state_of
-from webapp.workers.kept.keeper import GAVE_WAY, refresh
+from webapp.workers.kept.keeper import GAVE_WAY
 from webapp.workers.kept.opening import is_requested
 from webapp.workers.kept.registry import registry
 from webapp.workers.process import WORKER_ID
@@ -115,8 +115,15 @@ def test_it_waits_with_an_approval_and_has_only_the_agents_present_rights(
     assert [each.allowed for each in events(thread, "host_seen")] == [True, False]
     assert thread.outcome == "completed"
 
+    monkeypatch.setattr("webapp.workers.kept.keeper.READ_SECONDS", 0)
+    look()
+    look()
+    masker = kept.masker
+    look()
+    assert kept.masker is masker, "it was refreshed though no setting has changed"
     Environment.objects.create(repository=repository, agent_secrets={"TOKEN": "a-new-secret"})
-    refresh(kept)
+    look()  # This reads the settings, and the next acts on them.
+    look()
     assert state_of(thread) == ("none", ENVIRONMENT_CHANGED)
 
 
