@@ -12,6 +12,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.workspace.left_out import advise_agent, describe_all
 from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.snapshot import has_background_processes, has_linked_worktrees
+from agent_worker.workspace.touched import was_touched
 from webapp.lib import disk
 from webapp.lib.db.connections import retry_on_outage
 from webapp.workers.kept.turns import reload_saved
@@ -38,6 +39,8 @@ class Checkpointer:
         self._kept_saves = 0
         self._saved_at = -float("inf")
         self._saved_calls = 0
+        self._is_mark_saved = False
+        """The files, as they were at the sandbox's mark, can be rebuilt from what is stored."""
         # Work that the diff leaves out: at the claim's start, and as the model last heard of it.
         self._left_out_at_start = self._left_out_told = context.thread.left_out
         self._notices: list[str] = []
@@ -50,7 +53,8 @@ class Checkpointer:
     def saving_meanwhile(self) -> Iterator[None]:
         """Makes a checkpoint during the block, if one is due and the block lasts long enough."""
         due = time.monotonic() - self._saved_at >= CHECKPOINT_SECONDS
-        if not due or self._context.journal.calls_started == self._saved_calls:
+        has_new_calls = self._context.journal.calls_started != self._saved_calls
+        if not ((due and has_new_calls) or (self._is_just_built and not self._is_mark_saved)):
             yield
             return
         with self._lock:
@@ -94,6 +98,10 @@ class Checkpointer:
         notices, self._notices = self._notices, []
         return notices
 
+    @property
+    def _is_just_built(self) -> bool:
+        return not (self._workspace.files.reused or self._context.journal.calls_started)
+
     def _wait_and_save(self) -> None:
         while True:
             with self._lock:
@@ -106,12 +114,25 @@ class Checkpointer:
 
     def _save_in_background(self) -> None:
         try:
-            self._save()
+            self._save_if_touched()
         except (TreadleError, LeaseLost, OSError, Error) as error:
             # The checkpoint at the turn's end reports what is still wrong by then.
             log.warning("No checkpoint for thread %s: %s", self._thread.pk, type(error).__name__)
         finally:
             connection.close()
+
+    def _save_if_touched(self) -> None:
+        """Spares a snapshot's dozen processes while the agent only reads."""
+        was_saved, self._is_mark_saved = self._is_mark_saved, False
+        is_same = not was_touched(self._workspace.sandbox) and was_saved
+        if is_same:
+            self._saved_at = time.monotonic()
+            self._saved_calls = self._context.journal.calls_started
+            self._context.lease.update(unsaved_calls=0)
+            self._thread.unsaved_calls = 0
+        elif not self._is_just_built:
+            self._save()
+        self._is_mark_saved = True
 
     def _save(self) -> None:
         if (kept := self._workspace.kept) is None:

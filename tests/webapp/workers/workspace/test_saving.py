@@ -8,14 +8,17 @@ import pytest
 from agent_worker.sandbox.bubblewrap import Bubblewrap
 from agent_worker.scripted.replies import say, shell
 from agent_worker.workspace import snapshot
+from agent_worker.workspace.touched import was_touched
+from tests.support import eventually
 from tests.support.git import applied, commit, git
 from tests.support.model import API_KEY
-from tests.support.threads import error, events
+from tests.support.threads import error, events, meanwhile
 from webapp.api import present
 from webapp.cli.results import summary
 from webapp.lib.storage.blocks import BlockReader
 from webapp.threads.actions.forking import fork_thread
 from webapp.threads.diffs import changes
+from webapp.threads.models import Thread
 from webapp.workers.upkeep.reclaim import reclaim
 from webapp.workers.workspace import checkpoints
 from webapp.workers.workspace.backend import get_backend
@@ -232,3 +235,26 @@ def test_a_name_that_is_not_utf_8_is_kept(origin, tmp_path, task):
     thread = task("touch $'a\\xff'; mkdir -p $'c\\xff/.venv'; touch $'c\\xff/.venv/x'")
     assert (applied(origin, thread.patch(), tmp_path / "clone") / os.fsdecode(b"a\xff")).exists()
     assert '"c\ufffd/.venv/"' in present.task(thread).model_dump_json()
+
+
+def test_a_checkpoint_is_made_while_the_model_thinks_only_after_a_change(
+    model, start, work, monkeypatch
+):
+    monkeypatch.setattr("webapp.workers.workspace.checkpointer.CHECKPOINT_SECONDS", 0)
+    thread, looks, saved = start(), [], []
+
+    def look(sandbox):
+        looks.append(was_touched(sandbox))
+        return looks[-1]
+
+    def think():
+        row = Thread.objects.filter(pk=thread.pk, unsaved_calls=0)
+        eventually(lambda: len(looks) > len(saved) and row.exists())
+        saved.append(row.values_list("checkpoint__files", flat=True).get())
+
+    monkeypatch.setattr("webapp.workers.workspace.checkpointer.was_touched", look)
+    replies = [shell("ls"), shell("echo 1 > new"), shell("cat new"), say("Done.")]
+    model.will(*(meanwhile(think, [each]) for each in replies))
+    assert work(thread).status == "completed"
+    assert looks == [True, False, True, False]
+    assert saved == [None, None, 1, 1]
