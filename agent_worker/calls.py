@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from itertools import takewhile
 
@@ -9,7 +10,7 @@ from agent_worker.conversation import Conversation
 from agent_worker.events import Approval, CallFinished, CallStarted, Live
 from agent_worker.history import items
 from agent_worker.history.window import Window
-from agent_worker.journal import Inbox, Journal
+from agent_worker.journal import NO_CALLS, Inbox, Journal, Starting
 from agent_worker.repeats import Repeats
 from agent_worker.sandbox.protocol import Rights
 from agent_worker.tools import Result, Tool, Toolbox, ToolSpec
@@ -44,14 +45,13 @@ def close_open_calls(
         if was_started or unstarted_too:
             result = Result(INTERRUPTED if was_started else NOT_RUN, "interrupted")
             output = items.output(call, result.for_model(), "", [])
-            journal.finish_call(window, output, result.event(_started(window, position, specs)))
+            event = result.event(_started(_key(window, position), call, specs))
+            journal.finish_call(window, output, event)
             window.extend([output])
 
 
-def _started(window: Window, position: int, specs: Sequence[ToolSpec]) -> CallStarted:
-    call = window.open_calls[position]
-    title = parse_call(call, specs).title()
-    return CallStarted(key=_key(window, position), tool=call.name, title=title)
+def _started(key: str, call: items.Call, specs: Sequence[ToolSpec]) -> CallStarted:
+    return CallStarted(key=key, tool=call.name, title=parse_call(call, specs).title())
 
 
 def _key(window: Window, position: int) -> str:
@@ -91,8 +91,25 @@ class Calls:
                 self._refuse(position, answer)
             self.run()
 
-    def run(self) -> None:
-        """Runs all open calls. Raises Waiting at one that needs approval, leaving it unstarted."""
+    def first_to_run(self, reply: Sequence[items.Item]) -> Starting:
+        """Returns those of a reply's calls that `run` would start first, with nobody asked."""
+        numbered = enumerate(reply, len(self._window.items))
+        calls = {p: item for p, item in numbered if isinstance(item, items.Call)}
+        if not calls or self._inbox.rules() != self._tool_context.rules:
+            return NO_CALLS
+        tools = {p: self._tools.parse(call) for p, call in calls.items()}
+        if next(iter(tools.values())).question("", self._tool_context.rules):
+            return NO_CALLS
+        specs = self._tools.specs
+        return {p: _started(self._key(p), calls[p], specs) for p in self._together(tools)}
+
+    def run(self, started: Sequence[int] = ()) -> None:
+        """Runs all open calls, of which `started` have just been marked as that.
+
+        Raises Waiting at one that needs approval, leaving it unstarted.
+        """
+        if started:  # Parsed again, since that write may have found ZDR turned on.
+            self._run({p: self._tools.parse(self._window.open_calls[p]) for p in started})
         while self._window.open_calls and not self._tool_context.stop.requested:
             self._tool_context.follow(self._inbox.rules())
             tools = {p: self._tools.parse(call) for p, call in self._window.open_calls.items()}
@@ -100,8 +117,7 @@ class Calls:
             if question := first.question(self._key(position), self._tool_context.rules):
                 self._run_if_allowed(position, first, question)
             else:
-                together = dict(takewhile(self._can_join, list(tools.items())[:MAX_AT_ONCE]))
-                self._run(together or {position: first})
+                self._start_and_run(self._together(tools))
         self.close(unstarted_too=True)
         if self._images:
             self._conversation.add(
@@ -114,6 +130,11 @@ class Calls:
 
     def _has_message(self) -> bool:
         return any(not each.compact for each in self._inbox.unread())
+
+    def _together(self, tools: dict[int, Tool]) -> dict[int, Tool]:
+        """Returns the first of these calls, with those after it that can run beside it."""
+        first = list(tools.items())[:MAX_AT_ONCE]
+        return dict(takewhile(self._can_join, first)) or dict(first[:1])
 
     def _can_join(self, entry: tuple[int, Tool]) -> bool:
         return entry[1].parallel and not entry[1].question("", self._tool_context.rules)
@@ -128,7 +149,8 @@ class Calls:
             usual, sandbox = self._tool_context.rules.rights, self._tool_context.sandbox
             granted = Rights(usual.write or answer.write, usual.hosts | set(answer.hosts))
             try:
-                self._run({position: tool}, RELAUNCHED if sandbox.set_rights(granted) else "")
+                remark = RELAUNCHED if sandbox.set_rights(granted) else ""
+                self._start_and_run({position: tool}, remark)
             finally:
                 sandbox.set_rights(usual)
 
@@ -148,12 +170,15 @@ class Calls:
                 self._journal.image(e.image) for e in finished if e.image and e.key in keys
             ]
 
-    def _run(self, tools: dict[int, Tool], remark: str = "") -> None:
+    def _start_and_run(self, tools: dict[int, Tool], remark: str = "") -> None:
         self._journal.start_calls(self._window, {p: self._started(p) for p in tools})
+        self._run(tools, remark)
+
+    def _run(self, tools: dict[int, Tool], remark: str = "") -> None:
         self._window.started.update(tools)
         jobs = [partial(self._tools.run, tool, partial(self._show, p)) for p, tool in tools.items()]
-        with ThreadPoolExecutor(len(jobs)) as pool:
-            results = pool.map(lambda job: job(), jobs) if len(jobs) > 1 else [jobs[0]()]
+        with ThreadPoolExecutor(len(jobs)) if len(jobs) > 1 else nullcontext() as pool:
+            results = pool.map(lambda job: job(), jobs) if pool else [jobs[0]()]
             # Results are stored in the order of the calls, whichever ends first.
             for position, result in zip(tools, results, strict=True):
                 result.preface = remark + result.preface
@@ -182,7 +207,7 @@ class Calls:
         self._journal.show([Live("output", each) for _, each in sorted(self._live.copy().items())])
 
     def _started(self, position: int) -> CallStarted:
-        return _started(self._window, position, self._tools.specs)
+        return _started(self._key(position), self._window.open_calls[position], self._tools.specs)
 
     def _key(self, position: int) -> str:
         return _key(self._window, position)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from agent_worker.answers.judge import Judge
@@ -12,7 +12,7 @@ from agent_worker.history.items import Item, Message, Reasoning, WebSearchCall
 from agent_worker.history.repair import repair_all, repair_calls
 from agent_worker.history.translation import portable, without_stale_thinking
 from agent_worker.history.window import RequestConfig, Window
-from agent_worker.journal import Incoming, Journal, Step
+from agent_worker.journal import NO_CALLS, Incoming, Journal, Starting, Step
 from agent_worker.lib.stop import Stopped
 from agent_worker.limits import Budget, LimitReached
 from agent_worker.model import errors
@@ -23,6 +23,8 @@ from agent_worker.model.protocols import encode_request
 from agent_worker.model.reply import Reply, Show, Usage
 
 Attach = Callable[[str], list[Attachment]]
+ChooseCalls = Callable[[Sequence[Item]], Starting]
+"""Picks, from a reply that is not yet in the window, the calls that can run at once."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ class Conversation:
         window: Window,
         budget: Budget,
         judge: Judge,
+        while_thinking: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
+        """`while_thinking` wraps each step's request: a time in which no tool is running."""
         self.model = model
         self.dialect = dialect
         self.journal = journal
@@ -54,6 +58,7 @@ class Conversation:
         self.attach: Attach = lambda text: []
         """Fetches and stores the files that a message points to."""
         self._judge = judge
+        self._while_thinking = while_thinking
         self._live: Sequence[Live] = ()
 
     def use(self, config: RequestConfig) -> None:
@@ -93,12 +98,20 @@ class Conversation:
             self.journal.add_input(self.window, fitting, read)
             self.window.extend(fitting)
 
-    def step(self, draft: Draft | None = None, retries: int = errors.Transient.retries) -> None:
-        """Asks the model, and adds its reply to the window. A draft is opened only if answered."""
+    def step(
+        self,
+        draft: Draft | None = None,
+        retries: int = errors.Transient.retries,
+        choose: ChooseCalls = lambda new: NO_CALLS,
+    ) -> list[int]:
+        """Asks the model, and adds its reply to the window. A draft is opened only if answered.
+
+        Returns the positions of the calls that it has marked as started, which must now be run.
+        """
         if draft is None:  # A draft may hold a summary that is paid for and would be lost.
             self.budget.check()
         asked = draft.window if draft else self.window
-        with self._charging_failure(asked, draft.cause if draft else ""):
+        with self._charging_failure(asked, draft.cause if draft else ""), self._while_thinking():
             reply = self._ask(asked, retries)
         if draft:
             self.open(draft)
@@ -106,10 +119,13 @@ class Conversation:
         kept, notices = self._judge.review(repaired, self.window, lost_call=reply.lost_call)
         new = [for_dialect(item, self.dialect) for item in kept]
         step = self.account(reply, self.window)
-        self.journal.add_step(self.window, step, new, [*_events(repaired, self.attach), *notices])
+        events = [*_events(repaired, self.attach), *notices]
+        starting = choose(new)
+        are_started = self.journal.add_step(self.window, step, new, events, starting)
         self.window.extend(new)
         self.replies += 1
         self.window.measured(step.length, step.usage.input_tokens)
+        return list(starting) if are_started else []
 
     def ask_aside(
         self,

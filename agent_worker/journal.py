@@ -1,6 +1,6 @@
 """The interfaces that the loop needs from its host: a journal to write and an inbox to read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from agent_worker.events import Approval, CallStarted, Event, Live
@@ -8,6 +8,10 @@ from agent_worker.history.items import Item
 from agent_worker.history.window import Window
 from agent_worker.model.reply import Usage
 from agent_worker.rules import Rules
+
+Starting = Mapping[int, CallStarted]
+"""Calls that are about to run, by their position in the window."""
+NO_CALLS: Starting = {}
 
 
 class Incoming(NamedTuple):
@@ -51,10 +55,19 @@ class Journal(Protocol):
         """Stores items, and takes the messages that they came from out of the inbox."""
 
     def add_step(
-        self, window: Window, step: Step, items: Sequence[Item], events: Sequence[Event]
-    ) -> None: ...
+        self,
+        window: Window,
+        step: Step,
+        items: Sequence[Item],
+        events: Sequence[Event],
+        starting: Starting = NO_CALLS,
+    ) -> bool:
+        """Stores a reply, and says whether the same write has marked `starting` as started.
 
-    def start_calls(self, window: Window, started: dict[int, CallStarted]) -> None:
+        That saves a commit. It must not, if the rules have changed since the last write.
+        """
+
+    def start_calls(self, window: Window, started: Starting) -> None:
         """Marks the calls at these positions as started, and stores their events."""
 
     def finish_call(self, window: Window, output: Item, event: Event) -> None: ...

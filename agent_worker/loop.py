@@ -1,7 +1,6 @@
 """Runs one turn: asks the model, runs its tool calls, and repeats until it answers."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from agent_worker.answers.reminders import fail_if_exhausted
@@ -27,8 +26,6 @@ class Agent:
     compactor: Compactor
     inbox: Inbox
     stop: Stop
-    while_thinking: Callable[[], AbstractContextManager[object]] = nullcontext
-    """Wraps each model request: the time in which no tool changes the workspace."""
     before_step: Callable[[], None] = lambda: None
 
     def run_turn(self) -> str:
@@ -49,9 +46,8 @@ class Agent:
             self.conversation.budget.check()
             self.before_step()
             recovery = self._prepare(messages)
-            with self.while_thinking():
-                recovery.step()
-            self.calls.run()
+            started = recovery.step(self.calls.first_to_run)
+            self.calls.run(started)
 
     def only_compact(self) -> str:
         """Compacts as a turn of its own, and leaves any request of a stopped turn unanswered."""

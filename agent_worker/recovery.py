@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 
 from agent_worker.compaction import Compactor
-from agent_worker.conversation import Conversation, Draft
+from agent_worker.conversation import ChooseCalls, Conversation, Draft
 from agent_worker.events import Notice
 from agent_worker.history import items
 from agent_worker.history.items import Item
@@ -55,23 +55,23 @@ class Recovery:
         self._may_compact = may_compact
         self._has_compacted = False
 
-    def step(self) -> None:
-        """Asks the model. Raises the provider's refusal if nothing gets past it."""
+    def step(self, choose: ChooseCalls) -> list[int]:
+        """Does `Conversation.step`. Raises the provider's refusal if nothing gets past it."""
         conversation = self._conversation
         while True:
             try:
-                return conversation.step()
+                return conversation.step(choose=choose)
             except (Refused, ServerError) as error:
                 if draft := self._without_named(conversation.window, error):
                     conversation.open(draft)
                 elif isinstance(error, errors.ContextOverflow) and self._should_compact():
                     self._compactor.auto_compact(self._context, refusal=error)
                 elif self._passes_unchanged(error):
-                    return None
+                    return []
                 elif draft := self._without_unnamed_tool(error):
                     conversation.open(draft)
                 elif any(self._is_accepted(each, error) for each in self._smaller(error)):
-                    return None
+                    return []
                 else:
                     raise
 

@@ -53,6 +53,12 @@ class Stop:
     def requested(self) -> bool:
         return self._reason.done()
 
+    @property
+    def is_due_between_steps(self) -> bool:
+        """Says whether `check_between_steps` would raise."""
+        is_outer_due = self._outer is not None and self._outer.is_due_between_steps
+        return is_outer_due or self._after_step or self.requested
+
     def check(self) -> None:
         if self.requested:
             raise Stopped(self._reason.result())

@@ -86,8 +86,11 @@ class MemoryJournal:
         self._append(window, items, [])
         self._inbox = [each for each in self._inbox if each not in read]
 
-    def add_step(self, window, step, items, events):
+    def add_step(self, window, step, items, events, starting=()):
         self._append(window, items, events)
+        if starting:
+            self.start_calls(window, starting)
+        return bool(starting)
 
     def start_calls(self, window, started):
         self._window.started.update(started)

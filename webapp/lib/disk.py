@@ -3,6 +3,7 @@
 import errno
 import shutil
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from django.conf import settings
@@ -19,6 +20,10 @@ _WORDS = ("No space left on device", "Disk quota exceeded", "database or disk is
 class DiskFull(TreadleError):
     def __init__(self, what: str) -> None:
         super().__init__(f"The disk is full: no space is left for {what}. Free some, then retry.")
+
+
+def has_room() -> bool:
+    return _full_folder() is None
 
 
 def require_room() -> None:
@@ -55,7 +60,12 @@ def spend_reserve_if_full() -> None:
 
 def folders() -> list[Path]:
     """Lists those that turns write to. Each can be a disk of its own."""
-    return [settings.CONFIG.home / name for name in ("", "workspaces", "tmp", "storage")]
+    return _folders_in(settings.CONFIG.home)
+
+
+@cache
+def _folders_in(home: Path) -> list[Path]:
+    return [home / name for name in ("", "workspaces", "tmp", "storage")]
 
 
 def _full_folder() -> Path | None:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from agent_worker.errors import TreadleError
-from agent_worker.events import Approval, CallStarted, Event, Live
+from agent_worker.events import Approval, Event, Live
 from agent_worker.history.items import Item
 from agent_worker.history.window import Window
-from agent_worker.journal import Incoming, Step
+from agent_worker.journal import NO_CALLS, Incoming, Starting, Step
 from agent_worker.model.protocols import encode_request
 from agent_worker.rules import Rules
 
@@ -51,13 +51,19 @@ class ScratchJournal:
         del self._unread[: len(read)]
 
     def add_step(
-        self, window: Window, step: Step, items: Sequence[Item], events: Sequence[Event]
-    ) -> None:
+        self,
+        window: Window,
+        step: Step,
+        items: Sequence[Item],
+        events: Sequence[Event],
+        starting: Starting = NO_CALLS,
+    ) -> bool:
         self._events += events
         whole = step._replace(request=step.request or encode_request(window))
         self._recorder.add_request(whole, events)
+        return False
 
-    def start_calls(self, window: Window, started: dict[int, CallStarted]) -> None:
+    def start_calls(self, window: Window, started: Starting) -> None:
         self.add_events(list(started.values()))
 
     def finish_call(self, window: Window, output: Item, event: Event) -> None:

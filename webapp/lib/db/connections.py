@@ -3,10 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
-from django.db import Error, InterfaceError, OperationalError, connection
+from django.db import Error, InterfaceError, OperationalError, connection, connections, transaction
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +21,18 @@ _PASSING = ("08", "57P", "40", "25P03", "25006", "53300")
 
 def release_connection() -> None:
     """Returns the connection to the pool. Call it before a long wait."""
-    if not connection.in_atomic_block:
-        connection.close()
+    database = connections["default"]
+    if not database.in_atomic_block:
+        database.close()
+
+
+@contextmanager
+def atomic_then_release() -> Iterator[None]:
+    try:
+        with transaction.atomic():
+            yield
+    finally:
+        release_connection()
 
 
 class PoolSafeLock:

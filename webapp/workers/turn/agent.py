@@ -152,7 +152,9 @@ def _prepare_agent(
 
     client = context.model_client(endpoint, guard)
     judge = Judge(journal, journal, small_model=toolset == Toolset.SIMPLE)
-    conversation = Conversation(client, endpoint.dialect, journal, window, budget, judge)
+    conversation = Conversation(
+        client, endpoint.dialect, journal, window, budget, judge, checkpointer.saving_meanwhile
+    )
     conversation.attach = Attacher(tool_context, partial(attachments.store, thread))
     if not (window.open_calls and config.same_model(window.config)):
         conversation.use(config)
@@ -169,7 +171,6 @@ def _prepare_agent(
         compactor=Compactor(conversation, model.compaction_limit, model.window),
         inbox=journal,
         stop=context.stop,
-        while_thinking=checkpointer.saving_meanwhile,
         before_step=before_step,
     )
 

@@ -2,28 +2,33 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from django.db import Error, IntegrityError, connection
 
-from agent_worker.events import Approval, CallStarted, Event, Live
+from agent_worker.events import Approval, Event, Live
 from agent_worker.history.items import Item
 from agent_worker.history.window import Window
-from agent_worker.journal import Incoming, Step
+from agent_worker.journal import NO_CALLS, Incoming, Starting, Step
 from agent_worker.lib.stop import Stop
 from agent_worker.rules import Rules
 from webapp.environments.models import environment_of
 from webapp.lib import disk
-from webapp.lib.db.connections import is_outage, release_connection, retry_on_outage
+from webapp.lib.db.connections import (
+    atomic_then_release,
+    is_outage,
+    release_connection,
+    retry_on_outage,
+)
 from webapp.threads import models, record
 from webapp.threads.live import announce
 from webapp.threads.windows import load_window
 from webapp.workers.turn.lease import Lease, LeaseLost
 from webapp.workers.turn.spending import Spend
-from webapp.workers.turn.writes import ThreadDelta, Writes
+from webapp.workers.turn.writes import StepRow, Write
 
 REPEAT_SECONDS = 0.5
 RECENT_EVENTS = 300
@@ -105,77 +110,96 @@ class DatabaseJournal:
     def open_window(self, window: Window, cause: str, events: Sequence[Event] = ()) -> None:
         setup, sealed = self._key.seal(window.config.dump()), self._sealed(window.items)
         tokens = window.tokens if window.items else 0
-        with self._appending(events, ThreadDelta(context_tokens=tokens)) as writes:
+        with atomic_then_release():
+            self._lease.append(
+                Write(self._sealed_events(events), window.number, 0, sealed, context_tokens=tokens)
+            )
             self._thread.windows.create(number=window.number, cause=cause, sealed_setup=setup)
-            writes.add_items(window.number, 0, sealed)
+        self._announce(events)
         self._cause = cause
 
     def add_input(self, window: Window, items: Sequence[Item], read: Sequence[Incoming]) -> None:
-        with self._appending([], ThreadDelta()) as writes:
-            writes.add_items(window.number, len(window.items), self._sealed(items))
+        write = self._adding(window, items, [])
+        with atomic_then_release():
+            self._lease.append(write)
             if read:
                 rows = self._thread.inbox.filter(pk__in=[message.id for message in read])
                 said = rows.filter(compact=False).exclude(author=None).order_by("pk")
                 if author := said.values_list("author", flat=True).last():
                     self._lease.charge(author)
                 rows.delete()
+        self._announce([])
 
     def add_step(
-        self, window: Window, step: Step, items: Sequence[Item], events: Sequence[Event]
-    ) -> None:
+        self,
+        window: Window,
+        step: Step,
+        items: Sequence[Item],
+        events: Sequence[Event],
+        starting: Starting = NO_CALLS,
+    ) -> bool:
         model, usage = self._thread.model, step.usage
         spent: dict[str, Any] = {name: count or 0 for name, count in usage.model_dump().items()}
         spent.setdefault("cache_write_tokens", 0)
         spent["cost"] = round(model.cost(**spent), 8)
         kept_tokens = 0 if step.cut_short else usage.output_tokens
         context = None if step.purpose else usage.input_tokens + kept_tokens
-        request_file = self._thread.write_file(step.request) if step.purpose else ""
-        with self._appending(events, ThreadDelta(context_tokens=context, **spent)) as writes:
-            writes.add_items(window.number, len(window.items), self._sealed(items))
-            writes.add_step(
-                turn_id=self._lease.turn.pk,
-                payer_id=self._lease.turn.payer_id,
-                model_id=model.pk,
-                window=window.number,
-                length=step.length,
-                request_file=request_file,
-                cause=step.purpose or self._cause,
-                seconds=step.seconds,
-                cut_short=step.cut_short,
-                **spent,
-            )
+        row = StepRow(
+            turn_id=self._lease.turn.pk,
+            payer_id=self._lease.turn.payer_id,
+            model_id=model.pk,
+            length=step.length,
+            request_file=self._thread.write_file(step.request) if step.purpose else "",
+            cause=step.purpose or self._cause,
+            seconds=step.seconds,
+            cut_short=step.cut_short,
+            **spent,
+        )
+        write = self._adding(window, items, events)._replace(step=row, context_tokens=context)
+        are_started = bool(starting) and self._store_and_start(write, starting)
+        if not are_started:
+            self._store(write)
         self.spend = self.spend.plus(Spend._make(spent[name] for name in Spend._fields))
         self._cause = self._cause if step.purpose else ""
+        return are_started
 
-    def start_calls(self, window: Window, started: dict[int, CallStarted]) -> None:
+    def _store_and_start(self, write: Write, starting: Starting) -> bool:
+        """Stores a reply with its first calls started, or nothing if they may not be run now."""
+        if self._rules is None or self._stop.is_due_between_steps or not disk.has_room():
+            return False
+        events = [*write.events, *self._sealed_events(list(starting.values()))]
+        try:
+            self._store(
+                write._replace(events=events, started=list(starting), if_rules=self._rules[0])
+            )
+        except LeaseLost:  # Or the rules have changed, which the next write tells apart.
+            return False
+        self.calls_started += len(starting)
+        return True
+
+    def start_calls(self, window: Window, started: Starting) -> None:
         """Marks calls as started. A stop or a full disk leaves them for the next claim."""
         self._stop.check_between_steps()
         disk.require_room()
-        with self._appending(list(started.values()), ThreadDelta(calls=len(started))) as writes:
-            writes.mark_started(window.number, list(started))
+        events = self._sealed_events(list(started.values()))
+        self._store(Write(events, window.number, started=list(started)))
         self.calls_started += len(started)
 
     def finish_call(self, window: Window, output: Item, event: Event) -> None:
         """Stores a call's output, waiting out any outage, since a call cannot be run again."""
-
-        def write() -> None:
-            with self._appending([event], ThreadDelta()) as writes:
-                writes.add_items(window.number, len(window.items), self._sealed([output]))
-
+        write = self._adding(window, [output], [event])
         try:
-            write()
+            self._store(write)
         except Error as error:
             if not (is_outage(error) or disk.as_full_disk(error)):
                 raise
             disk.spend_reserve_if_full()
-            release_connection()
             # If the first commit only lost its answer, the item's position is taken.
             with suppress(IntegrityError):
-                retry_on_outage(write)
+                retry_on_outage(lambda: self._store(write))
 
     def add_events(self, events: Sequence[Event]) -> None:
-        with self._appending(events, ThreadDelta()):
-            pass
+        self._store(Write(self._sealed_events(events)))
 
     def add_aside(self, event: Event) -> None:
         """Stores an event from a short-lived Python thread, and leaves the live text as it is."""
@@ -196,17 +220,23 @@ class DatabaseJournal:
             if self._live and time.monotonic() - self._shown_at > REPEAT_SECONDS:
                 self.show(self._live)
 
-    @contextmanager
-    def _appending(self, events: Sequence[Event], delta: ThreadDelta) -> Iterator[Writes]:
-        sealed = [self._key.seal(event.model_dump_json()) for event in events]
-        with self._lease.appending(delta._replace(events=len(events))) as writes:
-            last = self._lease.state.last_event
-            writes.add_events(last, sealed)
-            yield writes
+    def _adding(self, window: Window, items: Sequence[Item], events: Sequence[Event]) -> Write:
+        sealed = self._sealed(items)
+        return Write(self._sealed_events(events), window.number, len(window.items), sealed)
+
+    def _store(self, write: Write) -> None:
+        self._lease.append(write)
+        self._announce(write.events)
+
+    def _announce(self, events: Sequence[object]) -> None:
+        """Tells pages of a write. Its events take the place of the live text."""
         announce.thread_changed(self._thread)
         if events:
             with self._showing:
-                self._live, self._last_event = (), last
+                self._live, self._last_event = (), self._lease.state.last_event
+
+    def _sealed_events(self, events: Sequence[Event]) -> list[bytes]:
+        return [self._key.seal(event.model_dump_json()) for event in events]
 
     def _sealed(self, new: Sequence[Item]) -> list[tuple[str, bytes]]:
         return [(item.tag, self._key.seal(item.raw)) for item in new]

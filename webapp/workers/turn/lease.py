@@ -16,14 +16,14 @@ from django.db.models.functions import Now
 
 from agent_worker.lib.stop import Reason, Stop
 from webapp.accounts.models import Team
-from webapp.lib.db.connections import release_connection
+from webapp.lib.db.connections import atomic_then_release, release_connection
 from webapp.providers.models import Provider
 from webapp.threads import sandboxes
 from webapp.threads.budgets import Budgets, budgets_for
 from webapp.threads.live import announce
 from webapp.threads.models import CLAIMED, KeptSandbox, Status, Thread, Turn
 from webapp.workers.process import WORKER_ID
-from webapp.workers.turn.writes import ThreadDelta, ThreadState, Writes
+from webapp.workers.turn.writes import ThreadState, Write, append
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ class Lease:
         Raises LeaseLost if the turn is no longer this worker's.
         """
         held = self._row().select_for_update()  # Built before SQLite's other writers must wait.
-        with _transaction():
+        with atomic_then_release():
             thread = next(iter(held), None)
             if thread is None:
                 raise LeaseLost
@@ -115,26 +115,24 @@ class Lease:
 
     def check(self) -> None:
         """Raises LeaseLost if the lease is gone. Call it before any outside effect."""
-        with self.appending(ThreadDelta()):
-            pass
+        self.append(Write())
 
     def update(self, **fields: object) -> None:
         """Sets fields of the thread in one statement. Raises LeaseLost as `writing` does."""
         held = self._row()
-        with _transaction():
+        with atomic_then_release():
             if not held.update(**fields):
                 raise LeaseLost
 
-    @contextmanager
-    def appending(self, delta: ThreadDelta) -> Iterator[Writes]:
-        """Does what `writing` does, in the faster plain SQL that every step uses."""
-        with _transaction():
-            writes = Writes(self.thread.pk)
-            state = writes.advance(self.token, delta)
-            if state is None:
-                raise LeaseLost
-            self._remember(state)
-            yield writes
+    def append(self, write: Write) -> None:
+        """Stores a part of a step, and releases the connection. Raises LeaseLost if it is gone."""
+        try:
+            state = append(self.thread.pk, self.token, write)
+        finally:
+            release_connection()
+        if state is None:
+            raise LeaseLost
+        self._remember(state)
 
     @contextmanager
     def kept_alive(self, stop: Stop, on_beat: Callable[[], None]) -> Iterator[None]:
@@ -160,15 +158,6 @@ def _state_of(thread: Thread) -> ThreadState:
 
 def _payer_of(turn: Turn) -> int:
     return turn.payer_id or turn.started_by_id
-
-
-@contextmanager
-def _transaction() -> Iterator[None]:
-    try:
-        with transaction.atomic():
-            yield
-    finally:
-        release_connection()
 
 
 class _Heartbeat:

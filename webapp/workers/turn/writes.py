@@ -6,41 +6,24 @@ from functools import cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db import connection
+from django.db import connections
 from django.utils import timezone
 
-_ADVANCE = """
-    UPDATE threads_thread SET
-        last_event = last_event + %s,
-        unsaved_calls = unsaved_calls + %s,
-        input_tokens = input_tokens + %s,
-        cached_tokens = cached_tokens + %s,
-        cache_write_tokens = cache_write_tokens + %s,
-        output_tokens = output_tokens + %s,
-        cost = cost + %s,
-        context_tokens = COALESCE(%s, context_tokens)
-    WHERE id = %s AND lease = %s AND lease_expires > {now}
-    RETURNING last_event, sealed_rules, zdr,
-        EXISTS (SELECT 1 FROM threads_inboxmessage WHERE thread_id = threads_thread.id)
-"""
-_NOW = {
-    "sqlite": "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f', 'NOW')",
-    "postgresql": "STATEMENT_TIMESTAMP()",
-}
 
-
-class ThreadDelta(NamedTuple):
-    """What a write adds to its thread's row."""
-
-    events: int = 0
-    calls: int = 0
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
-    output_tokens: int = 0
-    cost: Decimal = Decimal()
-    context_tokens: int | None = None
-    """Replaces the old count, unless it is None."""
+class StepRow(NamedTuple):
+    turn_id: int
+    payer_id: int | None
+    model_id: int
+    length: int
+    request_file: str
+    cause: str
+    seconds: float
+    cut_short: bool
+    cost: Decimal
+    input_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
 
 
 class ThreadState(NamedTuple):
@@ -52,55 +35,130 @@ class ThreadState(NamedTuple):
     has_messages: bool
 
 
-class Writes:
-    """Runs the statements of one transaction, which must begin with `advance`."""
+class Write(NamedTuple):
+    """What one commit adds to a thread. With nothing set, it only checks the lease."""
 
-    def __init__(self, thread: UUID) -> None:
-        self._vendor = connection.vendor
-        self._cursor = connection.prepared_cursor()  # type: ignore[attr-defined]
-        self._thread = self._uuid(thread)
-        self._now = connection.ops.adapt_datetimefield_value(timezone.now())
+    events: Sequence[bytes] = ()
+    window: int = 0
+    position: int = 0
+    """That of the first of `items`."""
+    items: Sequence[tuple[str, bytes]] = ()
+    """Each is its tag and its sealed JSON."""
+    started: Sequence[int] = ()
+    """The positions of the calls that are about to run: among `items`, if there are any."""
+    step: StepRow | None = None
+    context_tokens: int | None = None
+    """Replaces the old count, unless it is None."""
+    if_rules: bytes | None = None
+    """If set, nothing is stored unless these are still the thread's sealed rules."""
 
-    def advance(self, lease: UUID, delta: ThreadDelta) -> ThreadState | None:
-        """Updates and so locks the thread's row. Returns None if the lease is lost."""
-        parameters = [*delta, self._thread, self._uuid(lease)]
-        self._cursor.execute(_ADVANCE.format(now=_NOW[self._vendor]), parameters)
-        rows = self._cursor.fetchall()
-        return ThreadState(*rows[0]) if rows else None
 
-    def add_items(self, window: int, start: int, items: Sequence[tuple[str, bytes]]) -> None:
-        """Inserts items, each given as its tag and its sealed JSON."""
-        rows = [(self._thread, window, n, False, *item) for n, item in enumerate(items, start)]
-        self._insert("item", "thread_id window position started tag sealed_json", rows)
+_SUMS = ("cost", "input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+_STEP_COLUMNS = f'threads_step (created_at, "window", {", ".join(StepRow._fields)})'
+_EVENT_COLUMNS = "threads_event (thread_id, created_at, number, sealed_body)"
+_ITEM_COLUMNS = 'threads_item (thread_id, "window", position, started, tag, sealed_json)'
 
-    def add_events(self, last: int, sealed: Sequence[bytes]) -> None:
-        numbered = enumerate(sealed, last - len(sealed) + 1)
-        rows = [(self._thread, self._now, number, body) for number, body in numbered]
-        self._insert("event", "thread_id created_at number sealed_body", rows)
 
-    def add_step(self, **columns: object) -> None:
-        self._insert("step", " ".join(["created_at", *columns]), [(self._now, *columns.values())])
+def append(thread: UUID, lease: UUID, write: Write) -> ThreadState | None:
+    """Stores all of a write, or returns None if the lease is lost. It joins an open transaction."""
+    database: Any = connections["default"]
+    advance: list[object] = [len(write.events), len(write.started), write.context_tokens]
+    if write.step:
+        advance += [getattr(write.step, name) for name in _SUMS]
+    advance.append(write.if_rules)
+    if database.vendor == "sqlite":
+        row = _append_in_turn(database, thread.hex, [*advance, thread.hex, lease.hex], write)
+    else:
+        row = _append_at_once(database, thread, [*advance, thread, lease], write)
+    return ThreadState(*row) if row else None
 
-    def mark_started(self, window: int, positions: Sequence[int]) -> None:
-        where = 'thread_id = %s AND "window" = %s AND position = %s'
-        for position in positions:
-            parameters = [self._thread, window, position]
-            self._cursor.execute(
-                f"UPDATE threads_item SET started = TRUE WHERE {where}", parameters
-            )
 
-    def _insert(self, table: str, columns: str, rows: Sequence[Sequence[Any]]) -> None:
-        for start in range(0, len(rows), 100):
-            batch = rows[start : start + 100]
-            values = [value for row in batch for value in row]
-            self._cursor.execute(_insert(table, columns, len(batch)), values)
+def _advance(mark: str, now: str, has_step: bool) -> str:
+    """Returns the UPDATE that checks the lease, locks the thread's row and reads its state."""
+    sums = "".join(f", {name} = {name} + {mark}" for name in _SUMS) if has_step else ""
+    return f"""
+        UPDATE threads_thread SET last_event = last_event + {mark},
+            unsaved_calls = unsaved_calls + {mark},
+            context_tokens = COALESCE({mark}, context_tokens) {sums}
+        WHERE sealed_rules = COALESCE({mark}, sealed_rules)
+            AND id = {mark} AND lease = {mark} AND lease_expires > {now}
+        RETURNING last_event, sealed_rules, zdr,
+            EXISTS (SELECT 1 FROM threads_inboxmessage WHERE thread_id = threads_thread.id)
+    """
 
-    def _uuid(self, value: UUID) -> Any:
-        return value.hex if self._vendor == "sqlite" else value
+
+_SQLITE_ADVANCE = [_advance("?", "STRFTIME('%Y-%m-%d %H:%M:%f', 'NOW')", n) for n in (False, True)]
+_SQLITE_STEP = f"INSERT INTO {_STEP_COLUMNS} VALUES (?, ?{', ?' * len(StepRow._fields)})"
+_SQLITE_EVENT = f"INSERT INTO {_EVENT_COLUMNS} VALUES (?, ?, ?, ?)"
+_SQLITE_ITEM = f"INSERT INTO {_ITEM_COLUMNS} VALUES (?, ?, ?, ?, ?, ?)"
+_SQLITE_STARTED = (
+    'UPDATE threads_item SET started = TRUE WHERE thread_id = ? AND "window" = ? AND position = ?'
+)
+
+
+def _append_in_turn(database: Any, thread: str, advance: list[object], write: Write) -> Any:
+    now = str(timezone.now().replace(tzinfo=None))
+    with database.plain_transaction() as sqlite:
+        rows = sqlite.execute(_SQLITE_ADVANCE[bool(write.step)], advance).fetchall()
+        if not rows:
+            return None
+        for number, body in enumerate(write.events, rows[0][0] - len(write.events) + 1):
+            sqlite.execute(_SQLITE_EVENT, (thread, now, number, body))
+        for position, item in enumerate(write.items, write.position):
+            is_started = position in write.started
+            sqlite.execute(_SQLITE_ITEM, (thread, write.window, position, is_started, *item))
+        for position in () if write.items else write.started:
+            sqlite.execute(_SQLITE_STARTED, (thread, write.window, position))
+        if write.step:
+            sqlite.execute(_SQLITE_STEP, (now, write.window, *write.step))
+    return rows[0]
+
+
+# Each of these reads from `held`, so none has any effect without the lease.
+_POSTGRES_EVENTS = f"""
+    INSERT INTO {_EVENT_COLUMNS} SELECT %s, %s, last_event - %s + n, body
+    FROM held, UNNEST(%b::bytea[]) WITH ORDINALITY AS new (body, n)
+"""
+_POSTGRES_ITEMS = f"""
+    INSERT INTO {_ITEM_COLUMNS} SELECT %s, %s, position, position = ANY(%b::integer[]), tag, body
+    FROM held, UNNEST(%b::integer[], %b::text[], %b::bytea[]) AS new (position, tag, body)
+"""
+_POSTGRES_STARTED = """
+    UPDATE threads_item SET started = TRUE FROM held
+    WHERE thread_id = %s AND "window" = %s AND position = ANY(%b::integer[])
+"""
+_POSTGRES_STEP = (
+    f"INSERT INTO {_STEP_COLUMNS} SELECT %s, %s{', %s' * len(StepRow._fields)} FROM held"
+)
+
+
+def _append_at_once(database: Any, thread: UUID, advance: list[object], write: Write) -> Any:
+    """Writes with one statement, which takes one round trip and never leaves a lock held."""
+    now = timezone.now()
+    parts: dict[str, Sequence[object]] = {}
+    if write.events:
+        parts[_POSTGRES_EVENTS] = (thread, now, len(write.events), list(write.events))
+    if write.items:
+        tags, bodies = map(list, zip(*write.items, strict=True))
+        positions = list(range(write.position, write.position + len(tags)))
+        parts[_POSTGRES_ITEMS] = (
+            thread,
+            write.window,
+            list(write.started),
+            positions,
+            tags,
+            bodies,
+        )
+    elif write.started:
+        parts[_POSTGRES_STARTED] = (thread, write.window, list(write.started))
+    if write.step:
+        parts[_POSTGRES_STEP] = (now, write.window, *write.step)
+    values = [*advance, *(value for part in parts.values() for value in part)]
+    return database.execute_prepared(_joined(bool(write.step), *parts), values)
 
 
 @cache
-def _insert(table: str, columns: str, rows: int) -> str:
-    names = [f'"{name}"' for name in columns.split()]
-    row = f"({', '.join(['%s'] * len(names))})"
-    return f"INSERT INTO threads_{table} ({', '.join(names)}) VALUES {', '.join([row] * rows)}"
+def _joined(has_step: bool, *parts: str) -> str:
+    others = "".join(f", part{n} AS ({part})" for n, part in enumerate(parts))
+    held = _advance("%s", "STATEMENT_TIMESTAMP()", has_step)
+    return f"WITH held AS ({held}) {others} SELECT * FROM held"

@@ -1,8 +1,9 @@
 from collections import Counter
 from threading import current_thread, main_thread
 
-from django.db import connection, connections
-from django.test.utils import CaptureQueriesContext
+import pytest
+from django.db import connections
+from django.db.backends.signals import connection_created
 
 from agent_worker.model.transport import Route
 from agent_worker.sandbox.guest_sandbox import GuestSandbox
@@ -10,19 +11,36 @@ from agent_worker.scripted.replies import say, shell, think
 from webapp.threads.actions import send_message
 
 
-def test_a_step_takes_three_transactions_and_no_read(model, start, work, monkeypatch):
+@pytest.fixture
+def traced():
+    """The statements that SQLite gets from this thread, since Django does not see a step's."""
+    statements = []
+
+    def note(sql):
+        if current_thread() is main_thread():
+            statements.append(sql)
+
+    def trace(connection, **_):
+        connection.connection.set_trace_callback(note)
+
+    connection_created.connect(trace)
+    yield statements
+    connection_created.disconnect(trace)
+
+
+def test_a_step_takes_two_transactions_and_no_read(model, start, work, traced, monkeypatch):
     monkeypatch.setattr("webapp.workers.workspace.checkpointer.THINKING_SECONDS", 600)
 
     def statements(steps):
         model.will(*([think("Hm."), shell(f"true {n}")] for n in range(steps)), [say("Done.")])
         thread = start()
-        with CaptureQueriesContext(connection) as queries:
-            work(thread)
-        return Counter(query["sql"].split()[0] for query in queries)
+        traced.clear()
+        work(thread)
+        return Counter(sql.split()[0] for sql in traced)
 
     statements(1)  # The first task on a commit also stores it.
     one = statements(1)
-    assert statements(11) - one == {"BEGIN": 30, "UPDATE": 40, "INSERT": 60, "COMMIT": 30}
+    assert statements(11) - one == {"BEGIN": 20, "UPDATE": 20, "INSERT": 70, "COMMIT": 20}
 
 
 def test_no_connection_is_held_while_the_model_thinks_or_a_command_runs(

@@ -1,11 +1,11 @@
 """Django's PostgreSQL back end, made to wait through a restart and to work behind PgBouncer.
 
-It uses Django's private `_configure_connection`, `_prepare_cursor` and `_set_autocommit`. Check
-them on an upgrade.
+It uses Django's private `_configure_connection` and `_set_autocommit`. Check them on an upgrade.
 """
 
 import select
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import psycopg
@@ -40,9 +40,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
             found.close()
             self.pool.putconn(found)
 
-    def prepared_cursor(self) -> CursorWrapper:
-        """Returns a cursor whose statements the server plans only once. Use it in a transaction."""
-        return self._prepare_cursor(psycopg.Cursor(self.connection))  # type: ignore[attr-defined,no-any-return]
+    def execute_prepared(self, sql: str, values: Sequence[object]) -> tuple[Any, ...] | None:
+        """Runs a statement that the server plans only once, and returns its first row."""
+        self.ensure_connection()
+        with self.wrap_database_errors:
+            return psycopg.Cursor(self.connection).execute(sql, values).fetchone()
 
     def chunked_cursor(self) -> CursorWrapper:
         """Returns a server-side cursor, unless it would outlive its hold on the server."""

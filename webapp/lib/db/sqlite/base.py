@@ -8,12 +8,12 @@ import atexit
 import sqlite3
 import threading
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.db import OperationalError
 from django.db.backends.sqlite3 import base
-from django.db.backends.utils import CursorWrapper
 
 from webapp.lib.db.sqlite import MAX_WAIT_SECONDS
 
@@ -36,9 +36,21 @@ class DatabaseWrapper(base.DatabaseWrapper):
         except IndexError:
             return super().get_new_connection(conn_params)
 
-    def prepared_cursor(self) -> CursorWrapper:
-        """Returns an ordinary cursor, since SQLite caches statements anyway."""
-        return self.cursor()
+    @contextmanager
+    def plain_transaction(self) -> Iterator[sqlite3.Connection]:
+        """Yields the driver's connection in a transaction, for less time than `atomic` takes."""
+        self.ensure_connection()
+        with self.wrap_database_errors:
+            if self.in_atomic_block:
+                yield self.connection
+                return
+            self._wait_to_write()
+            try:
+                with self.connection:
+                    self.connection.execute("BEGIN IMMEDIATE")
+                    yield self.connection
+            finally:
+                self._let_others_write()
 
     def close_pool(self) -> None:
         """Closes the idle connections. Call it before the database's file is replaced."""
@@ -55,9 +67,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self._let_others_write()
 
     def _start_transaction_under_autocommit(self) -> None:
-        if not _writer.acquire(timeout=MAX_WAIT_SECONDS):
-            raise OperationalError("database is locked")
-        self._is_writer = True
+        self._wait_to_write()
         try:
             super()._start_transaction_under_autocommit()  # type: ignore[misc]
         except BaseException:
@@ -73,6 +83,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
             super()._rollback()  # type: ignore[misc]
         finally:
             self._let_others_write()
+
+    def _wait_to_write(self) -> None:
+        if not _writer.acquire(timeout=MAX_WAIT_SECONDS):
+            raise OperationalError("database is locked")
+        self._is_writer = True
 
     def _let_others_write(self) -> None:
         if self._is_writer:
