@@ -1,14 +1,14 @@
 """Tracks, packs and unpacks the output of setup scripts, through a script in the sandbox."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from agent_worker.errors import TreadleError
 from agent_worker.lib.stop import Stop
-from agent_worker.sandbox.guest.setup_outputs import FOUND_SECRET, LOCK_FILE
+from agent_worker.sandbox.guest.setup_outputs import FOUND_SECRET, IS_LARGE, LOCK_FILE
 from agent_worker.sandbox.guest_sandbox import guest_source
-from agent_worker.sandbox.protocol import CACHE, STATE, Command, Finished, Sandbox
+from agent_worker.sandbox.protocol import CACHE, LAYER, STATE, Command, Finished, Sandbox
 from agent_worker.workspace.git import git
 from agent_worker.workspace.mirror import Mirror
 
@@ -44,18 +44,26 @@ def as_setup_output(sandbox: Sandbox, *, protect: bool) -> Iterator[None]:
             act(sandbox, "after")
 
 
-def pack(sandbox: Sandbox, secrets: Sequence[str], stop: Stop) -> None:
+def pack(
+    sandbox: Sandbox, secrets: Sequence[str], stop: Stop, can_mount: Callable[[], bool]
+) -> bool:
+    """Puts the setup's files in CACHE. Returns True if it left large ones in place, as layers."""
     finished = act(sandbox, "pack", stop, secrets=secrets)
     if finished.exit_code == FOUND_SECRET:
         raise TreadleError(
             f"The setup left a secret in {finished.head.decode(errors='replace')}, so its result "
             "is refused: the agent could read it. Have the script delete that, then retry."
         )
+    layers = False
+    if finished.exit_code == IS_LARGE:
+        layers = can_mount()
+        finished = act(sandbox, "store", stop, layers=layers)
     _require(finished, "kept")
+    return layers
 
 
 def unpack(sandbox: Sandbox, stop: Stop) -> None:
-    _require(act(sandbox, "unpack", stop), "unpacked")
+    _require(act(sandbox, "unpack", stop, layer=LAYER), "unpacked")
 
 
 def _require(finished: Finished, verb: str) -> None:

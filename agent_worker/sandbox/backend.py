@@ -23,7 +23,8 @@ class Spec:
     certificates: str = ""
     """The authorities to trust, as PEM. Commands find them at CERTIFICATES."""
     snapshot: str = ""
-    """A kept setup to start from: its system packages, and its files in CACHE, read-only."""
+    """A kept setup to start from: its system packages, and its files in CACHE, read-only. If it
+    has layers, a new workspace is built on them, and stays so whatever a later sandbox names."""
     setting_up: bool = False
     """System packages can be installed where the back end allows that. Without a snapshot,
     CACHE is writable."""
@@ -50,8 +51,11 @@ class OwnedSandbox(Sandbox, Protocol):
     def retire(self) -> None:
         """Closes it for good. Any further command raises SandboxLost."""
 
-    def keep_as(self, snapshot: str) -> None:
-        """Closes a setup's sandbox, and keeps CACHE and the system's changes under this name."""
+    def keep_as(self, snapshot: str, *, layers: bool = False) -> None:
+        """Closes a setup's sandbox, and keeps CACHE and the system's changes under this name.
+
+        With `layers`, which needs `Backend.can_mount_layers`, it keeps WORKSPACE and HOME too.
+        """
 
 
 class Backend(Protocol):
@@ -74,6 +78,12 @@ class Backend(Protocol):
 
     def weak_limits(self) -> list[str]:
         """Returns a sentence on each limit that this host does not strictly enforce."""
+
+    def can_mount_layers(self) -> bool:
+        """Says whether workspaces can share a setup's files, each with changes of its own."""
+
+    def is_built_on(self, snapshot: str) -> bool:
+        """Says whether any workspace would lose files if the snapshot were removed."""
 
     def has(self, name: str) -> bool:
         """Says whether this host has the workspace or snapshot."""

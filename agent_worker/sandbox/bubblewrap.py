@@ -10,18 +10,19 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO
 
 from agent_worker.lib.stop import Stop
+from agent_worker.sandbox import layers as layering
 from agent_worker.sandbox.backend import Spec
 from agent_worker.sandbox.cgroups import Cgroup
 from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.guest.watchdog import KILLED
 from agent_worker.sandbox.guest_sandbox import GuestSandbox
-from agent_worker.sandbox.layout import Layout, launch_command, sandbox_owner
+from agent_worker.sandbox.layout import Layout, known_options, launch_command, sandbox_owner
 from agent_worker.sandbox.limits import SAMPLED_DISK, SAMPLED_MEMORY, Limits
 from agent_worker.sandbox.protocol import (
     CACHE,
@@ -63,9 +64,11 @@ class Bubblewrap(GuestSandbox):
         threading.Thread(target=launch, daemon=True).start()
         has_lock.wait()
 
-    def keep_as(self, snapshot: str) -> None:
+    def keep_as(self, snapshot: str, *, layers: bool = False) -> None:
         self.close()
         kept = self._layout.folder.with_name(snapshot)
+        if layers:  # First, since the snapshot counts as complete once it has its name.
+            layering.take_from(self._layout.folder, kept)
         with suppress(OSError):  # Another worker has kept the same setup.
             (self._layout.folder / "cache").rename(kept)
 
@@ -73,10 +76,7 @@ class Bubblewrap(GuestSandbox):
         bwrap = shutil.which("bwrap")
         if bwrap is None:
             raise SandboxError(explain_failure(None))
-        for folder in self._layout.writable().values():
-            folder.mkdir(parents=True, exist_ok=True)
-            if owner := sandbox_owner():
-                os.chown(folder, *owner, follow_symlinks=False)
+        self._make_folders()
         cgroup = Cgroup(self._limits)
         self._cleanup.callback(cgroup.remove)
         launching = launch_command(bwrap, self._layout, self._write, self._limits, cgroup)
@@ -96,6 +96,20 @@ class Bubblewrap(GuestSandbox):
                 printed = os.pread(errors.fileno(), 4096, 0).decode(errors="replace").strip()
                 cause = printed.rpartition("\n")[2] or str(error)
                 raise SandboxError(explain_failure(cause)) from None
+
+    def _make_folders(self) -> None:
+        workspace, snapshot = self._layout.folder, self._layout.cache
+        if snapshot and not workspace.exists() and layering.of_snapshot(snapshot).exists():
+            layering.build_on(layering.of_snapshot(snapshot), workspace)
+        folders = list(self._layout.writable().values())
+        if layering.under(workspace):
+            folders += [layering.scratch(workspace, part) for part in layering.PARTS.values()]
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        if owner := sandbox_owner():
+            workspace.chmod(0o755)  # Whatever the umask, since the owner reaches its own from here.
+            for folder in folders:
+                os.chown(folder, *owner, follow_symlinks=False)
 
 
 class BubblewrapBackend:
@@ -138,15 +152,25 @@ class BubblewrapBackend:
         weak = [text for controller, text in without.items() if controller not in trial.folders]
         return [*weak, SAMPLED_DISK]
 
+    def can_mount_layers(self) -> bool:
+        return _knows_overlays() and _overlays_work(self._root)
+
+    def is_built_on(self, snapshot: str) -> bool:
+        layers = layering.of_snapshot(self._root / snapshot)
+        return any(layering.under(folder) == layers for folder in self._root.iterdir())
+
     def has(self, name: str) -> bool:
-        return (self._root / name).exists()
+        """Counts nothing whose layers are gone, or cannot be mounted any more."""
+        folder = self._root / name
+        if lower := layering.under(folder):
+            return lower.exists() and _knows_overlays()
+        return folder.exists() and (not layering.of_snapshot(folder).exists() or _knows_overlays())
 
     def names(self) -> list[str]:
-        return [folder.name for folder in self._root.iterdir()]
+        return list({folder.name.removesuffix(layering.SUFFIX) for folder in self._root.iterdir()})
 
     def size(self, name: str) -> int:
-        counted = subprocess.run(["du", "-sk", self._root / name], capture_output=True, check=False)
-        return int((counted.stdout.split() or [b"0"])[0]) * 1024
+        return sum(map(_size, self._folders(name)))
 
     def copy(self, old: str, new: str) -> None:
         """Copies inside a sandbox, since on the host a new symbolic link could lead anywhere."""
@@ -157,15 +181,53 @@ class BubblewrapBackend:
             finished = sandbox.run(Command(["sh", "-ec", script], COPY_SECONDS, exempt=True))
         if not finished.ok:
             raise SandboxError(finished.head[-500:].decode(errors="replace"))
+        # Only now, so that the marks of deleted files were copied as plain files and attributes.
+        if lower := layering.under(self._root / old):
+            layering.build_on(lower, self._root / new)
 
     def remove_unused_sandboxes(self, is_unused: Callable[[str], bool]) -> None:
         """Does nothing, since these sandboxes die with their worker."""
 
     def remove(self, name: str) -> None:
-        # Neither program follows a link, and both cope with any depth and any mode.
-        if self.has(name):
-            for program in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
-                subprocess.run([*program, self._root / name], capture_output=True, check=False)
+        for folder in self._folders(name):
+            _remove(folder)
+
+    def _folders(self, name: str) -> list[Path]:
+        both = (self._root / name, layering.of_snapshot(self._root / name))
+        return [folder for folder in both if folder.exists()]
+
+
+def _size(folder: Path) -> int:
+    counted = subprocess.run(["du", "-sk", folder], capture_output=True, check=False)
+    return int((counted.stdout.split() or [b"0"])[0]) * 1024
+
+
+def _remove(folder: Path) -> None:
+    # Neither program follows a link, and both cope with any depth and any mode.
+    for program in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+        subprocess.run([*program, folder], capture_output=True, check=False)
+
+
+def _knows_overlays() -> bool:
+    bwrap = shutil.which("bwrap")
+    return bwrap is not None and "--overlay" in known_options(bwrap)
+
+
+@cache
+def _overlays_work(root: Path) -> bool:
+    """Tries one, since it takes Linux 5.11 and a file system that can record deletions."""
+    trial = Path(tempfile.mkdtemp(prefix="trial-", dir=root))
+    backend, script = BubblewrapBackend(trial), "rm -r old && mkdir old && [ ! -e old/file ]"
+    try:
+        with backend.sandbox(Spec("setup", setting_up=True), Egress()) as setup:
+            setup.run(Command(["sh", "-c", "mkdir old && touch old/file"], 30))
+            setup.keep_as("kept", layers=True)
+        with backend.sandbox(Spec("task", snapshot="kept"), Egress()) as task:
+            return task.run(Command(["sh", "-c", script], 30)).ok
+    except SandboxError:
+        return False
+    finally:
+        _remove(trial)
 
 
 def _start(

@@ -61,7 +61,7 @@ class Container(GuestSandbox):
         # A setup's containers are only stopped, since they hold the system's changes.
         self._stopped: dict[bool, str] = {}
 
-    def keep_as(self, snapshot: str) -> None:
+    def keep_as(self, snapshot: str, *, layers: bool = False) -> None:
         self.close()
         engine, repository = self._engine, _snapshots(self._engine)
         with self._lock, reporting("The setup could not be kept"):
@@ -207,6 +207,12 @@ class ContainerBackend:
             "PidsLimit": "Processes are not limited: the engine reports no cgroup controller.",
         }
         return [text for ability, text in without.items() if not able.get(ability)] + [SAMPLED_DISK]
+
+    def can_mount_layers(self) -> bool:
+        return False
+
+    def is_built_on(self, snapshot: str) -> bool:
+        return False
 
     def has(self, name: str) -> bool:
         with reporting(_ENGINE_FAILED):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from agent_worker.sandbox import layers
 from agent_worker.sandbox.cgroups import Cgroup
 from agent_worker.sandbox.guest.watchdog import MEMORY_EVENTS
 from agent_worker.sandbox.guest_sandbox import (
@@ -28,6 +29,7 @@ from agent_worker.sandbox.protocol import (
     CERTIFICATES,
     FIRST_IN_PATH,
     HOME,
+    LAYER,
     MIRROR_OBJECTS,
     STATE,
     WORKSPACE,
@@ -95,6 +97,8 @@ class Layout:
         mounts |= self.references
         mounts |= host_mounts()
         mounts |= {CACHE: self.cache} if self.cache else {}
+        if lower := layers.under(self.folder):
+            mounts[LAYER] = lower / layers.PARTS[WORKSPACE]
         return mounts | ({MIRROR_OBJECTS: self.objects} if self.objects else {})
 
 
@@ -111,20 +115,14 @@ def launch_command(
     bwrap: str, layout: Layout, write: bool, limits: Limits, cgroup: Cgroup
 ) -> Iterator[tuple[list[str], list[int]]]:
     """Yields bubblewrap's command line, and the file descriptors that it must inherit."""
-    mounts = [
-        ("--bind" if write or inside != WORKSPACE else "--ro-bind", source, inside)
-        for inside, source in layout.writable().items()
-    ]
-    mounts += [("--ro-bind", source, inside) for inside, source in layout.read_only().items()]
+    mounts = _mounts(layout, write)
     if events := cgroup.memory_events():
-        mounts.append(("--ro-bind", events, MEMORY_EVENTS))
+        mounts += ["--ro-bind", events, MEMORY_EVENTS]
     argv = ["/bin/sh", "-c", _ENTER, "sh", *map(str, cgroup.entrances()), "--"]
     if owner := sandbox_owner():
-        dropping_root, mounts = _as_owner(bwrap, owner, mounts)
+        dropping_root, mounts = _as_owner(bwrap, owner, mounts, layout.folder)
         argv += dropping_root
-    argv += [bwrap, *_isolation(bwrap, limits.tmp_mb * MB), *_system()]
-    for flag, source, inside in mounts:
-        argv += [flag, str(source), inside]
+    argv += [bwrap, *_isolation(bwrap, limits.tmp_mb * MB), *_system(), *map(str, mounts)]
     for folder in layout.hidden:
         if any(folder.is_relative_to(each) for each in (*_SYSTEM_FOLDERS, *layout.read_only())):
             argv += ["--tmpfs", str(folder)]
@@ -144,23 +142,51 @@ def launch_command(
         yield argv, descriptors
 
 
+def _mounts(layout: Layout, write: bool) -> list[str | Path]:
+    """Returns the options for the layout's folders. Those of the host are the paths among them."""
+    mounts: list[str | Path] = []
+    lower = layers.under(layout.folder)
+    for inside, source in layout.writable().items():
+        is_writable = write or inside != WORKSPACE
+        if lower and (part := layers.PARTS.get(inside)):
+            mounts += ["--overlay-src", lower / part]
+            mounts += ["--overlay", source, layers.scratch(layout.folder, part), inside]
+            mounts += [] if is_writable else ["--remount-ro", inside]
+        else:
+            mounts += ["--bind" if is_writable else "--ro-bind", source, inside]
+    for inside, source in layout.read_only().items():
+        mounts += ["--ro-bind", source, inside]
+    return mounts
+
+
 def _as_owner(
-    bwrap: str, owner: tuple[int, int], mounts: list[tuple[str, Path, str]]
-) -> tuple[list[str], list[tuple[str, Path, str]]]:
+    bwrap: str, owner: tuple[int, int], mounts: list[str | Path], folder: Path
+) -> tuple[list[str], list[str | Path]]:
     """Returns the command that drops root, and the mounts staged where the owner can reach them."""
     argv = [bwrap, "--dev-bind", "/", "/", "--tmpfs", "/tmp"]
-    staged = []
-    for number, (flag, source, inside) in enumerate(mounts):
-        argv += [flag, str(source), f"/tmp/{number}"]
-        staged.append((flag, Path(f"/tmp/{number}"), inside))
+    # The workspace as one mount, since an overlay's changes and its scratch folder must share one.
+    argv += ["--bind", str(folder), "/tmp/own"]
+    staged: list[str | Path] = []
+    for number, each in enumerate(mounts):
+        if isinstance(each, str):
+            staged.append(each)
+        elif each.parent == folder:
+            staged.append(f"/tmp/own/{each.name}")
+        else:
+            argv += ["--ro-bind", str(each), f"/tmp/{number}"]
+            staged.append(f"/tmp/{number}")
     setpriv = shutil.which("setpriv") or "setpriv"
     argv += [setpriv, f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
     return argv, staged
 
 
 @cache
+def known_options(bwrap: str) -> str:
+    return subprocess.run([bwrap, "--help"], capture_output=True, text=True, check=False).stdout
+
+
 def _isolation(bwrap: str, tmp_bytes: int) -> list[str]:
-    known = subprocess.run([bwrap, "--help"], capture_output=True, text=True, check=False).stdout
+    known = known_options(bwrap)
     size = ["--size", str(tmp_bytes)] if "--size" in known else []
     return [
         *["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"],

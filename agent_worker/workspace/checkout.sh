@@ -51,6 +51,13 @@ HOOK
     chmod +x .git/hooks/post-checkout
 }
 
+# Git leaves a file alone that a mounted setup has with the same content. With the setup's date,
+# it would pass for the setup's, and drop out of the diff.
+date_added_files() {
+    git diff-tree -r -z --name-only --diff-filter=A "${1:-$(git hash-object -t tree /dev/null)}" "$2" |
+        xargs -0r touch -ch --
+}
+
 # create TREE BASE BRANCH SHALLOW; on standard input, the refs.
 create() {
     local tree=$1 base=$2 branch=$3 shallow=$4
@@ -60,6 +67,7 @@ create() {
     if [ -e "$incoming" ]; then take_incoming_pack; fi
     export GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/.git/objects
     if [ -n "$tree" ]; then git -c checkout.workers=0 read-tree --reset -u "$tree"; fi
+    if [ "$tree" != "$base" ]; then date_added_files "$base" "$tree"; fi
     if [ -z "$base" ]; then
         git read-tree --empty
     elif [ "$tree" != "$base" ]; then

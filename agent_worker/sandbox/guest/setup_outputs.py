@@ -15,6 +15,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 _LOCK_FILES = r"""
@@ -28,6 +29,9 @@ pom\.xml (build|settings)\.gradle(\.kts)? (gradle|gradle-wrapper|maven-wrapper)\
 """
 LOCK_FILE = re.compile(f"(^|/)({'|'.join(_LOCK_FILES.split())})$")
 FOUND_SECRET = 3
+IS_LARGE = 4
+# What is smaller is copied even where it could be mounted, as a mounted folder cannot be renamed.
+LARGE_FILES, LARGE_BYTES = 500, 20 * 1024**2
 BEGAN, RESUMED = Path("/tmp/.treadle-began"), Path("/tmp/.treadle-resumed")
 
 
@@ -43,6 +47,28 @@ def copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     shutil.copy2(source, target, follow_symlinks=False)
+
+
+def is_large(path: str) -> bool:
+    inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    size = 0
+    for count, each in enumerate(chain([path], [] if Path(path).is_symlink() else inside)):
+        size += (signature(str(each)) or [0])[0]
+        if count >= LARGE_FILES or size >= LARGE_BYTES:
+            return True
+    return False
+
+
+def keep_only(paths: list[str]) -> None:
+    """Deletes everything in the current folder but these paths."""
+    kept = set(map(Path, paths))
+    parents = {Path(), *(parent for path in kept for parent in path.parents)}
+    for parent in parents:
+        parent.chmod(0o755)
+    others = {each for parent in parents for each in parent.iterdir()} - kept - parents
+    names = b"\0".join(os.fsencode(f"./{each}") for each in others)
+    remove = 'find "$@" -type d ! -perm -u=rwx -exec chmod u+rwx {} ";"; rm -rf "$@"'
+    subprocess.run(["xargs", "-0r", "sh", "-c", remove, "sh"], input=names, check=True)
 
 
 def git_in(folder: str, *arguments: str) -> list[str]:
@@ -157,21 +183,39 @@ class Workspace:
         self.before(protect=True)
 
     def pack(self, secrets: list[str]) -> None:
+        """Archives what the setup has left. If that is large, the host must call `store`."""
         self.after()
         # Tasks get the commit's lock files, whatever the setup did to its own.
         changed = self.git("ls-files", "-z", "--modified")
         self.git("checkout-index", "-f", "-z", "--stdin", stdin=filter(LOCK_FILE.search, changed))
         self.mark_locks()
-        paths = [f"./{path}" for path in self.git("ls-files", "-z", "--others", "--directory")]
-        kept = [*paths, str(self.home), str(self.cache)]
-        if secrets and (leaks := self.holding(secrets, kept)):
+        kept = [*self.added(), str(self.home)]
+        if secrets and (leaks := self.holding(secrets, [*kept, str(self.cache)])):
             sys.stdout.buffer.write(b", ".join(leaks[:5]))
             sys.exit(FOUND_SECRET)
-        for name, folder, members in (("workspace", ".", paths), ("home", self.home, ["."])):
-            tar = ["tar", "-cf", f"{self.cache}/{name}.tar", "-C", str(folder), "--null", "-T-"]
-            # Exit code 1 is a file that changed while it was read.
-            if subprocess.run(tar, input=b"\0".join(map(os.fsencode, members))).returncode > 1:
-                sys.exit(1)
+        if any(map(is_large, kept)):
+            sys.exit(IS_LARGE)
+        self.store(layers=False)
+
+    def added(self) -> list[str]:
+        return [f"./{path}" for path in self.git("ls-files", "-z", "--others", "--directory")]
+
+    def store(self, layers: bool) -> None:
+        """Archives the files. With `layers`, the home folder and large ones stay in place."""
+        paths = self.added()
+        large = list(filter(is_large, paths)) if layers else []
+        self.archive("workspace", ".", [path for path in paths if path not in large])
+        if layers:
+            keep_only(large)
+        else:
+            self.archive("home", str(self.home), ["."])
+
+    def archive(self, name: str, folder: str, members: list[str]) -> None:
+        tar = ["tar", "-cf", f"{self.cache}/{name}.tar", "-C", folder, "--null", "-T-"]
+        names = b"\0".join(map(os.fsencode, members))
+        # Exit code 1 is a file that changed while it was read.
+        if members and subprocess.run(tar, input=names).returncode > 1:
+            sys.exit(1)
 
     def holding(self, secrets: list[str], roots: list[str]) -> list[bytes]:
         """Lists the files that have a secret in their content, name or link target."""
@@ -191,14 +235,28 @@ class Workspace:
         patterns.unlink()
         return named + inside.splitlines()
 
-    def unpack(self) -> None:
-        """Unpacks a cached setup into a fresh checkout, overwriting none of its files."""
-        self.before()
-        for name, folder in (("workspace", "."), ("home", self.home)):
-            tar = ["tar", "-xf", f"{self.cache}/{name}.tar", "-C", str(folder)]
-            if subprocess.run([*tar, "--no-same-owner", "--skip-old-files"]).returncode:
-                sys.exit(1)
-        self.after()
+    def unpack(self, layer: str) -> None:
+        """Unpacks a cached setup into a fresh checkout, overwriting none of its files.
+
+        Those of its files that are mounted are there already, and also at `layer`.
+        """
+        if not (Path(layer).exists() or (self.cache / "home.tar").exists()):
+            sys.exit("Its files are missing. Reset the cache.")
+        found = self.untracked()
+        own = {path for path in found if signature(path) != signature(f"{layer}/{path}")}
+        self.extract("home", str(self.home))
+        if self.extract("workspace", "."):
+            found = self.untracked()
+        self.save("made", found - own)
+
+    def extract(self, name: str, folder: str) -> bool:
+        """Returns False if the setup has no such archive."""
+        if not (archive := self.cache / f"{name}.tar").exists():
+            return False
+        tar = ["tar", "-xf", str(archive), "-C", folder, "--no-same-owner", "--skip-old-files"]
+        if subprocess.run(tar).returncode:
+            sys.exit(1)
+        return True
 
 
 if __name__ == "__main__":

@@ -79,7 +79,8 @@ def reclaim(backend: Backend, budget: int) -> None:
 
 def _in_backend(backend: Backend) -> Iterator[Cached]:
     """Lists what the database knows of. Other names may be another install's, on one engine."""
-    for name in backend.names():
+    # Workspaces first, since a setup stays while any is built on it.
+    for name in sorted(backend.names(), key=lambda name: not name.startswith("task-")):
         if setup := CachedSetup.objects.filter(name=name).first():
             repository = setup.environment.repository_id
             used = _last_use(Thread.objects.filter(snapshot=name)) or setup.created_at
@@ -147,6 +148,7 @@ def _remove_setup(backend: Backend, repository: int, name: str) -> bool:
     using = Q(status=Status.PREPARING) | Q(status__in=ACTIVE, snapshot=name)
     using |= Q(sandbox__state=State.OPENING) | Q(sandbox__state=State.OPEN, snapshot=name)
     free = not Thread.objects.filter(using, repository=repository).exists()
+    free = free and not backend.is_built_on(name)
     if free:
         backend.remove(name)
     return free

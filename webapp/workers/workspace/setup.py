@@ -92,6 +92,7 @@ class EnvironmentSetup:
         if self.cached and b"setup" in due and not self._thread.is_replay:
             sandbox.close()
             notices += [self._set_up_again(workspace, self.cached), NEW_SANDBOX]
+            sandbox.close()  # If a person started it meanwhile, its overlay misses those changes.
             snapshot.act(sandbox, "mark_locks", self._context.stop)
             due.append(b"resume")
         is_due = environment.resume_script and b"resume" in due

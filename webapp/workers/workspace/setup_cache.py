@@ -99,10 +99,11 @@ class SetupCache:
             wanted, provided = environment.definition, []
             if wanted.runtimes or wanted.services:
                 provided = [e.sentence for e in runtimes.provided(sandbox, wanted.runtimes, stop)]
-            snapshot.pack(sandbox, spelled, stop)
+            can_mount = self._sandboxes.backend.can_mount_layers
+            has_layers = snapshot.pack(sandbox, spelled, stop, can_mount)
             # Recorded first, so that a snapshot which a crash leaves behind is reclaimed.
             row = self._record(hosts=egress.contacted, path=path, provided=provided)
-            sandbox.keep_as(row.name)
+            sandbox.keep_as(row.name, layers=has_layers)
         return row
 
     def _record(self, **fields: object) -> CachedSetup:

@@ -188,6 +188,8 @@ class Workspace:
             end_sandbox(thread, ENVIRONMENT_CHANGED)
             self.kept = None
         self.sandbox.close()
+        if not self.files.reused:  # An early launch may have laid them out for the other setup.
+            self._backend.remove(self.files.name)
         must_rebuild = is_mixed and not thread.has_unsaved_work
         self._make_sandbox(Files.new(thread) if must_rebuild else self.files, snapshot, conditions)
 
