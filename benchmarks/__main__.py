@@ -26,6 +26,7 @@ def main() -> None:
     parser.add_argument("--base-url", help="give small tasks to the real model at this address")
     parser.add_argument("--model", help="that model's name")
     parser.add_argument("--mode", choices=MODES, help="only this one")
+    parser.add_argument("--protocol", choices=steps.PROTOCOLS, help="for steps: only this one")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--scale", type=float, default=1, help="0.1 makes each size a tenth")
     parser.add_argument("--steps", type=int, help="of each task in capacity, whatever the scale")
@@ -43,6 +44,7 @@ def main() -> None:
         print_table(tasks.measure(options))
         return
     options.modes = [options.mode] if options.mode else list(MODES)
+    options.protocols = [options.protocol] if options.protocol else list(steps.PROTOCOLS)
     if INSIDE not in os.environ:
         if not options.no_peers:
             peers.install()

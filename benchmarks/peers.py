@@ -39,8 +39,8 @@ def install() -> None:
         subprocess.run([_SDK / "bin/pip", "install", "-qq", package], check=True)
 
 
-def baseline(url: str, folder: Path) -> float:
-    return _run([sys.executable, _HERE / "baseline.py", url], folder)
+def baseline(url: str, folder: Path, protocol: str = "responses") -> float:
+    return _run([sys.executable, _HERE / "baseline.py", url, protocol], folder)
 
 
 def agents_sdk(url: str, folder: Path) -> float:

@@ -2,37 +2,46 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.model import TimedModel
 from benchmarks.service import MODES, project, service
 
+PROTOCOLS = {"responses": "Responses", "messages": "Messages", "chat": "Chat Completions"}
+Runs = list[tuple[int, int]]
+"""For each run, its steps and how many of the last ones count. 0 stands for all."""
+
 
 def measure(options: Namespace) -> Iterator[list[str]]:
     short, long = (round(steps * options.scale) for steps in (200, 1000))
+    runs = [(short, 0), (long, long // 10)]
     ratio = "× baseline"  # noqa: RUF001
-    yield ["Median step", f"{short} steps", ratio, f"Last {long // 10} of {long:,}", ratio]
-    others = {"Baseline": peers.baseline}
-    if not options.no_peers:
-        others[f"Agents SDK {peers.SDK_VERSION}, no sandbox"] = peers.agents_sdk
-        others[f"Codex CLI {peers.CODEX_VERSION}, sandboxed"] = peers.codex
+    yield ["Median step", "", f"{short} steps", ratio, f"Last {long // 10} of {long:,}", ratio]
     with project() as folder:
-        found = {name: _of_peer(run, folder, short, long) for name, run in others.items()}
-        found |= {MODES[mode]: _of_treadle(mode, folder, short, long) for mode in options.modes}
-    baseline = found["Baseline"]
-    for name, times in found.items():
-        cells = (
-            (f"{ms:.1f} ms", f"{ms / least:.1f}")
-            for ms, least in zip(times, baseline, strict=False)
-        )
-        yield [name, *(cell for pair in cells for cell in pair), "", ""][:5]
+        for protocol in options.protocols:
+            baseline = _of_peer(partial(peers.baseline, protocol=protocol), folder, runs)
+            found = {"Baseline": baseline}
+            for mode in options.modes:
+                found[MODES[mode]] = _of_treadle(mode, protocol, folder, runs)
+            if protocol == "responses" and not options.no_peers:
+                # The SDK's long run would take ten minutes.
+                sdk = _of_peer(peers.agents_sdk, folder, runs[:1])
+                found[f"Agents SDK {peers.SDK_VERSION}, no sandbox"] = sdk
+                codex = _of_peer(peers.codex, folder, runs)
+                found[f"Codex CLI {peers.CODEX_VERSION}, sandboxed"] = codex
+            for name, times in found.items():
+                pairs = zip(times, baseline, strict=False)
+                cells = [
+                    cell for ms, least in pairs for cell in (f"{ms:.1f} ms", f"{ms / least:.1f}")
+                ]
+                yield [PROTOCOLS[protocol], name, *cells, "", ""][:6]
 
 
-def _of_peer(run: Callable[[str, Path], float], folder: Path, short: int, long: int) -> list[float]:
+def _of_peer(run: Callable[[str, Path], float], folder: Path, runs: Runs) -> list[float]:
     times = []
-    # The SDK's long run would take ten minutes.
-    for steps, last in [(short, 0), (long, long // 10)][: 1 if run is peers.agents_sdk else 2]:
+    for steps, last in runs:
         with TimedModel(steps) as model:
             model.strict = False  # Codex sends nulls that the rules refuse.
             run(model.url, folder)
@@ -40,10 +49,11 @@ def _of_peer(run: Callable[[str, Path], float], folder: Path, short: int, long: 
     return times
 
 
-def _of_treadle(mode: str, folder: Path, short: int, long: int) -> list[float]:
+def _of_treadle(mode: str, protocol: str, folder: Path, runs: Runs) -> list[float]:
     times = []
-    with TimedModel(0) as model, service(mode, model, folder) as treadle:
-        for model.steps, last in ((short, 0), (long, long // 10)):
+    with TimedModel(0) as model, service(mode, model, folder, TREADLE_PROTOCOL=protocol) as treadle:
+        model.protocols, model.strict = {protocol}, False
+        for model.steps, last in runs:
             model.talks.clear()
             treadle.wait(treadle.start())
             times.append(model.only_talk().step_ms(last))

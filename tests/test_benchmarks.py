@@ -12,6 +12,8 @@ def test_the_benchmarks_run_at_a_small_scale():
         "--no-peers",
         "--mode",
         "embedded",
+        "--protocol",
+        "messages",
         "--scale",
         "0.01",
     ]

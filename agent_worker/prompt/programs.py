@@ -34,17 +34,21 @@ done >{_VERSIONS}
 """
 
 # Prints the versions of programs that have not been replaced since, an empty line, and the path of
-# each program. With no setup, it asks the system's two runtimes that answer at once.
+# each program. With no setup, it asks the system's two runtimes that answer at once, and keeps
+# their answers for as long as the sandbox runs.
 FIND_PROGRAMS = f"""
-if [ -f {_VERSIONS} ]; then
-    while read -r path && read -r version; do
-        [ "$path" -nt {_VERSIONS} ] || echo "$path $version"
-    done <{_VERSIONS}
-else
+versions={_VERSIONS}
+[ -f $versions ] || versions=/tmp/.treadle-versions
+[ -f $versions ] || (
+    set -C
     for name in python3 node; do
-        path=$(command -v $name) && version=$("$path" --version) && echo "$path ${{version##*[ v]}}"
-    done
-fi
+        path=$(command -v $name) && version=$("$path" --version) &&
+            printf '%s\\n' "$path" "${{version##*[ v]}}"
+    done >$versions
+)
+[ -f $versions ] && while read -r path && read -r version; do
+    [ "$path" -nt $versions ] || echo "$path $version"
+done <$versions
 echo
 PATH=$SANDBOX_PATH
 for name in {" ".join(NAMES)}; do command -v $name; done
