@@ -22,8 +22,7 @@ from tests.support.git import make_repository
 from tests.support.github import FakeGitHub
 from tests.support.install import Install, users_environment
 from tests.support.model import FakeModel
-from webapp.cli.home import loading_code
-from webapp.lib.tuning import tune_gc
+from webapp.lib.tuning import loading_code, tune_gc
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

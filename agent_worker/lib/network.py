@@ -1,12 +1,10 @@
 """How this host reaches others: through the company's proxy, and trusting its authorities."""
 
+import os
 import re
 import ssl
 from functools import cache
 from ipaddress import ip_address, ip_network
-from urllib.request import getproxies
-
-import httpx
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _PORTS = {"http": 80, "https": 443}
@@ -16,13 +14,21 @@ _WITH_PORT = re.compile(r"(\[.*\]|[^:]*):(\d+)")
 @cache
 def tls_context() -> ssl.SSLContext:
     """Returns one shared context, because loading the certificates takes longer than a step."""
-    return httpx.create_ssl_context()
+    if file := os.environ.get("SSL_CERT_FILE"):
+        return ssl.create_default_context(cafile=file)
+    if folder := os.environ.get("SSL_CERT_DIR"):
+        return ssl.create_default_context(capath=folder)
+    import certifi
+
+    return ssl.create_default_context(cafile=certifi.where())
 
 
 def company_proxy(scheme: str, host: str, port: int | None) -> str | None:
     """Returns the proxy that the *_PROXY variables give for a host. Loopback never has one."""
     if host in LOOPBACK:
         return None
+    from urllib.request import getproxies
+
     proxies = getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
     if not proxy or bypasses_proxy(host, port or _PORTS.get(scheme), proxies.get("no", "")):

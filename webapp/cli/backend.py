@@ -1,12 +1,10 @@
 """The interface through which commands reach tasks, on a server or in the data directory."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal, Protocol
 from uuid import UUID
 
-from agent_worker.errors import TreadleError
 from agent_worker.events import Attachment, Event
 from agent_worker.files.schemas import FileView, Folder, Matches
 from webapp.api.bodies import (
@@ -23,6 +21,7 @@ from webapp.api.sandboxes import Sandbox
 from webapp.api.saved_task_bodies import NewIncomingWebhook, NewSavedTask, RunOrder, SavedTaskChange
 from webapp.api.schemas import Estimate, Publication, Repository, Task
 from webapp.cli.outgoing import Notifications, Webhooks
+from webapp.cli.server_address import named_server
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
 from webapp.evals.report import EvalEstimate, EvalReport, EvalSummary
@@ -116,7 +115,10 @@ class Backend(Protocol):
     def notifications(self) -> Notifications: ...
     def webhooks(self) -> Webhooks: ...
     def saved_tasks(self) -> SavedTasks: ...
-    def start(self, body: NewTask) -> Task: ...
+
+    def start(self, body: NewTask, key: str = "") -> Task:
+        """Starts a task. On a server, a repeated idempotency key returns the task that it made."""
+
     def review(self, body: NewReview) -> Task: ...
     def estimate(self, body: NewTask) -> Estimate: ...
     def pick(self, task: Task, number: int | None) -> Task: ...
@@ -151,21 +153,14 @@ def connect(*, apply_policy: bool = True) -> Backend:
 
     Imports are lazy, so a client loads no Django.
     """
-    url, token = (os.environ.get(f"TREADLE_{name}", "").strip() for name in ("URL", "TOKEN"))
-    if url and token:
+    if server := named_server():
         from webapp.cli.connection import Connection
         from webapp.cli.remote import Remote
 
-        return Remote(Connection(url, token))
-    if url or token:
-        raise TreadleError(
-            f"TREADLE_{'TOKEN' if url else 'URL'} is not set. A server takes both TREADLE_URL and "
-            "TREADLE_TOKEN; its Settings page makes tokens. To work on the data directory, "
-            "unset both."
-        )
+        return Remote(Connection(*server))
     from webapp.cli.home import open_home
 
-    owner = open_home()
+    owner = open_home(with_pages=False)
     from webapp.cli.local import Local
 
     local = Local(owner)

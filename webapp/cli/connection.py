@@ -1,7 +1,7 @@
 """The HTTP client for a Treadle server, with errors that say what to check."""
 
 import json
-import re
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from agent_worker.errors import TreadleError
 from agent_worker.lib.network import LOOPBACK, company_proxy, tls_context
 from webapp.api.schemas import Error
+from webapp.cli.server_address import BAD_URL, authorization, base_url
 
 if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
@@ -22,6 +23,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 # Attaching a large repository, or publishing, can take the server a while.
 TIMEOUT = httpx.Timeout(180, connect=10)
 PAUSES = (0.5, 2)
+_TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Unavailable(TreadleError):
@@ -30,12 +32,12 @@ class Unavailable(TreadleError):
 
 class Connection:
     def __init__(self, url: str, token: str) -> None:
-        self.url = _base_of(url)
-        token = token.strip("\"'").removeprefix("Bearer ")
-        if not re.fullmatch(r"[!-~]+", token):
-            raise TreadleError("TREADLE_TOKEN holds a space or an odd character. Copy it again.")
+        try:
+            self.url = httpx.URL(base_url(url))
+        except httpx.InvalidURL:
+            raise TreadleError(BAD_URL) from None
         self.is_this_host = self.url.host in LOOPBACK
-        self._headers = {"Authorization": f"Bearer {token}"}
+        self._headers = authorization(token)
         self._proxy = company_proxy(self.url.scheme, self.url.host, self.url.port)
         # It follows no redirect, so the token goes to this server alone.
         self._client = httpx.Client(
@@ -43,7 +45,8 @@ class Connection:
             headers=self._headers,
             timeout=TIMEOUT,
             proxy=self._proxy,
-            verify=tls_context(),
+            # Loading the certificates is slow, and plain HTTP without a proxy has no use for them.
+            verify=tls_context() if self.url.scheme == "https" or self._proxy else _TRUSTS_NOBODY,
             trust_env=False,
         )
 
@@ -124,17 +127,3 @@ class Connection:
             message = f"{self.url} answers {status} {response.reason_phrase}{elsewhere}. "
             message += "Check TREADLE_URL."
         return Unavailable(message) if status == 429 or status >= 500 else TreadleError(message)
-
-
-def _base_of(text: str) -> httpx.URL:
-    """Returns the server's base URL, also when given that of the API or of a task's page."""
-    try:
-        url = httpx.URL(text.strip("\"'"))
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
-        raise TreadleError(
-            "TREADLE_URL must be like https://treadle.example.com, with no password."
-        )
-    path = re.sub(r"/(api|tasks)(/.*)?$", "", url.path).rstrip("/")
-    return url.copy_with(path=f"{path}/", query=None, fragment=None)

@@ -14,7 +14,7 @@ from agent_worker.errors import TreadleError
 from webapp.api.bodies import NewEval
 from webapp.cli.backend import Backend, Evals
 from webapp.cli.connection import Unavailable
-from webapp.cli.progress import catch_signals
+from webapp.cli.signals import catch_signals
 from webapp.cli.tasks import valid
 from webapp.cli.terminal import confirm, console, inert, put, tell
 from webapp.evals.report import EvalReport

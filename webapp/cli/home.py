@@ -1,8 +1,8 @@
 """Opens the home for a command: settings, migrations, owner, and the lock on running workers."""
 
 import fcntl
-import gc
 import os
+import pkgutil
 import shutil
 import sys
 from collections.abc import Iterator
@@ -10,37 +10,32 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import django
+from django.apps import apps
 from django.conf import settings
 
 from agent_worker.errors import TreadleError
 from webapp.cli.checkout import NO_GIT
-from webapp.lib.tuning import collect_rarely
+from webapp.lib.tuning import collect_rarely, loading_code
 
 if TYPE_CHECKING:
     from webapp.accounts.models import User
 
 SERVER = "treadle up"
 _AT = ", at "
+# They have no tables, and take a tenth of a command's start to import.
+_ONLY_FOR_PAGES = ("ninja", "allauth.socialaccount.providers.")
 
 
-@contextmanager
-def loading_code() -> Iterator[None]:
-    """Keeps the garbage collector off what the block imports, which lives as long as we do."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def load_django() -> None:
+def load_django(*, with_pages: bool = True) -> None:
     if shutil.which("git") is None:
         raise TreadleError(NO_GIT)
     # Override it, since in another Django project's shell the variable names that project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
     collect_rarely()
     with loading_code():
+        if not (with_pages or apps.ready):
+            installed = settings.INSTALLED_APPS
+            settings.INSTALLED_APPS = [a for a in installed if not a.startswith(_ONLY_FOR_PAGES)]
         django.setup()
     from webapp.lib import disk, temp_files
 
@@ -49,21 +44,32 @@ def load_django() -> None:
         temp_files.use_own_temp_folder()
 
 
-def open_home() -> "User":
+def open_home(*, with_pages: bool = True) -> "User":
     """Migrates the database, and returns the owner, whom the commands act as."""
-    load_django()
-    from django.core.management import call_command
-    from django.db import connection
-    from django.db.migrations.executor import MigrationExecutor
-
+    load_django(with_pages=with_pages)
     from webapp.accounts.actions import ensure_owner
 
     check_database()
     with setting_up():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if unapplied_migrations():
+            from django.core.management import call_command
+
             call_command("migrate", verbosity=0, stdout=sys.stderr)
         return ensure_owner()
+
+
+def unapplied_migrations() -> set[tuple[str, str]]:
+    """Goes by the files' names, since Django's own plan would import every migration."""
+    from django.db import connection
+    from django.db.migrations.recorder import MigrationRecorder
+
+    found = {
+        (app.label, module.name)
+        for app in apps.get_app_configs()
+        for module in pkgutil.iter_modules([f"{app.path}/migrations"])
+        if not (module.ispkg or module.name.startswith(("_", "~")))
+    }
+    return found - set(MigrationRecorder(connection).applied_migrations())
 
 
 def check_database() -> None:

@@ -1,5 +1,6 @@
 """The commands' back end that works on the home, as its owner."""
 
+import threading
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from django.db.models import F
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Attachment
+from agent_worker.lib.network import tls_context
 from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
@@ -40,6 +42,7 @@ from webapp.environments.overview import overview_of
 from webapp.environments.report import Overview
 from webapp.files.schemas import SentChanges
 from webapp.files.uploads import sent_changes
+from webapp.lib.tuning import loading_code
 from webapp.previews.listing import previews_of
 from webapp.previews.schemas import Previews
 from webapp.providers.actions import import_from_environment
@@ -137,7 +140,8 @@ class Local:
     def webhooks(self) -> Webhooks:
         return LocalWebhooks(self._owner)
 
-    def start(self, body: NewTask) -> Task:
+    def start(self, body: NewTask, key: str = "") -> Task:
+        _prepare_to_work()
         thread = start_task(self._owner, *self._with_model(body))
         return present.task(thread, thread.task_id)
 
@@ -273,7 +277,8 @@ class Local:
 
     def watch(self, task: Task) -> AbstractContextManager[Watch]:
         # Imported late, since it loads the workers, which `list` does not need.
-        from webapp.cli.home_watch import watching
+        with loading_code():
+            from webapp.cli.home_watch import watching
 
         thread = self._thread(task)
         note_opening(self._owner, thread)
@@ -292,6 +297,16 @@ def _followed_model(thread: Thread, named: int | str | None) -> Model | None:
         return None
     with setting_up():
         return import_from_environment(thread.team, Provider.Source.COMMAND)
+
+
+def _prepare_to_work() -> None:
+    """Does what the first turn would wait for, while the command goes on to import the workers."""
+    if settings.CONFIG.redis_url or WorkerLock().is_held_by_server():
+        return
+    from webapp.workers.workspace.backend import get_backend
+
+    for slow in (get_backend, tls_context):  # To choose a back end, it tries a sandbox.
+        threading.Thread(target=slow, daemon=True).start()
 
 
 def _remove_workspaces() -> None:

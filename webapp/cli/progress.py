@@ -1,9 +1,7 @@
 """Shows a task's turn on the terminal as it runs, and handles Ctrl-C."""
 
 import signal
-from collections.abc import Callable
 from datetime import UTC, datetime
-from types import FrameType
 
 from agent_worker import events
 from agent_worker.environment.check_output import is_for_comparison
@@ -11,6 +9,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.events import EDITING_TOOLS
 from webapp.api.schemas import Task
 from webapp.cli.backend import Backend, Watch
+from webapp.cli.signals import catch_signals
 from webapp.cli.terminal import tell
 
 _VERBS = {
@@ -51,21 +50,6 @@ def follow(backend: Backend, task: Task, watch: Watch, *, started_here: bool) ->
     except TreadleError as error:  # The task goes on, so a script still needs its id.
         tell(str(error), "red")
         return task.model_copy(update={"error": str(error)})
-
-
-def catch_signals(hurry: Callable[[], None]) -> list[int]:
-    """Returns a list that collects signals. From the second one on, it calls `hurry`."""
-    signals: list[int] = []
-
-    def note(number: int, _: FrameType | None) -> None:
-        signals.append(number)
-        if signals[1:]:
-            hurry()
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, note)
-    return signals
 
 
 class Progress:

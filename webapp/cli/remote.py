@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from agent_worker.errors import TreadleError
@@ -23,20 +22,19 @@ from webapp.api.bodies import (
 from webapp.api.sandboxes import Sandbox
 from webapp.api.schemas import Estimate, Page, Publication, Repository, Task
 from webapp.cli.backend import Evals, Files, SavedTasks, Watch
-from webapp.cli.checkout import current_checkout, remotes_of
 from webapp.cli.connection import Connection, Shape
 from webapp.cli.files_on_server import ServerFiles
 from webapp.cli.outgoing import Notifications, Webhooks, reporting_presence
 from webapp.cli.remote_evals import RemoteEvals
 from webapp.cli.remote_outgoing import RemoteNotifications, RemoteWebhooks
 from webapp.cli.remote_saved_tasks import RemoteSavedTasks
+from webapp.cli.server_repositories import addresses_for, find_attached
 from webapp.cli.server_watch import ServerWatch
 from webapp.comparisons.schemas import Comparison
 from webapp.environments.report import Overview
 from webapp.files.schemas import SentChanges, SentList
 from webapp.previews.schemas import Previews
-from webapp.repos.address import kind_of, parse_address
-from webapp.repos.identity import other_work_tree, same_repository
+from webapp.repos.address import parse_address
 from webapp.slack.schemas import SlackStatus, SlackTokens
 
 
@@ -54,40 +52,16 @@ class Remote:
         return self._server.get(Task, f"tasks/{task.id}")
 
     def repository(self, address: str | None) -> int:
-        addresses = self._addresses(address)
-        attached = [each for each in self._all(Page[Repository], "repositories") if each.url]
-        for candidate in addresses:
-            url = parse_address(candidate).url
-            same = [
-                each
-                for each in attached
-                if same_repository(each.url, url, port_may_be_missing=True)
-                and not other_work_tree(each.url, url)
-            ]
-            if same:  # Prefer an entry that works, then one with pull requests.
-                return max(same, key=lambda r: (r.ready, r.on_forge, r.url == candidate)).id
+        addresses = addresses_for(address, is_this_host=self._server.is_this_host)
+        listed = (each.model_dump() for each in self._all(Page[Repository], "repositories"))
+        if found := find_attached(addresses, listed):
+            return found
         try:
             body = NewRepository(address=addresses[0])
             return self._server.post(Repository, "repositories", body).id
         except TreadleError as error:
             url = parse_address(addresses[0]).url
             raise TreadleError(f"{url} is not attached, and attaching it failed. {error}") from None
-
-    def _addresses(self, address: str | None) -> list[str]:
-        """Lists the addresses that the server may know it by, the one to attach first."""
-        if address is None:
-            folder = current_checkout()
-        elif kind_of(url := parse_address(address).url) == "local":
-            folder = Path(url)
-        else:
-            return [address]
-        if not (folder / ".git").exists():  # It may be a path on the server.
-            return [str(folder)]
-        here = [str(folder)] if self._server.is_this_host else []
-        remotes = remotes_of(folder)
-        if not (here or remotes):
-            raise TreadleError(f"{folder} has no remote that a server could read. Push it first.")
-        return remotes + here if address is None else here + remotes
 
     def describe_repository(self, repository: int) -> Repository:
         return self._server.get(Repository, f"repositories/{repository}")
@@ -120,8 +94,8 @@ class Remote:
     def webhooks(self) -> Webhooks:
         return RemoteWebhooks(self._server)
 
-    def start(self, body: NewTask) -> Task:
-        return self._server.post(Task, "tasks", body, key=str(uuid.uuid4()))
+    def start(self, body: NewTask, key: str = "") -> Task:
+        return self._server.post(Task, "tasks", body, key=key or str(uuid.uuid4()))
 
     def review(self, body: NewReview) -> Task:
         return self._server.post(Task, "reviews", body)

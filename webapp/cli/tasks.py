@@ -43,7 +43,12 @@ def refuse_if_erased(task: Task) -> None:
 
 
 def start(
-    backend: Backend, address: str | None, *, include_changes: bool = False, **given: Any
+    backend: Backend,
+    address: str | None,
+    *,
+    key: str = "",
+    include_changes: bool = False,
+    **given: Any,
 ) -> Task:
     body = valid(NewTask, given)
     # An issue's address names its repository, wherever the command runs.
@@ -53,24 +58,47 @@ def start(
     if body.models[1:] or (body.attempts or 1) > 1:
         tell(backend.estimate(body).summary)
     parcel = _add_changes(backend, body, address) if include_changes else None
-    task = backend.start(body)
+    task = backend.start(body, key)
     if parcel:
         parcel.sent_to(task)
-    elif (url := task.repository.url).startswith("/"):
+    else:
+        _tell_source(task)
+    if not include_changes:
+        sending.warn_of_unsent(backend, task, address)
+    _tell_retention(task)
+    return task
+
+
+def started_early(backend: Backend, address: str | None, reply: bytes) -> Task:
+    """Reads the task that `start_early` has started, and says what `start` would have."""
+    try:
+        task = Task.model_validate_json(reply)
+    except ValidationError:
+        raise TreadleError(
+            "The task has started, but the server runs another version of Treadle."
+        ) from None
+    _tell_source(task)
+    sending.warn_of_unsent(backend, task, address)
+    _tell_retention(task)
+    return task
+
+
+def _tell_source(task: Task) -> None:
+    if (url := task.repository.url).startswith("/"):
         tell(f"The task sees what is committed in {url}.", "dim")
     else:
         tell(
             f"The task sees what is pushed to {task.branch or 'the default branch'} of {url}.",
             "dim",
         )
-    if not include_changes:
-        sending.warn_of_unsent(backend, task, address)
+
+
+def _tell_retention(task: Task) -> None:
     if task.zdr:
         days = task.idle_days
         tell(
             f"Zero data retention: the task is erased once closed, or idle for {days} days.", "dim"
         )
-    return task
 
 
 def _add_changes(backend: Backend, body: NewTask, address: str | None) -> sending.Parcel | None:

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db import transaction
 
-from agent_worker.environment import detection, file
+from agent_worker.environment import file
 from agent_worker.environment.definition import Definition
 from agent_worker.errors import TreadleError
 from agent_worker.lib.stop import Stop
@@ -73,6 +73,8 @@ def allow_agent_hosts(user: User, repository: Repository, hosts: Sequence[str], 
 
 
 def suggest(user: User, environment: Environment) -> Definition:
+    from agent_worker.environment import detection  # Slow to load, and rarely needed.
+
     require(user, environment.repository.team, Role.ADMIN)
     source = Source(environment.repository)
     _, commit = source.fetch(Stop()).resolve("")

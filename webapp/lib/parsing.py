@@ -4,8 +4,6 @@ import json
 import re
 from io import StringIO
 
-from dotenv.parser import parse_stream
-
 from agent_worker.errors import TreadleError
 from agent_worker.lib.text import clean_text
 from agent_worker.sandbox.addresses import clean_host
@@ -86,6 +84,8 @@ def read_pairs(text: str) -> dict[str, str]:
 
 def read_env(text: str) -> dict[str, str]:
     """Reads the text of a .env file."""
+    from dotenv.parser import parse_stream  # Late, since every client command loads this module.
+
     pairs = {}
     text = clean_text(text)
     for entry in parse_stream(StringIO(text)):

@@ -20,7 +20,8 @@ from tests.support.model import escalated
 from tests.support.relay import Relay
 from webapp.cli import connection
 from webapp.cli.backend import connect
-from webapp.cli.remote import Remote
+from webapp.cli.early_start import read_request
+from webapp.cli.server_repositories import addresses_for
 from webapp.repos.address import parse_address
 from webapp.repos.identity import same_repository
 
@@ -36,6 +37,22 @@ team = current_team(owner)
 repository = attach_repository(owner, team, sys.argv[1])
 Environment.objects.create(repository=repository, checks="test ! -e bad")
 print(create_token(owner, team, "Laptop", "write"))
+"""
+LOSING_THE_REPLY = """
+import signal, sys
+from webapp.cli import early_start, main
+start_early = early_start.start_early
+def lose_reply(arguments):
+    early = start_early(arguments)
+    assert early.reply
+    assert not {"typer", "rich", "pydantic", "httpx", "git", "chardet"} & set(sys.modules)
+    signal.pause()  # For Ctrl-C, which comes before the command follows the task.
+    return early._replace(reply=b"")
+early_start.start_early = lose_reply
+# The server refuses the repeated key unless both requests mean the same.
+sys.argv[1:] = "run Go --json --repo . --branch trunk --model test-model".split()
+sys.argv += "--cwd . --effort low --mode plan --approvals never".split()
+main.app()
 """
 WAIT = "touch begun; until [ -e go.log ]; do sleep 0.05; done"
 
@@ -157,6 +174,37 @@ def test_progress_survives_a_dropped_connection_and_ctrl_c_stops(laptop, install
     assert '"status": "cancelled"' in said
 
 
+def test_a_task_starts_before_the_libraries_load_and_once_if_the_reply_is_lost(laptop, model):
+    model.will([shell("sleep 600")])
+    laptop.env["PYTHONUTF8"] = "1"  # So that the process starts from nothing.
+    run = laptop.start("-c", LOSING_THE_REPLY, program="python")
+    eventually(lambda: model.requests or run.poll() is not None, 120)
+    run.send_signal(signal.SIGINT)
+    assert run.wait(60) == 1
+    assert '"status": "cancelled"' in run.log.read_text()
+    assert len(laptop.json("list")) == 1
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "",
+        "-",
+        "one two",
+        "Go --help",
+        "Go --repo",
+        "Go --repo --json",
+        "Go --thread 1234",
+        "Go --include-changes",
+        "Go --patch /nowhere/fix.patch",
+        "Go --model a --model b",
+        "https://git.example.test/org/shop/issues/7",
+    ],
+)
+def test_only_the_usual_arguments_start_a_task_early(arguments):
+    assert read_request(arguments.split()) is None
+
+
 def test_neither_help_nor_a_client_imports_django(empty_install):
     install = empty_install
     install.env["PYTHONPROFILEIMPORTTIME"] = "1"
@@ -213,8 +261,7 @@ def test_a_checkout_tells_a_server_neither_its_password_nor_its_path(origin, mon
     git(origin, "remote", "add", "a-fork", "git@git.example.test:me/shop.git")
     git(origin, "remote", "add", "origin", "https://me:secret@git.example.test/org/shop.git")
     monkeypatch.chdir(origin)
-    server = Remote(connection.Connection("https://treadle.example.test", "x"))
-    assert server._addresses(None) == [
+    assert addresses_for(None, is_this_host=False) == [
         "https://git.example.test/org/shop.git",
         "git@git.example.test:me/shop.git",
     ]

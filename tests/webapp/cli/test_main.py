@@ -12,8 +12,8 @@ from tests.support.model import API_KEY
 from webapp.api import present
 from webapp.api.bodies import Message
 from webapp.cli import home
+from webapp.cli.commands.root import app
 from webapp.cli.local import Local
-from webapp.cli.main import app
 from webapp.config import Config
 from webapp.threads.models import Thread
 

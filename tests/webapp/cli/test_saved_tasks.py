@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 from tests.support.api import Api
 from webapp.cli import backend
+from webapp.cli.commands.root import app
 from webapp.cli.connection import Connection
 from webapp.cli.local import Local
-from webapp.cli.main import app
 from webapp.cli.remote import Remote
 
 

@@ -14,7 +14,7 @@ from tests.support.accounts import logged
 from tests.support.api import Api
 from tests.support.slack import APP_TOKEN, BOT_TOKEN, MENTION, controls, shown
 from webapp.accounts.models import Team
-from webapp.cli.main import app
+from webapp.cli.commands.root import app
 from webapp.slack import actions
 from webapp.slack.health import status_of
 from webapp.slack.listening import Listener

@@ -15,12 +15,14 @@ from webapp.cli.commands.options import (
     find_task,
 )
 from webapp.cli.terminal import report_errors
+from webapp.lib.tuning import loading_code
 
 app = typer.Typer()
 
 
 @app.command(rich_help_panel=TASKS)
 def run(
+    context: typer.Context,
     prompt: Annotated[
         str | None,
         typer.Argument(
@@ -78,20 +80,17 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a task, or a follow-up, and print the answer. Ctrl-C stops it."""
-    from webapp.cli import results, tasks
-    from webapp.cli.backend import connect
-    from webapp.cli.prompt import read_prompt
+    with loading_code():
+        from webapp.cli import results, tasks
+        from webapp.cli.backend import connect
+        from webapp.cli.prompt import read_prompt
 
-    if thread is not None and (repo is not None or branch):
-        raise typer.BadParameter("--repo and --branch are for a new task, so not with --thread.")
-    if thread is not None and reference:
-        raise typer.BadParameter("--reference is for a new task, so not with --thread.")
     models = model or []
     if len(models) > 4:
         raise typer.BadParameter("A task can have up to 4 attempts, so name at most 4 models.")
     is_race = len(models) > 1 or (attempts or 1) > 1
-    if is_race and thread is not None:
-        raise typer.BadParameter("Several attempts are for a new task, so not with --thread.")
+    if thread is not None:
+        _refuse_in_follow_up(repo is not None or bool(branch), bool(reference), is_race)
     if is_race and patch:
         raise typer.BadParameter("With several attempts, give --patch to `treadle pick`.")
     with report_errors(as_json):
@@ -104,12 +103,24 @@ def run(
         elif models:
             given["model"] = models[0]
         backend = connect()
-        if thread is None:
+        key, reply = context.obj or ("", b"")  # From `start_early`, which has the same options.
+        if reply:
+            task = tasks.started_early(backend, repo, reply)
+        elif thread is None:
             given["references"] = [backend.repository(each) for each in reference or []]
-            task = tasks.start(backend, repo, branch=branch, **given)
+            task = tasks.start(backend, repo, key=key, branch=branch, **given)
         else:
             task = tasks.follow_up(backend, tasks.find(backend, thread), **given)
         results.wait_and_report(backend, task, patch, as_json, started_here=True)
+
+
+def _refuse_in_follow_up(names_source: bool, has_references: bool, is_race: bool) -> None:
+    if names_source:
+        raise typer.BadParameter("--repo and --branch are for a new task, so not with --thread.")
+    if has_references:
+        raise typer.BadParameter("--reference is for a new task, so not with --thread.")
+    if is_race:
+        raise typer.BadParameter("Several attempts are for a new task, so not with --thread.")
 
 
 @app.command(rich_help_panel=TASKS)

@@ -14,7 +14,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from agent_worker.environment import detection, file, snapshot
+from agent_worker.environment import file, snapshot
 from agent_worker.environment.definition import Definition
 from agent_worker.errors import TreadleError
 from agent_worker.sandbox.protocol import Sandbox
@@ -246,6 +246,8 @@ class _Examination:
 
 
 def _find(mirror: Mirror, commit: str) -> tuple[Origin, Definition]:
+    from agent_worker.environment import detection  # Slow to load, and only for a new commit.
+
     try:
         if written := file.read_file(mirror.path, commit):
             return "file", written

@@ -12,9 +12,6 @@ from django.conf import settings
 
 from agent_worker.sandbox.backend import Backend
 from agent_worker.sandbox.bubblewrap import BubblewrapBackend
-from agent_worker.sandbox.container import ContainerBackend
-from agent_worker.sandbox.engine import Engine
-from agent_worker.sandbox.images import Images
 from agent_worker.sandbox.protocol import SandboxError
 
 log = logging.getLogger(__name__)
@@ -82,6 +79,11 @@ def home_backend() -> Backend:
 
 @cache
 def _container() -> Backend:
+    # Late, since Docker's client is slow to import, and bubblewrap has no use for it.
+    from agent_worker.sandbox.container import ContainerBackend
+    from agent_worker.sandbox.engine import Engine
+    from agent_worker.sandbox.images import Images
+
     config = settings.CONFIG
     # All the workers of one install have the same key, and no other install has it.
     install = hashlib.sha256(f"engine {config.secret_key}".encode()).hexdigest()[:12]
