@@ -39,14 +39,15 @@ Environment.objects.create(repository=repository, checks="test ! -e bad")
 print(create_token(owner, team, "Laptop", "write"))
 """
 LOSING_THE_REPLY = """
-import signal, sys
-from webapp.cli import early_start, main
-start_early = early_start.start_early
+import sys, time
+from webapp.cli import early_start, main, signals
+start_early, early_start.TIMEOUT_SECONDS = early_start.start_early, 120
 def lose_reply(arguments):
     early = start_early(arguments)
     assert early.reply
     assert not {"typer", "rich", "pydantic", "httpx", "git", "chardet"} & set(sys.modules)
-    signal.pause()  # For Ctrl-C, which comes before the command follows the task.
+    while not signals._held:  # Ctrl-C comes before the command follows the task.
+        time.sleep(0.05)
     return early._replace(reply=b"")
 early_start.start_early = lose_reply
 # The server refuses the repeated key unless both requests mean the same.
