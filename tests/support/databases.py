@@ -11,6 +11,7 @@ from tests.support.install import Install
 from tests.support.servers import postgres_tools
 
 SQLITE = "treadle.sqlite3"
+_MIGRATE = "from webapp.lib.db.schema import migrate; migrate()"
 
 
 def migrated_sqlite(folder):
@@ -56,7 +57,7 @@ def _execute(server, statement):
 def _migrate(folder, **variables):
     install = Install(folder)
     install.env |= {"DATABASE_URL": "", "REDIS_URL": ""} | variables
-    done = install.manage("migrate", "--skip-checks")
+    done = install.manage("shell", "--no-imports", "-c", _MIGRATE)
     assert done.returncode == 0, done.stderr
     return install.home
 

@@ -4,7 +4,6 @@ import fcntl
 import os
 import pkgutil
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -52,9 +51,9 @@ def open_home(*, with_pages: bool = True) -> "User":
     check_database()
     with setting_up():
         if unapplied_migrations():
-            from django.core.management import call_command
+            from webapp.lib.db.schema import migrate
 
-            call_command("migrate", verbosity=0, stdout=sys.stderr)
+            migrate()
         return ensure_owner()
 
 

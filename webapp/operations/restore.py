@@ -24,6 +24,7 @@ from webapp import sealing
 from webapp.accounts.actions.owner import UNCLAIMED_EMAIL
 from webapp.accounts.audit import audit
 from webapp.accounts.models import User
+from webapp.lib.db.schema import create_tables
 from webapp.operations import archive, keys, rows
 from webapp.operations.stopped import clear_caches
 from webapp.repos.models import Repository
@@ -172,7 +173,7 @@ def _load_tables(
     backup: ZipFile, made: archive.Manifest, thread_keys: dict[UUID, rows.Row]
 ) -> None:
     """Loads the rows into the schema of the release that made the backup."""
-    tables = rows.tables(MigrationExecutor(connection).migrate(made.migrations).apps)
+    tables = rows.tables(create_tables(made.migrations))
     # Foreign keys are checked at the commit, so the order of the tables does not matter.
     with transaction.atomic(), connection.cursor() as cursor:
         for table in tables:
