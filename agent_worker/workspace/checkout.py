@@ -35,14 +35,19 @@ _GUEST_MODULES = {
     f"{guest.__name__}.{name}": files(guest).joinpath(f"{name}.py").read_text("utf-8")
     for name in ("repo", "files", "history", "snapshot", "restore", "replace")
 }
+# Collecting garbage and ending in good order would be a tenth of a snapshot's time.
 _GUEST_LOADER = """
-import json, sys
+import gc
+gc.disable()
+import json, os, sys
 sources, request = json.load(sys.stdin)
 for name, source in sources.items():
     module = sys.modules[name] = type(sys)(name)
     exec(compile(source, name, "exec"), vars(module))
     if name == sys.argv[1]:
-        sys.exit(module.main(request))
+        module.main(request)
+        sys.stdout.flush()
+        os._exit(0)
 """
 
 
