@@ -22,24 +22,13 @@ from tests.support.git import make_repository
 from tests.support.github import FakeGitHub
 from tests.support.install import Install, users_environment
 from tests.support.model import FakeModel
+from tests.support.order import slow_first
 from webapp.lib.tuning import loading_code, tune_gc
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # Hypothesis would also draw from the constants of whichever modules earlier tests have imported.
 providers.is_local_module_file = lambda _: False
-
-# The files with tests that take half a minute or more.
-LONGEST = {
-    "marker",
-    "drill",
-    "benchmarks",
-    "any_life",
-    "every_page",
-    "compaction",
-    "postgres",
-    "preview",
-}
 
 
 def pytest_sessionstart():
@@ -60,19 +49,9 @@ def pytest_collection():
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """Puts slow tests first, where pytest-django puts most of them last.
-
-    The time that they spend waiting is then used by other tests, and no core idles at the end.
-    """
-
-    def place(item):
-        is_longest = item.path.stem.removeprefix("test_") in LONGEST
-        in_browser = item.path.parent.name == "browser"
-        starts_treadle = {"empty_install", "either_install"} & set(item.fixturenames)
-        return not is_longest, not in_browser, not starts_treadle
-
-    items.sort(key=place)
+def pytest_collection_modifyitems(config, items):
+    processes = getattr(config, "workerinput", {}).get("workercount", 1)
+    items[:] = slow_first(items, processes)
 
 
 @pytest.fixture(autouse=True)
