@@ -33,6 +33,7 @@ def preload():
         if not any(part in name for part in _LEFT_OUT):
             import_module(name)
     assert not import_module("django.conf").settings.configured
+    assert import_module("tempfile").tempdir is None  # Or a process's TMPDIR would be ignored.
 
 
 def serve():
@@ -71,13 +72,16 @@ def _watch(pid, report, streams):
 
 
 def run(argv, cwd, env):
-    """Runs a script as Python would. The interpreter then exits in its ordinary way."""
+    """Runs a script, or `-c CODE`, as Python would. The interpreter then exits as usual."""
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
     sys.argv = argv
     sys.path.insert(0, os.path.dirname(argv[0]))  # noqa: PTH120
-    runpy.run_path(argv[0], run_name="__main__")
+    if argv[0] == "-c":
+        exec(argv.pop(1), {"__name__": "__main__"})
+    else:
+        runpy.run_path(argv[0], run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -15,9 +15,12 @@ from pathlib import Path
 
 BIN = Path(sys.executable).parent
 _SERVER = Path(__file__).with_name("fork_server.py")
-_SCRIPTS = {BIN / "treadle", BIN / "celery", Path(__file__).parents[2] / "manage.py"}
-# Only the settings read these. Python or a library could read any other as it starts.
-_READ_LATE = ("TREADLE_", "OPENAI_", "DATABASE_URL", "REDIS_URL", "CELERY_SKIP_CHECKS", "PYTEST_")
+_SCRIPTS = {BIN / "treadle", BIN / "celery", Path(__file__).parents[2] / "manage.py", "-c"}
+# Nothing that the server imports reads these. Python or a library could read any other at once.
+_READ_LATE = (
+    *("TREADLE_", "OPENAI_", "AWS_", "SLACK_", "PYTEST_"),
+    *("DATABASE_URL", "REDIS_URL", "DOCKER_HOST", "CELERY_SKIP_CHECKS", "TMPDIR", "VISUAL"),
+)
 
 
 class Forks(ExitStack):

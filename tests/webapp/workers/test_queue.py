@@ -3,7 +3,6 @@ from uuid import uuid4
 import pytest
 
 from agent_worker.scripted.replies import say
-from tests.support import ROOT
 from webapp.accounts.access import current_team
 from webapp.accounts.models import Team
 from webapp.providers.actions import scripted_model
@@ -47,7 +46,6 @@ with ThreadPoolExecutor(len(threads)) as pool:
 
 
 def test_workers_that_claim_together_stay_within_the_cap(team_install):
-    team_install.env["PYTHONPATH"] = str(ROOT)
     done = team_install.run("-c", RACE, program="python")
     assert done.stdout.split() == ["2"] * 5, done.stderr
 
