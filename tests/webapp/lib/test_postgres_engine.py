@@ -38,6 +38,20 @@ def test_connections_that_the_server_has_closed_are_passed_over(database, postgr
     assert database.cursor().execute("SELECT 1").fetchone() == (1,)
 
 
+def test_a_pool_that_has_given_up_connecting_goes_on_for_those_who_wait(database, monkeypatch):
+    pool, connect = database.pool, psycopg.Connection.connect
+
+    def after_three_refusals(*arguments, **options):
+        if pool.get_stats()["connections_num"] <= 3:
+            raise psycopg.OperationalError("the database system is starting up")
+        return connect(*arguments, **options)
+
+    monkeypatch.setattr(psycopg.Connection, "connect", after_three_refusals)
+    pool.reconnect_timeout = 0.01
+    assert database.cursor().execute("SELECT 1").fetchone() == (1,)
+    assert pool.get_stats()["connections_errors"] == 3
+
+
 @pytest.mark.parametrize("server", ["direct", "pooled"], indirect=True)
 def test_a_frozen_transaction_loses_its_locks(database, postgres, monkeypatch):
     monkeypatch.setattr(base, "MAX_IDLE_TRANSACTION", "200ms")

@@ -4,16 +4,13 @@ It uses Django's private `_configure_connection` and `_set_autocommit`. Check th
 """
 
 import select
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
-from psycopg_pool import PoolTimeout
 
-MAX_WAIT_SECONDS = 30
 # Shorter than a lease, so that a frozen worker's locks are gone when its turns are taken over.
 MAX_IDLE_TRANSACTION = "15s"
 _IDLE = psycopg.pq.TransactionStatus.IDLE
@@ -27,14 +24,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
         The pool's own check pauses longer after each of those, and ten outlast a lease.
         """
-        deadline = time.monotonic() + MAX_WAIT_SECONDS
         while True:
-            try:
-                found = super().get_new_connection(conn_params)
-            except PoolTimeout:
-                if time.monotonic() > deadline:
-                    raise
-                continue
+            found = super().get_new_connection(conn_params)
             if not (self.pool and _hung_up(found)):
                 return found
             found.close()
