@@ -37,7 +37,7 @@ class RequestGuard:
         return max(self._busy_until - time.monotonic(), 0)
 
     def while_waiting(self) -> None:
-        """Raises to end a request, or the wait for one. It is called every second."""
+        """Raises to end a request, or the wait for one. It is called every few seconds."""
 
     def provider_busy(self, seconds: float) -> None:
         """Notes that the provider wants no request for this long."""

@@ -33,7 +33,7 @@ from agent_worker.model.reply import Reply, parse_object
 
 CONNECT_SECONDS = 10
 KEEP_ALIVE_SECONDS = 60
-WATCH_SECONDS = 1
+WATCH_SECONDS = 5
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept-Encoding": "identity",
@@ -57,7 +57,7 @@ class Route:
     def post(
         self, request: bytes, reader: ReplyReader, stop: Stop, watch: Callable[[], None]
     ) -> Reply:
-        """Returns the reply. Until then it calls `watch` each second, which raises to hang up."""
+        """Returns the reply. Until then it calls `watch` now and then, which raises to hang up."""
         progress = Progress(self._idle_seconds)
         reply: Future[Reply] = Future()
         with _starting:
@@ -65,7 +65,7 @@ class Route:
         work = self._exchange(request, reader, reply, progress)
         exchange = asyncio.run_coroutine_threadsafe(work, loop)
         try:
-            while not stop.is_done_within(reply, WATCH_SECONDS):
+            while not stop.is_done_within(reply, min(WATCH_SECONDS, self._idle_seconds / 4)):
                 watch()
                 progress.check()
             return reply.result()

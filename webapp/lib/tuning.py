@@ -1,9 +1,24 @@
 """Tunes the interpreter, for a quick start and for serving on many threads."""
 
 import gc
+import resource
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+USUAL_OPEN_FILES = 1024
+FILES_PER_SLOT = 16
+
+
+def allow_open_files(slots: int) -> None:
+    """Raises the limit on open files as far as these slots need and the system allows."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = USUAL_OPEN_FILES + FILES_PER_SLOT * slots
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a ceiling that it does not report.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def collect_rarely() -> None:

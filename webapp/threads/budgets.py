@@ -1,5 +1,6 @@
 """Monthly budgets of a team and of each person. A step counts for whoever spoke last before it."""
 
+from collections.abc import Collection
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -46,6 +47,19 @@ def budgets_for(team_id: int, user_id: int) -> Budgets:
     row = Team.objects.annotate(own=own).values_list("monthly_budget", "person_budget", "own")
     of_team, usual, personal = row.get(pk=team_id)
     return Budgets(of_team, usual if personal is None else personal)
+
+
+def budgets_of(payers: Collection[tuple[int, int]]) -> dict[tuple[int, int], Budgets]:
+    """Does what `budgets_for` does for many pairs of team and person, in two queries."""
+    teams = {team for team, _ in payers}
+    rows = Team.objects.filter(pk__in=teams).values_list("pk", "monthly_budget", "person_budget")
+    usual = {pk: Budgets(of_team, of_person) for pk, of_team, of_person in rows}
+    members = Membership.objects.filter(team__in=teams, monthly_budget__isnull=False)
+    own = {
+        (team, user): usual[team]._replace(person=budget)
+        for team, user, budget in members.values_list("team", "user", "monthly_budget")
+    }
+    return {(team, user): own.get((team, user), usual[team]) for team, user in payers}
 
 
 def month_start() -> datetime:

@@ -21,7 +21,7 @@ from agent_worker.lib.stop import Stop
 from webapp.celery import RUN_TURN, app, own_queue
 from webapp.lib import disk, temp_files
 from webapp.lib.periodic import every
-from webapp.lib.tuning import tune_gc
+from webapp.lib.tuning import allow_open_files, tune_gc
 from webapp.threads.live import announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest, note_refusal, startable
@@ -30,6 +30,7 @@ from webapp.workers.headroom import shortage
 from webapp.workers.kept.keeper import Keeper, end_all, make_room, would_interrupt
 from webapp.workers.kept.opening import is_requested, open_requested
 from webapp.workers.kept.registry import registry
+from webapp.workers.pacing import starts
 from webapp.workers.process import WORKER_ID, claims
 from webapp.workers.services.registry import listen
 from webapp.workers.turn.lease import Lease
@@ -57,7 +58,7 @@ def run_turn(thread_id: str) -> None:
     """Claims a queued turn and runs it, or opens a requested sandbox, if there is room."""
     woken = UUID(thread_id)
     try:
-        with claims.tracking() as stop:
+        with claims.tracking() as stop, starts.place():
             if claims.closing.is_set():
                 return
             if lease := _claim_fairly(woken):
@@ -145,6 +146,7 @@ def prepare(**_: Any) -> None:
     import_module("httpcore")  # Or the first turn would wait for httpx to load it.
     if settings.CONFIG.redis_url:
         app.amqp.queues.select([app.conf.task_default_queue, own_queue(WORKER_ID)])
+    allow_open_files(settings.CONFIG.concurrency)
     tune_gc()
 
 

@@ -24,6 +24,7 @@ from webapp.workers.headroom import shortage
 from webapp.workers.kept.kept import Kept
 from webapp.workers.kept.registry import registry
 from webapp.workers.kept.settings import read_settings
+from webapp.workers.pacing import Pacer
 from webapp.workers.process import WORKER_ID, claims
 from webapp.workers.turn.lease import LEASE, RENEW_SECONDS
 from webapp.workers.workspace.launch import ENVIRONMENT_CHANGED, conditions_of
@@ -58,6 +59,7 @@ class Keeper:
         self._reading: threading.Thread | None = None
         self._refreshed: dict[Kept, tuple[float, object]] = {}
         """When each was last refreshed, and its thread's rules and the settings then."""
+        self._refreshing = Pacer(2, seconds=2)
         self._jobs: dict[Kept, threading.Thread] = {}
 
     def watch(self) -> None:
@@ -135,7 +137,8 @@ class Keeper:
         at, known = self._refreshed.get(kept, (0, None))
 
         def take_up() -> None:
-            refresh(kept)
+            with self._refreshing.place():
+                refresh(kept)
             self._refreshed[kept] = (now, wanted)
 
         if kept.has_agent:  # Its turn sets the rights and makes checkpoints.

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import cache
 from typing import Self
 
 from django.db import connection, transaction
@@ -19,7 +18,7 @@ from webapp.accounts.models import Team
 from webapp.lib.db.connections import atomic_then_release, release_connection
 from webapp.providers.models import Provider
 from webapp.threads import sandboxes
-from webapp.threads.budgets import Budgets, budgets_for
+from webapp.threads.budgets import Budgets, budgets_for, budgets_of
 from webapp.threads.live import announce
 from webapp.threads.models import CLAIMED, KeptSandbox, Status, Thread, Turn
 from webapp.workers.process import WORKER_ID
@@ -208,10 +207,11 @@ class _Heartbeat:
                 _held(leases).select_for_update(skip_locked=True).values_list("pk", flat=True)
             )
             Thread.objects.filter(pk__in=free).update(lease_expires=Now() + LEASE)
-        read = cache(budgets_for)
-        for lease in leases:
-            payer = lease.payer_id  # Read once, as the turn's own thread may change it.
-            lease.budgets[payer] = read(lease.thread.team_id, payer)
+        # Read once, as the turn's own thread may change its payer.
+        payers = {lease: (lease.thread.team_id, lease.payer_id) for lease in leases}
+        found = budgets_of(set(payers.values()))
+        for lease, (team, payer) in payers.items():
+            lease.budgets[payer] = found[team, payer]
 
     def _poll(self, kept: dict[Lease, tuple[Stop, Callable[[], None]]]) -> None:
         rows = _held(list(kept)).values_list("lease", "stop_requested", "zdr")

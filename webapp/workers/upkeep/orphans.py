@@ -16,22 +16,32 @@ from webapp.repos.bases import remove_unrecorded_packs
 from webapp.threads.models import ACTIVE, CLAIMED, Checkpoint, Erased, Step, Thread
 from webapp.threads.record import newest_first
 from webapp.threads.sandboxes import owned
-from webapp.workers.workspace.names import thread_of, workspace_name
+from webapp.workers.workspace.names import thread_id_of, thread_of, workspace_name
 
 # A file is written before the row that names it.
 LONGEST_UNNAMED = timedelta(hours=1)
 RECENT = timedelta(days=3)
+IDS_PER_QUERY = 500
 
 
 def remove_orphaned_sandboxes(backend: Backend) -> None:
     backend.remove_unused_sandboxes(lambda name: _unclaimed(name) is not None)
-    for name in backend.names():
+    for name in _not_current(backend.names()):
         if (thread := _unclaimed(name)) and name != workspace_name(thread.pk, thread.workspace):
             backend.remove(name)
         elif backend.stores_in_home and name.startswith("task-") and not thread_of(name):
             # The database was restored to a time before its thread. On a container engine, the
             # workspace could instead belong to a copy of this install.
             backend.remove(name)
+
+
+def _not_current(names: list[str]) -> set[str]:
+    """Leaves out the workspaces that their threads name, in a few queries for however many."""
+    ids, others = [*filter(None, map(thread_id_of, names))], set(names)
+    for start in range(0, len(ids), IDS_PER_QUERY):
+        rows = Thread.objects.filter(pk__in=ids[start : start + IDS_PER_QUERY])
+        others -= {workspace_name(*row) for row in rows.values_list("pk", "workspace")}
+    return others
 
 
 def _unclaimed(name: str) -> Thread | None:

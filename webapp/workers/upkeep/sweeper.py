@@ -19,6 +19,7 @@ from webapp.threads.live import announce
 from webapp.threads.models import ACTIVE, CLAIMED, KeptSandbox, Status, Thread
 from webapp.threads.queue import startable
 from webapp.threads.record import newest_first
+from webapp.workers.pacing import starts
 from webapp.workers.process import claims
 from webapp.workers.turn.lease import LEASE
 from webapp.workers.turn.setbacks import count_setback
@@ -111,7 +112,7 @@ class Sweeper:
         release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
         self._sweep_sandboxes()
         # The queue is left to the workers that have room, so a long one costs the busy nothing.
-        has_room = len(claims.running) < settings.CONFIG.concurrency
+        has_room = len(claims.running) < settings.CONFIG.concurrency and not starts.has_line
         ready = [pk for threads in startable().values() for pk in threads] if has_room else []
         queued = Thread.objects.filter(pk__in=ready).order_by("active_at")
         now, recent = time.monotonic(), self._woken

@@ -14,6 +14,7 @@ from agent_worker.lib.stop import Stop
 from agent_worker.workspace.checkpoint import MAX_BYTES, State
 from agent_worker.workspace.commits import Commits
 from agent_worker.workspace.recording import compared_trees, write_pack, write_patch
+from webapp.lib.db.connections import release_connection
 from webapp.lib.storage import blocks
 from webapp.repos.source import Source
 from webapp.threads import models
@@ -47,6 +48,7 @@ def store(
     state.pinned_tree = git.with_pins(state.tree, pins)
     rows = thread.checkpoints.order_by("turn")
     earlier = (rows.filter(turn__lt=turn.pk) if turn else rows).last()
+    release_connection()
     with tempfile.TemporaryFile() as patch:
         write_patch(git.folder, state, base, patch)
         patch.seek(0)

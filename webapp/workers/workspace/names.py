@@ -9,8 +9,13 @@ def workspace_name(thread: uuid.UUID, workspace: object) -> str:
     return f"task-{thread}-{workspace}"
 
 
-def thread_of(name: str) -> Thread | None:
+def thread_id_of(name: str) -> uuid.UUID | None:
     try:
-        return Thread.objects.filter(pk=uuid.UUID(name.removeprefix("task-")[:36])).first()
+        return uuid.UUID(name.removeprefix("task-")[:36])
     except ValueError:
         return None
+
+
+def thread_of(name: str) -> Thread | None:
+    pk = thread_id_of(name)
+    return Thread.objects.filter(pk=pk).first() if pk else None

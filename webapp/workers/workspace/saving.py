@@ -8,9 +8,11 @@ from agent_worker.workspace.checkpoint import State
 from agent_worker.workspace.commits import Commits, commits_on
 from agent_worker.workspace.recording import compared_trees, receive
 from agent_worker.workspace.snapshot import take_snapshot
+from webapp.lib.db.connections import release_connection
 from webapp.pulls.wording import inert_line
 from webapp.repos.source import Source
 from webapp.threads.models import Thread, Turn
+from webapp.workers.pacing import snapshots
 from webapp.workers.workspace import checkpoints
 
 
@@ -33,10 +35,13 @@ class Saver:
         self.repairs: list[Repair] = []
         """The placeholders that it has replaced with the text they stood for."""
 
-    def save(
-        self, sandbox: Sandbox, known: str, *, may_repair: bool = True
-    ) -> checkpoints.Stored | None:
+    def save(self, sandbox: Sandbox, known: str) -> checkpoints.Stored | None:
         """Stores the workspace's files. Returns None if it still has the `known` digest."""
+        release_connection()
+        with snapshots.place():
+            return self._save(sandbox, known, may_repair=True)
+
+    def _save(self, sandbox: Sandbox, known: str, *, may_repair: bool) -> checkpoints.Stored | None:
         thread, base = self._thread, self._thread.base_commit
         message, date = f"{inert_line(thread.subject)}\n", int(thread.created_at.timestamp())
         with take_snapshot(sandbox, base, known=known, message=message, date=date) as snapshot:
@@ -52,7 +57,7 @@ class Saver:
         finished = run_guest(sandbox, "replace", {"replacements": repairs})
         require(finished, f"The real text could not be put back for {repairs[0].placeholder}")
         self.repairs += repairs
-        return self.save(sandbox, known, may_repair=False)
+        return self._save(sandbox, known, may_repair=False)
 
     def _store(self, git: Commits, state: State) -> checkpoints.Stored:
         thread, base = self._thread, self._thread.base_commit

@@ -38,7 +38,8 @@ def test_time_worked_in_earlier_claims_counts(team, model, start, work):
 
 
 @pytest.mark.parametrize("by", ["a stream", "a rate limit"])
-def test_the_time_limit_ends_a_request_that_is_held(team, provider, model, start, by):
+def test_the_time_limit_ends_a_request_that_is_held(team, provider, model, start, monkeypatch, by):
+    monkeypatch.setattr("agent_worker.model.transport.WATCH_SECONDS", 0.02)
     lease = Lease.claim(start().pk)
     client = ModelClient(provider.endpoint(), Stop(), TurnGuard(lease))
     held = Held([say("never")], before="never")

@@ -1,0 +1,52 @@
+"""Lets only a few turns at once start, or take a snapshot, in a process.
+
+Each is a burst of queries and processes. Hundreds side by side are no quicker than a few at a time,
+and keep the other turns from the database and the processor for minutes.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Pacer:
+    def __init__(self, at_once: int, seconds: float) -> None:
+        """Work that outlasts the `seconds`, such as a long setup, holds up no other."""
+        self._at_once, self._seconds = at_once, seconds
+        self._line = threading.Lock()
+        """Held by the first who waits, so that a free place wakes only one."""
+        self._changed = threading.Condition()
+        self._until: dict[int, float] = {}
+        """When each place is given up at the latest, by the Python thread that has it."""
+
+    @property
+    def has_line(self) -> bool:
+        return self._line.locked()
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        """Waits for a place, and holds it until `finish`, the block's end or the time limit."""
+        with self._line, self._changed:
+            while (seconds := self._seconds_to_wait()) > 0:
+                self._changed.wait(seconds)
+            self._until[threading.get_ident()] = time.monotonic() + self._seconds
+        try:
+            yield
+        finally:
+            self.finish()
+
+    def finish(self) -> None:
+        """Frees the calling thread's place, if it has one."""
+        with self._changed:
+            if self._until.pop(threading.get_ident(), None):
+                self._changed.notify()
+
+    def _seconds_to_wait(self) -> float:
+        latest = sorted(self._until.values())[-self._at_once :]
+        return latest[0] - time.monotonic() if len(latest) == self._at_once else 0
+
+
+starts = Pacer(3, seconds=3)
+"""A turn has a place from its claim to its first request."""
+snapshots = Pacer(4, seconds=5)
