@@ -4,7 +4,8 @@ import fcntl
 import os
 import pkgutil
 import shutil
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -93,6 +94,21 @@ def setting_up() -> Iterator[None]:
     with (settings.CONFIG.home / "setup.lock").open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def prepare_to_work() -> None:
+    """Does what the first turn would wait for, while the command goes on to import the workers."""
+    if settings.CONFIG.redis_url or WorkerLock().is_held_by_server():
+        return
+    from agent_worker.lib.network import tls_context
+    from webapp.workers.workspace.backend import get_backend
+
+    def prepare(slow: Callable[[], object]) -> None:
+        with suppress(Exception):  # The turn tries again, and reports what is wrong.
+            slow()
+
+    for slow in (get_backend, tls_context):  # To choose a back end, it tries a sandbox.
+        threading.Thread(target=prepare, args=(slow,), daemon=True).start()
 
 
 class WorkerLock:

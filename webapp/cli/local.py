@@ -1,6 +1,5 @@
 """The commands' back end that works on the home, as its owner."""
 
-import threading
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,6 @@ from django.db.models import F
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Attachment
-from agent_worker.lib.network import tls_context
 from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
@@ -28,7 +26,7 @@ from webapp.api.sandboxes import Sandbox
 from webapp.api.schemas import Estimate, Publication, Task
 from webapp.cli.backend import Evals, Files, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout
-from webapp.cli.home import WorkerLock, setting_up
+from webapp.cli.home import WorkerLock, prepare_to_work, setting_up
 from webapp.cli.local_evals import LocalEvals
 from webapp.cli.local_outgoing import LocalNotifications, LocalWebhooks
 from webapp.cli.local_saved_tasks import LocalSavedTasks
@@ -141,8 +139,8 @@ class Local:
         return LocalWebhooks(self._owner)
 
     def start(self, body: NewTask, key: str = "") -> Task:
-        _prepare_to_work()
         thread = start_task(self._owner, *self._with_model(body))
+        prepare_to_work()
         return present.task(thread, thread.task_id)
 
     def review(self, body: NewReview) -> Task:
@@ -297,16 +295,6 @@ def _followed_model(thread: Thread, named: int | str | None) -> Model | None:
         return None
     with setting_up():
         return import_from_environment(thread.team, Provider.Source.COMMAND)
-
-
-def _prepare_to_work() -> None:
-    """Does what the first turn would wait for, while the command goes on to import the workers."""
-    if settings.CONFIG.redis_url or WorkerLock().is_held_by_server():
-        return
-    from webapp.workers.workspace.backend import get_backend
-
-    for slow in (get_backend, tls_context):  # To choose a back end, it tries a sandbox.
-        threading.Thread(target=slow, daemon=True).start()
 
 
 def _remove_workspaces() -> None:
