@@ -20,7 +20,7 @@ from webapp.threads.models import Thread
 
 @pytest.fixture
 def treadle(owner, monkeypatch, tmp_path):
-    monkeypatch.setattr(home, "open_home", lambda: owner)
+    monkeypatch.setattr(home, "open_home", lambda **_: owner)
     monkeypatch.setattr(signal, "signal", lambda *_: None)  # Ctrl-C stays pytest's.
     monkeypatch.chdir(tmp_path)
     return lambda *arguments, stdin=None: CliRunner().invoke(app, arguments, stdin)
@@ -86,7 +86,7 @@ def test_the_automatic_setup_is_steered_and_shown(treadle, refusal, origin, star
 
 
 def test_a_backup_names_the_folder_that_it_cannot_write_to(treadle, tmp_path, monkeypatch):
-    monkeypatch.setattr(home, "load_django", lambda: None)
+    monkeypatch.setattr(home, "load_django", lambda **_: None)
     assert f"{tmp_path}/gone is not a folder" in treadle("backup", "gone/treadle.zip").stderr
 
 
