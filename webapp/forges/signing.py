@@ -24,6 +24,8 @@ def make_key(user: User, connection: Connection, replaces: str = "") -> None:
     private, public = new_key_pair()
     unchanged = Connection.objects.filter(pk=connection.pk, signing_public_key=replaces)
     if not unchanged.update(signing_key=private, signing_public_key=public, signs_commits=False):
+        if user.by_token:
+            raise TreadleError("To replace the signing key, send its public key as `replaces`.")
         raise TreadleError("The signing key has changed meanwhile. This is the current one.")
     connection.refresh_from_db()
     audit(user, connection.team, "forge.signing_key_made", connection.url, public_key=public)

@@ -18,6 +18,12 @@ from webapp.threads.models import Thread
 
 MAX_NOTE_CHARACTERS = 5000
 
+_FLAGGED_AGAIN = "This task has been flagged again since you opened it. Have a look."
+_UNSEEN = (
+    "To approve a task, read it and send its `flags_raised` as `flags_seen`. If you did, it has "
+    "been flagged again since."
+)
+
 
 @transaction.atomic
 def give_verdict(user: User, thread: Thread, verdict: str, flags_seen: int) -> None:
@@ -29,7 +35,7 @@ def give_verdict(user: User, thread: Thread, verdict: str, flags_seen: int) -> N
     review, _ = Review.objects.get_or_create(thread=thread, team_id=thread.team_id)
     if verdict == State.APPROVED:
         if review.flags_raised != flags_seen:
-            raise TreadleError("This task has been flagged again since you opened it. Have a look.")
+            raise TreadleError(_UNSEEN if user.by_token else _FLAGGED_AGAIN)
         thread.raised_flags.update(approved=True)
     review.state, review.since, review.decided_by = verdict, timezone.now(), user
     review.save()

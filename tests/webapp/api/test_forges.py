@@ -31,7 +31,7 @@ def test_a_forge_is_connected_changed_and_removed(root, github, list_as_private)
     assert second["next"] is None
 
     public = root.post(f"{path}/signing/key")["signing_public_key"]
-    assert root.refused("POST", f"{path}/signing/key").startswith("422 refused")
+    assert "`replaces`" in root.refused("POST", f"{path}/signing/key")
     assert "does not list" in root.refused("PUT", f"{path}/signing", enabled=True)
     stored, shown = Connection.objects.get(), root.send("GET", "forges").text
     assert (stored.token, stored.signing_public_key) == (bot.token, public)

@@ -27,6 +27,7 @@ from webapp.threads import actions
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.forking import fork_thread
 from webapp.threads.models import Thread
+from webapp.threads.render import transcript
 from webapp.workers.kept.registry import registry
 
 LINES = "".join(f"{number}\n" for number in range(1, 30))
@@ -242,6 +243,7 @@ def test_a_conflict_refuses_the_follow_up_until_it_is_resolved_here(laptop, owne
     assert (thread.patch(), thread.inbox.count(), len(model.requests)) == (before, 0, 2)
     with pytest.raises(TreadleError, match="Send it again"):
         actions.retry_turn(owner, thread)
+    assert "data-no-retry" in transcript.head(thread)
 
     with pytest.raises(TreadleError, match="Resolve the conflicts"):
         laptop.apply()

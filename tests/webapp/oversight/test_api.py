@@ -23,7 +23,7 @@ def test_a_flagged_task_is_read_noted_approved_and_erased(api, admin, owner, rec
 
     add(thread, ran("git push --force", key="1.2"))
     approval = {"verdict": "approved", "flags_seen": opened["flags_raised"]}
-    assert "flagged again" in api.refused("POST", f"{path}/verdict", **approval)
+    assert "`flags_seen`" in api.refused("POST", f"{path}/verdict", **approval)
     approval["flags_seen"] = api.get(path)["flags_raised"]
     approved = api.post(f"{path}/verdict", **approval)
     assert (approved["state"], approved["decided_by"]) == ("approved", "owner")

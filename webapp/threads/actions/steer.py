@@ -87,10 +87,10 @@ def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
             Race.objects.filter(pk=thread.task_id).update(stopped=False, comparing=False)
             Thread.objects.filter(race=thread.race_id).update(archived_at=None)
         use_model(thread, model)
-        unfinished = outcome.unfinished_turn(thread)
-        if unfinished and unfinished.uploads.filter(state="refused").exists():
+        if outcome.was_refused(thread):
             # The agent would find no request, and its last answer would pass for this one's.
             raise TreadleError("A refused follow-up cannot be retried. Send it again.")
+        unfinished = outcome.unfinished_turn(thread)
         job = unfinished.job if unfinished else Job.AGENT
         if job == Job.COMPACT:
             compact_thread(user, thread)

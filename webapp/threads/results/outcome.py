@@ -134,6 +134,12 @@ def unfinished_turn(thread: Thread) -> Turn | None:
     return next((turn for turn in turns if turn and turn.outcome in ended_early), None)
 
 
+def was_refused(thread: Thread) -> bool:
+    """Says whether the task failed by refusing a follow-up, which left nothing to retry."""
+    turn = unfinished_turn(thread) if thread.outcome == Outcome.FAILED else None
+    return turn is not None and turn.uploads.filter(state="refused").exists()
+
+
 def has_unread_message(thread: Thread) -> bool:
     """Says whether a message is in the inbox. Between turns, a stop has left it there."""
     return thread.inbox.filter(compact=False).exists()
