@@ -8,9 +8,11 @@ from django.db import OperationalError
 
 from agent_worker.scripted.replies import Refusal
 from tests.support import eventually
+from tests.support.git import git
 from tests.support.threads import finished
 from webapp.accounts.models import AuditEntry, Role
 from webapp.lib import rate_limit
+from webapp.repos.actions import attach_repository
 from webapp.saved_tasks import actions, periodic, starting
 from webapp.saved_tasks.models import Run, SavedTask
 from webapp.threads.actions import stop_turn
@@ -198,3 +200,14 @@ def test_a_run_that_reads_a_limited_repository_leaves_publishing_to_a_person(sav
     library.members.add(member)
     (run,) = actions.run_now(member, save(references=[library]))
     assert (run.thread.references.get().repository, Run.objects.get().publish) == (library, False)
+
+
+def test_an_empty_repository_is_not_asked_while_the_time_is_claimed(
+    at, save, owner, team, tmp_path
+):
+    git(tmp_path, "init", "-q", "--bare", "empty.git")
+    empty = attach_repository(owner, team, str(tmp_path / "empty.git"))
+    save(schedule="nightly", repositories=[empty])
+    (tmp_path / "empty.git").rename(tmp_path / "away.git")
+    (run,) = at("2031-01-09T09:00Z")
+    assert run.thread.status == "queued"

@@ -110,7 +110,7 @@ def try_environment(user: User, repository: Repository) -> Thread:
 
 def _existing_branch(user: User, repository: Repository, branch: str) -> str:
     """Checks a branch's name. An empty one means the remote's default, which a worker looks up."""
-    if branch in repository.branches or (not branch and repository.default_branch):
+    if not branch or branch in repository.branches:
         return branch
     listing = check_repository(user, repository)
     if branch not in listing.branches:
