@@ -20,8 +20,8 @@ from agent_worker.events import (
 )
 from webapp.threads.models import Thread
 from webapp.threads.queue import why_waiting
-from webapp.threads.results.outcome import was_refused
 from webapp.threads.record import read_events
+from webapp.threads.results.outcome import was_refused
 
 EVENTS_PER_PAGE = 150
 _TOOL_TEMPLATES = dict.fromkeys(EDITING_TOOLS, "patch") | {"update_plan": "plan"}
