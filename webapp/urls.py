@@ -3,6 +3,7 @@ from django.urls import include, path
 from webapp.backoffice.tables import site
 
 handler400 = "webapp.api.urls.bad_request"
+handler500 = "webapp.lib.views.server_error"
 
 urlpatterns = [
     path("api/", include("webapp.api.urls")),

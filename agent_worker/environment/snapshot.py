@@ -1,10 +1,11 @@
 """Tracks, packs and unpacks the output of setup scripts, through a script in the sandbox."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from agent_worker.errors import TreadleError
+from agent_worker.errors import DiskFull, TreadleError
 from agent_worker.lib.stop import Stop
 from agent_worker.sandbox.guest.setup_outputs import FOUND_SECRET, IS_LARGE, LOCK_FILE
 from agent_worker.sandbox.guest_sandbox import guest_source
@@ -13,6 +14,8 @@ from agent_worker.workspace.git import git
 from agent_worker.workspace.mirror import Mirror
 
 TIMEOUT_SECONDS = 1800
+# Python's words and tar's, which for a write that was cut short give no cause.
+_NO_SPACE = re.compile(rb"No space left on device|Disk quota exceeded|Wrote only \d+ of")
 _SOURCE = guest_source("setup_outputs")
 
 
@@ -30,6 +33,8 @@ def act(sandbox: Sandbox, action: str, stop: Stop | None = None, **arguments: ob
     finished = sandbox.run(command, stop)
     if stop:
         stop.check()
+    if not finished.ok and _NO_SPACE.search(finished.head):
+        raise DiskFull("the setup")
     return finished
 
 

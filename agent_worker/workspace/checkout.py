@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from typing import IO
 
+from agent_worker.errors import DiskFull
 from agent_worker.lib.stop import Stop
 from agent_worker.sandbox.bytecode import precompiled
 from agent_worker.sandbox.protocol import (
@@ -19,6 +20,7 @@ from agent_worker.sandbox.protocol import (
 from agent_worker.workspace import guest
 from agent_worker.workspace.checkpoint import Checkpoint
 from agent_worker.workspace.git import GitError
+from agent_worker.workspace.guest.repo import NO_SPACE
 from agent_worker.workspace.mirror import Mirror
 from agent_worker.workspace.parts import Parts
 from agent_worker.workspace.recording import write_pack
@@ -105,6 +107,8 @@ def run_guest(
 
 def require(finished: Finished, failure: str) -> None:
     if not finished.ok:
+        if NO_SPACE.search(finished.head[-2000:]) or b"[Errno 28]" in finished.head[-500:]:
+            raise DiskFull
         printed = finished.head[-500:].decode(errors="replace").strip()
         raise GitError(f"{failure}: {printed or finished.ended.replace('_', ' ')}")
 

@@ -15,8 +15,9 @@ from typing import IO
 
 from git import Git
 
-from agent_worker.errors import TreadleError
+from agent_worker.errors import DiskFull, TreadleError
 from agent_worker.lib.stop import POLL_SECONDS, Stop
+from agent_worker.workspace.guest.repo import NO_SPACE
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _READ_BYTES = 256 * 1024
@@ -77,6 +78,8 @@ def git(
                 os.killpg(process.pid, signal.SIGTERM)
             process.wait()
     if process.returncode not in (0, ok_code):
+        if NO_SPACE.search(errors[-2000:]):
+            raise DiskFull("the repository")
         raise GitError(errors.decode(errors="replace").strip()[-1000:])
     return output.getvalue()
 

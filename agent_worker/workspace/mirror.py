@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from agent_worker.lib.files import write_atomically
 from agent_worker.lib.stop import POLL_SECONDS, Stop
 from agent_worker.workspace.git import GitError, git
 from agent_worker.workspace.remote import Listing, Remote
@@ -116,10 +117,11 @@ class Mirror:
 
     def restore(self, pack: IO[bytes], shallow: str, stop: Stop) -> None:
         """Imports a pack that `pack` made, here or on another host."""
-        with self._locked(stop):
-            git(self.path, "index-pack", "--stdin", stdin=pack, stop=stop)
+        with self._locked(stop), within_size(self.objects, stop) as watched:
+            # First, since a commit that the mirror has is taken to be complete.
             if cuts := sorted({*self.shallow().split(), *shallow.split()}):
-                (self.path / "shallow").write_text("".join(f"{cut}\n" for cut in cuts))
+                write_atomically(self.path / "shallow", "".join(f"{cut}\n" for cut in cuts), 0o644)
+            git(self.path, "index-pack", "--stdin", stdin=pack, stop=watched)
 
     @contextmanager
     def borrowed(self) -> Iterator[Path]:
@@ -135,8 +137,10 @@ class Mirror:
             yield folder
 
     def _fetch(self, remote: Remote, options: list[str], specs: list[str], stop: Stop) -> None:
+        # Kept as one pack. Unpacked, a fetch that is cut short leaves a commit without its files.
+        command = ["fetch", "-q", "--keep", "--update-shallow", *options]
         with within_size(self.objects, stop) as watched:
-            remote.run(self.path, ["fetch", "-q", "--update-shallow", *options], specs, watched)
+            remote.run(self.path, command, specs, watched)
 
     def _exists(self) -> bool:
         return (self.path / "ready").exists()

@@ -33,7 +33,7 @@ function offerAgain(source, status) {
 
 document.addEventListener("htmx:afterRequest", ({ detail: { requestConfig, successful, xhr } }) => {
   if (requestConfig.verb !== "post") return;
-  const reasons = { 0: UNREACHABLE, 401: "You are signed out. Copy your text and reload.", 422: xhr.responseText };
+  const reasons = { 0: UNREACHABLE, 401: "You are signed out. Copy your text and reload.", 422: xhr.responseText, 507: xhr.responseText };
   refuse(successful ? "" : (reasons[xhr.status] ?? "That was refused. Copy your text and reload."), requestConfig.elt);
 });
 

@@ -17,6 +17,7 @@ from agent_worker.files.schemas import FileChanged
 from webapp.api.idempotency import KeyReused
 from webapp.api.schemas import Error, Fault, Problem
 from webapp.files.actions import StillOpening
+from webapp.lib import disk
 from webapp.lib.rate_limit import TooFast
 from webapp.threads.models import Erased, NeedsPick
 
@@ -66,6 +67,8 @@ def answer(request: HttpRequest, error: Exception) -> HttpResponse:
     if isinstance(error, HttpError):  # What ninja makes of a parser's failure.
         return refusal(400, "bad_request", f"The body is not a JSON object: {error.__cause__}")
     log.error("%s %r failed.", request.method, request.path, exc_info=error)
+    if disk.as_full_disk(error):
+        return refusal(507, "disk_full", disk.FOR_REQUESTS)
     return refusal(500, "server_error", "Treadle failed. Its log has the cause.")
 
 

@@ -71,7 +71,8 @@ def report_errors(as_json: bool = False) -> Iterator[None]:
     """Reports an error that the user can fix in one sentence, without a traceback."""
     try:
         yield
-    except Exception as error:
+    except Exception as raised:
+        error = _as_full_disk(raised) or raised
         if not _is_expected(error):
             raise
         if as_json:
@@ -85,6 +86,13 @@ def report_errors(as_json: bool = False) -> Iterator[None]:
             print(json.dumps(result))
         tell(str(error), "red")
         raise typer.Exit(1) from None
+
+
+def _as_full_disk(error: Exception) -> Exception | None:
+    """Names a full disk as the cause, in a command that has opened a home."""
+    disk = sys.modules.get("webapp.lib.disk")
+    is_ours = isinstance(error, typer.Exit | typer.Abort) or _is_expected(error)
+    return disk.as_full_disk(error) if disk and not is_ours else None
 
 
 def _is_expected(error: Exception) -> bool:

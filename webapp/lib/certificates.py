@@ -2,11 +2,12 @@
 
 import os
 import ssl
-import tempfile
 from pathlib import Path
 
 import certifi
 from django.core.exceptions import ImproperlyConfigured
+
+from agent_worker.lib.files import write_atomically
 
 
 def trust(authority: Path, bundle: Path) -> None:
@@ -21,8 +22,8 @@ def trust(authority: Path, bundle: Path) -> None:
     text = Path(ssl.get_default_verify_paths().cafile or certifi.where()).read_text("utf-8")
     if added not in text:  # In a child process, it is.
         text = f"{text}\n{added}\n"
-    with tempfile.NamedTemporaryFile("wb", dir=bundle.parent, delete=False) as draft:
-        draft.write(text.encode())
-    Path(draft.name).replace(bundle)
+    # Only if it has changed, so that commands still start on a full disk.
+    if not bundle.exists() or bundle.read_text("utf-8") != text:
+        write_atomically(bundle, text)
     for name in ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE"):
         os.environ[name] = str(bundle)

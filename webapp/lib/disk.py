@@ -1,25 +1,27 @@
 """A full disk: noticed before it does harm, and with room kept for recording that."""
 
 import errno
+import logging
 import shutil
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from django.conf import settings
-from django.db import Error
+from django.db import Error, IntegrityError
 
-from agent_worker.errors import TreadleError
+from agent_worker.errors import DiskFull
 from agent_worker.sandbox.protocol import SandboxError
+from webapp.lib.db.connections import MAX_WAIT_SECONDS, release_connection, retry_on_outage
+
+log = logging.getLogger(__name__)
 
 MIN_FREE_BYTES = 16 * 1024**2
 RESERVE_BYTES = 4 * 1024**2
+FOR_REQUESTS = "The server's disk is full. Tell an admin, and try again when there is room."
 _WORDS = ("No space left on device", "Disk quota exceeded", "database or disk is full")
-
-
-class DiskFull(TreadleError):
-    def __init__(self, what: str) -> None:
-        super().__init__(f"The disk is full: no space is left for {what}. Free some, then retry.")
 
 
 def has_room() -> bool:
@@ -41,8 +43,24 @@ def as_full_disk(error: Exception) -> DiskFull | None:
     # Not in what git or a provider says, which can be about their server's disk.
     said = isinstance(error, Error | SandboxError) and any(each in str(error) for each in _WORDS)
     if numbered or said:
-        return DiskFull("the database" if isinstance(error, Error) else "the task's files")
+        return DiskFull("the database") if isinstance(error, Error) else DiskFull()
     return None
+
+
+def retry_until_stored(write: Callable[[], None]) -> None:
+    """Retries a write through an outage, and until the database's disk has room for it."""
+    deadline = time.monotonic() + MAX_WAIT_SECONDS
+    while True:
+        try:
+            return retry_on_outage(write)
+        except Error as error:
+            full = as_full_disk(error)
+            if not full or isinstance(error, IntegrityError) or time.monotonic() > deadline:
+                raise
+            log.warning("%s", full)
+        spend_reserve_if_full()
+        release_connection()
+        time.sleep(1)
 
 
 def keep_reserve() -> None:
@@ -65,7 +83,7 @@ def folders() -> list[Path]:
 
 @cache
 def _folders_in(home: Path) -> list[Path]:
-    return [home / name for name in ("", "workspaces", "tmp", "storage")]
+    return [home / name for name in ("", "workspaces", "mirrors", "tmp", "storage")]
 
 
 def _full_folder() -> Path | None:

@@ -1,13 +1,16 @@
 """What the views of several apps share."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.views import defaults
 
 from agent_worker.errors import TreadleError
+from webapp.lib import disk
 
 
 @contextmanager
@@ -17,6 +20,14 @@ def errors_as_messages(request: HttpRequest) -> Iterator[None]:
         yield
     except TreadleError as error:
         messages.error(request, str(error))
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Answers a request that has failed, and names the cause if that is a full disk."""
+    error = sys.exception()
+    if isinstance(error, Exception) and disk.as_full_disk(error):
+        return HttpResponse(disk.FOR_REQUESTS, "text/plain", 507)
+    return defaults.server_error(request)
 
 
 def go_back(request: HttpRequest) -> HttpResponse:

@@ -10,6 +10,7 @@ from django.contrib.sessions.models import Session
 from django.db import models, transaction
 
 from agent_worker.errors import TreadleError
+from agent_worker.lib.files import write_atomically
 from webapp import sealing
 from webapp.accounts.audit import audit
 from webapp.config import stored_key
@@ -56,9 +57,8 @@ def adopt(secret: str, *, keep_old: bool) -> None:
         return
     path = settings.CONFIG.home / "secret_key"
     if keep_old:
-        path.replace(path.with_suffix(".replaced"))
-    path.touch(0o600)
-    path.write_text(secret)
+        write_atomically(path.with_suffix(".replaced"), path.read_text())
+    write_atomically(path, secret)
     _use(secret)
 
 

@@ -13,6 +13,7 @@ from django.conf import settings
 from django.db import connection
 
 from agent_worker.errors import TreadleError
+from webapp.lib import disk
 from webapp.relay.stream import NOT_RUNNING, READY, Stream, Unreachable, pair
 from webapp.sealing import Key
 
@@ -62,9 +63,10 @@ class Listener:
             stream.close(str(error))
         except (BrokenPipeError, EOFError):
             stream.close("The connection to the sandbox ended early.")
-        except Exception:
+        except Exception as error:
             log.exception("A service of a sandbox failed.")
-            stream.close("The worker failed to do that. Its log has the cause.")
+            full = disk.as_full_disk(error)
+            stream.close(str(full or "The worker failed to do that. Its log has the cause."))
         finally:
             stream.close()
             connection.close()

@@ -96,7 +96,10 @@ def write(path: Path, file: File | None) -> None:
     if file is not None and file.is_link:
         path.symlink_to(os.fsdecode(file.content))
     elif file is not None:
-        path.write_bytes(file.content)
+        # Cut last, so that on a full disk the old content still has its space to go back to.
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as opened:
+            opened.write(file.content)
+            opened.truncate()
         if file.mode is not None:
             path.chmod(file.mode)
 

@@ -6,6 +6,7 @@ Run in the workspace as: python3 -c SOURCE STATE CACHE ACTION, with JSON on stan
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
@@ -123,7 +124,9 @@ class Workspace:
             return {}
 
     def save(self, name: str, paths: Iterable[str]) -> None:
-        (self.state / name).write_text(json.dumps({path: signature(path) for path in paths}))
+        draft = self.state / f"{name}.new"  # Half of a list would be read as an empty one.
+        draft.write_text(json.dumps({path: signature(path) for path in paths}))
+        draft.replace(self.state / name)
 
     def still_as_made(self) -> set[str]:
         return {path for path, made in self.load("made").items() if signature(path) == made}
@@ -135,8 +138,11 @@ class Workspace:
         self.save("protected", [*own, *self.tracked()] if protect else [])
         shutil.rmtree(self.state / "backup", ignore_errors=True)
         for path in [*own, *self.tracked("--modified")] if protect else []:
-            with suppress(OSError):
+            try:
                 copy(Path(path), self.state / "backup" / path)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise  # Or `after` would put half of the file back.
 
     def after(self) -> None:
         from_base = []

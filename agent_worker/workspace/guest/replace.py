@@ -14,5 +14,18 @@ def main(request: dict[str, Any]) -> None:
         mode = file.lstat().st_mode
         if stat.S_ISREG(mode):
             file.chmod(mode | stat.S_IWUSR)
-            file.write_bytes(file.read_bytes().replace(os.fsencode(old), os.fsencode(new)))
-            file.chmod(mode)
+            before = file.read_bytes()
+            try:
+                _overwrite(file, before.replace(os.fsencode(old), os.fsencode(new)))
+            except OSError:
+                _overwrite(file, before)
+                raise
+            finally:
+                file.chmod(mode)
+
+
+def _overwrite(file: Path, content: bytes) -> None:
+    """Gives up none of the file's space until it is written, so a full disk can take it back."""
+    with file.open("r+b") as opened:
+        opened.write(content)
+        opened.truncate()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import subprocess
@@ -27,6 +28,12 @@ _AUTHOR = {
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "Treadle"), ("EMAIL", "treadle@noreply.invalid"))
 }
+
+# How git says that its disk is full. For an index or a checked-out file, it gives no cause.
+NO_SPACE = re.compile(
+    rb"(?mi)^(?!.*\bremote\b[ :]).*(: No space left on device|: Disk quota exceeded"
+    rb"|Out of diskspace|unable to write (new.index file|file [^:\n]*))$"
+)
 
 
 class GitFailed(Exception):
@@ -77,8 +84,7 @@ class Repo:
             capture_output=True,
         )
         self.was_denied |= b"Permission denied" in done.stderr
-        if check and done.returncode:
-            raise GitFailed(done.stderr.decode(errors="replace").strip())
+        _raise_failure(done, check=check)
         return os.fsdecode(done.stdout)
 
     def line(self, *arguments: str, stdin: str = "", check: bool = True, **env: str) -> str:
@@ -139,8 +145,15 @@ class Repo:
             stdout=stdout,
             stderr=subprocess.PIPE,
         )
-        if done.returncode:
-            raise GitFailed(done.stderr.decode(errors="replace").strip())
+        _raise_failure(done, check=True)
+
+
+def _raise_failure(done: subprocess.CompletedProcess[bytes], *, check: bool) -> None:
+    """Raises for a full disk even without `check`, or a sound file would pass for unreadable."""
+    if done.returncode and NO_SPACE.search(done.stderr):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    if done.returncode and check:
+        raise GitFailed(done.stderr.decode(errors="replace").strip())
 
 
 def lines(items: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
@@ -139,7 +140,9 @@ class Snapshot:
                         found[name] = Entry(GITLINK, commit)
                 elif folder.is_dir() and any(folder.iterdir()):
                     self._leave_out("unreadable", f"{path}/")
-            except (GitFailed, OSError):
+            except (GitFailed, OSError) as error:
+                if _is_full_disk(error):
+                    raise
                 self._leave_out("unreadable", f"{path}/")
         return found
 
@@ -202,6 +205,11 @@ class Snapshot:
 
     def _leave_out(self, kind: str, name: str, inside: str = "", *, saved: bool = False) -> None:
         self._left_out.append({"kind": kind, "name": name, "inside": inside, "saved": saved})
+
+
+def _is_full_disk(error: Exception) -> bool:
+    """Says whether the error is no fault of the workspace's, so nothing may be left out for it."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def _joined(folders: list[Path]) -> str:
@@ -268,6 +276,8 @@ def main(request: dict[str, Any]) -> None:
             found = _attempt(request, git_dir, with_index / "index")
             break
         except (GitFailed, OSError) as error:
+            if _is_full_disk(error):
+                sys.exit("snapshot: No space left on device")
             if number == len(attempts):
                 sys.exit(str(error))
     pack = state / "snapshot.pack"

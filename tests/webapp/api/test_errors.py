@@ -1,7 +1,9 @@
 import re
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 from django.contrib.staticfiles import finders
+from django.db import OperationalError
 
 from tests.support.api import Api, problem
 from webapp.api import access
@@ -28,6 +30,9 @@ def test_every_error_has_the_one_shape(api, client, member, settings, monkeypatc
     assert api.refused("POST", "tasks", prompt="x" * 100).startswith("413 too_large")
     monkeypatch.setattr(team, "token_of", None)
     assert api.refused("GET", "me") == "500 server_error: Treadle failed. Its log has the cause."
+    full = OperationalError("could not extend file: No space left on device")
+    monkeypatch.setattr(team, "token_of", Mock(side_effect=full))
+    assert api.refused("GET", "me").startswith("507 disk_full: The server's disk is full")
 
 
 def test_each_token_has_an_allowance_a_minute(api, member, monkeypatch):

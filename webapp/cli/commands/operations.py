@@ -1,5 +1,6 @@
 """The operator's commands. They work on the data directory, never through the API."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from agent_worker.errors import TreadleError
+from agent_worker.errors import DiskFull, TreadleError
 from webapp.cli.terminal import put, report_errors, tell
 
 app = typer.Typer()
@@ -84,6 +85,8 @@ def _on_home() -> Iterator[None]:
         try:
             yield
         except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise DiskFull(error.filename or "the files that this command writes") from None
             where = f"{error.filename}: " if error.filename else ""
             raise TreadleError(f"{where}{error.strerror or error}.") from None
 

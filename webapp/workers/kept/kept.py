@@ -18,6 +18,7 @@ from agent_worker.sandbox.protocol import SandboxLost
 from agent_worker.tools.base import Session
 from agent_worker.workspace.snapshot import has_background_processes, has_linked_worktrees
 from webapp.accounts.models import User
+from webapp.lib import disk
 from webapp.lib.db.connections import PoolSafeLock, release_connection, retry_on_outage
 from webapp.threads import record
 from webapp.threads.models import Thread
@@ -124,8 +125,12 @@ class Kept:
             self.saved_at = time.monotonic()
             try:
                 self.saves += retry_on_outage(lambda: save_edits(self, self._editors))
-            except (TreadleError, OSError) as error:
-                reason = self.masker.mask(str(error))
+            except (TreadleError, OSError, Error) as error:
+                full = disk.as_full_disk(error)
+                if isinstance(error, Error) and not full:
+                    raise
+                disk.spend_reserve_if_full()
+                reason = self.masker.mask(str(full or error))
                 if self._editors:
                     note_unsaved(self, reason)
                 raise TreadleError(f"The changes are not saved in the task. {reason}") from None

@@ -12,6 +12,7 @@ from agent_worker.workspace.paths import protected
 from agent_worker.workspace.remote import SECOND_TRY_SECONDS, Overtaken, Remote
 from agent_worker.workspace.trees import Tree
 from webapp.forges.protocol import ForgeError, NotFound, Ref, Unavailable
+from webapp.lib import disk
 from webapp.pulls import retries
 from webapp.pulls.models import Commit, workflow_of
 from webapp.pulls.wording import fingerprint
@@ -87,6 +88,8 @@ class Publisher:
                 self._context.stop.sleep(SECOND_TRY_SECONDS)
                 self._attempt_until_pushed(checks)
         except TreadleError as error:
+            if full := disk.as_full_disk(error):
+                raise full from None
             self._note_reason(error)
             if self._fails_turn(error):
                 raise

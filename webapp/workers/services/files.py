@@ -12,6 +12,7 @@ from agent_worker.files.schemas import FileChanged, FileView
 from agent_worker.lib.masking import Masker
 from agent_worker.workspace.left_out import describe
 from webapp.accounts.models import User
+from webapp.lib import disk
 from webapp.lib.db.connections import release_connection
 from webapp.relay.ends import Request
 from webapp.relay.stream import Stream
@@ -40,6 +41,7 @@ def serve(kept: Kept, request: Request, stream: Stream) -> None:
 
 
 def _change(kept: Kept, action: str, details: dict[str, Any], masker: Masker) -> FileView | None:
+    disk.require_room()  # Or the file would change, and no checkpoint could follow.
     files, path, version = SandboxFiles(kept.sandbox), details["path"], details["version"]
     recording = partial(kept.editing, User.objects.get(pk=details["user"]), [path])
     if action == "delete":

@@ -17,12 +17,7 @@ from agent_worker.lib.stop import Stop
 from agent_worker.rules import Rules
 from webapp.environments.models import environment_of
 from webapp.lib import disk
-from webapp.lib.db.connections import (
-    atomic_then_release,
-    is_outage,
-    release_connection,
-    retry_on_outage,
-)
+from webapp.lib.db.connections import atomic_then_release, is_outage, release_connection
 from webapp.threads import models, record
 from webapp.threads.live import announce
 from webapp.threads.windows import load_window
@@ -196,7 +191,7 @@ class DatabaseJournal:
             disk.spend_reserve_if_full()
             # If the first commit only lost its answer, the item's position is taken.
             with suppress(IntegrityError):
-                retry_on_outage(lambda: self._store(write))
+                disk.retry_until_stored(lambda: self._store(write))
 
     def add_events(self, events: Sequence[Event]) -> None:
         self._store(Write(self._sealed_events(events)))

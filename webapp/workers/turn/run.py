@@ -11,7 +11,7 @@ from agent_worker.lib.masking import Masker
 from agent_worker.lib.stop import Reason, Stop, Stopped
 from agent_worker.limits import LimitReached
 from webapp.lib import disk
-from webapp.lib.db.connections import is_outage, release_connection, retry_on_outage
+from webapp.lib.db.connections import is_outage, release_connection
 from webapp.threads import record
 from webapp.threads.models import Status, Thread
 from webapp.workers import kinds
@@ -45,7 +45,8 @@ def run_claim(lease: Lease, stop: Stop) -> None:
             ending = error
         disk.spend_reserve_if_full()
         release_connection()  # It may be the broken one.
-        retry_on_outage(lambda: _end_claim(lease, ending, masker, time.monotonic() - began))
+        seconds = time.monotonic() - began
+        disk.retry_until_stored(lambda: _end_claim(lease, ending, masker, seconds))
 
 
 def _end_claim(lease: Lease, ending: Ending, masker: Masker, seconds: float) -> None:

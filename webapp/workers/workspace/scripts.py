@@ -12,6 +12,7 @@ from agent_worker.reports.results import Report
 from agent_worker.sandbox.protocol import Command, Finished, Sandbox
 from agent_worker.tools import Result, ToolContext
 from agent_worker.tools.output import LiveOutput, bounded
+from webapp.lib import disk
 from webapp.workers.turn.context import TurnContext
 
 TAIL_LINES = 60
@@ -49,6 +50,8 @@ def _run(
     finally:
         context.journal.add_events([result.event(started)])
     context.stop.check()
+    if not finished.ok:  # Now, since the sandbox's files free some space when they go.
+        disk.require_room()
     return result, finished
 
 

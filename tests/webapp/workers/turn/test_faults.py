@@ -5,17 +5,15 @@ import shutil
 import signal
 import socket
 import socketserver
-import subprocess
 import threading
 from contextlib import suppress
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
 import pytest
 
 from agent_worker.scripted.replies import say, shell
-from tests.support import eventually, listening, missing, servers
+from tests.support import disks, eventually, listening, servers
 from tests.support.bucket import use_bucket
 from tests.support.databases import create_migrated_postgres
 from tests.support.hosts import Host
@@ -182,21 +180,10 @@ def test_a_commit_whose_answer_is_lost_doubles_nothing(team_install, model, orig
 @pytest.mark.parametrize("small", ["", "storage"])
 def test_a_full_disk_fails_the_task_and_damages_nothing(cli, model, origin, small):
     """The home holds SQLite, the workspace and the temporary files."""
-    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
-        missing("the right to make a mount namespace")
-    (folder := cli.home / small).mkdir(parents=True, exist_ok=True)
-    script = 'mount -t tmpfs -o size=40m tmpfs "$0" && touch "$0/ready" && exec sleep 600'
-    holder = cli.enter_context(
-        servers.running(["unshare", "--mount", "sh", "-c", script, folder], lambda: True)
-    )
-    inside = Path(f"/proc/{holder.pid}/root{folder}")
-    eventually((inside / "ready").exists)
-    cli.prefix = ["nsenter", f"--target={holder.pid}", "--mount", f"--wdns={cli.folder}"]
+    inside = disks.mount_for(cli, cli.home / small, 40)
 
     def fill(request):
-        with suppress(OSError), (inside / "filler").open("wb", buffering=0) as filler:
-            while True:
-                filler.write(bytes(65536))
+        disks.fill(inside)
         return [say("Long. " * 20_000)]
 
     model.will([shell("echo kept > work")], fill)
@@ -204,7 +191,16 @@ def test_a_full_disk_fails_the_task_and_damages_nothing(cli, model, origin, smal
     assert failed["status"] == "failed"
     assert failed["error"].startswith("The disk is full")
 
-    (inside / "filler").unlink()
+    if not small:
+        key = (inside / "secret_key").read_text()
+        disks.fill(inside)  # Also the room that the reserve has made.
+        for command in (["backup", cli.home / "backup.zip"], ["rotate-key"]):
+            refused = cli.run(*command)
+            assert (refused.returncode, refused.stderr[:16]) == (1, "The disk is full")
+        assert not [*inside.glob("backup*"), *inside.glob(".treadle-*"), *inside.glob("*.new")]
+        assert (inside / "secret_key").read_text() == key
+
+    disks.free(inside)
     model.will([say("Done.")])
     again = cli.json("run", "--thread", failed["thread"], "Go on", "--patch", "out.patch")
     assert again["answer"] == "Done."
