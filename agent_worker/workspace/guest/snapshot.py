@@ -277,6 +277,8 @@ def main(request: dict[str, Any]) -> None:
             break
         except (GitFailed, OSError) as error:
             if _is_full_disk(error):
+                for partial in ours.glob("objects/**/tmp_*"):
+                    partial.unlink()
                 sys.exit("snapshot: No space left on device")
             if number == len(attempts):
                 sys.exit(str(error))

@@ -1,6 +1,7 @@
 """On a disk that really fills up, a write is whole or names the full disk, and works later."""
 
 import random
+import shutil
 
 import pytest
 
@@ -30,6 +31,16 @@ def checkpoints(disk):
                 bench.state()
             free(disk)
         assert bench.changed().keys() == {"large", "small"}
+
+        # Room comes back in mid-snapshot, as when another task ends, just after a file has failed.
+        bench.bash("head -c 300K /dev/urandom | tee large > ~/spare; echo more > small")
+        bench.bash("echo 'small filter=free' > .gitattributes")
+        bench.bash("git config filter.free.clean 'rm -f ~/spare; cat'")
+        fill(disk, leaving=100 * KB)
+        with pytest.raises(DiskFull):
+            bench.state()
+        assert shutil.disk_usage(disk).free > 50 * KB
+        free(disk)
         assert bench.left_out() == [("branch", "side", "", True)]
 
 

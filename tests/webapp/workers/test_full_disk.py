@@ -1,0 +1,79 @@
+"""A full disk, at moments that a real one cannot be made to hit. The drill fills real ones."""
+
+import pytest
+from django.db import OperationalError, connection
+
+from agent_worker.errors import TreadleError
+from agent_worker.scripted.replies import say, shell
+from tests.support.threads import error, finished
+from webapp.environments.models import Environment
+from webapp.files.actions import save_file
+from webapp.lib import disk
+from webapp.threads import record
+from webapp.workers.publishing.publish import Publisher
+from webapp.workers.turn.writes import Writes
+
+NO_SPACE = OperationalError('could not extend file "base/5/16": No space left on device')
+
+
+@pytest.fixture
+def fill(monkeypatch):
+    """Call it to make the disk count as full, and with False to give it room again."""
+    return lambda is_full=True: monkeypatch.setattr(disk, "MIN_FREE_BYTES", 2**62 if is_full else 0)
+
+
+def test_an_output_and_an_ending_wait_for_room_in_the_database(model, start, work, monkeypatch):
+    def fail_twice(owner, name):
+        real, failures = getattr(owner, name), [NO_SPACE] * 2
+
+        def write(*arguments, **options):
+            if failures:
+                raise failures.pop()
+            return real(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, write)
+
+    def mark_started(*arguments, real=Writes.mark_started):
+        real(*arguments)
+        fail_twice(Writes, "add_items")
+
+    monkeypatch.setattr(Writes, "mark_started", mark_started)
+    fail_twice(record, "end_turn")
+    model.will([shell("echo ran | tee -a count")], [say("Done.")])
+    thread = work(start())
+    assert (thread.status, thread.checkpoint.added) == ("completed", 1)
+    assert model.outputs()[0].endswith("ran\n")
+
+
+def test_an_edit_is_refused_before_it_changes_anything(owner, model, start, work, look, fill):
+    model.will([shell("echo 1 > work")], [say("Done.")])
+    thread = work(start())
+    fill()
+    with pytest.raises(TreadleError, match=r"^The disk is full"):
+        save_file(owner, thread, "new", "By hand\n", None)
+    fill(False)
+    save_file(owner, thread, "new", "Again\n", None)
+    thread.refresh_from_db()
+    assert (thread.outcome, b"+Again" in thread.patch()) == ("completed", True)
+
+
+def test_a_check_that_fails_on_a_full_disk_says_nothing_of_the_work(
+    owner, repository, model, start, fill, monkeypatch
+):
+    Environment.objects.update_or_create(repository=repository, defaults={"checks": "false"})
+    monkeypatch.setattr(Publisher, "_has_changes", lambda _: fill() or True)
+    model.will([shell("echo 1 > work")], [say("Done.")])
+    thread = finished(start())
+    assert (thread.status, thread.checks) == ("failed", "none")
+    assert error(thread).startswith("The disk is full")
+
+
+def test_a_page_names_the_full_disk(client, owner, monkeypatch):
+    def refuse(*_):
+        raise NO_SPACE
+
+    client.force_login(owner)
+    client.raise_request_exception = False
+    with connection.execute_wrapper(refuse):
+        reply = client.get("/")
+    assert (reply.status_code, reply.text) == (507, disk.FOR_REQUESTS)
