@@ -34,7 +34,7 @@ def checkpoints(disk):
 
         # Room comes back in mid-snapshot, as when another task ends, just after a file has failed.
         bench.bash("head -c 300K /dev/urandom | tee large > ~/spare; echo more > small")
-        bench.bash("echo 'small filter=free' > .gitattributes")
+        bench.bash("echo 'small filter=free' > .git/info/attributes")
         bench.bash("git config filter.free.clean 'rm -f ~/spare; cat'")
         fill(disk, leaving=100 * KB)
         with pytest.raises(DiskFull):
