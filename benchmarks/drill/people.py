@@ -1,7 +1,6 @@
 """Asks for work as people do, and remembers what Treadle has accepted."""
 
-import sys
-import time
+import threading
 import uuid
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +16,10 @@ from benchmarks.drill.agent import FOLLOW_UP
 from tests.support.forge import Shop
 from tests.support.git import make_repository
 from tests.support.gitea import SCOPES
+from tests.support.slack import APP_TOKEN, BOT_TOKEN, MENTION
 from webapp.accounts.access import current_team
 from webapp.accounts.actions import ensure_owner
+from webapp.accounts.models import Membership, Role, User
 from webapp.environments.models import Environment, Network
 from webapp.files.actions import save_file
 from webapp.forges.actions import connect
@@ -30,24 +31,33 @@ from webapp.repos.actions import attach_repository
 from webapp.repos.actions.picking import attach_from_forge
 from webapp.saved_tasks import actions as saved_tasks
 from webapp.saved_tasks.models import SavedTask
+from webapp.slack import actions as slack_actions
 from webapp.threads import actions
 from webapp.threads.models import Status, Thread
+from webapp.webhooks.actions import add_webhook
+from webapp.webhooks.schemas import NewWebhook
 
 PROMPT = "Take the steps."
 SAVE_TRIES = 60
+MAX_REVISITED = 12
 MAX_FOLLOW_UPS = 6  # A step's number is one digit.
 
 
 class People:
     def __init__(self, cluster, stack):
         self._set_up_team(cluster)
-        self._editors = stack.enter_context(ThreadPoolExecutor(4))
+        self._set_up_slack(cluster.slack)
+        add_webhook(self._owner, self._team, NewWebhook(url=f"http://{cluster.receiver}/"))
+        self._editors = stack.enter_context(ThreadPoolExecutor(MAX_REVISITED))
+        self._is_closing = threading.Event()
+        stack.callback(self._is_closing.set)
         self.threads = 0
         """How many threads there must be."""
         self.issues, self.reviewed, self.schedules, self.saves = [], [], [], []
-        self.refusals = []
+        self.refusals, self.mentions, self.told_in_slack = [], [], []
+        self.retries = Counter()
         self.revisited = []
-        """The ids of the tasks that get edits and follow-ups."""
+        """The ids of the tasks that get edits and follow-ups: the latest few."""
         self.follow_ups = Counter()
         self.edits = defaultdict(list)
         """For each task, the files that Treadle said it had saved."""
@@ -79,6 +89,17 @@ class People:
         client.force_login(owner)
         self.cookie = client.cookies[settings.SESSION_COOKIE_NAME].OutputString(attrs=[])
 
+    def _set_up_slack(self, slack):
+        """Adds a member who asks in Slack, and is told there."""
+        self._slack, self.in_slack = slack, slack.add_person("chatter")
+        self.chatter = user = User.objects.create_user("chatter@example.test")
+        Membership.objects.create(team=self._team, user=user, role=Role.MEMBER)
+        connected = slack_actions.connect(self._owner, self._team, BOT_TOKEN, APP_TOKEN)
+        link = slack_actions.Link(connected.pk, user.pk, self.in_slack, "chatter")
+        slack_actions.confirm_link(user, slack_actions.link_token(link))
+        for kind in Kind:
+            Preference.objects.create(user=user, kind=kind, channel="slack")
+
     def start(self, kind):
         rivals = [self._model] if kind == plan.ATTEMPTS else []
         self.threads += 1 + len(rivals)
@@ -89,12 +110,23 @@ class People:
             self._ask_for_review()
         elif kind == plan.SCHEDULE:
             self._schedule()
+        elif kind == plan.MENTION:
+            text = f"{MENTION} in {self._plain.name}: {PROMPT}"
+            self.mentions.append(self._slack.say(self.in_slack, text))
+        elif kind == plan.TOLD_IN_SLACK:
+            made = actions.start_thread(self.chatter, self._plain, self._model, PROMPT)
+            self.told_in_slack.append(made.pk)
         else:
             made = actions.start_thread(
                 self._owner, self._plain, self._model, PROMPT, rivals=rivals
             )
             if kind == plan.REVISITED:
-                self.revisited.append(made.pk)
+                self.revisited = [*self.revisited[1 - MAX_REVISITED :], made.pk]
+
+    def retry(self, thread):
+        """Clicks Retry. The verdict looks at why the turn failed."""
+        actions.retry_turn(thread.created_by, thread)
+        self.retries[thread.task_id] += 1
 
     def _ask_for_review(self):
         shop, branch = self.shop, f"review-{len(self.reviewed)}"
@@ -121,10 +153,14 @@ class People:
 
     def edit(self):
         """Begins to save a file, if a task has files. It may be in a turn, or have no sandbox."""
-        found = Thread.objects.filter(pk__in=self.revisited).order_by("-active_at")
-        if thread := next((each for each in found if each.has_files), None):
-            self.saves.append(self._editors.submit(self._save, thread))
+        found = Thread.objects.filter(pk__in=self.revisited).order_by("?")
+        free = (each for each in found if each.has_files and not self.is_saving(each.pk))
+        if thread := next(free, None):
+            self.saves.append((thread.pk, self._editors.submit(self._save, thread)))
         return bool(thread)
+
+    def is_saving(self, thread_id):
+        return any(pk == thread_id and not save.done() for pk, save in self.saves)
 
     def _save(self, thread):
         """Tries until a save is accepted. One that was refused may have happened, or not."""
@@ -133,11 +169,11 @@ class People:
             try:
                 save_file(self._owner, thread, name, "By hand\n", None)
             except (TreadleError, Error) as error:
-                self.refusals.append(str(error))
-                print(f"A save was refused: {error}", file=sys.stderr)
+                self.refusals.append(f"{timezone.now():%H:%M:%S} {thread.pk} {name}: {error}")
             else:
                 self.edits[thread.pk].append(name)
                 return
             finally:
                 connection.close()
-            time.sleep(2)
+            if self._is_closing.wait(2):
+                return

@@ -1,172 +1,205 @@
-"""Runs the plan's steps, and then gathers what the verdict needs."""
+"""Runs the plan's steps, and keeps work in flight for the faults to hit."""
 
+import random
 import sys
 import time
-from collections import Counter
-from contextlib import suppress
-from datetime import timedelta
+import traceback
+from collections import defaultdict, deque
 from itertools import pairwise
 
 from django.db import connection
+from django.db.models import Q
 from django.utils import timezone
 
 from benchmarks.drill import plan
-from benchmarks.drill.faults import SIGNALS, Faults
+from benchmarks.drill.faults import Faults
 from benchmarks.drill.people import People
+from benchmarks.drill.posts import Posts
 from benchmarks.drill.verdict import Seen, Verdict
 from benchmarks.drill.watching import Page, Takeovers
 from tests.support import eventually
-from webapp.notifications import outbox
-from webapp.notifications.models import Notification
-from webapp.pulls.models import StatusComment
 from webapp.threads.models import ACTIVE, Status, Thread
 from webapp.threads.record import read_events
 from webapp.threads.render import transcript
 
 # Fewer than one worker takes, so that a takeover never waits for a free place.
-AT_ONCE = 12
+AT_ONCE = 24
+AT_LEAST = 4
+PAGES_DROPPED = 3
 TIMEOUT_SECONDS = 240
 
 
 class Drill:
     def __init__(self, cluster, stack):
         self._cluster, self._agent = cluster, cluster.agent
-        self._people = People(cluster, stack)
+        self._log = stack.enter_context((cluster.folder / "steps.log").open("w", buffering=1))
+        self.people = People(cluster, stack)
+        self._posts = Posts(cluster, self.people)
         self._takeovers = Takeovers()
         self._pages = {}
         stack.callback(self._stop_watching)
-        self._faults = Faults(cluster, stack, self._takeovers)
-        self._injected = Counter()
+        self.faults = Faults(cluster, stack, self._takeovers)
+        self._signals = deque()
+        """Those that wait for the last one's worker to be back, while other steps go on."""
+        self._put_off = {plan.EDIT: 0, plan.FOLLOW_UP: 0}
+        """How many of each wait for a task that can take them."""
+        self._hits = defaultdict(list)
+        """For each kind of fault, how many turns each one has hit."""
         self._is_ending = False
 
     def run(self, steps):
-        began = time.monotonic()
-        for number, step in enumerate(steps, 1):
-            print(
-                f"{time.monotonic() - began:4.0f} s {number}/{len(steps)} {step}", file=sys.stderr
-            )
-            self._take(step)
-            connection.close()
-        self._faults.wait_for_workers()
-        self._settle()
-        return self._judge(time.monotonic() - began)
+        verdict, began = Verdict(), time.monotonic()
+        try:
+            for number, step in enumerate(steps, 1):
+                self._note(f"{number}/{len(steps)} {step}")
+                self._take(step)
+                connection.close()
+            self._settle(verdict)
+        except (Exception, KeyboardInterrupt):
+            verdict.require(False, f"the drill ended early: {traceback.format_exc()}")
+        verdict.figures["seconds"] = round(time.monotonic() - began)
+        try:
+            self._judge(verdict)
+        except Exception:
+            verdict.require(False, f"not all was checked: {traceback.format_exc()}")
+        return verdict
+
+    def _note(self, text):
+        for file in (sys.stderr, self._log):
+            print(f"{timezone.now():%H:%M:%S.%f}"[:-3], text, file=file)
 
     def _take(self, step):
         if step in plan.STARTS:
-            self._wait(lambda: self._active().count() < AT_ONCE)
-            self._people.start(step)
-        elif step == plan.EDIT:
-            self._wait(self._people.edit)
-        elif step == plan.FOLLOW_UP:
-            self._wait(self._follow_up)
+            self._wait(self._has_room)
+            self.people.start(step)
+        elif step in self._put_off:
+            self._put_off[step] += 1
         elif step in plan.OF_PROVIDER:
             self._agent.faults.append(step)
+        elif step in plan.SIGNALS:
+            self._signals.append(step)
+        elif step == plan.DROP:
+            self._count(step, self._wait(self._drop_pages))
         else:
-            if step in SIGNALS:
-                self._faults.wait_for_workers()
-            self._wait(self._is_busy)
-            if step in SIGNALS:
-                self._faults.strike_worker(step)
-            elif step == "dropped websockets":
-                self._wait(lambda: sum(page.drop() for page in self._pages.values()))
-            else:
-                self._faults.strike_server(step)
-            self._injected[step] += 1
+            self._wait(self._working)
+            self._count(step, self.faults.strike_server(step))
+
+    def _count(self, fault, turns):
+        self._hits[fault].append(turns)
+        self._note(f"  {fault} has hit {turns} turns")
+
+    def _drop_pages(self):
+        pages = [self._pages[pk] for pk in self._working() if pk in self._pages]
+        return sum(page.drop() for page in random.sample(pages, min(len(pages), PAGES_DROPPED)))
 
     def _follow_up(self):
-        """Says whether one was sent. If no task could ever take it, it starts one that can."""
-        if self._people.follow_up():
+        """Says whether one was sent. If no task can take it now, it starts one that will."""
+        if not self._has_room():
+            return False
+        if self.people.follow_up():
             return True
-        if not self._active().filter(pk__in=self._people.revisited).exists():
-            self._wait(lambda: self._active().count() < AT_ONCE)
-            if self._people.follow_up():
-                return True
-            self._people.start(plan.REVISITED)
+        if not self._active().filter(pk__in=self.people.revisited).exists():
+            self.people.start(plan.REVISITED)
         return False
 
-    def _is_busy(self):
-        """Says whether a task runs, and submits one if none is active, so no fault is wasted."""
-        if not self._active().exists():
-            self._people.start(plan.TASK)
-        return Thread.objects.filter(status=Status.RUNNING).exists()
+    def _working(self):
+        """Lists the running turns, and starts a task if few are on their way, to waste no fault."""
+        turns = [pk for each in self.faults.working().values() for pk in each]
+        coming = self._active().exclude(status=Status.RUNNING).count()
+        if len(turns) + coming < AT_LEAST and self._has_room():
+            self.people.start(plan.TASK)
+        return turns
+
+    def _has_room(self):
+        return self._active().count() < AT_ONCE
 
     def _active(self):
         return Thread.objects.filter(status__in=ACTIVE)
 
     def _wait(self, condition):
+        """Waits for a condition. Meanwhile it does what has been put off, and retries turns."""
+
         def look():
-            time.sleep(0.1)
-            for pk, status, last in Thread.objects.values_list("pk", "status", "last_event"):
-                if pk not in self._pages:
-                    self._pages[pk] = Page(self._cluster.web.url, self._people.cookie, pk)
-                if self._is_ending or pk not in self._people.revisited:
-                    self._pages[pk].closed |= status not in ACTIVE and self._pages[pk].after == last
-            return condition()
+            self._follow_tasks()
+            for thread in Thread.objects.filter(status=Status.FAILED):
+                self._note(f"  retrying {thread.pk}: {thread.key.text(thread.turn.sealed_error)}")
+                self.people.retry(thread)
+            for step, take in {
+                plan.EDIT: self.people.edit,
+                plan.FOLLOW_UP: self._follow_up,
+            }.items():
+                if self._put_off[step] and take():
+                    self._put_off[step] -= 1
+            if self.faults.are_workers_back() and self._signals and self._working():
+                name = self._signals.popleft()
+                self._count(name, self.faults.strike_worker(name))
+            return condition() or time.sleep(0.1)
 
-        eventually(look, TIMEOUT_SECONDS)
+        return eventually(look, TIMEOUT_SECONDS)
 
-    def _settle(self):
-        """Waits for the work to finish. The verdict reports whatever did not finish in time."""
-        while self._agent.faults:
-            self._wait(self._is_busy)
-        people = self._people
-        for save in people.saves:
-            save.result()
-        self._is_ending = True
+    def _follow_tasks(self):
+        """Has a page open for each task, until that has completed and will not be visited again."""
+        open_pages = [pk for pk, page in self._pages.items() if not page.closed]
+        if Thread.objects.count() > len(self._pages):
+            for pk in set(Thread.objects.values_list("pk", flat=True)) - self._pages.keys():
+                self._pages[pk] = Page(self._cluster.web.url, self.people.cookie, pk)
+        done = Thread.objects.filter(pk__in=open_pages, status=Status.COMPLETED)
+        if not self._is_ending:  # An attempt can get another turn, in which it compares.
+            done = done.exclude(Q(pk__in=self.people.revisited) | Q(race__isnull=False))
+        for pk, last in done.values_list("pk", "last_event"):
+            if self._pages[pk].after == last and not self.people.is_saving(pk):
+                self._pages[pk].close()
+
+    def _settle(self, verdict):
+        """Injects the faults that are left, and waits for the work to finish."""
+        while self._agent.faults or self._signals:
+            self._wait(self._working)
+            time.sleep(0.2)
+        self._wait(self.faults.are_workers_back)
+        while left := sum(self._put_off.values()):
+            self._wait(lambda: sum(self._put_off.values()) < left)
+        self._wait(lambda: all(save.done() for _, save in self.people.saves))
         for what, condition in {
-            "tasks": lambda: Thread.objects.count() >= people.threads and not self._active(),
-            "pages": lambda: all(page.closed for page in self._pages.values()),
-            "comments": lambda: all(map(people.shop.bot_comments, people.issues)),
-            "reviews": lambda: all(map(self._reviews_of, people.reviewed)),
-            "edits": lambda: not StatusComment.objects.filter(due_at__lte=timezone.now()),
-            "mail": _has_sent_mail,
+            "tasks": self._have_tasks_ended,
+            "pages": self._have_pages_caught_up,
+            "posts on the forge": self._posts.are_on_the_forge,
+            "notifications": self._posts.are_sent,
         }.items():
-            print(f"Waiting for {what}", file=sys.stderr)
-            with suppress(AssertionError):
+            self._note(f"Waiting for {what}")
+            try:
                 self._wait(condition)
+            except AssertionError as error:
+                verdict.require(False, f"waiting for {what}: {error}")
+
+    def _have_tasks_ended(self):
+        self._posts.end_lost_claims()  # One can hold a mention in Slack.
+        unfinished = Thread.objects.filter(status__in=[*ACTIVE, Status.FAILED])
+        return Thread.objects.count() >= self.people.threads and not unfinished.exists()
+
+    def _have_pages_caught_up(self):
+        self._is_ending = True
+        return all(page.closed for page in self._pages.values())
 
     def _stop_watching(self):
         self._takeovers.closed = True
         for page in self._pages.values():
-            page.closed = True
+            page.close()
 
-    def _judge(self, seconds):
-        verdict, people = Verdict(), self._people
-        verdict.figures["seconds"] = round(seconds)
-        verdict.count_faults(self._injected + self._agent.injected)
-        tasks = [self._seen(each) for each in Thread.objects.all()]
-        verdict.check_tasks(tasks, people.threads, self._agent.runs)
-        verdict.check_takeovers(self._takeovers.seconds)
-        verdict.check_requests(self._agent.server.faults)
+    def _judge(self, verdict):
+        people, agent = self.people, self._agent
+        # A fault of the provider's is the answer to one turn's request.
+        verdict.check_faults(self._hits | {name: [1] * n for name, n in agent.injected.items()})
+        verdict.check_tasks([*map(self.seen, Thread.objects.all())], people.threads, agent.runs)
+        verdict.check_takeovers(self._takeovers.timed)
+        verdict.check_requests(agent.server.faults)
         verdict.check_schedules([each.runs.count() for each in people.schedules])
-        verdict.check_mail(self._cluster.smtp.mails, self._most_mails())
-        self._check_forge(verdict)
-        unsaved = len(people.saves) - verdict.figures["edits saved"]
-        verdict.require(not unsaved, f"{unsaved} edits were refused again and again")
-        verdict.figures["saves refused, and tried again"] = len(people.refusals)
+        verdict.check_saves(len(people.saves), people.refusals)
+        self._posts.check(verdict)
         verdict.figures["websocket connections"] = sum(p.connections for p in self._pages.values())
-        return verdict
 
-    def _check_forge(self, verdict):
-        people, shop = self._people, self._people.shop
-        pulls = [each for each in shop.pulls() if each["number"] not in people.reviewed]
-        verdict.check_forge(
-            comments=[len(shop.bot_comments(number)) for number in people.issues],
-            commits=[len(shop.commits(pull["head"]["ref"])) for pull in pulls],
-        )
-        posts = (self._reviews_of, shop.bot_replies, shop.bot_comments)
-        verdict.check_reviews([[len(each(n)) for each in posts] for n in people.reviewed])
-
-    def _reviews_of(self, number):
-        return [r for r in self._people.shop.call("GET", f"pulls/{number}/reviews") if r["body"]]
-
-    def _most_mails(self):
-        """Allows a mail for each answer. A follow-up can overtake that of the answer before it."""
-        listed = Thread.objects.filter(listed=True)
-        return {str(each.task_id): 1 + self._people.follow_ups[each.pk] for each in listed}
-
-    def _seen(self, thread):
-        events, updates = read_events(thread, 0), self._pages[thread.pk].updates
+    def seen(self, thread):
+        page = self._pages.get(thread.pk)
+        events, updates = read_events(thread, 0), page.updates if page else []
         ends = [0, *(after for after, _ in updates[:-1]), thread.last_event]
         recorded = [
             transcript.entries([each for each in events if start < each[0] <= end])
@@ -180,14 +213,7 @@ class Drill:
             thread.patch().decode(),
             watched=[entries for _, entries in updates],
             recorded=recorded,
-            follow_ups=self._people.follow_ups[thread.pk],
-            edits=self._people.edits[thread.pk],
+            follow_ups=self.people.follow_ups[thread.pk],
+            edits=self.people.edits[thread.pk],
             is_review=thread.is_review,
         )
-
-
-def _has_sent_mail():
-    """Says whether the outbox is empty. It cuts short the five minutes of a lost worker's claim."""
-    soon = timezone.now() + outbox.CLAIM - timedelta(seconds=10)
-    Notification.objects.filter(due_at__lt=soon).exclude(claim=None).update(due_at=timezone.now())
-    return not Notification.objects.exclude(due_at=None).exists()

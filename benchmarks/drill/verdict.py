@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from benchmarks.drill.agent import MARK, STEPS
 
 TAKEOVER_SECONDS = 30
+DONE = "Done"
+# The only reasons for which a turn may fail. A person then retries it.
+CAUSES = ("The disk is full", "workers died", "The database failed")
 
 
 @dataclass
@@ -36,12 +39,24 @@ class Verdict:
         self.figures = {}
         self.broken = []
 
-    def require(self, holds, otherwise):
-        self.broken += [] if holds else [otherwise]
+    def __str__(self):
+        lines = [f"{name}: {value}" for name, value in self.figures.items()]
+        lines += [f"BROKEN: {each}" for each in self.broken]
+        return "\n".join([*lines, f"broken promises: {len(self.broken)}"])
 
-    def count_faults(self, injected):
-        self.figures["faults"] = injected.total()
-        self.figures |= {f"  {name}": count for name, count in sorted(injected.items())}
+    def require(self, holds, otherwise):
+        if not holds:
+            self.broken.append(otherwise)
+
+    def check_faults(self, hits):
+        """Counts the faults, each given as the number of running turns that it has hit."""
+        every = [turns for each in hits.values() for turns in each]
+        self.figures["faults"] = len(every)
+        self.figures["faults that hit work in flight"] = sum(map(bool, every))
+        for name, each in sorted(hits.items()):
+            hit = sum(map(bool, each))
+            self.figures[f"  {name}"] = f"{len(each)}, of which {hit} hit {sum(each)} turns"
+            self.require(hit, f"no {name} hit any work, so the drill shows nothing about that")
 
     def check_tasks(self, tasks, asked, runs):
         self.require(len(tasks) == asked, f"{asked} tasks were asked for, and {len(tasks)} exist")
@@ -54,10 +69,12 @@ class Verdict:
             self._check_work(task, set(runs))
             self._check_edits(task)
         outcomes = Counter(event.outcome for task in tasks for event in task.of("call_finished"))
+        errors = [error for task in tasks for error in _failures(task)]
         self.figures["tasks"] = len(tasks)
         self.figures |= {f"  {k}": v for k, v in Counter(task.status for task in tasks).items()}
         self.figures |= {
             "events": sum(len(task.events) for task in tasks),
+            **{f"turns retried after '{c}'": sum(c in e for e in errors) for c in CAUSES},
             "follow-ups": sum(task.follow_ups for task in tasks),
             "edits saved": sum(len(task.edits) for task in tasks),
             "commands run": len(runs),
@@ -68,17 +85,18 @@ class Verdict:
 
     def _check_record(self, task):
         name, numbers = task.name, [number for number, _ in task.events]
-        gave_up = task.status == "failed" and "workers died" in task.error
-        self.require(task.status == "completed" or gave_up, f"{name}: {task.status} {task.error}")
+        self.require(task.status == "completed", f"{name}: {task.status} {task.error}")
+        for error in _failures(task):
+            self.require(any(each in error for each in CAUSES), f"{name}: failed with {error}")
         self.require(numbers == list(range(1, len(numbers) + 1)), f"{name}: events have a gap")
         self.require(task.watched == task.recorded, f"{name}: its page differs from the record")
-        for kind in ("user_message", "turn_ended"):
-            count = len(task.of(kind))
-            self.require(count == 1 + task.follow_ups, f"{name}: {count} of {kind}")
+        answers = len(task.of("turn_ended")) - len(_failures(task))
+        for kind, count in {"messages": len(task.of("user_message")), "answers": answers}.items():
+            self.require(count == 1 + task.follow_ups, f"{name}: {count} {kind}")
         begun, ended = ([e.key for e in task.of(k)] for k in ("call_started", "call_finished"))
         for keys in (begun, ended):
             self.require(len(keys) == len(set(keys)), f"{name}: a call's event is doubled")
-        self.require(gave_up or set(begun) <= set(ended), f"{name}: a call never ended")
+        self.require(set(begun) <= set(ended), f"{name}: a call never ended")
 
     def _check_work(self, task, runs):
         """Checks that the diff has all successful work, except what was reported as lost."""
@@ -103,25 +121,45 @@ class Verdict:
         self.require(set(runs) <= {1}, f"runs of each schedule: {runs}")
         self.figures |= {"schedules": len(runs), "  runs": sum(runs)}
 
-    def check_mail(self, mails, most):
-        """Checks each task's mail. One may be sent again, but only under the same Message-ID."""
-        texts = {mail["Message-ID"]: mail.get_content() for mail in mails}
+    def check_saves(self, asked, refusals):
+        unsaved = asked - self.figures["edits saved"]
+        self.require(not unsaved, f"{unsaved} edits were refused again and again")
+        self.figures["saves refused, and tried again"] = len(refusals)
+
+    def check_sent(self, what, sent, most):
+        """Checks pairs of an id and a text. One may be sent again, but only under the same id."""
+        texts = dict(sent)
         for task, limit in most.items():
             count = sum(f"/tasks/{task}" in text for text in texts.values())
-            self.require(1 <= count <= limit, f"{task}: {count} mails")
-        self.figures |= {"mails": len(texts), "  sent again": len(mails) - len(texts)}
+            self.require(1 <= count <= limit, f"{task}: {count} {what}")
+        self.figures[what] = f"{len(texts)}, and {len(sent) - len(texts)} sent again"
+
+    def check_outcomes(self, final, told):
+        self.require(final <= told, f"no webhook message told of {final - told}")
+
+    def check_slack(self, replies, direct, spare):
+        """Checks that each mention and each person's task has one message, which says Done."""
+        for what, each in {"mention": replies, "task in direct messages": direct}.items():
+            is_once = all(texts == [DONE] for texts in each)
+            self.require(is_once, f"Slack's messages for each {what}: {each}")
+        self.require(spare <= 0, f"{spare} direct messages too many")
+        self.figures["messages in Slack"] = sum(map(len, [*replies, *direct]))
 
     def check_reviews(self, posts):
         """Checks that each pull request has one review, one line comment and one status comment."""
         self.require(all(each == [1, 1, 1] for each in posts), f"posts of each review: {posts}")
         self.figures["reviews"] = len(posts)
 
-    def check_takeovers(self, seconds):
-        self.require(seconds, "no turn was taken over, so the drill shows nothing about that")
-        self.figures["takeovers"] = len(seconds)
-        if seconds:
+    def check_takeovers(self, timed):
+        """Checks pairs of a takeover's seconds and those in which other faults held it up."""
+        self.require(timed, "no turn was taken over, so the drill shows nothing about that")
+        self.figures["takeovers"] = len(timed)
+        if timed:
+            seconds = [total for total, _ in timed]
+            most = round(max(total - down for total, down in timed), 1)
             self.figures["  median seconds"] = round(statistics.median(seconds), 1)
-            self.figures["  most seconds"] = most = round(max(seconds), 1)
+            self.figures["  most seconds"] = round(max(seconds), 1)
+            self.figures["  most seconds, less outages"] = most
             self.require(most <= TAKEOVER_SECONDS, f"slow takeover: {most} s")
 
     def check_requests(self, rejected):
@@ -138,6 +176,10 @@ class Verdict:
 
 def _marks(texts):
     return {found[0] for text in texts for found in MARK.finditer(text)}
+
+
+def _failures(task):
+    return [event.error for event in task.of("turn_ended") if event.status == "failed"]
 
 
 def _lost(task):

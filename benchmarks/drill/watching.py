@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 from django.db import Error, connection
+from django.db.models import Q
 from django.utils import timezone
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
@@ -28,10 +29,15 @@ class Page:
 
     def drop(self):
         """Drops the connection, and says whether there was one."""
+        dropped, self._socket = self._socket, None
         with suppress(OSError, AttributeError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+            dropped.shutdown(socket.SHUT_RDWR)
             return True
         return False
+
+    def close(self):
+        self.closed = True
+        self.drop()
 
     def _follow(self, url, cookie, thread_id):
         options = {"origin": url, "additional_headers": {"Cookie": cookie}, "proxy": None}
@@ -52,8 +58,9 @@ class Takeovers:
     """Times each lease that runs out, from the signal that ended its renewal to the next claim."""
 
     def __init__(self):
-        self.seconds = []
-        self.signals = []
+        self.timed = []
+        """For each, its seconds, and how many of them a server was down or a disk was full."""
+        self.signals, self.outages = [], []
         self.closed = False
         self._leases = {}
         self._lost = {}
@@ -66,15 +73,22 @@ class Takeovers:
             connection.close()
             time.sleep(0.2)
 
+    def _time(self, lost, now):
+        down = sum(max((end - max(start, lost)).total_seconds(), 0) for start, end in self.outages)
+        self.timed.append(((now - lost).total_seconds(), down))
+
     def _look(self):
-        rows = list(Thread.objects.values_list("pk", "status", "lease", "lease_expires"))
+        watched = Thread.objects.filter(
+            Q(status__in=CLAIMED) | Q(pk__in=[*self._leases, *self._lost])
+        )
+        rows = list(watched.values_list("pk", "status", "lease", "lease_expires"))
         now = timezone.now()
         for pk, status, lease, expires in rows:
             before, until, renewed = self._leases.pop(pk, (None, None, None))
             if before and before != lease and until <= now:
                 self._lost[pk] = min((at for at in self.signals if at >= renewed), default=renewed)
             if pk in self._lost and status != Status.QUEUED:
-                self.seconds.append((now - self._lost.pop(pk)).total_seconds())
+                self._time(self._lost.pop(pk), now)
             if status in CLAIMED:
                 # A lease that was extended after the database's restart was not renewed.
                 is_new = before != lease or expires > now + LEASE / 2

@@ -62,6 +62,11 @@ class Shop:
     def pulls(self):
         return sorted(self.call("GET", "pulls?state=all"), key=lambda each: each["number"])
 
+    def listed(self, path):
+        """Every page of a list."""
+        pages = (self.call("GET", f"{path}?state=all&page={n}") for n in itertools.count(1))
+        return [each for page in itertools.takewhile(bool, pages) for each in page]
+
     def commits(self, branch):
         """Those that main lacks, newest first."""
         return self.call("GET", f"commits?sha={branch}&not=main&stat=false")

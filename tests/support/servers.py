@@ -91,9 +91,9 @@ def postgres(durable=True):
 
 
 @contextmanager
-def postgres_server(durable=True):
+def postgres_server(durable=True, inside=None, settings=("log_min_messages=panic",), log=None):
     tools, port = postgres_tools(), free_port()
-    with tempfile.TemporaryDirectory() if durable else data_folder() as folder:
+    with tempfile.TemporaryDirectory(dir=inside) if durable else data_folder() as folder:
         options = {"cwd": folder}
         if os.geteuid() == 0:  # PostgreSQL refuses root.
             shutil.chown(folder, "nobody")
@@ -102,9 +102,10 @@ def postgres_server(durable=True):
         subprocess.run(init, check=True, capture_output=True, **options)
         check = [tools / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "test"]
         argv = [tools / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", folder]
-        argv += ["-c", "log_min_messages=panic"]
+        argv += [f"--{each}" for each in settings]
         url, ready = f"postgres://test@127.0.0.1:{port}", lambda: subprocess.call(check) == 0
-        with Restartable(url, argv, ready, signal.SIGINT, **options) as server:
+        with Restartable(url, argv, ready, signal.SIGINT, stderr=log, **options) as server:
+            server.is_ready = ready
             yield server
 
 
