@@ -193,7 +193,9 @@ class Drill:
         verdict.check_takeovers(self._takeovers.timed)
         verdict.check_requests(agent.server.faults)
         verdict.check_schedules([each.runs.count() for each in people.schedules])
-        verdict.check_saves(len(people.saves), people.refusals)
+        verdict.check_saves(
+            len(people.saves), sum(map(len, people.edits.values())), people.refusals
+        )
         self._posts.check(verdict)
         verdict.figures["websocket connections"] = sum(p.connections for p in self._pages.values())
 

@@ -121,9 +121,8 @@ class Verdict:
         self.require(set(runs) <= {1}, f"runs of each schedule: {runs}")
         self.figures |= {"schedules": len(runs), "  runs": sum(runs)}
 
-    def check_saves(self, asked, refusals):
-        unsaved = asked - self.figures["edits saved"]
-        self.require(not unsaved, f"{unsaved} edits were refused again and again")
+    def check_saves(self, asked, saved, refusals):
+        self.require(saved == asked, f"{asked - saved} edits were refused again and again")
         self.figures["saves refused, and tried again"] = len(refusals)
 
     def check_sent(self, what, sent, most):

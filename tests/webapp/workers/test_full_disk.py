@@ -11,7 +11,7 @@ from webapp.files.actions import save_file
 from webapp.lib import disk
 from webapp.threads import record
 from webapp.workers.publishing.publish import Publisher
-from webapp.workers.turn.writes import Writes
+from webapp.workers.turn.journal import DatabaseJournal
 
 NO_SPACE = OperationalError('could not extend file "base/5/16": No space left on device')
 
@@ -33,11 +33,11 @@ def test_an_output_and_an_ending_wait_for_room_in_the_database(model, start, wor
 
         monkeypatch.setattr(owner, name, write)
 
-    def mark_started(*arguments, real=Writes.mark_started):
+    def finish_call(*arguments, real=DatabaseJournal.finish_call):
+        fail_twice(DatabaseJournal, "_store")
         real(*arguments)
-        fail_twice(Writes, "add_items")
 
-    monkeypatch.setattr(Writes, "mark_started", mark_started)
+    monkeypatch.setattr(DatabaseJournal, "finish_call", finish_call)
     fail_twice(record, "end_turn")
     model.will([shell("echo ran | tee -a count")], [say("Done.")])
     thread = work(start())
