@@ -9,7 +9,7 @@ from tests.support.install import Install
 from tests.support.slack import FakeSlack
 from tests.support.smtp import Smtp
 
-CONCURRENCY = 32
+CONCURRENCY = 48
 DISK_MB = 512
 HOSTS = ("one", "two")
 SECRET_KEY = "a key for every host of the drill"

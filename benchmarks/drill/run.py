@@ -12,6 +12,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from benchmarks.drill import plan
+from benchmarks.drill.cluster import CONCURRENCY
 from benchmarks.drill.faults import Faults
 from benchmarks.drill.people import People
 from benchmarks.drill.posts import Posts
@@ -22,9 +23,8 @@ from webapp.threads.models import ACTIVE, Status, Thread
 from webapp.threads.record import read_events
 from webapp.threads.render import transcript
 
-# Fewer than one worker takes, so that a takeover never waits for a free place.
-AT_ONCE = 24
-AT_LEAST = 4
+# Turns that run or are about to, without those that wait for a lost worker's lease to expire.
+AT_LEAST, AT_MOST = 6, 16
 PAGES_DROPPED = 3
 TIMEOUT_SECONDS = 240
 
@@ -104,14 +104,18 @@ class Drill:
 
     def _working(self):
         """Lists the running turns, and starts a task if few are on their way, to waste no fault."""
-        turns = [pk for each in self.faults.working().values() for pk in each]
-        coming = self._active().exclude(status=Status.RUNNING).count()
-        if len(turns) + coming < AT_LEAST and self._has_room():
+        if self._has_room(AT_LEAST):
             self.people.start(plan.TASK)
-        return turns
+        return self._running()
 
-    def _has_room(self):
-        return self._active().count() < AT_ONCE
+    def _running(self):
+        return [pk for each in self.faults.working().values() for pk in each]
+
+    def _has_room(self, limit=AT_MOST):
+        active = list(self._active().values_list("status", flat=True))
+        coming = sum(status != Status.RUNNING for status in active)
+        # No more than one worker takes, so that a takeover never waits for a free slot.
+        return len(active) < CONCURRENCY and coming + len(self._running()) < limit
 
     def _active(self):
         return Thread.objects.filter(status__in=ACTIVE)
