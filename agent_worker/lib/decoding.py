@@ -1,18 +1,11 @@
 """Turns the bytes of a file that a person saved into text."""
 
-import re
-from contextlib import suppress
-
 # What editors and shells save in. With more candidates, short texts are often misread.
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _WINDOWS = ["cp1252", "cp1251", "cp932", "gb18030", "cp949"]
-_CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
 def decode(data: bytes, errors: str = "replace") -> str:
-    if not _CONTROLS.search(data):  # With them, it could be UTF-16 that happens to be valid.
-        with suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig")
     import chardet  # Slow to load, and most commands never need it.
 
     found = chardet.detect(data, include_encodings=_UNICODE + _WINDOWS, max_bytes=len(data) + 1)

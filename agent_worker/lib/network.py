@@ -1,6 +1,5 @@
 """How this host reaches others: through the company's proxy, and trusting its authorities."""
 
-import os
 import re
 import ssl
 from functools import cache
@@ -14,13 +13,9 @@ _WITH_PORT = re.compile(r"(\[.*\]|[^:]*):(\d+)")
 @cache
 def tls_context() -> ssl.SSLContext:
     """Returns one shared context, because loading the certificates takes longer than a step."""
-    if file := os.environ.get("SSL_CERT_FILE"):
-        return ssl.create_default_context(cafile=file)
-    if folder := os.environ.get("SSL_CERT_DIR"):
-        return ssl.create_default_context(capath=folder)
-    import certifi
+    import httpx  # Late, since a client's early start over plain HTTP does without it.
 
-    return ssl.create_default_context(cafile=certifi.where())
+    return httpx.create_ssl_context()
 
 
 def company_proxy(scheme: str, host: str, port: int | None) -> str | None:

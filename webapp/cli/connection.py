@@ -1,7 +1,6 @@
 """The HTTP client for a Treadle server, with errors that say what to check."""
 
 import json
-import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +22,6 @@ Shape = TypeVar("Shape", bound=BaseModel)
 # Attaching a large repository, or publishing, can take the server a while.
 TIMEOUT = httpx.Timeout(180, connect=10)
 PAUSES = (0.5, 2)
-_TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Unavailable(TreadleError):
@@ -45,8 +43,7 @@ class Connection:
             headers=self._headers,
             timeout=TIMEOUT,
             proxy=self._proxy,
-            # Loading the certificates is slow, and plain HTTP without a proxy has no use for them.
-            verify=tls_context() if self.url.scheme == "https" or self._proxy else _TRUSTS_NOBODY,
+            verify=tls_context(),
             trust_env=False,
         )
 

@@ -34,6 +34,11 @@ from webapp.workers.workspace.backend import check_backend, get_backend
 OLDEST_GIT = (2, 32)
 OLDEST_GIT_TO_MERGE = (2, 38)
 OLDEST_SQLITE = (3, 35)
+_MOUNTS_SETUPS = "A large cached setup is mounted, not copied."
+_COPIES_SETUPS = (
+    "A large cached setup is copied into each task. To mount it takes bubblewrap 0.11, Linux 5.11, "
+    "and a data directory on a file system such as ext4 or XFS."
+)
 
 
 def examine() -> bool:
@@ -84,7 +89,9 @@ def _sandbox() -> str:
         _try_default_image()
     elif names := ", ".join(toolchain.name for toolchain in find_toolchains(Path.home())):
         found += f"; a repository's settings can mount {names}"
-    return "\n      ".join([found, f"Each sandbox gets {report.limits}.", *report.weak_limits])
+    lines = [found, f"Each sandbox gets {report.limits}.", *report.weak_limits]
+    lines.append(_MOUNTS_SETUPS if get_backend().can_mount_layers() else _COPIES_SETUPS)
+    return "\n      ".join(lines)
 
 
 def _try_default_image() -> None:

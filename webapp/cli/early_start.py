@@ -14,7 +14,6 @@ from urllib.parse import urlsplit
 
 from agent_worker.errors import TreadleError
 from agent_worker.lib.network import LOOPBACK, company_proxy, tls_context
-from webapp.cli.prompt import read_prompt
 from webapp.cli.server_address import authorization, base_url, named_server
 from webapp.cli.server_repositories import addresses_for, find_attached
 from webapp.cli.signals import hold_signals
@@ -53,7 +52,7 @@ def read_request(arguments: list[str]) -> tuple[str | None, dict[str, Any]] | No
             options[word] = "" if word in _SWITCHES else next(words, "-")
     if len(prompts) != 1 or any(value.startswith("-") for value in options.values()):
         return None
-    body: dict[str, Any] = {"prompt": read_prompt(prompts[0])}
+    body: dict[str, Any] = {"prompt": prompts[0]}
     body |= {name: options[flag] for flag, name in _FIELDS.items() if flag in options}
     if rules := {name: options[flag] for flag, name in _RULES.items() if flag in options}:
         body["rules"] = rules
@@ -79,7 +78,8 @@ def _send(server: str, token: str, address: str | None, body: dict[str, Any], ke
         repository = find_attached(addresses, page["items"])
         if repository is None or page["next"]:
             return b""
-        content = json.dumps(body | {"repository": repository}).encode()
+        # An argument that is not UTF-8 fails here, and is left to the command to decode.
+        content = json.dumps(body | {"repository": repository}, ensure_ascii=False).encode()
         headers |= {"Content-Type": "application/json", "Idempotency-Key": key}
         hold_signals()
         connection.request("POST", f"{url.path}api/v1/tasks", content, headers)

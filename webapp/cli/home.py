@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import pkgutil
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -47,29 +46,19 @@ def load_django(*, with_pages: bool = True) -> None:
 def open_home(*, with_pages: bool = True) -> "User":
     """Migrates the database, and returns the owner, whom the commands act as."""
     load_django(with_pages=with_pages)
+    from django.db import connection
+    from django.db.migrations.executor import MigrationExecutor
+
     from webapp.accounts.actions import ensure_owner
 
     check_database()
     with setting_up():
-        if unapplied_migrations():
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             from webapp.lib.db.schema import migrate
 
             migrate()
         return ensure_owner()
-
-
-def unapplied_migrations() -> set[tuple[str, str]]:
-    """Goes by the files' names, since Django's own plan would import every migration."""
-    from django.db import connection
-    from django.db.migrations.recorder import MigrationRecorder
-
-    found = {
-        (app.label, module.name)
-        for app in apps.get_app_configs()
-        for module in pkgutil.iter_modules([f"{app.path}/migrations"])
-        if not (module.ispkg or module.name.startswith(("_", "~")))
-    }
-    return found - set(MigrationRecorder(connection).applied_migrations())
 
 
 def check_database() -> None:

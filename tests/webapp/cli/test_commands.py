@@ -118,6 +118,7 @@ def test_doctor_passes_a_sound_install_and_names_each_remedy(cli, model):
     model.protocols = {"chat"}
     sound = cli.run("doctor")
     assert sound.returncode == 0, sound.stdout
+    assert "A large cached setup is" in sound.stdout
     assert "answers as test-model" in sound.stdout
     assert "called a tool over Chat Completions" in sound.stdout
     cli.env["DATABASE_URL"] = f"postgres://127.0.0.1:{free_port()}/x"
