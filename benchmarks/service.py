@@ -1,6 +1,7 @@
 """Treadle as its users run it, driven as a browser drives it."""
 
 import io
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -14,7 +15,7 @@ import httpx
 from benchmarks.model import MODEL, WINDOW, TimedModel
 from tests.support import databases, eventually, servers
 from tests.support.git import make_repository
-from tests.support.install import Install
+from tests.support.install import BIN, Install
 
 MODES = {"embedded": "Treadle, embedded", "team": "Treadle, PostgreSQL and Redis"}
 PEOPLE = 20
@@ -48,6 +49,16 @@ def project(files: int = 20) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         contents = {f"p{n // 100}/f{n}.py": f"value = {n}\n" * 100 for n in range(files)}
         yield make_repository(Path(folder, "project"), contents)
+
+
+class _ApartInstall(Install):
+    """Starts each process in a session of its own, as a service manager does.
+
+    Linux shares the processor between sessions, and each command in a sandbox is one.
+    """
+
+    def start(self, *arguments: str, program: str = "treadle") -> Popen[bytes]:
+        return super().start(BIN / program, *arguments, program=shutil.which("setsid"))
 
 
 class Service:
@@ -119,7 +130,7 @@ def service(
     with (
         tempfile.TemporaryDirectory() as folder,
         redirect_stdout(logs),
-        Install(Path(folder)) as install,
+        (_ApartInstall if workers > 1 else Install)(Path(folder)) as install,
     ):
         install.env |= {"OPENAI_BASE_URL": model.url, "TREADLE_MODEL": MODEL}
         install.env |= {"TREADLE_CONTEXT_WINDOW": str(WINDOW), "TREADLE_CONCURRENCY": "100"}

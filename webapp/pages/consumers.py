@@ -191,7 +191,8 @@ class TaskConsumer(PageConsumer):
         return thread.team_id
 
     def topics(self) -> Mapping[str, Listener]:
-        return {f"changed {self._watcher.thread}": self.changed, self._live_topic: self._hear_live}
+        changes = f"{announce.CHANGED}{self._watcher.thread}"
+        return {changes: self.changed, self._live_topic: self._hear_live}
 
     def _hear_live(self, sealed: str) -> None:
         if self._live and not self._live.take(sealed):

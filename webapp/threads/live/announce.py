@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 PAUSE_SECONDS = 0.02
 WAKE_UP_LIFE_SECONDS = 10
 LIVE = "live "
-"""The topic of a thread's live text is this and its id."""
+CHANGED = "changed "
+"""A thread's topics are these and its id."""
 
 
 def team_group(team_id: int) -> str:
@@ -33,11 +34,17 @@ def team_group(team_id: int) -> str:
 
 
 def thread_changed(thread: Thread, *, in_list: bool = False) -> None:
-    news = {f"changed {thread.pk}": True} | ({"list": True} if in_list else {})
+    news = {f"{CHANGED}{thread.pk}": True} | ({"list": True} if in_list else {})
     if connection.in_atomic_block:
         transaction.on_commit(lambda: publisher.publish(thread.team_id, news))
     else:  # `on_commit` would take a connection from the pool, and keep it.
         publisher.publish(thread.team_id, news)
+
+
+def step_stored(thread: Thread) -> None:
+    """Does what `thread_changed` does, if anyone watches. Most steps are watched by nobody."""
+    if publisher.is_watched(f"{CHANGED}{thread.pk}"):
+        thread_changed(thread)
 
 
 def show_live(thread: Thread, after: int, live: Sequence[Live]) -> None:
@@ -123,8 +130,11 @@ class Publisher:
                 self._unsent.setdefault(team_id, {}).update(news)
                 self._send_soon(loop)
 
+    def is_watched(self, topic: str) -> bool:
+        return topic in self._sender.watched
+
     def publish_text(self, topic: str, text: Text) -> None:
-        if topic in self._sender.watched:
+        if self.is_watched(topic):
             with self._lock:
                 if loop := self._open_loop():
                     self._unsent_texts[topic] = text

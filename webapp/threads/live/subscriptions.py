@@ -15,6 +15,7 @@ from webapp.threads.live.layer import keep_listening, the_layer
 from webapp.threads.models import Thread
 
 Listener = Callable[[Any], None]
+_ON_REQUEST = (announce.LIVE, announce.CHANGED)
 
 
 class _Subscription:
@@ -30,11 +31,11 @@ class _Subscription:
         self._must_ask.set()
 
     async def _keep_asking(self, channel: str) -> None:
-        """Tells the workers which live text this process wants."""
+        """Tells the workers which threads this process watches."""
         while True:
             self._must_ask.clear()
             lacking, self._lacking = self._lacking, set()
-            if topics := [each for each in self.listeners if each.startswith(announce.LIVE)]:
+            if topics := [each for each in self.listeners if each.startswith(_ON_REQUEST)]:
                 wish = {"channel": channel, "topics": topics, "lacking": list(lacking)}
                 with suppress(Exception):  # The listener reports an outage, and this repeats.
                     await the_layer().group_send(text.WORKERS, {"type": "watch", **wish})
@@ -59,7 +60,7 @@ async def listening(team_id: int, topics: Mapping[str, Listener]) -> AsyncIterat
     shared = _subscriptions[key] = _subscriptions.get(key) or _Subscription(team_id)
     for topic, listener in topics.items():
         shared.listeners[topic].add(listener)
-        if topic.startswith(announce.LIVE):
+        if topic.startswith(_ON_REQUEST):
             shared.ask_for_whole(topic)
     try:
         yield
@@ -81,5 +82,7 @@ def catch_up(team_id: int, topic: str) -> None:
 async def changes_of(thread: Thread) -> AsyncIterator[asyncio.Event]:
     """Yields an event that is set whenever the thread may have changed."""
     changed = asyncio.Event()
-    async with listening(thread.team_id, {f"changed {thread.pk}": lambda _: changed.set()}):
+    async with listening(
+        thread.team_id, {f"{announce.CHANGED}{thread.pk}": lambda _: changed.set()}
+    ):
         yield changed

@@ -225,7 +225,7 @@ class DatabaseJournal:
 
     def _announce(self, events: Sequence[object]) -> None:
         """Tells pages of a write. Its events take the place of the live text."""
-        announce.thread_changed(self._thread)
+        announce.step_stored(self._thread)
         if events:
             with self._showing:
                 self._live, self._last_event = (), self._lease.state.last_event
