@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--scale", type=float, default=1, help="0.1 makes each size a tenth")
     parser.add_argument("--steps", type=int, help="of each task in capacity, whatever the scale")
+    parser.add_argument("--edits", action="store_true", help="in capacity, each step edits a file")
     options = parser.parse_args()
     if "projects" in options.parts or options.only:
         if options.parts != ["projects"] or options.base_url or options.model:

@@ -57,7 +57,7 @@ def measure(options: Namespace) -> Iterator[list[str]]:
         ) as treadle,
     ):
         treadle.run()  # Fills the mirror, and loads the code.
-        model.steps = steps
+        model.steps, model.edits = steps, options.edits
         alone = _run(treadle, servers, model, 1)
         together = _run(treadle, servers, model, tasks)
         warnings = sum(each.log.read_text().count(" WARNING ") for each in treadle.processes)

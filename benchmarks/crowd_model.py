@@ -22,6 +22,9 @@ _NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
 class CrowdModel(TimedModel):
     """Checks each request and sends each event just as `TimedModel` does."""
 
+    edits = False
+    """Each command also adds a line to a file, so that every checkpoint has something to store."""
+
     def __enter__(self) -> Self:
         self._loop = uvloop.new_event_loop()
         self._loop.run_until_complete(asyncio.start_server(self._serve, sock=self.socket))
@@ -44,6 +47,8 @@ class CrowdModel(TimedModel):
                     writer.write(_NOT_FOUND)
 
     def _streamed(self, command: Json) -> Iterator[Json]:
+        if self.edits:
+            command["arguments"] = command["arguments"].replace("; seq", " >> steps.txt; seq")
         began, text = time.monotonic(), ""
         for number in range(1, self._deltas + 1):
             yield {"until": began + self._seconds * number / self._deltas}

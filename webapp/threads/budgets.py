@@ -5,12 +5,12 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
-from django.db.models import F, Q, Sum
+from django.db.models import F, FilteredRelation, Q, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
-from webapp.accounts.models import Membership, Team
+from webapp.accounts.models import Team
 from webapp.providers.models import Model
 from webapp.threads.models import Step
 from webapp.threads.wording import dollars
@@ -43,22 +43,21 @@ class Budgets(NamedTuple):
 
 
 def budgets_for(team_id: int, user_id: int) -> Budgets:
-    own = Membership.objects.filter(team=team_id, user=user_id).values("monthly_budget")
-    row = Team.objects.annotate(own=own).values_list("monthly_budget", "person_budget", "own")
-    of_team, usual, personal = row.get(pk=team_id)
-    return Budgets(of_team, usual if personal is None else personal)
+    return budgets_of({(team_id, user_id)})[team_id, user_id]
 
 
 def budgets_of(payers: Collection[tuple[int, int]]) -> dict[tuple[int, int], Budgets]:
-    """Does what `budgets_for` does for many pairs of team and person, in two queries."""
-    teams = {team for team, _ in payers}
-    rows = Team.objects.filter(pk__in=teams).values_list("pk", "monthly_budget", "person_budget")
-    usual = {pk: Budgets(of_team, of_person) for pk, of_team, of_person in rows}
-    members = Membership.objects.filter(team__in=teams, monthly_budget__isnull=False)
-    own = {
-        (team, user): usual[team]._replace(person=budget)
-        for team, user, budget in members.values_list("team", "user", "monthly_budget")
-    }
+    """Reads the budgets of pairs of team and person, in one query."""
+    theirs = Q(memberships__user__in={user for _, user in payers})
+    teams = Team.objects.filter(pk__in={team for team, _ in payers})
+    rows = teams.alias(own=FilteredRelation("memberships", condition=theirs)).values_list(
+        "pk", "monthly_budget", "person_budget", "own__user", "own__monthly_budget"
+    )
+    usual, own = {}, {}
+    for team, of_team, of_person, user, personal in rows:
+        usual[team] = Budgets(of_team, of_person)
+        if personal is not None:
+            own[team, user] = Budgets(of_team, personal)
     return {(team, user): own.get((team, user), usual[team]) for team, user in payers}
 
 

@@ -32,7 +32,7 @@ from webapp.workers.workspace.launch import ENVIRONMENT_CHANGED, conditions_of
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.5
-READ_SECONDS = 5
+READ_SECONDS = 4
 REFRESH_SECONDS = 120
 """For a setting that a sandbox took up, and that was changed back before the next read."""
 SAVE_SECONDS = 10
