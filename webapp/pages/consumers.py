@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 from uuid import uuid4
 
+from asgiref.sync import ThreadSensitiveContext
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
@@ -82,7 +83,8 @@ class PageConsumer(AsyncJsonWebsocketConsumer):
             if not (isinstance(user, User) and same_origin(self.scope)):
                 raise PermissionDenied
             self.user = user
-            team_id = await database_sync_to_async(self.admit)()
+            async with ThreadSensitiveContext():  # As in lib/socket_auth.py.
+                team_id = await database_sync_to_async(self.admit)()
         except PermissionDenied:
             # Accepted first, since a browser cannot tell a refused handshake from a dead server.
             await self.accept()

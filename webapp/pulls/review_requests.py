@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.models import User

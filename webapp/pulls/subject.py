@@ -1,8 +1,9 @@
 """Reads the issue or pull request that a task is about."""
 
 from datetime import datetime
-from functools import cached_property
 from itertools import islice
+
+from django.utils.functional import cached_property
 
 from agent_worker.errors import TreadleError
 from webapp.forges.protocol import MARK, Activity, Comment, Forbidden, Issue, Person, Pull, Ref

@@ -1,9 +1,8 @@
 """The tables of code reviews. Every `sealed_` column is under the key of the review's thread."""
 
-from functools import cached_property
-
 from django.db import models
 from django.utils import timezone
+from django.utils.functional import cached_property
 from pydantic import BaseModel
 
 from agent_worker.proof.model import Proof

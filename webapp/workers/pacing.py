@@ -4,10 +4,13 @@ Each is a burst of queries and processes. Hundreds side by side are no quicker t
 and keep the other turns from the database and the processor for minutes.
 """
 
+import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+MAX_STRETCH = 10
 
 
 class Pacer:
@@ -30,7 +33,7 @@ class Pacer:
         with self._line, self._changed:
             while (seconds := self._seconds_to_wait()) > 0:
                 self._changed.wait(seconds)
-            self._until[threading.get_ident()] = time.monotonic() + self._seconds
+            self._until[threading.get_ident()] = time.monotonic() + self._seconds * _stretch()
         try:
             yield
         finally:
@@ -45,6 +48,11 @@ class Pacer:
     def _seconds_to_wait(self) -> float:
         latest = sorted(self._until.values())[-self._at_once :]
         return latest[0] - time.monotonic() if len(latest) == self._at_once else 0
+
+
+def _stretch() -> float:
+    """Returns how much longer work takes under the host's load. Letting more in would not help."""
+    return min(max(os.getloadavg()[0] / (os.cpu_count() or 1), 1), MAX_STRETCH)
 
 
 starts = Pacer(3, seconds=3)

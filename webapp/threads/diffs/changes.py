@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 from zlib import crc32
+
+from django.utils.functional import cached_property
 
 from agent_worker.lib.masking import Masker
 from agent_worker.workspace.diff import FileDiff

@@ -4,12 +4,12 @@ import re
 import uuid
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
 
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import models
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from agent_worker.errors import TreadleError
 from agent_worker.rules import Rules

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from functools import cached_property
 
 from django.utils.crypto import salted_hmac
+from django.utils.functional import cached_property
 
 from agent_worker.environment.checks import Check, CheckResult
 from agent_worker.proof.change import Change

@@ -4,7 +4,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from agent_worker.errors import TreadleError
 from agent_worker.prompt.project import Project, read_project

@@ -1,6 +1,6 @@
 """Keeps a review's findings: those that the model reports, and those of earlier rounds."""
 
-from functools import cached_property
+from django.utils.functional import cached_property
 
 from agent_worker.errors import TreadleError
 from agent_worker.lib.text import clean_text

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from django.db import Error, IntegrityError, connection
+from django.utils.functional import cached_property
 
 from agent_worker.events import Approval, Event, Live
 from agent_worker.history.items import Item

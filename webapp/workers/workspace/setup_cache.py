@@ -4,10 +4,10 @@ import hashlib
 import json
 import uuid
 from datetime import timedelta
-from functools import cached_property
 
 from django.conf import settings
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from agent_worker.environment import runtimes, scripts, snapshot
 from agent_worker.errors import TreadleError
