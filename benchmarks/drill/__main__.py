@@ -54,7 +54,7 @@ def main():
         from benchmarks.drill.evidence import keep_evidence
         from benchmarks.drill.run import Drill
 
-        drill = Drill(cluster, stack)
+        drill = Drill(cluster, stack, at_least=2) if options.short else Drill(cluster, stack)
         counts = plan.SHORT if options.short else plan.sized(options.faults)
         verdict = drill.run(plan.steps(counts, options.seed))
         verdict.figures = {"seed": options.seed, **verdict.figures}

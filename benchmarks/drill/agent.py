@@ -70,7 +70,7 @@ class Agent:
 
 
 def _review(history):
-    if any("output" in each for each in history):
+    if any(each.get("output", "").startswith("Finding") for each in history):
         return [say("One finding.")]
     about = {"severity": "blocking", "title": "It does nothing", "why": "It is only a number."}
     return [call("report_finding", path="new.py", start_line=1, **about)]

@@ -4,10 +4,11 @@ import json
 import shutil
 import signal
 import subprocess
-import time
 import traceback
+from contextlib import suppress
 
 from benchmarks.drill.cluster import SECRET_KEY
+from tests.support import eventually
 from tests.support.servers import postgres_tools
 from webapp.threads.models import Thread
 
@@ -27,7 +28,8 @@ def _logs(folder, cluster, drill):
     for host in drill.faults.hosts:
         host.process.send_signal(signal.SIGCONT)
         host.process.send_signal(signal.SIGUSR1)  # Celery then prints each thread's stack.
-    time.sleep(1)
+        with suppress(AssertionError):
+            eventually(lambda log=host.process.log: "MainThread" in log.read_text(), 15)
     for log in cluster.folder.glob("*.log"):
         shutil.copy(log, folder)
 

@@ -24,13 +24,14 @@ from webapp.threads.record import read_events
 from webapp.threads.render import transcript
 
 # Turns that run or are about to, without those that wait for a lost worker's lease to expire.
-AT_LEAST, AT_MOST = 6, 16
+AT_LEAST, AT_MOST = 8, 16
 PAGES_DROPPED = 3
 TIMEOUT_SECONDS = 240
 
 
 class Drill:
-    def __init__(self, cluster, stack):
+    def __init__(self, cluster, stack, at_least=AT_LEAST):
+        self._at_least = at_least
         self._cluster, self._agent = cluster, cluster.agent
         self._log = stack.enter_context((cluster.folder / "steps.log").open("w", buffering=1))
         self.people = People(cluster, stack)
@@ -104,7 +105,7 @@ class Drill:
 
     def _working(self):
         """Lists the running turns, and starts a task if few are on their way, to waste no fault."""
-        if self._has_room(AT_LEAST):
+        if self._has_room(self._at_least):
             self.people.start(plan.TASK)
         return self._running()
 
@@ -134,7 +135,8 @@ class Drill:
             }.items():
                 if self._put_off[step] and take():
                     self._put_off[step] -= 1
-            if self.faults.are_workers_back() and self._signals and self._working():
+            may_strike = self.faults.are_workers_back() and self._signals
+            if may_strike and len(self._working()) >= self._at_least / 2:
                 name = self._signals.popleft()
                 self._count(name, self.faults.strike_worker(name))
             return condition() or time.sleep(0.1)
@@ -147,18 +149,21 @@ class Drill:
         if Thread.objects.count() > len(self._pages):
             for pk in set(Thread.objects.values_list("pk", flat=True)) - self._pages.keys():
                 self._pages[pk] = Page(self._cluster.web.url, self.people.cookie, pk)
-        done = Thread.objects.filter(pk__in=open_pages, status=Status.COMPLETED)
+        unedited = [pk for pk in open_pages if not self.people.is_saving(pk)]
+        done = Thread.objects.filter(pk__in=unedited, status=Status.COMPLETED)
         if not self._is_ending:  # An attempt can get another turn, in which it compares.
             done = done.exclude(Q(pk__in=self.people.revisited) | Q(race__isnull=False))
         for pk, last in done.values_list("pk", "last_event"):
-            if self._pages[pk].after == last and not self.people.is_saving(pk):
+            if self._pages[pk].after == last:
                 self._pages[pk].close()
 
     def _settle(self, verdict):
         """Injects the faults that are left, and waits for the work to finish."""
-        while self._agent.faults or self._signals:
+        while self._agent.faults:
             self._wait(self._working)
             time.sleep(0.2)
+        while left := len(self._signals):
+            self._wait(lambda: len(self._signals) < left)
         self._wait(self.faults.are_workers_back)
         while left := sum(self._put_off.values()):
             self._wait(lambda: sum(self._put_off.values()) < left)

@@ -17,7 +17,7 @@ from webapp.comparisons.measuring import evidence_of, pairs_among
 from webapp.comparisons.models import Comparison, Results, last_turn_of
 from webapp.comparisons.overview import attempts_in
 from webapp.comparisons.ranking import Standing, rank, recommended
-from webapp.lib.db.connections import is_outage
+from webapp.lib import disk
 from webapp.providers.actions import scripted_model
 from webapp.threads import actions, races, record
 from webapp.threads.live import announce
@@ -41,7 +41,7 @@ def advance(race: Race) -> None:
             attempts = record.lock_task(race.attempts.earliest("attempt"))
             _advance(attempts, evidence if last_turn == last_turn_of(race) else [])
     except Exception as error:
-        if is_outage(error):
+        if disk.may_pass(error):
             raise
         log.exception("The attempts of task %s could not be compared.", race.pk)
         races.finish_comparing(race)

@@ -14,7 +14,12 @@ from django.db import Error, IntegrityError
 
 from agent_worker.errors import DiskFull
 from agent_worker.sandbox.protocol import SandboxError
-from webapp.lib.db.connections import MAX_WAIT_SECONDS, release_connection, retry_on_outage
+from webapp.lib.db.connections import (
+    MAX_WAIT_SECONDS,
+    is_outage,
+    release_connection,
+    retry_on_outage,
+)
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +50,11 @@ def as_full_disk(error: Exception) -> DiskFull | None:
     if numbered or said:
         return DiskFull("the database") if isinstance(error, Error) else DiskFull()
     return None
+
+
+def may_pass(error: Exception) -> bool:
+    """Says whether an outage or a full disk caused the error, so the work should be tried again."""
+    return is_outage(error) or as_full_disk(error) is not None
 
 
 def retry_until_stored(write: Callable[[], None]) -> None:

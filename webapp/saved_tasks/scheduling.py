@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from webapp.lib.db.connections import is_outage
+from webapp.lib import disk
 from webapp.lib.rate_limit import TooFast
 from webapp.saved_tasks import cron, pausing, starting
 from webapp.saved_tasks.models import Run, SavedTask, locked
@@ -55,8 +55,8 @@ def _due() -> QuerySet[SavedTask]:
 def _fire_aside(ids: list[UUID]) -> None:
     try:
         _fire_each(ids)
-    except Exception:  # Only an outage gets here, and they stay due.
-        log.warning("Schedules wait for the database.")
+    except Exception:  # Only an outage or a full disk gets here, and they stay due.
+        log.warning("Schedules wait for the database, or for room on a disk.")
     finally:
         connection.close()
 
@@ -69,7 +69,7 @@ def _fire_each(ids: list[UUID]) -> None:
                 pausing.count_failures(Run.objects.filter(saved_task=pk))
                 _fire(_due().get(pk=pk))
         except Exception as error:
-            if is_outage(error):
+            if disk.may_pass(error):
                 raise
             log.exception("The schedule of saved task %s failed.", pk)
 

@@ -18,7 +18,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.events import Notice
 from webapp.accounts.audit import audit
 from webapp.accounts.models import User
-from webapp.lib.db.connections import is_outage
+from webapp.lib import disk
 from webapp.lib.rate_limit import TooFast
 from webapp.providers.models import Model, offered_models
 from webapp.pulls import ci_logs, prompts
@@ -135,7 +135,7 @@ def _recording_failure(run: Run, *, may_wait: bool = False) -> Iterator[None]:
         masker = record.masker_for(_stand_in(run))
         run.state, run.reason = Run.State.FAILED, masker.mask(str(error))
     except Exception as error:
-        if is_outage(error):
+        if disk.may_pass(error):
             raise
         log.exception("Saved task %s could not be started.", run.saved_task_id)
         run.state = Run.State.FAILED

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from importlib import import_module
 from typing import Any
@@ -141,7 +141,8 @@ def _after_claim(thread: Thread) -> None:
 
 @worker_init.connect
 def prepare(**_: Any) -> None:
-    temp_files.use_own_temp_folder()
+    with suppress(OSError):  # A full disk must not skip the rest. `tidy_host` tries again.
+        temp_files.use_own_temp_folder()
     connection_created.connect(extend_leases_after_restart)
     import_module("httpcore")  # Or the first turn would wait for httpx to load it.
     if settings.CONFIG.redis_url:
@@ -152,6 +153,7 @@ def prepare(**_: Any) -> None:
 
 def tidy_host() -> None:
     temp_files.clear_temp_folders()
+    temp_files.use_own_temp_folder()
     disk.keep_reserve()
 
 

@@ -1,6 +1,7 @@
 import threading
 from decimal import Decimal
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from django.core.cache.backends.locmem import LocMemCache
@@ -45,6 +46,14 @@ def test_it_fires_once_after_downtime_and_not_again_when_the_clock_goes_back(at,
     end(early)
     assert at("2031-01-10T12:00Z") == at("2031-01-11T02:00Z") == []
     assert [run.state for run in at("2031-01-12T02:00Z")] == ["started"]
+
+
+def test_it_stays_due_while_the_databases_disk_is_full(at, save):
+    save(schedule="nightly")
+    full = OperationalError("could not extend file: No space left on device")
+    with patch.object(starting, "start_thread", side_effect=full), pytest.raises(OperationalError):
+        at("2031-01-02T09:00Z")
+    assert [run.state for run in at("2031-01-02T09:01Z")] == ["started"]
 
 
 def test_it_does_not_pile_up_behind_a_task_that_works_or_waits(at, save, member, client):

@@ -1,15 +1,19 @@
 """A full disk, at moments that a real one cannot be made to hit. The drill fills real ones."""
 
+from unittest.mock import patch
+
 import pytest
 from django.db import OperationalError, connection
 
 from agent_worker.errors import TreadleError
 from agent_worker.scripted.replies import say, shell
 from tests.support.threads import error, finished
+from webapp.comparisons import course
 from webapp.environments.models import Environment
 from webapp.files.actions import save_file
 from webapp.lib import disk
 from webapp.threads import record
+from webapp.threads.models import Race
 from webapp.workers.publishing.publish import Publisher
 from webapp.workers.turn.journal import DatabaseJournal
 
@@ -66,6 +70,14 @@ def test_a_check_that_fails_on_a_full_disk_says_nothing_of_the_work(
     thread = finished(start())
     assert (thread.status, thread.checks) == ("failed", "none")
     assert error(thread).startswith("The disk is full")
+
+
+def test_attempts_are_still_ranked_when_there_is_room(provider, start):
+    thread = start(rivals=[provider.models.first()])
+    Race.objects.update(comparing=True)
+    with patch.object(course, "_advance", side_effect=NO_SPACE), pytest.raises(OperationalError):
+        course.advance(thread.race)
+    assert Race.objects.get().comparing
 
 
 def test_a_page_names_the_full_disk(client, owner, monkeypatch):

@@ -17,7 +17,7 @@ from agent_worker.lib.stop import Stop
 from agent_worker.rules import Rules
 from webapp.environments.models import environment_of
 from webapp.lib import disk
-from webapp.lib.db.connections import atomic_then_release, is_outage, release_connection
+from webapp.lib.db.connections import atomic_then_release, release_connection
 from webapp.threads import models, record
 from webapp.threads.live import announce
 from webapp.threads.windows import load_window
@@ -186,7 +186,7 @@ class DatabaseJournal:
         try:
             self._store(write)
         except Error as error:
-            if not (is_outage(error) or disk.as_full_disk(error)):
+            if not disk.may_pass(error):
                 raise
             disk.spend_reserve_if_full()
             # If the first commit only lost its answer, the item's position is taken.
