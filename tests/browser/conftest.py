@@ -43,13 +43,15 @@ def browser():
 @contextmanager
 def new_page(browser):
     """Fails the test if a script throws, or the page breaks its content security policy."""
-    page = browser.new_context(viewport={"width": 1360, "height": 860}).new_page()
+    # Or a running task's pulsing dot has Chromium draw 60 frames a second, without a GPU.
+    context = browser.new_context(viewport={"width": 1360, "height": 860}, reduced_motion="reduce")
+    page = context.new_page()
     faults = []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
     yield page
-    for context in browser.contexts:
-        context.close()
+    for each in browser.contexts:
+        each.close()
     assert not faults
 
 

@@ -38,9 +38,13 @@ LFS_START_SERVER = true
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 20000
+MAX_IDLE_CONNS = 10
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2$1$16
+[oauth2]
+; For its default it would first search for an RSA key of 4096 bits.
+JWT_SIGNING_ALGORITHM = ES256
 [cron.update_checker]
 ENABLED = false
 [webhook]
