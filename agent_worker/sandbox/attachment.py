@@ -51,7 +51,8 @@ class Attachment:
             self._near.sendall(self._unsent[self._near])
         with suppress(OSError):
             self._engine.shutdown(socket.SHUT_RDWR)
-        self._attached.close()
+        # The SDK's response buffers this socket. Closed later, it logs an error from Python 3.13 on.
+        self._attached._response.raw.close()
         self._engine.close()
 
     def _step(self) -> bool:
