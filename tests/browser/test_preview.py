@@ -178,7 +178,7 @@ def test_a_page_is_changed_previewed_edited_and_continued_and_reaches_nothing_el
     page.goto(f"{server.url}/accounts/tokens/")
     page.get_by_label("Name").fill("Laptop")
     page.get_by_role("button", name="Create token").click()
-    token = re.search(r"treadle_[\w-]{20,}", page.locator("main").inner_text())[0]
+    token = page.locator(".secret code").inner_text()
     task_id = task.split("/")[-2]
     answer = httpx.get(
         f"{server.url}/api/v1/tasks/{task_id}",
