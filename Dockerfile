@@ -15,7 +15,9 @@ RUN python -m venv .venv && mkdir agent_worker webapp templates static \
     && touch README.md agent_worker/__init__.py webapp/__init__.py \
     && .venv/bin/pip install --no-cache-dir -c constraints.txt -e '.[azure,s3]'
 COPY . .
-RUN chmod -R a+rX agent_worker webapp templates static \
+# The user treadle cannot write here, so without compiled files each start would compile the code.
+RUN python -m compileall -q agent_worker webapp \
+    && chmod -R a+rX agent_worker webapp templates static \
     && ln -s /app/scripts/in-container /usr/local/bin/treadle \
     && ln -s /app/scripts/in-container /usr/local/bin/celery
 

@@ -64,7 +64,8 @@ services:
       web: {condition: service_healthy}
       sandbox-image: {condition: service_completed_successfully}
     healthcheck:
-      test: [CMD-SHELL, celery -A webapp inspect ping -d "celery@$$(uname -n)"]
+      # Without -A, which would load all of Treadle each minute and time out on a busy host.
+      test: [CMD-SHELL, celery -b "$$REDIS_URL" inspect ping -t 10 -d "celery@$$(uname -n)"]
       interval: 1m
       start_period: 1m
 
