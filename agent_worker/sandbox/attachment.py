@@ -51,7 +51,7 @@ class Attachment:
             self._near.sendall(self._unsent[self._near])
         with suppress(OSError):
             self._engine.shutdown(socket.SHUT_RDWR)
-        # The SDK's response buffers this socket. Closed later, it logs an error from Python 3.13 on.
+        # The SDK's response buffers the socket. Closed after that, it logs an error on Python 3.13.
         self._attached._response.raw.close()
         self._engine.close()
 

@@ -103,7 +103,10 @@ def docker(data):
     The engine's log is beside that folder.
     """
     engine = [program("dockerd", "/usr/sbin/dockerd"), "--data-root", data]
-    engine += ["--exec-opt=native.cgroupdriver=cgroupfs", "--host=unix:///var/run/docker.sock"]
+    engine += ["--host=unix:///var/run/docker.sock", "--exec-opt=native.cgroupdriver=cgroupfs"]
+    engine += [
+        "--cgroup-parent=/"
+    ]  # Or containers would share the cgroup of the host's own Docker.
     with (
         own_network(),
         tempfile.TemporaryDirectory(prefix="docker-", dir="/tmp") as name,

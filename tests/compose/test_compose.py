@@ -54,6 +54,7 @@ def test_from_compose_up_to_a_pull_request_and_back_from_a_backup(
     work_in_the_kept_sandbox(page, task)
 
     model.will([shell("sed -i s/Welcome/Welcome,\\ Ada/ index.html")], [say("Comment 1: Named.")])
+    model.will([say("Welcome Ada\n\nThe heading has her name.")])
     shop.review(pull["number"], "Add the name.")
     (reply,) = eventually(lambda: shop.bot_replies(pull["number"]), 300)
     assert f"Pushed {shop.commits(pull['head']['ref'])[0]['sha']}" in reply
