@@ -1,9 +1,11 @@
 """Looks after this process's kept sandboxes: their leases, their rights and their end."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -57,7 +59,7 @@ class Keeper:
         self._settings: dict[int, object] = {}
         """The settings of each repository that has an idle sandbox here, as last read."""
         self._reading: threading.Thread | None = None
-        self._refreshed: dict[Kept, tuple[float, object]] = {}
+        self._refreshed: dict[Kept, tuple[float, bytes, object]] = {}
         """When each was last refreshed, and its thread's rules and the settings then."""
         self._refreshing = Pacer(2, seconds=2)
         self._jobs: dict[Kept, threading.Thread] = {}
@@ -133,17 +135,18 @@ class Keeper:
         return next((text for holds, text in reasons if holds), "")
 
     def _keep_up(self, kept: Kept, rules: bytes) -> None:
-        now, wanted = time.monotonic(), (rules, self._settings.get(kept.thread.repository_id))
-        at, known = self._refreshed.get(kept, (0, None))
+        now, current = time.monotonic(), self._settings.get(kept.thread.repository_id)
+        at, known_rules, known = self._refreshed.get(kept, (-math.inf, rules, None))
 
         def take_up() -> None:
-            with self._refreshing.place():
+            # A person who has changed the rules does not wait behind the other sandboxes.
+            with self._refreshing.place() if rules == known_rules else nullcontext():
                 refresh(kept)
-            self._refreshed[kept] = (now, wanted)
+            self._refreshed[kept] = (now, rules, current)
 
         if kept.has_agent:  # Its turn sets the rights and makes checkpoints.
             self._refreshed.pop(kept, None)
-        elif wanted != known or now - at > REFRESH_SECONDS:
+        elif (rules, current) != (known_rules, known) or now - at > REFRESH_SECONDS:
             self._begin(kept, take_up)
         elif kept.is_being_edited and now - kept.saved_at > SAVE_SECONDS:
             self._begin(kept, kept.try_to_save)
