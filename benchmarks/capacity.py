@@ -61,6 +61,8 @@ def measure(options: Namespace) -> Iterator[list[str]]:
         alone = _run(treadle, servers, model, 1)
         together = _run(treadle, servers, model, tasks)
         warnings = sum(each.log.read_text().count(" WARNING ") for each in treadle.processes)
+        for worker in treadle.processes[1:]:
+            worker.kill()  # It would take a last snapshot in each of its kept sandboxes.
     rows = {
         "One alone": f"{alone.seconds:.1f} s",
         "All": f"{together.seconds:.1f} s",

@@ -45,7 +45,7 @@ class Servers:
         seen = self._redis_info()
         return {f"CPU ms of {name}": value for name, value in cpu.items()} | {
             "Commits that write": commits,
-            "Queries": float(queries),
+            "Queries, with checks of foreign keys": float(queries),
             "kB of write-ahead log": float(written),
             "Redis commands": seen["total_commands_processed"],
             "Redis kB": (seen["total_net_input_bytes"] + seen["total_net_output_bytes"]) / 1024,
