@@ -32,6 +32,10 @@ for number in range({people}):
     (client := Client()).force_login(person)
     print(client.session.session_key)
 """
+_SAVE_SETUP = """
+from webapp.environments.models import Environment
+Environment.objects.update_or_create(repository_id={}, defaults={{"setup_script": {!r}}})
+"""
 
 
 @cache
@@ -79,6 +83,10 @@ class Service:
         """Starts a task, and returns the address of its page."""
         fields = {"repository": repository, "model": 1, "mode": "workspace-write"}
         return self._post("/tasks/", policy="never", **fields).headers["HX-Redirect"]
+
+    def save_setup(self, repository: int, script: str) -> None:
+        done = self.install.manage("shell", "-v0", "-c", _SAVE_SETUP.format(repository, script))
+        assert done.returncode == 0, done.stderr
 
     def follow_up(self, task: str) -> None:
         self._post(f"{task}message/")

@@ -22,11 +22,9 @@ from tests.support.install import Install
 RUNS = 7
 CODEX = f"Codex CLI {peers.CODEX_VERSION}"
 SMALL, LARGE, WITH_SETUP = 1, 2, 3
-_PREPARE = """
+_MAKE_TOKEN = """
 from webapp.accounts.actions.tokens import create_token
 from webapp.accounts.models import Team, User
-from webapp.environments.models import Environment
-Environment.objects.update_or_create(repository_id={pk}, defaults={{"setup_script": {script!r}}})
 print(create_token(User.objects.earliest("pk"), Team.objects.get(), "benchmark", "write"))
 """
 
@@ -59,8 +57,8 @@ def measure(options: Namespace) -> Iterator[list[str]]:
 
 
 def _on_server(treadle: Service, checkout: Path, files: int, scale: float) -> dict[str, Start]:
-    script = _PREPARE.format(pk=WITH_SETUP, script=large_setup.script(scale))
-    prepared = treadle.install.manage("shell", "-v0", "-c", script)
+    treadle.save_setup(WITH_SETUP, large_setup.script(scale))
+    prepared = treadle.install.manage("shell", "-v0", "-c", _MAKE_TOKEN)
     assert prepared.returncode == 0, prepared.stderr
     client = Install(treadle.install.folder)
     client.env |= {"TREADLE_URL": treadle.url, "TREADLE_TOKEN": prepared.stdout.strip()}

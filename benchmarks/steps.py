@@ -25,6 +25,11 @@ def measure(options: Namespace) -> Iterator[list[str]]:
             found = {"Baseline": baseline}
             for mode in options.modes:
                 found[MODES[mode]] = _of_treadle(mode, protocol, folder, runs)
+            if protocol == "responses":  # With a setup, each step also looks at the lock files.
+                mode = options.modes[0]
+                found[f"{MODES[mode]}, with a setup"] = _of_treadle(
+                    mode, protocol, folder, runs[:1], "true"
+                )
             if protocol == "responses" and not options.no_peers:
                 # The SDK's long run would take ten minutes.
                 sdk = _of_peer(peers.agents_sdk, folder, runs[:1])
@@ -49,10 +54,12 @@ def _of_peer(run: Callable[[str, Path], float], folder: Path, runs: Runs) -> lis
     return times
 
 
-def _of_treadle(mode: str, protocol: str, folder: Path, runs: Runs) -> list[float]:
+def _of_treadle(mode: str, protocol: str, folder: Path, runs: Runs, setup: str = "") -> list[float]:
     times = []
     with TimedModel(0) as model, service(mode, model, folder, TREADLE_PROTOCOL=protocol) as treadle:
         model.protocols, model.strict = {protocol}, False
+        if setup:
+            treadle.save_setup(1, setup)
         for model.steps, last in runs:
             model.talks.clear()
             treadle.wait(treadle.start())

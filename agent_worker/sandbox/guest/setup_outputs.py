@@ -29,6 +29,9 @@ pom\.xml (build|settings)\.gradle(\.kts)? (gradle|gradle-wrapper|maven-wrapper)\
 [^/]+\.versions\.toml gradle\.lockfile composer\.json
 """
 LOCK_FILE = re.compile(f"(^|/)({'|'.join(_LOCK_FILES.split())})$")
+LISTING = ("ls-files", "-zco", "-x", "node_modules", "-x", "site-packages", "--exclude-standard")
+"""How git lists the files among which lock files count."""
+LOCKS = ".treadle-locks"
 FOUND_SECRET = 3
 IS_LARGE = 4
 # What is smaller is copied even where it could be mounted, as a mounted folder cannot be renamed.
@@ -80,7 +83,7 @@ def git_in(folder: str, *arguments: str) -> list[str]:
 class Workspace:
     def __init__(self, state: Path, cache: Path) -> None:
         self.state, self.cache, self.home = state, cache, Path.home()
-        self.locks = self.home / ".treadle-locks"
+        self.locks = self.home / LOCKS
 
     def git(self, *arguments: str, stdin: Iterable[str] = ()) -> list[str]:
         """Runs git on Treadle's own index, which holds the base whatever happened to .git."""
@@ -164,9 +167,8 @@ class Workspace:
         self.save("made", self.untracked() - set(self.load("own")))
 
     def digest(self) -> str:
-        skipped = ["-x", "node_modules", "-x", "site-packages", "--exclude-standard"]
         total = hashlib.sha256()
-        for path in sorted(filter(LOCK_FILE.search, self.git("ls-files", "-zco", *skipped))):
+        for path in sorted(filter(LOCK_FILE.search, self.git(*LISTING))):
             if Path(path).is_file():
                 with suppress(OSError):
                     total.update(os.fsencode(path) + Path(path).read_bytes())

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from agent_worker.environment import scripts, snapshot
+from agent_worker.environment.due import DueScripts
 from agent_worker.errors import TreadleError
 from agent_worker.sandbox.backend import Backend, OwnedSandbox
 from agent_worker.sandbox.protocol import Command, Rights, Sandbox
@@ -45,6 +46,7 @@ class EnvironmentSetup:
         self._use_cache = use_cache
         self.cached: CachedSetup | None = None
         self._calls_seen = -1
+        self._due = DueScripts()
 
     @property
     def environment(self) -> Effective:
@@ -87,7 +89,7 @@ class EnvironmentSetup:
         if not (environment.resume_script or (self.cached and calls != self._calls_seen)):
             return
         self._calls_seen = calls
-        due = snapshot.act(sandbox, "due", self._context.stop).head.split()
+        due = self._due.find(sandbox, self._context.stop)
         # A replay must not, as it could install the project's later release.
         if self.cached and b"setup" in due and not self._thread.is_replay:
             sandbox.close()
