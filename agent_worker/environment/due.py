@@ -4,8 +4,9 @@ import shlex
 
 from agent_worker.environment.snapshot import act
 from agent_worker.lib.stop import Stop
+from agent_worker.sandbox.backend import OwnedSandbox
 from agent_worker.sandbox.guest.setup_outputs import LISTING, LOCK_FILE, LOCKS, RESUMED
-from agent_worker.sandbox.protocol import HOME, STATE, Command, Sandbox
+from agent_worker.sandbox.protocol import HOME, STATE, Command
 
 TIMEOUT_SECONDS = 60
 # Describes every file that the answer depends on. No program can set a change time.
@@ -27,7 +28,7 @@ class DueScripts:
         self._known: tuple[object, bytes] | None = None
         self._due: list[bytes] = []
 
-    def find(self, sandbox: Sandbox, stop: Stop) -> list[bytes]:
+    def find(self, sandbox: OwnedSandbox, stop: Stop) -> list[bytes]:
         """Returns b"setup" if lock files have changed, and b"resume" in a restarted sandbox."""
         argv = ["bash", "-c", _DESCRIBE, "describe", LOCK_FILE.pattern]
         listed = sandbox.run(Command(argv, TIMEOUT_SECONDS, system=True, exempt=True), stop)
