@@ -114,8 +114,11 @@ def inspect_repository(user: User, repository: Repository) -> None:
 
 
 def remember_branches(repository: Repository, listing: Listing) -> None:
+    fields = ["ready", "default_branch", "branches"]
+    before = [getattr(repository, name) for name in fields]
     _apply_listing(repository, listing)
-    repository.save(update_fields=["ready", "default_branch", "branches"])
+    if before != [getattr(repository, name) for name in fields]:  # Or all starts queue on its row.
+        repository.save(update_fields=fields)
 
 
 def configure_repository(
