@@ -55,7 +55,7 @@ class People:
         """How many threads there must be."""
         self.issues, self.reviewed, self.schedules, self.saves = [], [], [], []
         self.refusals, self.mentions, self.told_in_slack = [], [], []
-        self.retries = Counter()
+        self.retries, self.troubled_saves = Counter(), Counter()
         self.revisited = []
         """The ids of the tasks that get edits and follow-ups: the latest few."""
         self.follow_ups = Counter()
@@ -164,11 +164,12 @@ class People:
 
     def _save(self, thread):
         """Tries until a save is accepted. One that was refused may have happened, or not."""
-        for _ in range(SAVE_TRIES):
+        for tries in range(SAVE_TRIES):
             name = f"edit-{uuid.uuid4().hex}"
             try:
                 save_file(self._owner, thread, name, "By hand\n", None)
             except (TreadleError, Error) as error:
+                self.troubled_saves[thread.pk] += not tries
                 self.refusals.append(f"{timezone.now():%H:%M:%S} {thread.pk} {name}: {error}")
             else:
                 self.edits[thread.pk].append(name)

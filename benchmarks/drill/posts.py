@@ -43,11 +43,7 @@ class Posts:
         self._check_forge(verdict)
         people, cluster = self._people, self._cluster
         tasks = list(Thread.objects.filter(listed=True))
-        # One for each answer and each failure. A follow-up or a retry can overtake it.
-        most = {
-            str(each.task_id): 1 + people.follow_ups[each.pk] + people.retries[each.task_id]
-            for each in tasks
-        }
+        most = {str(each.task_id): self._most_news(each) for each in tasks}
         in_slack = {str(each.task_id) for each in tasks if each.created_by_id == people.chatter.pk}
         mails = [(each["Message-ID"], each.get_content()) for each in cluster.smtp.mails]
         verdict.check_sent("mails", mails, {k: n for k, n in most.items() if k not in in_slack})
@@ -56,6 +52,12 @@ class Posts:
         told = {(data["id"], data["outcome"]) for data in (json.loads(b)["data"] for _, b in hooks)}
         verdict.check_outcomes({(str(t.task_id), t.task_outcome.value) for t in tasks}, told)
         self._check_slack(verdict, sum(most[task] for task in in_slack))
+
+    def _most_news(self, task):
+        """Allows one for each answer and failure. An edit that stays unsaved for a time is two."""
+        people = self._people
+        answers = 1 + people.follow_ups[task.pk]
+        return answers + people.retries[task.task_id] + 2 * people.troubled_saves[task.pk]
 
     def _check_forge(self, verdict):
         people, shop = self._people, self._shop

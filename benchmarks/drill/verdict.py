@@ -106,7 +106,8 @@ class Verdict:
         kept, lost = _marks([task.patch]), _lost(task)
         self.require(well <= runs, f"{task.name}: a command's run was not counted")
         self.require(well - lost <= kept, f"{task.name}: work was lost without a word")
-        self.require(not kept & lost, f"{task.name}: work was named as lost, and is there")
+        surely = _marks(each.text for each in task.of("notice") if "may lack" not in each.text)
+        self.require(not kept & surely, f"{task.name}: work was named as lost, and is there")
         steps = {mark.partition("-")[0] for mark in kept}
         asked = STEPS + task.follow_ups
         self.require(len(steps) == asked, f"{task.name}: it has {len(steps)} of {asked} steps")

@@ -16,6 +16,7 @@ from webapp.threads import record
 from webapp.threads.models import Race
 from webapp.workers.publishing.publish import Publisher
 from webapp.workers.turn.journal import DatabaseJournal
+from webapp.workers.workspace.lost_calls import describe_lost_calls
 
 NO_SPACE = OperationalError('could not extend file "base/5/16": No space left on device')
 
@@ -59,6 +60,19 @@ def test_an_edit_is_refused_before_it_changes_anything(owner, model, start, work
     save_file(owner, thread, "new", "Again\n", None)
     thread.refresh_from_db()
     assert (thread.outcome, b"+Again" in thread.patch()) == ("completed", True)
+
+
+def test_calls_that_an_edits_checkpoint_may_hold_are_not_called_lost(
+    owner, model, start, work, look
+):
+    model.will([shell("echo 1 > work")], [say("Done.")])
+    thread = work(start())
+    thread.unsaved_calls = 1
+    assert "so it lacks what" in describe_lost_calls(thread)
+    save_file(owner, thread, "new", "By hand\n", None)
+    thread.refresh_from_db()
+    thread.unsaved_calls = 1
+    assert "so it may lack what" in describe_lost_calls(thread)
 
 
 def test_a_check_that_fails_on_a_full_disk_says_nothing_of_the_work(

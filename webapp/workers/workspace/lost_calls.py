@@ -3,7 +3,7 @@
 from itertools import islice
 
 from agent_worker.events import SCRIPTS, CallStarted
-from webapp.threads.models import Thread
+from webapp.threads.models import Job, Thread
 from webapp.threads.record import newest_first
 
 MAX_NAMED = 100
@@ -21,9 +21,13 @@ def describe_lost_calls(thread: Thread) -> str:
     lines = [f"- {each.tool}: {_one_line(each.title)}" for each in lost[:MAX_NAMED]]
     if later := len(lost[MAX_NAMED:]):
         lines.append(f"- and all {later} later calls")
+    finding = "so it lacks what these calls did to files."
+    # A person's edit saves the whole workspace, with whatever the calls had done by then.
+    if thread.checkpoint and thread.checkpoint.turn.job == Job.EDIT:
+        finding = "so it may lack what these calls did to files. Look before you repeat one."
     lead = (
-        "Treadle rebuilt the workspace from an older checkpoint, so it lacks what these calls did "
-        "to files. They are not run again by themselves, and what they did elsewhere stands:"
+        f"Treadle rebuilt the workspace from an older checkpoint, {finding} "
+        "They are not run again by themselves, and what they did elsewhere stands:"
     )
     return "\n".join([lead, *lines])
 
