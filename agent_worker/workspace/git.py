@@ -78,7 +78,8 @@ def git(
                 os.killpg(process.pid, signal.SIGTERM)
             process.wait()
     if process.returncode not in (0, ok_code):
-        if NO_SPACE.search(errors[-2000:]):
+        # ssh passes on what its server prints, which can be about that server's disk.
+        if NO_SPACE.search(errors[-2000:]) and b"Could not read from remote" not in errors:
             raise DiskFull("the repository")
         raise GitError(errors.decode(errors="replace").strip()[-1000:])
     return output.getvalue()

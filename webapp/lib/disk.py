@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 import shutil
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from django.conf import settings
-from django.db import Error, IntegrityError
+from django.db import Error, IntegrityError, OperationalError
 
 from agent_worker.errors import DiskFull
 from agent_worker.sandbox.protocol import SandboxError
@@ -27,6 +28,15 @@ MIN_FREE_BYTES = 16 * 1024**2
 RESERVE_BYTES = 4 * 1024**2
 FOR_REQUESTS = "The server's disk is full. Tell an admin, and try again when there is room."
 _WORDS = ("No space left on device", "Disk quota exceeded", "database or disk is full")
+_OF_KERNEL = re.compile(r"keyring|keyctl|new namespace")
+
+
+class KernelLimit(DiskFull):
+    """Linux words these limits as a full disk. They too are the host's fault, not the task's."""
+
+    def __init__(self, error: SandboxError) -> None:
+        super().__init__()
+        self.args = (f"The host has reached its limit on keyrings or namespaces. {error}",)
 
 
 def has_room() -> bool:
@@ -46,7 +56,10 @@ def as_full_disk(error: Exception) -> DiskFull | None:
         return DiskFull(str(folder))
     numbered = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
     # Not in what git or a provider says, which can be about their server's disk.
-    said = isinstance(error, Error | SandboxError) and any(each in str(error) for each in _WORDS)
+    is_ours = isinstance(error, OperationalError | SandboxError)
+    said = is_ours and any(each in str(error) for each in _WORDS)
+    if said and isinstance(error, SandboxError) and _OF_KERNEL.search(str(error)):
+        return KernelLimit(error)
     if numbered or said:
         return DiskFull("the database") if isinstance(error, Error) else DiskFull()
     return None

@@ -11,6 +11,8 @@ from agent_worker.lib.files import write_atomically
 from agent_worker.lib.stop import Stop
 from agent_worker.sandbox.protocol import Command
 from agent_worker.workspace.checkout import require, run_guest
+from agent_worker.workspace.git import GitError
+from agent_worker.workspace.git import git as host_git
 from agent_worker.workspace.mirror import Mirror
 from agent_worker.workspace.remote import Remote
 from tests.support.disks import fill, free, run_on_small_disk
@@ -94,3 +96,13 @@ def edits(disk):
 @pytest.mark.parametrize("writes", [checkpoints, fetches, edits])
 def test_nothing_half_written_passes_for_whole(writes, tmp_path):
     run_on_small_disk(writes, tmp_path / "disk")
+
+
+@pytest.mark.parametrize("command", ["ls-remote", "fetch", "push"])
+def test_the_full_disk_of_an_ssh_server_is_not_taken_for_ours(command, tmp_path):
+    folder = make_repository(tmp_path / "repository", {"a": "1"})
+    # It stands in for ssh, which passes on what the server prints with nothing in front.
+    ssh = "echo 'sh: cannot create temp file: No space left on device' >&2; false"
+    env = {"GIT_SSH_COMMAND": ssh, "GIT_SSH_VARIANT": "ssh", "GIT_ALLOW_PROTOCOL": "ssh"}
+    with pytest.raises(GitError, match="No space left"):
+        host_git(folder, command, "ssh://127.0.0.1/a", "HEAD", env=env)

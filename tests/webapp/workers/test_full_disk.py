@@ -3,9 +3,10 @@
 from unittest.mock import patch
 
 import pytest
-from django.db import OperationalError, connection
+from django.db import IntegrityError, OperationalError, connection
 
 from agent_worker.errors import TreadleError
+from agent_worker.sandbox.protocol import SandboxError
 from agent_worker.scripted.replies import say, shell
 from tests.support.threads import error, finished
 from webapp.comparisons import course
@@ -103,3 +104,15 @@ def test_a_page_names_the_full_disk(client, owner, monkeypatch):
     with connection.execute_wrapper(refuse):
         reply = client.get("/")
     assert (reply.status_code, reply.text) == (507, disk.FOR_REQUESTS)
+
+
+def test_the_words_for_a_full_disk_can_mean_something_else():
+    assert not disk.may_pass(IntegrityError("Key (name)=(No space left on device) exists."))
+    for said in [
+        "crun: create keyring `a1`: Disk quota exceeded",
+        "bwrap: Creating new namespace failed: No space left on device",
+    ]:
+        shown = str(disk.as_full_disk(SandboxError(said)))
+        assert said in shown
+        assert "disk is full" not in shown
+    assert "disk is full" in str(disk.as_full_disk(SandboxError("cp: No space left on device")))
