@@ -132,6 +132,8 @@ class Checkpointer:
             self._thread.unsaved_calls = 0
         elif not self._is_just_built:
             self._save()
+        elif (kept := self._workspace.kept) and kept.is_being_edited:
+            return  # The files may already differ from those that were built.
         self._is_mark_saved = True
 
     def _save(self) -> None:

@@ -1,10 +1,14 @@
 """What people and left-over processes change in a kept sandbox."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from agent_worker.errors import TreadleError
 from agent_worker.files.schemas import FileChanged
 from agent_worker.scripted.replies import say, shell
+from agent_worker.workspace.touched import was_touched
+from tests.support import eventually
 from tests.support.api import Api
 from tests.support.git import commit, git
 from tests.support.kept import edit, run_in
@@ -171,3 +175,29 @@ def test_an_edit_that_cannot_be_saved_holds_the_task_back_until_it_is_mended(
     edit(kept, owner, "rm leak")
     assert (now(thread).outcome, changed(thread)) == ("completed", ["agents", "fine"])
     assert len(events(now(thread), "notice")) == 1
+
+
+def test_what_is_typed_before_the_first_request_is_saved_while_the_agent_only_reads(
+    owner, model, start, work, look, monkeypatch
+):
+    monkeypatch.setattr("webapp.workers.workspace.checkpointer.CHECKPOINT_SECONDS", 0)
+    thread, looks, saved = start(), [], []
+
+    def type_then_look(sandbox):
+        if not looks:
+            kept = registry.get(thread.pk)
+            terminal.enter_context(kept.editing(owner))
+            run_in(kept, "echo 1 > mine; sleep 0.05")
+        looks.append(was_touched(sandbox))
+        return looks[-1]
+
+    def think():
+        row = Thread.objects.filter(pk=thread.pk, unsaved_calls=0)
+        eventually(lambda: len(looks) > len(saved) and row.exists())
+        saved.append(row.values_list("checkpoint__files", flat=True).get())
+
+    monkeypatch.setattr("webapp.workers.workspace.checkpointer.was_touched", type_then_look)
+    model.will(meanwhile(think, [shell("ls")]), meanwhile(think, [say("Done.")]))
+    with ExitStack() as terminal:
+        assert work(thread).status == "completed"
+    assert saved[-1] == 1
