@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from importlib import import_module
 from typing import Any
@@ -20,6 +20,7 @@ from structlog.contextvars import bound_contextvars
 from agent_worker.lib.stop import Stop
 from webapp.celery import RUN_TURN, app, own_queue
 from webapp.lib import disk, temp_files
+from webapp.lib.db.connections import release_connection
 from webapp.lib.periodic import every
 from webapp.lib.tuning import allow_open_files, tune_gc
 from webapp.threads.live import announce
@@ -58,7 +59,7 @@ def run_turn(thread_id: str) -> None:
     """Claims a queued turn and runs it, or opens a requested sandbox, if there is room."""
     woken = UUID(thread_id)
     try:
-        with claims.tracking() as stop, starts.place():
+        with claims.tracking() as stop, _place_for(woken):
             if claims.closing.is_set():
                 return
             if lease := _claim_fairly(woken):
@@ -68,6 +69,14 @@ def run_turn(thread_id: str) -> None:
                     open_requested(woken, stop)
     finally:
         connection.close()
+
+
+def _place_for(woken: UUID) -> AbstractContextManager[None]:
+    """Returns a place among the turns that start. A person's request for a sandbox needs none."""
+    if starts.has_line and is_requested(woken):
+        return nullcontext()
+    release_connection()
+    return starts.place()
 
 
 def _run(lease: Lease, stop: Stop) -> None:

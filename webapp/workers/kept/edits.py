@@ -43,7 +43,7 @@ def save_edits(kept: "Kept", editors: Sequence[Editor]) -> bool:
     replaced = _latest_if_edit(thread)
     saver = Saver(thread, Source(thread.repository), kept.masker, replaced, lists_changes=True)
     release_connection()
-    stored = saver.save(kept.sandbox, thread.checkpoint_digest)
+    stored = saver.save(kept.sandbox, thread.checkpoint_digest, at_once=bool(editors))
     if not (thread.checkpoint or saver.has_work):
         stored = None
     if not (stored or thread.unsaved_edits or (thread.unsaved_calls and not kept.has_agent)):

@@ -129,6 +129,7 @@ class Keeper:
             (claims.closing.is_set(), SHUT_DOWN),
             (row.end_requested, ON_REQUEST),
             (row.archived_at, "The sandbox ended, as the task was archived."),
+            (kept.is_outdated, ENVIRONMENT_CHANGED),
             (gives_way, GAVE_WAY),
             (is_idle, "The sandbox ended, as nobody was using it."),
         ]
@@ -177,10 +178,11 @@ def refresh(kept: Kept) -> None:
         release_connection()
         kept.sandbox.set_rights(thread.rules.model_copy(update={"given_hosts": given}).rights)
         masker = record.masker_for(thread)
-        if conditions_of(thread, task_environment(thread)) == kept.launch.conditions:
-            kept.masker = masker
-        else:  # The old masker stays, since it knows the secrets that are still inside.
+        kept.is_outdated = conditions_of(thread, task_environment(thread)) != kept.launch.conditions
+        if kept.is_outdated:  # The old masker stays, since it knows the secrets that are inside.
             kept.end(ENVIRONMENT_CHANGED)
+        else:
+            kept.masker = masker
 
 
 def make_room(*, even_in_use: bool = True) -> str:

@@ -59,6 +59,8 @@ class Kept:
         """This worker is running a turn of its thread."""
         self.has_agent = False
         """That turn's agent works in it, and sets its rights."""
+        self.is_outdated = False
+        """The environment has changed, so it ends as soon as no turn holds it."""
         self.agent_state = AgentState()
         self.scripts_checked: tuple[object, int] | None = None
         """Its `run_id` and `saves` when no script was due, unless a call has run since."""

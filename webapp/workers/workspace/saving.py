@@ -1,5 +1,7 @@
 """Takes a snapshot of a sandbox's workspace, checks it, and stores its files."""
 
+from contextlib import nullcontext
+
 from agent_worker.environment.leaks import Repair, check_changes
 from agent_worker.lib.masking import Masker
 from agent_worker.sandbox.protocol import Sandbox
@@ -35,10 +37,15 @@ class Saver:
         self.repairs: list[Repair] = []
         """The placeholders that it has replaced with the text they stood for."""
 
-    def save(self, sandbox: Sandbox, known: str) -> checkpoints.Stored | None:
-        """Stores the workspace's files. Returns None if it still has the `known` digest."""
+    def save(
+        self, sandbox: Sandbox, known: str, *, at_once: bool = False
+    ) -> checkpoints.Stored | None:
+        """Stores the workspace's files. Returns None if it still has the `known` digest.
+
+        With `at_once` it does not wait behind other tasks' snapshots.
+        """
         release_connection()
-        with snapshots.place():
+        with nullcontext() if at_once else snapshots.place():
             return self._save(sandbox, known, may_repair=True)
 
     def _save(self, sandbox: Sandbox, known: str, *, may_repair: bool) -> checkpoints.Stored | None:

@@ -31,6 +31,7 @@ from webapp.threads.sandboxes import WORKER_LOST, owner_of, state_of
 from webapp.workers.kept.keeper import GAVE_WAY
 from webapp.workers.kept.opening import is_requested
 from webapp.workers.kept.registry import registry
+from webapp.workers.pacing import Pacer
 from webapp.workers.process import WORKER_ID
 from webapp.workers.tasks import run_turn
 from webapp.workers.upkeep.orphans import remove_orphaned_sandboxes
@@ -122,7 +123,11 @@ def test_it_waits_with_an_approval_and_has_only_the_agents_present_rights(
     look()
     assert kept.masker is masker, "it was refreshed though no setting has changed"
     Environment.objects.create(repository=repository, agent_secrets={"TOKEN": "a-new-secret"})
+    kept.is_claimed = True  # As while the checks run, when only their turn can end it.
     look()  # This reads the settings, and the next acts on them.
+    look()
+    assert not kept.ended.is_set()
+    kept.is_claimed = False
     look()
     assert state_of(thread) == ("none", ENVIRONMENT_CHANGED)
 
@@ -291,3 +296,18 @@ def test_a_sandbox_whose_opening_breaks_off_is_released_and_not_tried_again(
     KeptSandbox.objects.update(lease_expires=timezone.now() - timedelta(seconds=1))
     Sweeper().sweep()
     assert (state_of(thread).reason, is_requested(thread.pk)) == (WORKER_LOST, False)
+
+
+def test_a_person_who_opens_or_edits_does_not_wait_behind_other_tasks(
+    owner, model, start, work, look, monkeypatch
+):
+    model.will([say("Done.")])
+    thread = work(start())
+    actions.end_sandbox(owner, thread)
+    look()
+    monkeypatch.setattr(Pacer, "has_line", True)
+    monkeypatch.setattr(Pacer, "place", lambda _: pytest.fail("It has joined the line."))
+    actions.open_sandbox(owner, thread)
+    run_turn(str(thread.pk))
+    edit(registry.get(thread.pk), owner, "echo 1 > mine", "mine")
+    assert [each.files for each in events(thread, "edited")] == [["mine"]]
