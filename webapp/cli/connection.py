@@ -1,6 +1,7 @@
 """The HTTP client for a Treadle server, with errors that say what to check."""
 
 import json
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,16 @@ class Unavailable(TreadleError):
     """The same request may succeed later."""
 
 
+def _authorities(url: httpx.URL) -> ssl.SSLContext:
+    """Loads them only for HTTPS, as the early start does, so that both refuse the same."""
+    try:
+        return tls_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    except OSError as error:
+        raise TreadleError(
+            f"SSL_CERT_FILE must be a readable file of PEM certificates: {error}"
+        ) from None
+
+
 class Connection:
     def __init__(self, url: str, token: str) -> None:
         try:
@@ -43,7 +54,7 @@ class Connection:
             headers=self._headers,
             timeout=TIMEOUT,
             proxy=self._proxy,
-            verify=tls_context(),
+            verify=_authorities(self.url),
             trust_env=False,
         )
 

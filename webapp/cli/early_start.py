@@ -16,7 +16,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.lib.network import LOOPBACK, company_proxy, tls_context
 from webapp.cli.server_address import authorization, base_url, named_server
 from webapp.cli.server_repositories import addresses_for, find_attached
-from webapp.cli.signals import hold_signals
+from webapp.cli.signals import hold_ctrl_c
 from webapp.repos.address import issue_in
 
 TIMEOUT_SECONDS = 3
@@ -81,7 +81,7 @@ def _send(server: str, token: str, address: str | None, body: dict[str, Any], ke
         # An argument that is not UTF-8 fails here, and is left to the command to decode.
         content = json.dumps(body | {"repository": repository}, ensure_ascii=False).encode()
         headers |= {"Content-Type": "application/json", "Idempotency-Key": key}
-        hold_signals()
+        hold_ctrl_c()
         connection.request("POST", f"{url.path}api/v1/tasks", content, headers)
         reply = connection.getresponse()
         return reply.read() if reply.status == 201 else b""

@@ -39,12 +39,13 @@ Environment.objects.create(repository=repository, checks="test ! -e bad")
 print(create_token(owner, team, "Laptop", "write"))
 """
 LOSING_THE_REPLY = """
-import sys, time
+import signal, sys, time
 from webapp.cli import early_start, main, signals
 start_early, early_start.TIMEOUT_SECONDS = early_start.start_early, 120
 def lose_reply(arguments):
     early = start_early(arguments)
     assert early.reply
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL  # Or a task could start after it.
     assert not {"typer", "rich", "pydantic", "httpx", "git", "chardet"} & set(sys.modules)
     while not signals._held:  # Ctrl-C comes before the command follows the task.
         time.sleep(0.05)
@@ -178,11 +179,13 @@ def test_progress_survives_a_dropped_connection_and_ctrl_c_stops(laptop, install
 def test_a_task_starts_before_the_libraries_load_and_once_if_the_reply_is_lost(laptop, model):
     model.will([shell("sleep 600")])
     laptop.env["PYTHONUTF8"] = "1"  # So that the process starts from nothing.
+    laptop.env["SSL_CERT_FILE"] = "/nowhere.pem"  # Over HTTP, neither request needs it.
     run = laptop.start("-c", LOSING_THE_REPLY, program="python")
     eventually(lambda: model.requests or run.poll() is not None, 120)
     run.send_signal(signal.SIGINT)
     assert run.wait(60) == 1
     assert '"status": "cancelled"' in run.log.read_text()
+    assert "Waiting for the server, to stop the task." in run.log.read_text()
     assert len(laptop.json("list")) == 1
 
 
@@ -225,6 +228,13 @@ def test_the_shell_completes_commands(empty_install):
     words = {"COMP_WORDS": "treadle ap", "COMP_CWORD": "1"}
     install.env |= words | {"_TREADLE_COMPLETE": "complete_bash"}
     assert sorted(install.run().stdout.split()) == ["apply", "approve"]
+
+
+def test_a_missing_file_of_authorities_is_named(monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "/nowhere.pem")
+    monkeypatch.setattr(connection, "tls_context", connection.tls_context.__wrapped__)
+    with pytest.raises(TreadleError, match="SSL_CERT_FILE must be a readable file"):
+        connection.Connection("https://127.0.0.1", "x")
 
 
 def test_a_wrong_server_is_named(monkeypatch):
