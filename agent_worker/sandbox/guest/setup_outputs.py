@@ -228,7 +228,10 @@ class Workspace:
     def holding(self, secrets: list[str], roots: list[str]) -> list[bytes]:
         """Lists the files that have a secret in their content, name or link target."""
         listing = ["-printf", r"%y%p\0%l\0"]
-        found = subprocess.run(["find", *roots, *listing], stdout=subprocess.PIPE).stdout
+        # A mounted setup keeps even what cannot be read, and a task could change its mode.
+        closed = ["(", "-type", "d", "!", "-perm", "-u=rx", "-o", "!", "-perm", "-u=r", ")"]
+        opening = [*closed, "-exec", "chmod", "u+rX", "{}", ";", ","]
+        found = subprocess.run(["find", *roots, *opening, *listing], stdout=subprocess.PIPE).stdout
         if os.getuid() == 0:  # The setup could change the system, and that is kept too.
             system = ["find", "/", "-xdev", "-cnewer", str(BEGAN), "!", "-path", "/tmp/*"]
             found += subprocess.run([*system, *listing], stdout=subprocess.PIPE).stdout

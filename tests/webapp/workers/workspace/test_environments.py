@@ -150,6 +150,15 @@ def test_a_setup_that_leaves_a_secret_is_refused(backend, configure, start, work
     assert not backend.names()
 
 
+def test_a_secret_is_found_in_what_a_large_setup_has_made_unreadable(configure, start, work):
+    script = """
+    truncate -s 21M ~/large; mkdir ~/closed; echo $TOKEN >~/closed/login
+    chmod 0 ~/closed/login ~/closed
+    """
+    configure(setup_script=script, secrets=f"TOKEN={SECRET}")
+    assert "left a secret in /home/agent/closed/login" in error(work(start()))
+
+
 @pytest.mark.parametrize("content", ["$SHARED", r"\0$SHARED"])
 def test_a_diff_with_a_secret_and_a_patch_with_a_placeholder_are_refused(
     content, configure, model, start, work, follow_up
