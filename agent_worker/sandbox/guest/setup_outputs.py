@@ -64,15 +64,17 @@ def is_large(path: str) -> bool:
 
 
 def keep_only(paths: list[str]) -> None:
-    """Deletes everything in the current folder but these paths."""
+    """Deletes everything in the current folder but these paths.
+
+    Their folders become writable, since a task's files are checked out on top of them.
+    """
+    closed = ["find", ".", "-type", "d", "!", "-perm", "-u=rwx"]
+    subprocess.run([*closed, "-exec", "chmod", "u+rwx", "{}", ";"], check=True)
     kept = set(map(Path, paths))
     parents = {Path(), *(parent for path in kept for parent in path.parents)}
-    for parent in parents:
-        parent.chmod(0o755)
     others = {each for parent in parents for each in parent.iterdir()} - kept - parents
     names = b"\0".join(os.fsencode(f"./{each}") for each in others)
-    remove = 'find "$@" -type d ! -perm -u=rwx -exec chmod u+rwx {} ";"; rm -rf "$@"'
-    subprocess.run(["xargs", "-0r", "sh", "-c", remove, "sh"], input=names, check=True)
+    subprocess.run(["xargs", "-0r", "rm", "-rf"], input=names, check=True)
 
 
 def git_in(folder: str, *arguments: str) -> list[str]:

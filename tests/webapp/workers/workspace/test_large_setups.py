@@ -19,7 +19,7 @@ SETUP = """
 for folder in vendor web/node_modules ~/.venv; do
     mkdir -p $folder/old; echo setup | tee $folder/lib $folder/old/file; truncate -s 21M $folder/big
 done
-echo small > src/generated; echo changed > greet.py; chmod 555 web
+echo small > src/generated; echo changed > greet.py; chmod 555 web vendor/old
 """
 LOOK = "cat vendor/lib web/node_modules/lib ~/.venv/lib src/generated greet.py; ls ~/.venv/old"
 AS_SET_UP = 'setup\nsetup\nsetup\nsmall\nprint("hello")\nfile\n'
