@@ -30,6 +30,9 @@ class Pacer:
     @contextmanager
     def place(self) -> Iterator[None]:
         """Waits for a place, and holds it until `finish`, the block's end or the time limit."""
+        if threading.get_ident() in self._until:
+            yield
+            return
         with self._line, self._changed:
             while (seconds := self._seconds_to_wait()) > 0:
                 self._changed.wait(seconds)
@@ -56,5 +59,5 @@ def _stretch() -> float:
 
 
 starts = Pacer(3, seconds=3)
-"""A turn has a place from its claim to its first request."""
+"""A turn has a place from its claim until it is running."""
 snapshots = Pacer(4, seconds=5)

@@ -7,7 +7,6 @@ from agent_worker.history.window import RequestConfig
 from agent_worker.limits import Budget
 from agent_worker.model.client import RequestGuard
 from webapp.repos.models import McpServer
-from webapp.workers.pacing import starts
 from webapp.workers.turn import rate_limit
 from webapp.workers.turn.funds import Funds
 from webapp.workers.turn.lease import Lease
@@ -23,7 +22,6 @@ class TurnGuard(RequestGuard):
         self._may_be_busy = True
 
     def before_request(self, config: RequestConfig) -> float:
-        starts.finish()
         self.zdr.check_request(config.tools)
         self.while_waiting()
         # The lease's heartbeat polls for other turns' rate limits, which saves each step a query.

@@ -1,10 +1,11 @@
 """Decides when to make a checkpoint: while the model is thinking, and at the end of a claim."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from django.db import Error, connection
 
@@ -16,6 +17,7 @@ from agent_worker.workspace.touched import was_touched
 from webapp.lib import disk
 from webapp.lib.db.connections import retry_on_outage
 from webapp.workers.kept.turns import reload_saved
+from webapp.workers.pacing import snapshots
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.lease import LeaseLost
 from webapp.workers.workspace import checkpoints
@@ -37,7 +39,7 @@ class Checkpointer:
         self._saver = Saver(context.thread, workspace.source, context.masker, context.turn)
         self._is_digest_known = True
         self._kept_saves = 0
-        self._saved_at = -float("inf")
+        self._saved_at = -math.inf
         self._saved_calls = 0
         self._is_mark_saved = False
         """The files, as they were at the sandbox's mark, can be rebuilt from what is stored."""
@@ -104,13 +106,16 @@ class Checkpointer:
 
     def _wait_and_save(self) -> None:
         while True:
-            with self._lock:
-                if self._save_at is None or (left := self._save_at - time.monotonic()) <= 0:
+            is_due = (self._save_at or math.inf) <= time.monotonic()
+            # The place first, so that the turn never waits behind other tasks' snapshots.
+            with snapshots.place() if is_due else nullcontext(), self._lock:
+                if self._save_at is None:
                     self._timer_is_running = False
-                    if self._save_at is not None:
-                        self._save_in_background()
-                    return
-            time.sleep(left)
+                    return None
+                if (left := self._save_at - time.monotonic()) <= 0 and is_due:
+                    self._timer_is_running = False
+                    return self._save_in_background()
+            time.sleep(max(left, 0))
 
     def _save_in_background(self) -> None:
         try:

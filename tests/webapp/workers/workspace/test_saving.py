@@ -2,6 +2,8 @@
 
 import os
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
@@ -19,6 +21,7 @@ from webapp.lib.storage.blocks import BlockReader
 from webapp.threads.actions.forking import fork_thread
 from webapp.threads.diffs import changes
 from webapp.threads.models import Thread
+from webapp.workers.pacing import Pacer
 from webapp.workers.upkeep.reclaim import reclaim
 from webapp.workers.workspace import checkpoints
 from webapp.workers.workspace.backend import get_backend
@@ -258,3 +261,33 @@ def test_a_checkpoint_is_made_while_the_model_thinks_only_after_a_change(
     assert work(thread).status == "completed"
     assert looks == [True, False, True, False]
     assert saved == [None, None, 1, 1]
+
+
+def test_a_call_does_not_wait_for_a_checkpoint_that_waits_for_other_tasks(
+    model, start, work, monkeypatch
+):
+    pacer = Pacer(1, seconds=60)
+    monkeypatch.setattr("webapp.workers.workspace.checkpointer.snapshots", pacer)
+    monkeypatch.setattr("webapp.workers.workspace.saving.snapshots", pacer)
+    is_taken, may_leave, was_in_line = Event(), Event(), []
+
+    def other_task():
+        with pacer.place():
+            is_taken.set()
+            may_leave.wait(60)
+
+    def leave():
+        was_in_line.append(pacer.has_line)
+        may_leave.set()
+
+    with ThreadPoolExecutor(1) as other:
+        other.submit(other_task)
+        is_taken.wait(30)
+        model.will(
+            [shell("echo 1 > one")],
+            meanwhile(lambda: eventually(lambda: pacer.has_line), [shell("echo 2 > two")]),
+            meanwhile(leave, [say("Done.")]),
+        )
+        thread = work(start())
+    assert was_in_line == [True]
+    assert thread.checkpoint.files == 2
