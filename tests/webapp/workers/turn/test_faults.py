@@ -1,5 +1,6 @@
 """Recovery, on real processes. What the drill strikes at random is struck here at its worst."""
 
+import re
 import select
 import shutil
 import signal
@@ -130,18 +131,18 @@ def test_a_command_outlasts_a_database_that_is_away_for_longer_than_the_lease(
 
 
 class Unanswering(socketserver.ThreadingTCPServer):
-    """A proxy that hangs up in place of answering the commit of a step or output."""
+    """A proxy that hangs up in place of answering the chosen commits of replies and outputs."""
 
     daemon_threads = True
-    cuts = 0
+    commits = 0
 
-    def __init__(self, port):
+    def __init__(self, port, cuts):
         super().__init__(("127.0.0.1", 0), None)
-        self.port = port
+        self.port, self.cuts = port, cuts
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def finish_request(self, client, _):
-        stored = has_event = False
+        stores, prepared = False, []
         with socket.create_connection(("127.0.0.1", self.port)) as server, suppress(OSError):
             for each in (client, server):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -149,14 +150,13 @@ class Unanswering(socketserver.ThreadingTCPServer):
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(65536)):
                     return
-                stored |= b"INSERT INTO threads_step" in data
-                has_event |= b"INSERT INTO threads_event" in data
-                stored |= has_event and b"INSERT INTO threads_item" in data
-                if b"BEGIN" in data:
-                    stored = has_event = False
-                if stored and source is server and b"COMMIT" in data:
-                    self.cuts += 1
-                    return
+                if source is client:
+                    prepared += re.findall(rb"(_pg3_\d+\0)[^\0]*INSERT INTO threads_item", data)
+                    stores = any(x in data for x in (b"INSERT INTO threads_item", *prepared))
+                elif stores and data.endswith(b"SELECT 1\0Z\0\0\0\5I"):  # It has committed.
+                    self.commits += 1
+                    if self.commits in self.cuts:
+                        return
                 (server if source is client else client).sendall(data)
 
 
@@ -164,16 +164,19 @@ def test_a_commit_whose_answer_is_lost_doubles_nothing(team_install, model, orig
     cli, direct = team_install, team_install.env["DATABASE_URL"]
     cli.use_model(model)
     port = urlsplit(direct).port
-    proxy = cli.enter_context(Unanswering(port))
+    # The first call, which is then marked but not run; the second one's output; and the answer.
+    proxy = cli.enter_context(Unanswering(port, cuts={1, 4, 5}))
     cli.callback(proxy.shutdown)
     cli.env["DATABASE_URL"] = direct.replace(f":{port}/", f":{proxy.server_address[1]}/")
-    model.will([shell("echo ran >> count; echo finished")], [say("Done.")])
+    model.will([shell("touch unrun")], [shell("echo ran >> count; echo finished")], [say("Done.")])
     done = cli.run("run", "--repo", str(origin), "Go", "--patch", "out.patch")
     assert done.stdout == "Done.\n", done.stderr
-    assert proxy.cuts == 3  # The call, its output and the answer.
+    assert proxy.commits == 5
     assert model.texts("user").count("Go") == done.stderr.count("$ echo ran") == 1
-    assert model.outputs()[0].endswith("finished\n")
-    assert (cli.folder / "out.patch").read_text().endswith("@@\n+ran\n")
+    unrun, ran = model.outputs()
+    assert (unrun.startswith("Interrupted"), ran.endswith("finished\n")) == (True, True)
+    patch = (cli.folder / "out.patch").read_text()
+    assert (patch.endswith("@@\n+ran\n"), "unrun" in patch) == (True, False)
     assert sql(cli, "SELECT crashes FROM threads_turn") == [(0,)]
 
 
