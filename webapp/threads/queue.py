@@ -4,7 +4,7 @@ import sys
 from uuid import UUID
 
 from django.core.cache import cache
-from django.db.models import Count, Exists, Max, OuterRef, QuerySet
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 
 from webapp.accounts.models import Team
 from webapp.threads.models import CLAIMED, Status, Thread
@@ -23,6 +23,12 @@ def startable(team: int | None = None) -> dict[int, list[UUID]]:
         for pk, room in _rooms().items()
         if team in (None, pk)
     }
+
+
+def interrupted() -> QuerySet[Thread]:
+    """Selects the threads whose turn is queued again, after losing a worker or the database."""
+    was_cut_short = Q(turn__crashes__gt=0) | Q(turn__outages__gt=0)
+    return Thread.objects.filter(was_cut_short, status=Status.QUEUED)
 
 
 def fairest(woken: UUID) -> UUID | None:

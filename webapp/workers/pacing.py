@@ -27,6 +27,11 @@ class Pacer:
     def has_line(self) -> bool:
         return self._line.locked()
 
+    @property
+    def is_full(self) -> bool:
+        with self._changed:
+            return self._seconds_to_wait() > 0
+
     @contextmanager
     def place(self) -> Iterator[None]:
         """Waits for a place, and holds it until `finish`, the block's end or the time limit."""
@@ -60,4 +65,6 @@ def _stretch() -> float:
 
 starts = Pacer(3, seconds=3)
 """A turn has a place from its claim until it is running."""
+takeovers = Pacer(8, seconds=1)
+"""The same for a lost worker's turns, which have waited already, and so skip the line."""
 snapshots = Pacer(4, seconds=5)

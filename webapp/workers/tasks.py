@@ -25,13 +25,13 @@ from webapp.lib.periodic import every
 from webapp.lib.tuning import allow_open_files, tune_gc
 from webapp.threads.live import announce
 from webapp.threads.models import Thread
-from webapp.threads.queue import fairest, note_refusal, startable
+from webapp.threads.queue import fairest, interrupted, note_refusal, startable
 from webapp.threads.sandboxes import holder_of, owned
 from webapp.workers.headroom import shortage
 from webapp.workers.kept.keeper import Keeper, end_all, make_room, would_interrupt
 from webapp.workers.kept.opening import is_requested, open_requested
 from webapp.workers.kept.registry import registry
-from webapp.workers.pacing import starts
+from webapp.workers.pacing import starts, takeovers
 from webapp.workers.process import WORKER_ID, claims
 from webapp.workers.services.registry import listen
 from webapp.workers.turn.lease import Lease
@@ -73,10 +73,14 @@ def run_turn(thread_id: str) -> None:
 
 def _place_for(woken: UUID) -> AbstractContextManager[None]:
     """Returns a place among the turns that start. A person's request for a sandbox needs none."""
-    if starts.has_line and is_requested(woken):
-        return nullcontext()
-    release_connection()
-    return starts.place()
+    pacer = starts
+    if starts.has_line or starts.is_full:
+        if is_requested(woken):
+            return nullcontext()
+        if interrupted().filter(pk=woken).exists():
+            pacer = takeovers
+        release_connection()
+    return pacer.place()
 
 
 def _run(lease: Lease, stop: Stop) -> None:

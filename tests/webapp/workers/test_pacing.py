@@ -2,8 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from agent_worker.scripted.replies import say
 from tests.support import eventually
+from webapp.threads.live import announce
+from webapp.threads.models import Thread
 from webapp.workers.pacing import Pacer
+from webapp.workers.turn.lease import Lease
+from webapp.workers.upkeep.sweeper import Sweeper, release_abandoned
 
 
 def test_one_waits_until_another_has_finished_left_or_taken_too_long():
@@ -24,3 +29,19 @@ def test_one_waits_until_another_has_finished_left_or_taken_too_long():
 
         with hasty.place():
             other.submit(enter, hasty).result(30)
+
+
+def test_a_lost_workers_turn_is_woken_and_taken_over_while_new_ones_stand_in_line(
+    model, start, work, monkeypatch
+):
+    lost, _new = start(), start()
+    Lease.claim(lost.pk)
+    release_abandoned(Thread.objects.all())
+    woken = []
+    monkeypatch.setattr(announce, "wake_worker", woken.append)
+    monkeypatch.setattr(Pacer, "has_line", True)
+    monkeypatch.setattr("webapp.workers.pacing.starts.place", None)
+    Sweeper().sweep()
+    assert woken == [lost.pk]
+    model.will([say("Done.")])
+    assert work(lost).status == "completed"

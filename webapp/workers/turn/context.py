@@ -9,7 +9,7 @@ from agent_worker.model.client import ModelClient, RequestGuard
 from agent_worker.model.endpoint import Endpoint
 from webapp.threads import record
 from webapp.threads.models import Job, Status, Thread, Turn
-from webapp.workers.pacing import starts
+from webapp.workers.pacing import starts, takeovers
 from webapp.workers.turn.journal import DatabaseJournal
 from webapp.workers.turn.lease import Lease
 
@@ -42,6 +42,7 @@ class TurnContext:
             record.set_status(locked, Status.RUNNING)
         self.journal.show([])
         starts.finish()
+        takeovers.finish()
 
     def show_progress(self, text: str) -> None:
         """Shows on the task's page what the turn is waiting for. The text is not stored."""

@@ -17,7 +17,7 @@ from agent_worker.events import SCRIPTS, CallFinished, CallStarted, Event, Notic
 from webapp.threads import record, sandboxes
 from webapp.threads.live import announce
 from webapp.threads.models import ACTIVE, CLAIMED, KeptSandbox, Status, Thread
-from webapp.threads.queue import startable
+from webapp.threads.queue import HEAD, interrupted, startable
 from webapp.threads.record import newest_first
 from webapp.workers.pacing import starts
 from webapp.workers.process import claims
@@ -112,9 +112,12 @@ class Sweeper:
         release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
         self._sweep_sandboxes()
         # The queue is left to the workers that have room, so a long one costs the busy nothing.
-        has_room = len(claims.running) < settings.CONFIG.concurrency and not starts.has_line
-        ready = [pk for threads in startable().values() for pk in threads] if has_room else []
-        queued = Thread.objects.filter(pk__in=ready).order_by("active_at")
+        has_room = len(claims.running) < settings.CONFIG.concurrency
+        if has_room and starts.has_line:  # Any other turn would only join the line.
+            queued = interrupted().order_by("active_at")[:HEAD]
+        else:
+            ready = [pk for threads in startable().values() for pk in threads] if has_room else []
+            queued = Thread.objects.filter(pk__in=ready).order_by("active_at")
         now, recent = time.monotonic(), self._woken
         self._woken = {}  # The others are forgotten, so each is woken as soon as it can start.
         for pk, turn in queued.values_list("pk", "turn"):
