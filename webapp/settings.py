@@ -107,7 +107,6 @@ if CONFIG.redis_url:
     CELERY_BROKER_TRANSPORT_OPTIONS = REDIS_TIMEOUTS | {"max_retries": 0}
     if CONFIG.redis_url.startswith("rediss:"):  # Celery's default is to accept any certificate.
         CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
-    CELERY_BROKER_CONNECTION_MAX_RETRIES = None
     CHANNEL_LAYERS = {
         "default": {
             "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
@@ -122,6 +121,7 @@ else:
 CELERY_IMPORTS = ["webapp.workers.tasks"]
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # The sweeper makes up for a lost wake-up.
+CELERY_WORKER_CONSUMER = "webapp.workers.consumer:Consumer"
 CELERY_WORKER_POOL = "threads"
 CELERY_WORKER_CONCURRENCY = CONFIG.concurrency
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

@@ -19,8 +19,8 @@ class Host:
     def start(self):
         env = self._install.env
         self._install.env = env | {"TREADLE_HOME": str(self.home)}
-        arguments = ["-A", "webapp", "worker", "-n", self.name, "--without-mingle"]
-        self.process = self._install.start(*arguments, "--without-gossip", program="celery")
+        arguments = ["-A", "webapp", "worker", "-n", self.name]
+        self.process = self._install.start(*arguments, program="celery")
         self._install.env = env
 
     def answers(self, app):

@@ -216,7 +216,7 @@ def workers_here(*, keeps_sandboxes: bool = False) -> Iterator[None]:
         # Nobody else can be working on this database, so no lease need run out first.
         release_abandoned(Thread.objects.all(), may_be_frozen=False)
         release_lost_sandboxes(owned(), may_be_frozen=False)
-    worker = app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
+    worker = app.WorkController(without_heartbeat=True)
     consumer = threading.Thread(target=worker.start, daemon=True)
     if keeps_sandboxes:
         start_keeping()

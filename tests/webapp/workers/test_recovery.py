@@ -2,9 +2,11 @@ import os
 import shutil
 import uuid
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.db import OperationalError
+from django.db.models import Value
 from django.utils import timezone
 
 from agent_worker.events import CallStarted, Notice
@@ -21,7 +23,7 @@ from webapp.workers.turn.journal import DatabaseJournal
 from webapp.workers.turn.lease import Lease, LeaseLost
 from webapp.workers.turn.setbacks import MAX_CRASHES, MAX_OUTAGES
 from webapp.workers.upkeep.orphans import remove_orphaned_files, remove_orphaned_sandboxes
-from webapp.workers.upkeep.sweeper import Sweeper
+from webapp.workers.upkeep.sweeper import Sweeper, extend_leases
 from webapp.workers.workspace import checkpoints
 from webapp.workers.workspace.backend import get_backend
 from webapp.workers.workspace.names import workspace_name
@@ -82,6 +84,33 @@ def test_a_turn_that_keeps_restarting_the_database_fails(start, monkeypatch):
         expire()
         Sweeper().sweep()
     assert error(Thread.objects.get()).startswith("The database failed 10 times")
+
+
+def test_a_restart_of_the_database_gives_no_time_to_a_worker_that_had_died_before(start):
+    now = timezone.now()
+    threads = [start() for _ in range(3)]
+    for thread, seconds in zip(threads, (60, 63, 75), strict=True):
+        Lease.claim(thread.pk)
+        Thread.objects.filter(pk=thread.pk).update(lease_expires=now - timedelta(seconds=seconds))
+    for _ in range(2):  # As each new connection does.
+        extend_leases(Value(now + timedelta(minutes=10)))
+    Sweeper().sweep()
+    statuses = [Thread.objects.get(pk=thread.pk).status for thread in threads]
+    assert statuses == ["preparing", "preparing", "queued"]
+
+
+def test_a_lost_wake_up_is_repeated_sooner_for_a_takeover(start, monkeypatch):
+    lost, new = start(), start()
+    Lease.claim(lost.pk)
+    expire()
+    sweeper, clock, woken = Sweeper(), SimpleNamespace(monotonic=lambda: 0), []
+    monkeypatch.setattr("webapp.workers.upkeep.sweeper.time", clock)
+    sweeper.sweep()
+    monkeypatch.setattr("webapp.threads.live.announce.wake_worker", woken.append)
+    for seconds, expected in [(0.5, set()), (1, {lost.pk}), (5, {lost.pk, new.pk})]:
+        clock.monotonic = lambda now=seconds: now
+        sweeper.sweep()
+        assert set(woken) == expected
 
 
 def test_a_stop_is_honoured_when_the_worker_has_died(owner, start):

@@ -10,7 +10,8 @@ from weakref import WeakSet
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import DateTimeField, Func, QuerySet
+from django.db.models import DateTimeField, F, Func, QuerySet, Subquery
+from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
 from agent_worker.events import SCRIPTS, CallFinished, CallStarted, Event, Notice
@@ -26,11 +27,13 @@ from webapp.workers.turn.setbacks import count_setback
 from webapp.workers.workspace.repair_journal import end_lost_repair
 
 SWEEP_SECONDS = 0.5
-# With the lease, well within the 30 seconds in which a dead worker's turn goes on.
 WAKE_AGAIN_SECONDS = 4
+# A dead worker's turn has used up most of the 30 seconds in which it is to go on.
+WAKE_TAKEOVER_SECONDS = 0.9
 SANDBOX_SECONDS = 2
 AFTER_RESTART = timedelta(seconds=8)
 _DATABASE_STARTED = Func(function="pg_postmaster_start_time", output_field=DateTimeField())
+_SETBACKS = ("turn__crashes", "turn__outages")
 _known_connections: WeakSet[Any] = WeakSet()
 
 
@@ -41,10 +44,19 @@ def extend_leases_after_restart(connection: BaseDatabaseWrapper, **_: Any) -> No
     """
     if connection.vendor == "postgresql" and connection.connection not in _known_connections:
         _known_connections.add(connection.connection)
-        until = _DATABASE_STARTED + AFTER_RESTART
-        for held in (Thread.objects.filter(status__in=CLAIMED), sandboxes.owned()):
-            ending = held.filter(lease_expires__lt=until)
-            ending.alias(until=until).filter(until__gt=Now()).update(lease_expires=until)
+        extend_leases(_DATABASE_STARTED + AFTER_RESTART)
+
+
+def extend_leases(until: Combinable) -> None:
+    """Extends the leases that were being renewed when the database went down.
+
+    One that is much older than the newest had lost its worker before, and gets no more time.
+    """
+    for held in (Thread.objects.filter(status__in=CLAIMED), sandboxes.owned()):
+        newest = Subquery(held.order_by("-lease_expires").values("lease_expires")[:1])
+        renewed = held.alias(behind=newest - F("lease_expires")).filter(behind__lt=LEASE / 2)
+        ending = renewed.filter(lease_expires__lt=until)
+        ending.alias(until=until).filter(until__gt=Now()).update(lease_expires=until)
 
 
 def release_abandoned(threads: QuerySet[Thread], *, may_be_frozen: bool = True) -> None:
@@ -120,9 +132,9 @@ class Sweeper:
             queued = Thread.objects.filter(pk__in=ready).order_by("active_at")
         now, recent = time.monotonic(), self._woken
         self._woken = {}  # The others are forgotten, so each is woken as soon as it can start.
-        for pk, turn in queued.values_list("pk", "turn"):
+        for pk, turn, crashes, outages in queued.values_list("pk", "turn", *_SETBACKS):
             woken = recent.get((pk, turn), -float("inf"))
-            if now - woken > WAKE_AGAIN_SECONDS:
+            if now - woken > (WAKE_TAKEOVER_SECONDS if crashes or outages else WAKE_AGAIN_SECONDS):
                 announce.wake_worker(pk)
                 woken = now
             self._woken[pk, turn] = woken
