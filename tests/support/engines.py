@@ -22,6 +22,7 @@ IMAGE = "localhost/treadle-test"
 _PACKAGES = "python3,git,ca-certificates"
 _LEFT_OUT = ["dev/*", "usr/share/doc", "usr/share/locale", "var/cache/apt", "var/lib/apt/lists/*"]
 # runc, because crun refuses hosts with both versions of cgroups. "host" is our own namespace.
+# Locks are files, since the host has only 2,048 others, and each volume would keep one for good.
 _SETTINGS = """
 [containers]
 default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
@@ -30,6 +31,7 @@ netns = "host"
 runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
+lock_type = "file"
 """
 
 

@@ -100,7 +100,8 @@ def test_a_command_is_recorded_as_it_ran_however_it_was_typed(ada):
         *[("echo wrong", 0), ("echo wrong", 0), ("false", 1)],
         *[("echo one", 0), ("(exit 3)", 3), ("cat <<END\ntwo\nEND", 0)],
     ]
-    ada.run("HISTCONTROL=ignorespace; PS0=; set +o history")
+    ada.type("HISTCONTROL=ignorespace; PS0=; set +o history; echo o''ff\r", until="off\r\n")
+    ada.expect(PROMPT)  # This one, since the paste may have left another unread.
     assert ada.run(" echo unlisted").title == "/workspace $  echo unlisted"
 
 
