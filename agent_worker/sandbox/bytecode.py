@@ -1,18 +1,35 @@
-"""Compiles a guest's code once on the host, so that each sandbox need not do it again."""
+"""Hands a Python in the sandbox its code, compiled once on the host and not by each sandbox."""
 
 import marshal
 import sys
+from collections.abc import Mapping
 from functools import cache
 
-# All final releases of one Python version share their bytecode.
-_KIND = "(lambda sys: (sys.implementation.cache_tag, sys.version_info[3]))(__import__('sys'))"
+# All final releases of one Python version share their bytecode. Any other compiles the source.
+# Collecting garbage would be a tenth of a short program's time.
+LOADER = """
+import gc, marshal, sys
+gc.disable()
+kind, modules, main = marshal.load(sys.stdin.buffer)
+fits = kind == (sys.implementation.cache_tag, sys.version_info[3])
+for name, source, code in modules:
+    module = sys.modules[name] = type(sys)(name)
+    exec(marshal.loads(code) if fits else compile(source, name, "exec"), vars(module))
+del modules, source, code
+exec(main)
+"""
+
+
+def loader_input(sources: Mapping[str, str], main: str) -> bytes:
+    """Returns what has LOADER import these modules in order, and then run `main`.
+
+    That finds the last of them in `module`, and the others in `sys.modules`.
+    """
+    kind = (sys.implementation.cache_tag, sys.version_info.releaselevel)
+    modules = [(name, source, _compiled(source, name)) for name, source in sources.items()]
+    return marshal.dumps((kind, modules, main), 2)  # Any Python 3 reads this version.
 
 
 @cache
-def precompiled(source: str, name: str) -> str:
-    """Returns a program that runs `source`: as bytecode on a Python like ours, or else as text."""
-    ours = (sys.implementation.cache_tag, sys.version_info.releaselevel)
-    code = marshal.dumps(compile(source, name, "exec", dont_inherit=True, optimize=0))
-    loaded = f"__import__('marshal').loads(bytes.fromhex({code.hex()!a}))"
-    compiled = f"compile({source!a}, {name!a}, 'exec')"
-    return f"exec({loaded} if {_KIND} == {ours!a} else {compiled})"
+def _compiled(source: str, name: str) -> bytes:
+    return marshal.dumps(compile(source, name, "exec", dont_inherit=True, optimize=0))

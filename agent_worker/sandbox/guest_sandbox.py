@@ -12,7 +12,7 @@ from typing import Self
 
 from agent_worker.lib.stop import Stop
 from agent_worker.sandbox import guest
-from agent_worker.sandbox.bytecode import precompiled
+from agent_worker.sandbox.bytecode import LOADER, loader_input
 from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.egress import Egress
 from agent_worker.sandbox.guest.variables import FETCH_PROXY
@@ -40,9 +40,9 @@ CHROMIUM_FLAGS = """CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox --disable-dev-s
 --disable-component-update --component-updater=url-source=about:blank
 --disable-features=NetworkTimeServiceQuerying,OptimizationHints"
 """
-# The guest and the variables arrive as a line of input. As arguments or as a container's
+# The guest and the variables arrive as input. As arguments or as a container's
 # settings, secrets could be read on the host, and would be kept with a snapshot.
-GUEST_ARGUMENTS = ["-IS", "-c", "exec(input())"]
+GUEST_ARGUMENTS = ["-IS", "-c", LOADER]
 _VARIABLES = {
     "HOME": HOME,
     "USER": "agent",
@@ -84,12 +84,6 @@ def guest_programs(python: str) -> dict[str, str]:
     programs = {"apply_patch": patcher, "applypatch": patcher, "edit_file": editor}
     commands = {f"{GUEST_BIN}/{name}": text for name, text in programs.items()}
     return commands | {FETCH_PROXY: guest_source("fetch_proxy", "cjs")}
-
-
-def _loading(name: str) -> str:
-    """Returns a line of Python that runs a guest module in a dictionary of that name."""
-    code = precompiled(guest_source(name), name)
-    return f"{name} = {{'__name__': {name!a}}}; exec({code!a}, {name})"
 
 
 class _ProxiedProcess:
@@ -211,15 +205,16 @@ class GuestSandbox:
         watched = (limits.memory_bytes, limits.processes, limits.disk_mb * MB, list(writable))
         given = (_VARIABLES, dict(variables), [WORKSPACE, HOME])
         steps = [
-            *map(_loading, ("supervisor", "watchdog", "variables")),
-            f"given = variables['Variables'](*{given!a})",
-            f"watcher = watchdog['Watchdog'](*{watched!a})",
+            f"given = sys.modules['variables'].Variables(*{given!a})",
+            f"watcher = sys.modules['watchdog'].Watchdog(*{watched!a})",
             *([f"watcher.confine({limits.cpus})"] if confine else []),
             "watcher.start()",
-            "supervisor['main'](watcher, given)",
+            "gc.enable()",
+            "module.main(watcher, given)",
         ]
+        sources = {name: guest_source(name) for name in ("variables", "watchdog", "supervisor")}
         with suppress(OSError):  # It has ended, which the channel finds out.
-            connection.sendall(f"{'; '.join(steps)}\n".encode())
+            connection.sendall(loader_input(sources, "; ".join(steps)))
         channel = Channel(connection, self._egress.answer, limits, was_killed)
         self._cleanup.callback(channel.close)
         channel.wait_until_ready()

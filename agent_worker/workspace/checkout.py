@@ -8,7 +8,7 @@ from typing import IO
 
 from agent_worker.errors import DiskFull
 from agent_worker.lib.stop import Stop
-from agent_worker.sandbox.bytecode import precompiled
+from agent_worker.sandbox.bytecode import LOADER, loader_input
 from agent_worker.sandbox.protocol import (
     MIRROR_OBJECTS,
     STATE,
@@ -32,25 +32,11 @@ _FAILED = "The repository could not be checked out"
 _INCOMING = f"{STATE}/incoming.pack"
 _SCRIPT = files(__package__).joinpath("checkout.sh").read_text("utf-8")
 _ENV = {"LFS_FILTER": files(guest).joinpath("lfs_filter.py").read_text("utf-8")}
-# In the order in which they import each other.
-_GUEST_MODULES = {
-    f"{guest.__name__}.{name}": files(guest).joinpath(f"{name}.py").read_text("utf-8")
+_GUEST_SOURCES = {
+    name: files(guest).joinpath(f"{name}.py").read_text("utf-8")
     for name in ("repo", "files", "history", "snapshot", "restore", "replace")
 }
-# Collecting garbage and ending in good order would be a tenth of a snapshot's time.
-_GUEST_LOADER = """
-import gc
-gc.disable()
-import json, os, sys
-sources, request = json.load(sys.stdin)
-for name, source in sources.items():
-    module = sys.modules[name] = type(sys)(name)
-    exec(compile(source, name, "exec"), vars(module))
-    if name == sys.argv[1]:
-        module.main(request)
-        sys.stdout.flush()
-        os._exit(0)
-"""
+_SHARED_MODULES = ("repo", "files", "history")  # In the order in which they import each other.
 
 
 def check_out(
@@ -96,9 +82,12 @@ def run_guest(
 ) -> Finished:
     """Runs the `main` of one of the modules in `guest`."""
     places = {"workspace": WORKSPACE, "state": STATE, "mirror": MIRROR_OBJECTS}
-    modules = {name: precompiled(source, name) for name, source in _GUEST_MODULES.items()}
-    stdin = json.dumps([modules, {**places, **request}]).encode()
-    argv = ["python3", "-ISc", _GUEST_LOADER, f"{guest.__name__}.{module}"]
+    names = (*_SHARED_MODULES, module)
+    sources = {f"{guest.__name__}.{name}": _GUEST_SOURCES[name] for name in names}
+    call = f"module.main(json.loads({json.dumps({**places, **request})!a}))"
+    # Ending in good order would only take time.
+    stdin = loader_input(sources, f"import json, os; {call}; sys.stdout.flush(); os._exit(0)")
+    argv = ["python3", "-ISc", LOADER]
     command = Command(
         argv, TIMEOUT_SECONDS, "/", stdin, keep=4 * PIECE_BYTES, env=_ENV, exempt=True, system=True
     )

@@ -12,7 +12,7 @@ export GIT_CONFIG_VALUE_0="python3 -ISc \"\$LFS_FILTER\" $lfs/objects $objects"
 
 # A repository that borrows the mirror's objects. Written out, since `git init` takes longer.
 borrow() {
-    mkdir -p "$1"/{objects/{info,pack},refs/{heads,tags},info,hooks}
+    mkdir -p "$1"/{objects/{info,pack},refs/{heads,tags},info,hooks,lfs}
     echo 'ref: refs/heads/main' >"$1/HEAD"
     printf '[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n' >"$1/config"
     echo "$objects" >"$1/objects/info/alternates"
@@ -40,7 +40,6 @@ take_incoming_pack() {
 
 # Only the reflog would know of commits that HEAD leaves behind, and no checkpoint holds that.
 name_abandoned_commits() {
-    mkdir -p .git/hooks
     cat >.git/hooks/post-checkout <<'HOOK'
 #!/bin/sh
 left=$(git rev-list -1 "$1" --not "$2" --glob='refs/*' 2>/dev/null)
@@ -75,7 +74,6 @@ create() {
     fi
 
     GIT_DIR=.git
-    mkdir -p "$lfs"
     printf %s "$LFS_FILTER" >"$lfs/filter.py"
     use_lfs_filter
     name_abandoned_commits
@@ -105,6 +103,7 @@ add_submodule() {
     # A snapshot tells the agent's commits from the remote's by the remote's refs.
     git update-ref refs/remotes/origin/pinned HEAD
     git read-tree --reset -u HEAD
+    mkdir -p .git/hooks
     use_lfs_filter
     name_abandoned_commits
 }

@@ -20,8 +20,9 @@ _CONFIG = {
     "gc.autoDetach": "false",
     "maintenance.autoDetach": "false",
 }
-# Git then streams large files, which bounds its memory.
-_LOW_MEMORY_CONFIG = """[core]
+# With these limits git streams large files, which bounds its memory.
+_BORROWER_CONFIG = """[core]
+bare = true
 bigFileThreshold = 16m
 packedGitWindowSize = 4m
 packedGitLimit = 16m
@@ -128,10 +129,11 @@ class Mirror:
         """Yields a throwaway repository that reads the mirror's objects but never adds to them."""
         with tempfile.TemporaryDirectory(prefix="treadle-") as name:
             folder = Path(name)
-            git(folder, "init", "-q", "--bare", "--template=")
+            for part in ("objects/info", "objects/pack", "refs"):  # `git init` takes longer.
+                (folder / part).mkdir(parents=True)
+            (folder / "HEAD").write_text("ref: refs/heads/main\n")
             (folder / "objects/info/alternates").write_bytes(bytes(self.objects) + b"\n")
-            with (folder / "config").open("a") as config:
-                config.write(_LOW_MEMORY_CONFIG)
+            (folder / "config").write_text(_BORROWER_CONFIG)
             if cuts := self.shallow():
                 (folder / "shallow").write_text(cuts)
             yield folder

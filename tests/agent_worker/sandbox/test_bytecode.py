@@ -1,20 +1,19 @@
+import subprocess
 import sys
 
-from agent_worker.sandbox.bytecode import precompiled
+import pytest
 
-PROGRAM = precompiled("def greet():\n    return 'Grüße ✓'\n", "greeting")
+from agent_worker.sandbox.bytecode import LOADER, loader_input
 
-
-def test_a_python_like_ours_compiles_nothing():
-    module = {"compile": None}
-    exec(PROGRAM, module)
-    assert module["greet"]() == "Grüße ✓"
+MODULES = {"words": "GREETING = 'Grüße ✓'", "greeter": "from words import GREETING"}
 
 
-def test_another_python_leaves_our_bytecode_alone(monkeypatch):
-    module = {}
-    with monkeypatch.context() as patch:
-        patch.setattr(sys.implementation, "cache_tag", "cpython-38")
-        patch.delattr("marshal.loads")
-        exec(PROGRAM, module)
-    assert module["greet"]() == "Grüße ✓"
+@pytest.mark.parametrize(
+    "python",
+    ["compile = None", "sys.implementation.cache_tag = 'cpython-38'; marshal.loads = None"],
+    ids=["one like ours compiles nothing", "another leaves our bytecode alone"],
+)
+def test_modules_are_loaded_by_any_python(python):
+    argv = [sys.executable, "-ISc", f"import marshal, sys; {python}\n{LOADER}"]
+    given = loader_input(MODULES, "print(ascii(module.GREETING))")
+    assert subprocess.check_output(argv, input=given).decode() == f"{'Grüße ✓'!a}\n"
