@@ -45,13 +45,13 @@ def close_open_calls(
         if was_started or unstarted_too:
             result = Result(INTERRUPTED if was_started else NOT_RUN, "interrupted")
             output = items.output(call, result.for_model(), "", [])
-            event = result.event(_started(_key(window, position), call, specs))
+            event = result.event(_started(_key(window, position), call, parse_call(call, specs)))
             journal.finish_call(window, output, event)
             window.extend([output])
 
 
-def _started(key: str, call: items.Call, specs: Sequence[ToolSpec]) -> CallStarted:
-    return CallStarted(key=key, tool=call.name, title=parse_call(call, specs).title())
+def _started(key: str, call: items.Call, tool: Tool) -> CallStarted:
+    return CallStarted(key=key, tool=call.name, title=tool.title())
 
 
 def _key(window: Window, position: int) -> str:
@@ -100,8 +100,7 @@ class Calls:
         tools = {p: self._tools.parse(call) for p, call in calls.items()}
         if next(iter(tools.values())).question("", self._tool_context.rules):
             return NO_CALLS
-        specs = self._tools.specs
-        return {p: _started(self._key(p), calls[p], specs) for p in self._together(tools)}
+        return {p: _started(self._key(p), calls[p], tools[p]) for p in self._together(tools)}
 
     def run(self, started: Sequence[int] = ()) -> None:
         """Runs all open calls, of which `started` have just been marked as that.
@@ -157,7 +156,8 @@ class Calls:
     def _refuse(self, position: int, answer: Approval | None) -> None:
         text = DENIED if answer and answer.decision == "denied" else OVERTAKEN
         said = f" They said: {answer.message}" if answer and answer.message else ""
-        self._finish(position, Result(text + said, "interrupted"))
+        tool = self._tools.parse(self._window.open_calls[position])
+        self._finish(position, tool, Result(text + said, "interrupted"))
 
     def _recall_images(self, position: int) -> None:
         """Reloads the images of the reply's earlier calls, which must follow its last output."""
@@ -171,7 +171,7 @@ class Calls:
             ]
 
     def _start_and_run(self, tools: dict[int, Tool], remark: str = "") -> None:
-        self._journal.start_calls(self._window, {p: self._started(p) for p in tools})
+        self._journal.start_calls(self._window, {p: self._started(p, tools[p]) for p in tools})
         self._run(tools, remark)
 
     def _run(self, tools: dict[int, Tool], remark: str = "") -> None:
@@ -182,10 +182,10 @@ class Calls:
             # Results are stored in the order of the calls, whichever ends first.
             for position, result in zip(tools, results, strict=True):
                 result.preface = remark + result.preface
-                self._finish(position, result)
+                self._finish(position, tools[position], result)
 
-    def _finish(self, position: int, result: Result) -> None:
-        event = result.event(self._started(position))
+    def _finish(self, position: int, tool: Tool, result: Result) -> None:
+        event = result.event(self._started(position, tool))
         images = result.images
         result.preface = self._repeats.note(event, images) + result.preface
         if images:
@@ -206,8 +206,8 @@ class Calls:
             self._live[position] = text
         self._journal.show([Live("output", each) for _, each in sorted(self._live.copy().items())])
 
-    def _started(self, position: int) -> CallStarted:
-        return _started(self._key(position), self._window.open_calls[position], self._tools.specs)
+    def _started(self, position: int, tool: Tool) -> CallStarted:
+        return _started(self._key(position), self._window.open_calls[position], tool)
 
     def _key(self, position: int) -> str:
         return _key(self._window, position)

@@ -13,7 +13,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import Error, IntegrityError, OperationalError
 
-from agent_worker.errors import DiskFull
+from agent_worker.errors import DiskFull, TreadleError
 from agent_worker.sandbox.protocol import SandboxError
 from webapp.lib.db.connections import (
     MAX_WAIT_SECONDS,
@@ -31,12 +31,11 @@ _WORDS = ("No space left on device", "Disk quota exceeded", "database or disk is
 _OF_KERNEL = re.compile(r"keyring|keyctl|new namespace")
 
 
-class KernelLimit(DiskFull):
+class KernelLimit(TreadleError):
     """Linux words these limits as a full disk. They too are the host's fault, not the task's."""
 
     def __init__(self, error: SandboxError) -> None:
-        super().__init__()
-        self.args = (f"The host has reached its limit on keyrings or namespaces. {error}",)
+        super().__init__(f"The host has reached its limit on keyrings or namespaces. {error}")
 
 
 def has_room() -> bool:
@@ -48,9 +47,9 @@ def require_room() -> None:
         raise DiskFull(str(folder))
 
 
-def as_full_disk(error: Exception) -> DiskFull | None:
+def as_full_disk(error: Exception) -> DiskFull | KernelLimit | None:
     """Returns `DiskFull` if a full disk caused the error, which git and SQLite often do not say."""
-    if isinstance(error, DiskFull):
+    if isinstance(error, DiskFull | KernelLimit):
         return error
     if folder := _full_folder():
         return DiskFull(str(folder))
