@@ -98,7 +98,6 @@ STORAGES = storage_settings(CONFIG.storage_url)
 
 # A Redis that is frozen accepts connections, and never answers.
 REDIS_TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 2, "socket_timeout": 3}
-CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float]
 CHANNEL_LAYERS: dict[str, Any]
 if CONFIG.redis_url:
     CELERY_BROKER_URL = CONFIG.redis_url
@@ -116,7 +115,7 @@ if CONFIG.redis_url:
 else:
     CELERY_BROKER_URL = "memory://localhost/"
     CELERY_WORKER_PREFETCH_MULTIPLIER = 0
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
+    CELERY_BROKER_TRANSPORT = "webapp.lib.memory_broker:Transport"
     CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 CELERY_IMPORTS = ["webapp.workers.tasks"]
 CELERY_TASK_IGNORE_RESULT = True

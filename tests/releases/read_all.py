@@ -24,6 +24,8 @@ assert set(Team.objects.values_list("pause_dollars", "pause_tokens")) == {(30, 1
 assert Provider.objects.get().protocol == "responses"
 assert Environment.objects.get().automatic == "off"
 threads = {thread.pk: thread for thread in Thread.objects.all()}
+kinds = {(bool(thread.erased_at), thread.kind) for thread in threads.values()}
+assert kinds == {(False, "task"), (True, "trial")}  # The test has made the erased one a trial.
 for table in apps.get_models():
     for row in table.objects.all():
         for field in table._meta.fields:

@@ -68,6 +68,7 @@ def test_a_kept_home_opens_whole_and_takes_a_follow_up(release, empty_install, m
             "call_seconds) SELECT id, 'old', 'true --key=plain-key', 0, '', 1 FROM repos_repository"
         )
         database.executescript(ROWS_ABOUT_AN_ISSUE)
+        database.execute("UPDATE threads_thread SET is_trial = 1 WHERE erased_at IS NOT NULL")
     install.env["TREADLE_SECRET_KEY"] = SECRET_KEY
 
     read = install.manage("shell", "-v0", "-c", (HERE / "read_all.py").read_text())

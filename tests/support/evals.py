@@ -8,11 +8,11 @@ from agent_worker.scripted.replies import say, shell
 from tests.support.git import commit, git
 from webapp.evals.models import Eval, Run, Task
 from webapp.evals.results import report_of
-from webapp.evals.scheduling import new_replay
+from webapp.evals.scheduling import new_thread
 from webapp.providers.actions import scripted_model
 from webapp.repos.models import Repository
 from webapp.threads import record
-from webapp.threads.models import Thread
+from webapp.threads.models import OF_EVALS, Thread, ThreadKind
 from webapp.workers.tasks import run_turn
 
 UNITTEST = "python3 -B -m unittest discover -s tests -t ."
@@ -87,7 +87,7 @@ def solves(prompt):
 
 
 def queued():
-    return list(Thread.objects.filter(status="queued", is_replay=True).order_by("created_at"))
+    return list(Thread.objects.filter(status="queued", kind__in=OF_EVALS).order_by("created_at"))
 
 
 def drive(evaluation, until=lambda: False):
@@ -121,8 +121,8 @@ def stopped_eval():
     repository = Repository.objects.latest("pk")
     user = repository.team.memberships.earliest("pk").user
     made = Eval(team=repository.team, repository=repository, created_by=user, payer=user, wanted=5)
-    search = new_replay(made, "Eval: finding cases")
-    search.model, search.is_trial = scripted_model(made.team), True
+    search = new_thread(made, ThreadKind.CASE_SEARCH, "Eval: finding cases")
+    search.model = scripted_model(made.team)
     search.save()
     search.turn = search.turns.create(started_by=user)
     made.search, made.state, made.why_stopped = search, "stopped", "Ann stopped it."

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 
-from webapp.accounts.models import Role, Team, User, teams_of
+from webapp.accounts.models import Role, Team, User, team_lookups, teams_of
+from webapp.lib.db.prepared import any_where
 
 
 class SignedInRequest(HttpRequest):
@@ -42,7 +43,8 @@ def current_team(user: User, role: Role = Role.VIEWER) -> Team:
 
 
 def has_role(user: User, team: Team, role: Role) -> bool:
-    return teams_of(user, role).filter(pk=team.pk).exists()
+    lookups = team_lookups(user, role)
+    return lookups is not None and any_where(Team, pk=team.pk, **lookups)
 
 
 def require(user: User, team: Team, role: Role) -> None:

@@ -236,15 +236,20 @@ class AuditEntry(models.Model):
 
 
 def teams_of(user: User, role: Role = Role.VIEWER) -> models.QuerySet[Team]:
-    """Lists the teams in which the user has at least this role.
+    """Lists the teams in which the user has at least this role."""
+    lookups = team_lookups(user, role)
+    return Team.objects.filter(**lookups) if lookups else Team.objects.none()
+
+
+def team_lookups(user: User, role: Role) -> dict[str, object] | None:
+    """Returns what selects the teams in which the user has the role, or None if there can be none.
 
     Every access check ends here, so this is where a token's team and scope are applied.
     """
-    teams = Team.objects.filter(
-        memberships__user=user, memberships__user__is_active=True, memberships__role__gte=role
-    )
+    lookups: dict[str, object] = {"memberships__user": user, "memberships__role__gte": role}
+    lookups["memberships__user__is_active"] = True
     if (token := user.by_token) is None:
-        return teams
+        return lookups
     if token.scope == Token.Scope.READ and role > Role.VIEWER:
-        return teams.none()
-    return teams.filter(pk=token.membership.team_id)
+        return None
+    return lookups | {"id": token.membership.team_id}

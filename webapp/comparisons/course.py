@@ -21,7 +21,7 @@ from webapp.lib import disk
 from webapp.providers.actions import scripted_model
 from webapp.threads import actions, races, record
 from webapp.threads.live import announce
-from webapp.threads.models import ACTIVE, Job, Race, Status, Thread
+from webapp.threads.models import ACTIVE, Job, Race, Status, Thread, ThreadKind
 from webapp.threads.references import copy_references
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,9 @@ def _begin(comparison: Comparison, attempts: list[Thread]) -> None:
 def _new_runner(attempt: Thread) -> Thread:
     shared = ("team", "repository", "created_by", "zdr", "branch", "base_commit")
     runner = Thread(
-        **{name: getattr(attempt, name) for name in shared}, is_trial=True, listed=False
+        **{name: getattr(attempt, name) for name in shared},
+        kind=ThreadKind.COMPARISON,
+        listed=False,
     )
     runner.model, runner.rules = scripted_model(attempt.team), Rules()
     runner.sealed_title = runner.key.seal(f"Comparison of the attempts at: {attempt.title}")

@@ -1,5 +1,8 @@
+from django.db.models import QuerySet
+
 from webapp.comparisons.course import advance
 from webapp.comparisons.models import Comparison
+from webapp.lib.db.prepared import prepared, rows_where
 from webapp.lib.periodic import every
 from webapp.threads.models import ACTIVE, Race
 
@@ -7,6 +10,10 @@ from webapp.threads.models import ACTIVE, Race
 @every(0.5)
 def compare_attempts() -> None:
     """Moves each comparison on, and stops cross-runs that a pick, stop or retry has outdated."""
-    at_work = Comparison.objects.filter(runner__status__in=ACTIVE).select_related("race")
-    for race in {*Race.objects.filter(comparing=True), *(each.race for each in at_work)}:
+    for race in {*rows_where(Race, comparing=True), *(each.race for each in _at_work())}:
         advance(race)
+
+
+@prepared
+def _at_work() -> QuerySet[Comparison]:
+    return Comparison.objects.filter(runner__status__in=ACTIVE).select_related("race")

@@ -21,6 +21,7 @@ from webapp.environments.models import (
     environment_of,
 )
 from webapp.environments.report import Origin, Report
+from webapp.lib.db.prepared import rows_where
 from webapp.repos.models import Repository
 
 DETECTED_CHECK_SECONDS = 600
@@ -146,8 +147,8 @@ def mode_of(settings: Environment) -> Mode:
 
 
 def report_of(repository: Repository) -> Report | None:
-    row = AutomaticSetup.objects.filter(repository=repository).first()
-    return row.report if row else None
+    rows = rows_where(AutomaticSetup, repository=repository.pk)
+    return rows[0].report if rows else None
 
 
 def hosts_for_repair(settings: Environment, contacted: Iterable[str]) -> tuple[str, ...]:

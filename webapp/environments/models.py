@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from agent_worker.sandbox.addresses import ANY_HOST
 from webapp.environments.report import Report
+from webapp.lib.db.prepared import rows_where
 from webapp.repos import signals
 from webapp.repos.models import Repository
 from webapp.sealing import SecretPairsField
@@ -71,9 +72,8 @@ class Environment(models.Model):
 
 def environment_of(repository: Repository) -> Environment:
     """Returns the repository's environment, or an unsaved one with the defaults."""
-    return Environment.objects.filter(repository=repository).first() or Environment(
-        repository=repository
-    )
+    found = rows_where(Environment, repository=repository.pk)
+    return found[0] if found else Environment(repository=repository)
 
 
 @transaction.atomic

@@ -12,7 +12,7 @@ from webapp.environments.effective import mode_of
 from webapp.environments.models import environment_of
 from webapp.evals.models import Eval, Result, State
 from webapp.evals.report import MAX_MODELS, read_last
-from webapp.evals.scheduling import ERASED, advance_team, halt, new_replay
+from webapp.evals.scheduling import ERASED, advance_team, halt, new_thread
 from webapp.providers.actions import scripted_model
 from webapp.providers.models import Model
 from webapp.repos.models import Repository, require_repository
@@ -20,7 +20,7 @@ from webapp.threads import record
 from webapp.threads.actions.erasing import erase, sweep_erased
 from webapp.threads.actions.guards import check_usable, count_message
 from webapp.threads.budgets import require_funds
-from webapp.threads.models import Cause, Status, Thread
+from webapp.threads.models import Cause, Status, Thread, ThreadKind
 from webapp.threads.retention.policy import why_not_erase
 from webapp.threads.retention.zdr import starts_with_zdr
 
@@ -63,8 +63,9 @@ def start_eval(user: User, repository: Repository, last: int, models: Sequence[M
         _lock_team(team)
         check_start(user, repository, models)
         count_message(user)
-        search = new_replay(evaluation, f"Eval: finding cases in {repository.name}")
-        search.model, search.is_trial = scripted_model(team), True
+        title = f"Eval: finding cases in {repository.name}"
+        search = new_thread(evaluation, ThreadKind.CASE_SEARCH, title)
+        search.model = scripted_model(team)
         search.status = Status.COMPLETED  # Its first turn is queued when there is room.
         search.save()
         evaluation.search = search

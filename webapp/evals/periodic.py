@@ -2,10 +2,11 @@
 
 from webapp.evals.models import Eval, State
 from webapp.evals.scheduling import advance_team
+from webapp.lib.db.prepared import rows_where
 from webapp.lib.periodic import every
 
 
 @every(3)
 def advance_evals() -> None:
-    for team in Eval.objects.filter(state=State.RUNNING).values_list("team", flat=True):
-        advance_team(team)
+    for evaluation in rows_where(Eval, state=State.RUNNING):
+        advance_team(evaluation.team_id)

@@ -17,7 +17,7 @@ from webapp.threads.actions.guards import check_funds, check_usable
 from webapp.threads.actions.messages import deliver
 from webapp.threads.actions.steer import stop_locked
 from webapp.threads.budgets import why_no_turn
-from webapp.threads.models import ACTIVE, Status, Thread
+from webapp.threads.models import ACTIVE, OF_EVALS, Status, Thread, ThreadKind
 from webapp.threads.retention.zdr import starts_with_zdr
 
 AT_ONCE = 2
@@ -100,7 +100,7 @@ def _start_more(evaluation: Eval) -> None:
 
 
 def tasks_are_waiting(team: Team) -> bool:
-    return team.threads.filter(status=Status.QUEUED, is_replay=False).exists()
+    return team.threads.filter(status=Status.QUEUED).exclude(kind__in=OF_EVALS).exists()
 
 
 def _places(evaluation: Eval) -> int:
@@ -137,17 +137,19 @@ def _new_thread(evaluation: Eval, run: Run) -> Thread:
     search = evaluation.search
     number = evaluation.cases().filter(pk__lte=run.case_id).count()
     # Not the commit's subject, since checkpoints take a thread's title into its sandbox.
-    thread = new_replay(evaluation, f"Eval: case {number} in {evaluation.repository.name}")
+    thread = new_thread(
+        evaluation, ThreadKind.REPLAY, f"Eval: case {number} in {evaluation.repository.name}"
+    )
     thread.model, thread.zdr = run.model, thread.zdr or search.zdr
     thread.branch, thread.base_commit = search.branch, run.case.parent
     return thread
 
 
-def new_replay(evaluation: Eval, title: str) -> Thread:
+def new_thread(evaluation: Eval, kind: ThreadKind, title: str) -> Thread:
     """Returns an unsaved thread of the eval. Its rules ask nobody, and allow no host or search."""
     repository = evaluation.repository
     thread = Thread(team=evaluation.team, repository=repository, created_by=evaluation.created_by)
-    thread.is_replay, thread.listed = True, False
+    thread.kind, thread.listed = kind, False
     thread.zdr = starts_with_zdr(repository, False)
     thread.rules = Rules(policy="never", web_search=False)
     thread.sealed_title = thread.key.seal(title)

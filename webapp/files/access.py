@@ -44,7 +44,7 @@ def ask_sandbox(thread: Thread, action: str, **request: object) -> Any:
 
 def _read(thread: Thread, action: str, argument: str) -> object:
     thread.refuse_if_erased()
-    if not thread.is_ordinary:
+    if not thread.is_task:
         raise TreadleError("Reviews, trials and evals have no files to browse.")
     if owner_of(thread):
         with suppress(Unreachable):

@@ -52,7 +52,7 @@ def send_with_changes(
 
 
 def _why_not(thread: Thread) -> str:
-    if not thread.is_ordinary:
+    if not thread.is_task:
         return "Only an ordinary task takes local changes."
     if thread.under_way:
         return "Local changes cannot be merged during a turn. Wait for it, or stop it."

@@ -35,7 +35,7 @@ def news_of(thread: Thread) -> News | None:
 
     It is None while the task works, and for a thread that is no task of a person's.
     """
-    if not thread.listed or thread.is_trial or thread.is_replay or thread.erased_at:
+    if not (thread.listed and thread.has_agent) or thread.erased_at:
         return None
     outcome = thread.task_outcome
     if outcome.value in ACTIVE:

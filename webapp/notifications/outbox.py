@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from agent_worker.errors import TreadleError
 from webapp.lib.db.connections import is_outage
+from webapp.lib.db.prepared import any_where
 from webapp.notifications.models import OutboxRow
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,8 @@ def start_senders(rows: QuerySet[Row], receiver: str, send: Callable[[Row], None
     for name, sender in list(_senders.items()):
         if name[0] == receiver and not sender.is_alive():
             del _senders[name]
+    if not any_where(rows.model, due_at__lte=timezone.now()):
+        return
     due = rows.filter(due_at__lte=timezone.now())
     for value in due.order_by().values_list(receiver, flat=True).distinct():
         if (receiver, value) not in _senders:

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from agent_worker.events import TurnEnded
 from agent_worker.workspace.diff import FileDiff
+from webapp.lib.db.prepared import any_where
 from webapp.oversight.flags import rules
 from webapp.oversight.models import ANY_RULE, Entry, Flag, Mark, Review, Rule, State
 from webapp.oversight.search import index
@@ -48,6 +49,8 @@ def scan_due(*, running_too: bool = True) -> None:
     for pk, until in _set_aside.copy().items():  # Two jobs share it, each on its own thread.
         if until < time.monotonic():
             _set_aside.pop(pk, None)
+    if not any_where(Review, due=True):
+        return
     behind = ~Q(thread__status__in=ACTIVE)
     if running_too:
         behind |= Q(read_to__lt=F("thread__last_event"))

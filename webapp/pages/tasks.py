@@ -121,7 +121,7 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
         "thread": thread,
         "head": transcript.head(thread),
         "form": MessageForm(None, thread),
-        "can_write": has_role(request.user, thread.team, Role.MEMBER) and not thread.is_replay,
+        "can_write": has_role(request.user, thread.team, Role.MEMBER) and not thread.is_isolated,
         "can_allow_for_repository": has_role(request.user, thread.team, Role.ADMIN)
         and not actions.why_not_for_repository(thread),
     }

@@ -11,6 +11,7 @@ from django.utils import timezone
 from agent_worker.errors import TreadleError
 from webapp.forges.protocol import Unauthorized, Unavailable
 from webapp.lib.db.connections import release_connection
+from webapp.lib.db.prepared import any_where
 from webapp.pulls.models import (
     Delivery,
     Publication,
@@ -39,6 +40,8 @@ def run_due(
     The handler returns the seconds until the job is due again, or None if it is finished.
     """
     now = timezone.now()
+    if not any_where(rows.model, due_at__lte=now, busy_until__lte=now):
+        return
     due = rows.filter(due_at__lte=now, busy_until__lte=now)
     for pk in list(due.order_by("due_at", "pk").values_list("pk", flat=True)[:50]):
         # The job falls due again when the claim expires, in case this worker dies.

@@ -6,6 +6,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from agent_worker.proof.model import Proof
+from webapp.lib.db.prepared import rows_where
 from webapp.pulls.models import Publication, checked_commit
 from webapp.threads import signals
 from webapp.threads.models import Thread
@@ -14,7 +15,7 @@ from webapp.threads.results.outcome import Published
 
 @receiver(signals.publication_asked)
 def describe_publication(thread: Thread, **_: Any) -> Published:
-    rows = list(thread.publications.order_by("pk"))
+    rows = rows_where(Publication, thread=thread)
     if not rows:
         return Published()
     current = rows[-1]

@@ -1,5 +1,7 @@
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from webapp.lib.db.prepared import prepared
 from webapp.lib.periodic import every
 from webapp.pulls import comments, deliveries, replies, retries, review_posts, tracking
 from webapp.pulls.jobs import run_due
@@ -17,30 +19,41 @@ from webapp.pulls.models import (
 from webapp.repos.models import Repository
 
 _CONNECTED = Repository.objects.filter(detached=False, connection__isnull=False)
+_WORKFLOWS = Workflow.objects.filter(repository__in=_CONNECTED)
+_DELIVERIES = Delivery.objects.filter(repository__in=_CONNECTED)
+_REVIEW_POSTS = ReviewPost.objects.filter(thread__repository__in=_CONNECTED)
+_COMMENTS = StatusComment.objects.filter(repository__in=_CONNECTED)
+_REPLIES = Reply.objects.filter(thread__repository__in=_CONNECTED)
+_PUBLICATIONS = Publication.objects.filter(thread__repository__in=_CONNECTED)
+
+
+@prepared
+def _lacking_workflows() -> QuerySet[Repository]:
+    return _CONNECTED.exclude(pk__in=Workflow.objects.values("repository"))
 
 
 @every(1)
 def poll() -> None:
-    for repository in _CONNECTED.exclude(pk__in=Workflow.objects.values("repository")):
+    for repository in _lacking_workflows():
         Workflow.objects.get_or_create(repository=repository)
-    run_due(Workflow.objects.filter(repository__in=_CONNECTED), deliveries.poll, gives_up=False)
+    run_due(_WORKFLOWS, deliveries.poll, gives_up=False)
 
 
 @every(0.5)
 def process_deliveries() -> None:
-    run_due(Delivery.objects.filter(repository__in=_CONNECTED), deliveries.process)
+    run_due(_DELIVERIES, deliveries.process)
 
 
 @every(0.5)
 def write_comments() -> None:
-    run_due(ReviewPost.objects.filter(thread__repository__in=_CONNECTED), review_posts.follow)
-    run_due(StatusComment.objects.filter(repository__in=_CONNECTED), comments.write_status)
-    run_due(Reply.objects.filter(thread__repository__in=_CONNECTED), replies.write_reply)
+    run_due(_REVIEW_POSTS, review_posts.follow)
+    run_due(_COMMENTS, comments.write_status)
+    run_due(_REPLIES, replies.write_reply)
 
 
 @every(1)
 def track_pulls() -> None:
-    run_due(Publication.objects.filter(thread__repository__in=_CONNECTED), tracking.track)
+    run_due(_PUBLICATIONS, tracking.track)
 
 
 @every(1)

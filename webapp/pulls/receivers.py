@@ -10,6 +10,7 @@ from django.utils import timezone
 from webapp.accounts.models import User
 from webapp.forges.models import Connection
 from webapp.forges.signals import connection_tested
+from webapp.lib.db.prepared import any_where
 from webapp.pulls import retries
 from webapp.pulls.actions.linking import link_after_sign_in
 from webapp.pulls.jobs import resume
@@ -35,7 +36,8 @@ def update_comments(thread: Thread, **_: Any) -> None:
     if thread.status == Status.RUNNING:  # The comment reads the same as while queued.
         return
     now = timezone.now()
-    if thread.status_comments.update(due_at=now):
+    if any_where(StatusComment, thread=thread):
+        thread.status_comments.update(due_at=now)
         thread.replies.filter(sent=False).update(due_at=now)
 
 

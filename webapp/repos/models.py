@@ -18,6 +18,7 @@ from webapp.accounts.access import require
 from webapp.accounts.models import Membership, Role, Team, User, teams_of
 from webapp.forges.models import Connection
 from webapp.forges.protocol import Forge, ForgeError
+from webapp.lib.db.prepared import any_where, rows_where
 from webapp.repos import mcp_keys
 from webapp.repos.address import Kind, kind_of
 from webapp.repos.identity import same_repository
@@ -84,13 +85,13 @@ class Repository(models.Model):
 
         They are its other work trees, or were attached before Treadle compared addresses.
         """
-        others = Repository.objects.filter(team=self.team_id).exclude(pk=self.pk).order_by("pk")
-        return [each for each in others if each.is_same_as(self)]
+        entries = rows_where(Repository, team=self.team_id)
+        return [each for each in entries if each.pk != self.pk and each.is_same_as(self)]
 
     @property
     def has_zdr(self) -> bool:
         """Says whether zero data retention is on in this entry or in a twin."""
-        return self.shares_zdr(Repository.objects.filter(team=self.team_id, zdr=True))
+        return self.shares_zdr(rows_where(Repository, team=self.team_id, zdr=True))
 
     def shares_zdr(self, with_zdr: Iterable["Repository"]) -> bool:
         """Answers `has_zdr` from the team's entries that have it, which a list reads once."""
@@ -128,8 +129,8 @@ class Repository(models.Model):
 
     def lenders(self) -> list["Repository"]:
         """Lists the team's repositories whose credentials may serve this one's submodules."""
-        attached = Repository.objects.filter(team=self.team_id, ready=True, detached=False)
-        return [each for each in attached.order_by("pk") if each._open_to(self)]
+        attached = rows_where(Repository, team=self.team_id, ready=True, detached=False)
+        return [each for each in attached if each._open_to(self)]
 
     def submodule_routes(self) -> Routes:
         lenders = [each for each in self.lenders() if each.kind != "local"]
@@ -274,5 +275,6 @@ def repository_at(user: User, team: Team, page: str) -> Repository | None:
 
 def require_repository(user: User, repository: Repository, role: Role) -> None:
     require(user, repository.team, role)
-    if not visible_repositories(user).filter(pk=repository.pk).exists():
+    is_open = any_where(Repository, pk=repository.pk, team=repository.team, limited=False)
+    if not (is_open or visible_repositories(user).filter(pk=repository.pk).exists()):
         raise PermissionDenied("This repository is limited to some members. Ask an admin.")

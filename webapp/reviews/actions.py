@@ -29,7 +29,7 @@ from webapp.threads.actions import TITLE_CHARACTERS
 from webapp.threads.actions.guards import check_funds, check_usable, count_message
 from webapp.threads.actions.messages import clean_prompt
 from webapp.threads.actions.steer import use_model
-from webapp.threads.models import Thread
+from webapp.threads.models import Thread, ThreadKind
 from webapp.threads.retention.zdr import starts_with_zdr
 
 MAX_DESCRIPTION_CHARACTERS = 100_000
@@ -140,7 +140,8 @@ def new_review(
     user: User, repository: Repository, model: Model | None, title: str, *, zdr: bool
 ) -> Thread:
     """Returns the unsaved thread of a review."""
-    thread = Thread(team=repository.team, repository=repository, created_by=user, is_review=True)
+    thread = Thread(team=repository.team, repository=repository, created_by=user)
+    thread.kind = ThreadKind.REVIEW
     thread.model, thread.rules, thread.zdr = model or _model_for(repository, zdr=zdr), Rules(), zdr
     check_usable(thread)
     if thread.model.provider.scripted:

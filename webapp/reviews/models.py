@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from agent_worker.proof.model import Proof
 from agent_worker.review.findings import SEVERITIES, Finding
+from webapp.lib.db.prepared import rows_where
 from webapp.providers.models import Model
 from webapp.repos.models import Repository
 from webapp.threads.models import Thread, Turn, Verdict
@@ -31,8 +32,8 @@ class ReviewSettings(models.Model):
 
 def settings_of(repository: Repository) -> ReviewSettings:
     """Returns the repository's settings, or unsaved ones with the defaults."""
-    found = ReviewSettings.objects.filter(repository=repository).first()
-    return found or ReviewSettings(repository=repository)
+    found = rows_where(ReviewSettings, repository=repository.pk)
+    return found[0] if found else ReviewSettings(repository=repository)
 
 
 class Review(models.Model):

@@ -1,3 +1,4 @@
+from webapp.lib.db.prepared import any_where
 from webapp.lib.periodic import every
 from webapp.saved_tasks import pausing, scheduling
 from webapp.saved_tasks.models import Run
@@ -11,7 +12,8 @@ def fire_schedules() -> None:
 
 @every(5)
 def count_failures() -> None:
-    pausing.count_failures(Run.objects.all())
+    if any_where(Run, awaits_count=True):
+        pausing.count_failures(Run.objects.all())
 
 
 @every(60)

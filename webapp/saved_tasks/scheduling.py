@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from webapp.lib import disk
+from webapp.lib.db.prepared import any_where, rows_where
 from webapp.lib.rate_limit import TooFast
 from webapp.saved_tasks import cron, pausing, starting
 from webapp.saved_tasks.models import Run, SavedTask, locked
@@ -36,6 +37,8 @@ def plan_next_run(saved: SavedTask) -> None:
 
 def fire_due() -> None:
     """Fires what is due. Each forge is asked on the side, so a slow one delays only its own."""
+    if not any_where(SavedTask, next_run_at__lte=timezone.now()):
+        return
     by_forges: dict[frozenset[object], list[UUID]] = defaultdict(list)
     for saved in _due().order_by("next_run_at").only("branch", "only_if_red"):
         asked = saved.repositories.all() if saved.branch or saved.only_if_red else []
@@ -99,8 +102,7 @@ def _fire(seen: SavedTask) -> None:
 
 def follow_corrected_clock() -> None:
     """Brings back the schedules that fired while the clock was far ahead."""
-    ahead = SavedTask.objects.filter(fired_at__gt=timezone.now() + CORRECTION)
-    for each in ahead:
+    for each in rows_where(SavedTask, fired_at__gt=timezone.now() + CORRECTION):
         with suppress(SavedTask.DoesNotExist), transaction.atomic():
             saved = locked(each)
             if saved.fired_at == each.fired_at:

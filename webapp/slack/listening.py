@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from agent_worker.errors import TreadleError
 from webapp.lib.db.connections import release_connection
+from webapp.lib.db.prepared import rows_where
 from webapp.slack import inbox, jobs
 from webapp.slack.client import Slack, proxy_for
 from webapp.slack.models import LEASE, Connection
@@ -80,7 +81,7 @@ class Listener:
                 self.sockets.pop(pk).close()
                 own.update(lease_expires=now)
         free = Connection.objects.filter(lease_expires__lte=now)
-        for pk in list(free.values_list("pk", flat=True)):
+        for pk in [each.pk for each in rows_where(Connection, lease_expires__lte=now)]:
             lease = uuid4()
             free.filter(pk=pk).update(listener=lease, lease_expires=timezone.now() + OPENING)
             if connection := Connection.objects.filter(pk=pk, listener=lease).first():

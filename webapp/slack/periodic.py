@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from webapp.lib.db.prepared import any_where
 from webapp.lib.periodic import every
 from webapp.notifications import outbox
 from webapp.slack import inbox, jobs
@@ -15,7 +16,7 @@ every(3)(Listener().tend)
 
 @every(0.5)
 def work_for_slack() -> None:
-    if Connection.objects.exists():
+    if any_where(Connection):
         # The outbox tells its threads apart by the field's name, hence the two spellings.
         outbox.start_senders(jobs.due(Event), "connection", jobs.handle_event)
         outbox.start_senders(jobs.due(StatusMessage), "connection_id", jobs.write_status)

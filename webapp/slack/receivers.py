@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
+from webapp.lib.db.prepared import any_where
 from webapp.repos.models import Repository
 from webapp.slack.models import StatusMessage, task_ids
 from webapp.threads import signals
@@ -15,7 +16,8 @@ from webapp.threads.models import Race, Thread
 @receiver([signals.status_changed, signals.outcome_changed, signals.picked])
 @receiver([signals.erased, signals.zdr_turned_on])
 def follow_thread(thread: Thread, **_: Any) -> None:
-    StatusMessage.objects.filter(task_id=thread.task_id, superseded=False).update(again=True)
+    if any_where(StatusMessage, task_id=thread.task_id):
+        StatusMessage.objects.filter(task_id=thread.task_id, superseded=False).update(again=True)
 
 
 @receiver(signals.race_changed)

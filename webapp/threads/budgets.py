@@ -1,16 +1,17 @@
 """Monthly budgets of a team and of each person. A step counts for whoever spoke last before it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import F, FilteredRelation, Q, Sum
+from django.db.models import F, FilteredRelation, Q, QuerySet, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from agent_worker.errors import TreadleError
 from webapp.accounts.models import Team
+from webapp.lib.db.prepared import prepared
 from webapp.providers.models import Model
 from webapp.threads.models import Step
 from webapp.threads.wording import dollars
@@ -43,16 +44,30 @@ class Budgets(NamedTuple):
 
 
 def budgets_for(team_id: int, user_id: int) -> Budgets:
-    return budgets_of({(team_id, user_id)})[team_id, user_id]
+    return _by_payer(_limits_of_one(team_id, user_id), [(team_id, user_id)])[team_id, user_id]
 
 
 def budgets_of(payers: Collection[tuple[int, int]]) -> dict[tuple[int, int], Budgets]:
     """Reads the budgets of pairs of team and person, in one query."""
     theirs = Q(memberships__user__in={user for _, user in payers})
-    teams = Team.objects.filter(pk__in={team for team, _ in payers})
-    rows = teams.alias(own=FilteredRelation("memberships", condition=theirs)).values_list(
+    return _by_payer(_limits(Q(pk__in={team for team, _ in payers}), theirs), payers)
+
+
+@prepared
+def _limits_of_one(team: int, user: int) -> QuerySet[Team, tuple[Any, ...]]:
+    return _limits(Q(pk=team), Q(memberships__user=user))
+
+
+def _limits(teams: Q, members: Q) -> QuerySet[Team, tuple[Any, ...]]:
+    found = Team.objects.filter(teams).alias(own=FilteredRelation("memberships", condition=members))
+    return found.values_list(
         "pk", "monthly_budget", "person_budget", "own__user", "own__monthly_budget"
     )
+
+
+def _by_payer(
+    rows: Iterable[tuple[Any, ...]], payers: Collection[tuple[int, int]]
+) -> dict[tuple[int, int], Budgets]:
     usual, own = {}, {}
     for team, of_team, of_person, user, personal in rows:
         usual[team] = Budgets(of_team, of_person)

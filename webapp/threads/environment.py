@@ -19,7 +19,7 @@ class _Kept(BaseModel):
 def task_environment(thread: Thread) -> Effective:
     kept = _kept(thread)
     fits = kept and kept.base_commit == thread.base_commit
-    choose = replay_environment if thread.is_replay else effective_environment
+    choose = replay_environment if thread.is_isolated else effective_environment
     return choose(thread.repository, kept.report if kept and fits else None)
 
 

@@ -10,7 +10,7 @@ from django.db.models import Count, Min, QuerySet, Sum
 
 from webapp.providers.models import Model
 from webapp.repos.models import Repository
-from webapp.threads.models import Status, Step, Thread, Turn
+from webapp.threads.models import WITHOUT_AGENT, Status, Step, Thread, Turn
 from webapp.threads.wording import dollars
 
 MIN_TASKS = 3
@@ -41,7 +41,8 @@ def estimate(model: Model, repository: Repository) -> Estimate:
     """Prices the first turns of the most similar earlier tasks at the model's current prices."""
     if model.input_price is None or model.output_price is None:
         return Estimate(model, "it has no prices")
-    tasks = Thread.objects.filter(team=repository.team_id, is_trial=False, forked_from=None)
+    tasks = Thread.objects.filter(team=repository.team_id, forked_from=None)
+    tasks = tasks.exclude(kind__in=WITHOUT_AGENT)
     tasks = tasks.exclude(repository__url="")  # The sample's tokens are scripted.
     for similar, words in (
         (tasks.filter(model=model, repository=repository), "of its tasks in this repository"),

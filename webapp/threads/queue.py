@@ -7,6 +7,7 @@ from django.core.cache import cache
 from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 
 from webapp.accounts.models import Team
+from webapp.lib.db.prepared import prepared, rows_where
 from webapp.threads.models import CLAIMED, Status, Thread
 
 # Several times the sweeper's pause between wake-ups, each of which renews a refusal.
@@ -36,10 +37,9 @@ def fairest(woken: UUID) -> UUID | None:
 
     The team with the fewest running tasks goes first, and then the one served longest ago.
     """
-    queued = Thread.objects.filter(pk=woken, status=Status.QUEUED)
-    if (row := queued.values_list("team", "active_at").first()) is None:
+    if not (found := rows_where(Thread, pk=woken, status=Status.QUEUED)):
         return None
-    (own, since), rooms = row, _rooms()
+    own, since, rooms = found[0].team_id, found[0].active_at, _rooms()
     room = rooms.get(own, 0)
     if room != _NO_CAP and _queue_of(own).filter(active_at__lt=since)[:room].count() >= room:
         return None
@@ -57,11 +57,16 @@ def fairest(woken: UUID) -> UUID | None:
 
 def _rooms() -> dict[int, int]:
     """Returns how many more turns each team may start, for those that can start a queued one."""
-    queued = Thread.objects.filter(team=OuterRef("pk"), status=Status.QUEUED)
-    caps = dict(Team.objects.filter(Exists(queued)).values_list("pk", "max_running"))
+    caps = dict(_caps_of_waiting_teams())
     running = _running() if any(caps.values()) else {}
     rooms = {team: cap - running.get(team, 0) if cap else _NO_CAP for team, cap in caps.items()}
     return {team: room for team, room in rooms.items() if room > 0}
+
+
+@prepared
+def _caps_of_waiting_teams() -> QuerySet[Team, tuple[int, int | None]]:
+    queued = Thread.objects.filter(team=OuterRef("pk"), status=Status.QUEUED)
+    return Team.objects.filter(Exists(queued)).values_list("pk", "max_running")
 
 
 def _queue_of(team: int) -> QuerySet[Thread]:

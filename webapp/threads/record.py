@@ -1,8 +1,10 @@
 """A thread's events and the course of its turns. Writers hold the lock on the thread's row."""
 
 from collections.abc import Iterator, Sequence
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agent_worker import events
@@ -10,8 +12,11 @@ from agent_worker.events import Approval, Decision, TurnEnded
 from agent_worker.lib.masking import Masker
 from webapp.accounts.models import Team, User
 from webapp.environments.models import Environment
+from webapp.forges.models import Connection
+from webapp.lib.db.prepared import prepared, rows_where
 from webapp.providers.environment import vendor_keys
-from webapp.repos.models import McpServer
+from webapp.providers.models import Provider
+from webapp.repos.models import McpServer, Repository
 from webapp.threads import races, signals
 from webapp.threads.live import announce
 from webapp.threads.models import CLAIMED, Event, Job, Status, Thread, Turn
@@ -26,7 +31,13 @@ def lock(thread: Thread) -> Thread:
     """
     if thread.race_id:
         return next(each for each in lock_task(thread) if each == thread)
-    return Thread.objects.select_for_update().get(pk=thread.pk)
+    [locked] = _lock(thread.pk)
+    return locked
+
+
+@prepared
+def _lock(pk: UUID) -> QuerySet[Thread]:
+    return Thread.objects.select_for_update().filter(pk=pk)
 
 
 def lock_task(locked: Thread) -> list[Thread]:
@@ -39,22 +50,29 @@ def lock_task(locked: Thread) -> list[Thread]:
 def masker_for(thread: Thread) -> Masker:
     """Knows every credential of the thread's team, and its own environment's secrets."""
     secrets = team_secrets(thread.team)
-    for environment in Environment.objects.filter(repository=thread.repository_id):
+    for environment in rows_where(Environment, repository=thread.repository_id):
         secrets += [*environment.secrets.items(), *environment.agent_secrets.items()]
     return Masker(secrets)
 
 
 def team_secrets(team: Team) -> list[tuple[str, str]]:
     """Returns the name and value of every credential that a team's tasks could come across."""
-    secrets = [pair for each in team.providers.all() for pair in each.endpoint().secrets()]
+    slack = team.slack_connections.model  # Its app builds on this one.
+    endpoints = (each.endpoint() for each in rows_where(Provider, team=team))
+    secrets = [pair for each in endpoints for pair in each.secrets()]
     secrets += vendor_keys()
-    secrets += [pair for each in team.connections.all() for pair in each.secrets()]
-    secrets += [pair for each in team.slack_connections.all() for pair in each.secrets()]
-    for token, private_key in team.repositories.values_list("token", "ssh_private_key"):
+    secrets += [pair for each in rows_where(Connection, team=team) for pair in each.secrets()]
+    secrets += [pair for each in rows_where(slack, team=team) for pair in each.secrets()]
+    for token, private_key in _repository_secrets(team.pk):
         secrets += [("access token", token), ("deploy key", private_key.strip())]
-    for server in McpServer.objects.filter(repository__team=team):
+    for server in rows_where(McpServer, repository__team=team):
         secrets += server.secrets()
     return secrets
+
+
+@prepared
+def _repository_secrets(team: int) -> QuerySet[Repository, tuple[str, str]]:
+    return Repository.objects.filter(team=team).values_list("token", "ssh_private_key")
 
 
 def read_events(
@@ -115,7 +133,7 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     mark_place(thread, turn)
     turn.save()
     seconds = (turn.ended_at - turn.created_at).total_seconds()
-    answered = outcome == Status.COMPLETED and turn.is_request and not thread.is_trial
+    answered = outcome == Status.COMPLETED and turn.is_request and thread.has_agent
     seen = evidence.gather(thread) if answered and not thread.is_review else None
     add_events(thread, [TurnEnded(status=outcome, error=error, seconds=seconds, seen=seen)])
     # A message that came after the loop last looked gets a turn, unless a stop came later still.

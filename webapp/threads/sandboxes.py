@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from webapp.lib.db.prepared import prepared
 from webapp.threads.live import announce
 from webapp.threads.models import KeptSandbox, Status, Thread
 from webapp.threads.results import outcome
@@ -34,7 +35,12 @@ def owner_of(thread: Thread) -> str | None:
 
 def holder_of(thread_id: UUID) -> str | None:
     """Returns the only worker that may claim the thread's turns, if they are not open to all."""
-    return owned().filter(pk=thread_id).values_list("worker", flat=True).first()
+    return next(iter(_owners(thread_id)), None)
+
+
+@prepared
+def _owners(thread_id: UUID) -> QuerySet[KeptSandbox, str]:
+    return owned().filter(pk=thread_id).values_list("worker", flat=True)
 
 
 def state_of(thread: Thread) -> Standing:
@@ -52,7 +58,7 @@ def why_not_kept(thread: Thread) -> str:
         return "Sandboxes end with their turn here, since TREADLE_KEEP_SANDBOX_MINUTES is 0."
     if thread.unpicked:
         return "Only the picked attempt has a sandbox between its turns."
-    if not (thread.is_ordinary and thread.may_go_on):
+    if not (thread.is_task and thread.may_go_on):
         return "Reviews, trials and evals have no sandbox between their turns."
     return ""
 

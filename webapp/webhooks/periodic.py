@@ -8,12 +8,12 @@ from webapp.webhooks import posting
 from webapp.webhooks.models import Delivery, Webhook
 
 KEPT = timedelta(days=30)
+_DELIVERIES = Delivery.objects.filter(webhook__in=Webhook.objects.all())
 
 
 @every(1)
 def send_deliveries() -> None:
-    deliveries = Delivery.objects.filter(webhook__in=Webhook.objects.all())
-    outbox.start_senders(deliveries, "webhook", posting.send)
+    outbox.start_senders(_DELIVERIES, "webhook", posting.send)
 
 
 @every(3600)

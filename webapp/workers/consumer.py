@@ -9,8 +9,8 @@ from kombu import Connection
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 0.5
-TRIES_FOR_A_WARNING = 60
+RETRY_SECONDS = 1
+TRIES_FOR_A_WARNING = 30
 
 
 class Consumer(consumer.Consumer):

@@ -21,6 +21,7 @@ from agent_worker.lib.stop import Stop
 from webapp.celery import RUN_TURN, app, own_queue
 from webapp.lib import disk, temp_files
 from webapp.lib.db.connections import release_connection
+from webapp.lib.db.prepared import any_where
 from webapp.lib.periodic import every
 from webapp.lib.tuning import allow_open_files, tune_gc
 from webapp.threads.live import announce
@@ -144,7 +145,7 @@ def _has_room_to_open(thread_id: UUID) -> bool:
 
 def _after_claim(thread: Thread) -> None:
     """Removes what an erased thread has left, and wakes the turns that waited for its slot."""
-    if Thread.objects.filter(pk=thread.pk, erased_at__isnull=False).exists():
+    if any_where(Thread, pk=thread.pk, erased_at__isnull=False):
         thread.delete_files()  # Any that this claim wrote before it noticed.
         remove_erased_workspaces()
     if thread.team.max_running:

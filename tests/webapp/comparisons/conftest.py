@@ -41,7 +41,7 @@ def compare():
 
     def run():
         compare_attempts()
-        for thread in Thread.objects.filter(is_trial=True):
+        for thread in Thread.objects.filter(kind="comparison"):
             finished(thread)
         compare_attempts()
 

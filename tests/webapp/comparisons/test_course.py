@@ -27,7 +27,7 @@ from webapp.workers.upkeep.sweeper import release_abandoned
 
 
 def runner():
-    return Thread.objects.get(is_trial=True)
+    return Thread.objects.get(kind="comparison")
 
 
 def outcome():

@@ -93,4 +93,4 @@ def test_without_checks_the_order_rests_on_cost_and_no_price_is_not_free(race, c
     assert [each.model for each in after.best_first] == ["partial", "whole", "deleting"]
     assert after.attempts[0].cost is None
     assert "rests on cost alone" in after.notes[0]
-    assert not Thread.objects.filter(is_trial=True).exists()
+    assert not Thread.objects.filter(kind="comparison").exists()

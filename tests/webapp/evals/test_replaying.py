@@ -105,7 +105,7 @@ def test_models_of_known_quality_come_out_in_order_and_a_search_finds_no_answer(
     sent = [json.dumps(each) for each in model.requests[2:]]
     assert not any("GIVEAWAY-" in text or merged[:7] in text for text in sent)
 
-    assert not Publication.objects.filter(thread__is_replay=True).exists()
+    assert not Publication.objects.filter(thread__kind__in=["replay", "case_search"]).exists()
     assert len(Api(member).get("tasks")["items"]) == 1
     assert not list((settings.CONFIG.home / "mirrors").glob("*.only-*"))
     assert len(list((settings.CONFIG.home / "workspaces").iterdir())) == 1

@@ -231,12 +231,12 @@ def test_every_outcome_has_its_kind_and_measuring_runs_have_none(start):
         Kind.READY: {"completed", "unchanged", "base_red", "untested", "left_out", "unreviewed"},
         None: {"cancelled"},
     }
-    thread.caveat, thread.is_review = "findings", True
+    thread.caveat, thread.kind = "findings", "review"
     assert news_of(thread).kind == Kind.READY
     thread.pull_state = "merged"
     assert news_of(thread).kind is None
-    for change in ({"listed": False}, {"is_trial": True}, {"is_replay": True}):
-        vars(thread).update({"listed": True, "is_trial": False, "is_replay": False} | change)
+    for change in ({"listed": False}, {"kind": "trial"}):
+        vars(thread).update({"listed": True, "kind": "task"} | change)
         assert news_of(thread) is None
 
 

@@ -68,7 +68,7 @@ def test_an_attempt_picked_while_it_runs_is_published_when_it_ends(
     shop.label(number := shop.issue())
     settle()
     assert "no longer offered" in shop.bot_comments(number)[0]
-    assert Thread.objects.filter(is_trial=False).count() == 2
+    assert Thread.objects.filter(kind="task").count() == 2
 
 
 def test_on_a_pull_request_only_the_pick_pushes_and_answers_the_review(

@@ -5,11 +5,13 @@ from datetime import timedelta
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from webapp.accounts.access import require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, Token, User, digest
+from webapp.lib.db.prepared import prepared
 
 PREFIX = "treadle_"
 """The prefix lets people and secret scanners recognise a token."""
@@ -64,16 +66,20 @@ def revoke_tokens_of(user: User, holder: User) -> None:
 
 def authenticate_token(secret: str) -> User | None:
     """Returns the token's holder, limited to the token's team and scope, or None."""
-    tokens = Token.objects.select_related("membership__user")
-    token = tokens.filter(digest=digest(secret.strip())).first()
+    token = next(iter(_with_digest(digest(secret.strip()))), None)
     if token is None or token.expired or not token.membership.user.may_sign_in:
         return None
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
-        tokens.filter(pk=token.pk).update(last_used_at=now)
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
     user = token.membership.user
     user.by_token = token
     return user
+
+
+@prepared
+def _with_digest(found: str) -> QuerySet[Token]:
+    return Token.objects.select_related("membership__user").filter(digest=found)
 
 
 def _revoke(user: User, token: Token) -> None:

@@ -13,7 +13,7 @@ from webapp.lib.downloads import in_batches
 from webapp.lib.paging import cursor_after, read_page
 from webapp.oversight.forms import ERASED, midnight
 from webapp.oversight.models import Review, State
-from webapp.threads.models import Outcome, Thread, with_outcome
+from webapp.threads.models import WITHOUT_AGENT, Outcome, Thread, with_outcome
 
 THREADS_PER_PAGE = 30
 _NEWEST_FIRST, _OLDEST_FIRST = ("-at", "-tie"), ("at", "tie")
@@ -31,8 +31,8 @@ def filtered(team: Team, chosen: Mapping[str, Any]) -> QuerySet[Thread]:
 
     They are annotated with `at` and `tie`, the columns of the index that has them in order.
     """
-    # An unlisted trial is Treadle's own run of tests, in which no model or person had a say.
-    threads = Thread.objects.filter(team=team).exclude(is_trial=True, listed=False)
+    # These are Treadle's own runs of tests, in which no model or person had a say.
+    threads = Thread.objects.filter(team=team).exclude(kind__in=WITHOUT_AGENT, listed=False)
     if flag := chosen.get("flag"):
         threads = threads.filter(marks__team=team, marks__rule=flag)
     at, tie = ("marks__started_at", "marks__thread") if flag else ("created_at", "id")

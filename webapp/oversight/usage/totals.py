@@ -15,7 +15,7 @@ from django.utils import timezone
 from webapp.accounts.models import Team
 from webapp.oversight.forms import midnight
 from webapp.threads.budgets import STEP_PAYER, month_start, spent_this_month
-from webapp.threads.models import Step, Thread
+from webapp.threads.models import WITHOUT_AGENT, Step, Thread
 
 GROUPS = ("day", "person", "repository", "model")
 # A step counts for whoever pays for it, and for the model that answered it.
@@ -73,7 +73,7 @@ def usage(team: Team, chosen: Mapping[str, Any], names: Mapping[str, Mapping[int
     # Adding 0 makes SQLite begin with the period's steps, not with every thread of the team.
     steps = Step.objects.alias(team=F("turn__thread__team_id") + 0).filter(team=team.pk)
     steps = steps.annotate(person=STEP_PAYER)
-    threads = Thread.objects.filter(team=team, is_trial=False)
+    threads = Thread.objects.filter(team=team).exclude(kind__in=WITHOUT_AGENT)
     pulls = {name: Sum(name) for name in ("opened_pulls", "merged_pulls")}
     cells = [
         *_cells(steps, _STEP_COLUMNS, chosen, {name: Sum(name) for name in _SPENT}),

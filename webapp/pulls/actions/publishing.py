@@ -88,7 +88,7 @@ def _idle_for(user: User, thread: Thread) -> Thread:
     thread = locked_for(user, thread)
     if thread.is_review:
         raise TreadleError("A review changes nothing. To fix a finding, start a task.")
-    if thread.repository.is_sample or thread.is_trial:
+    if thread.repository.is_sample or not thread.has_agent:
         raise TreadleError("This task has no remote to publish to. Download its patch.")
     require_picked(thread)
     if refusal := publication_of(thread).fork_refusal:

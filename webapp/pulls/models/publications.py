@@ -6,6 +6,7 @@ from django.db import models
 
 from agent_worker.workspace.remote import TASK_BRANCHES
 from webapp.forges.protocol import Job
+from webapp.lib.db.prepared import rows_where
 from webapp.pulls.models.base import Numbered, RetryableJob
 from webapp.repos.models import Repository
 from webapp.threads.models import Thread, Turn
@@ -124,7 +125,8 @@ def fork_branch(commit: str) -> str:
 
 def publication_of(thread: Thread) -> Publication:
     """Returns the thread's current publication, or an unsaved one if it has none."""
-    return thread.publications.order_by("pk").last() or next_publication(thread)
+    rows = rows_where(Publication, thread=thread)
+    return rows[-1] if rows else next_publication(thread)
 
 
 def next_publication(thread: Thread, issue: int | None = None) -> Publication:
@@ -132,7 +134,7 @@ def next_publication(thread: Thread, issue: int | None = None) -> Publication:
 
     Its branch name holds none of the task's text, which must stay erasable.
     """
-    earlier = thread.publications.count()
+    earlier = len(rows_where(Publication, thread=thread))
     name = f"issue-{issue}" if issue else "task"
     branch = f"{TASK_BRANCHES}{name}-{thread.pk.hex[:8]}" + (f"-{earlier + 1}" if earlier else "")
     return Publication(thread=thread, branch=branch, issue=issue)

@@ -21,7 +21,7 @@ def locked_for(
 ) -> Thread:
     """Checks that the user may change the thread, and returns it locked."""
     require_thread(user, thread, Role.MEMBER)
-    if thread.is_replay and not replay_too:
+    if thread.is_isolated and not replay_too:
         raise TreadleError(
             "This run belongs to an eval. It can be read and stopped, but not steered, forked or "
             "published. To go on with it, resume the eval."

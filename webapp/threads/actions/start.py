@@ -23,7 +23,7 @@ from webapp.threads.actions.guards import (
     count_message,
 )
 from webapp.threads.actions.messages import check_fit, clean_prompt, deliver
-from webapp.threads.models import MAX_ATTEMPTS, Race, Thread
+from webapp.threads.models import MAX_ATTEMPTS, Race, Thread, ThreadKind
 from webapp.threads.references import add_references, clean_references
 from webapp.threads.retention.zdr import starts_with_zdr
 
@@ -98,7 +98,7 @@ def try_environment(user: User, repository: Repository) -> Thread:
     """Starts a trial, which runs a repository's setup and checks without a model."""
     require_repository(user, repository, Role.ADMIN)
     team = repository.team
-    thread = Thread(team=team, repository=repository, created_by=user, is_trial=True)
+    thread = Thread(team=team, repository=repository, created_by=user, kind=ThreadKind.TRIAL)
     thread.model, thread.rules = scripted_model(team), Rules()
     thread.zdr = starts_with_zdr(repository, False)
     check_usable(thread)

@@ -43,7 +43,7 @@ def send_message(
 ) -> None:
     """Starts a turn. During one, the model reads the message at its next step."""
     thread = locked_for(user, thread)
-    if thread.is_trial:
+    if not thread.has_agent:
         raise TreadleError("A trial of an environment has no model to talk to. Start a task.")
     require_picked(thread)
     use_model(thread, model)

@@ -1,7 +1,18 @@
 """The tables of threads. Every `sealed_` column and stored file is under the thread's key."""
 
 from webapp.threads.models.checkpoints import Checkpoint, Manifest
-from webapp.threads.models.choices import ACTIVE, CLAIMED, Cause, Job, Outcome, Status, Verdict
+from webapp.threads.models.choices import (
+    ACTIVE,
+    CLAIMED,
+    OF_EVALS,
+    WITHOUT_AGENT,
+    Cause,
+    Job,
+    Outcome,
+    Status,
+    ThreadKind,
+    Verdict,
+)
 from webapp.threads.models.history import Item, Window
 from webapp.threads.models.queries import (
     SHOWN_WITH_THREAD,
@@ -26,9 +37,11 @@ __all__ = [
     "CLOSED",
     "ENDED_PULLS",
     "MAX_ATTEMPTS",
+    "OF_EVALS",
     "PAUSE_KEY",
     "REPAIR",
     "SHOWN_WITH_THREAD",
+    "WITHOUT_AGENT",
     "Cause",
     "Checkpoint",
     "Erased",
@@ -47,6 +60,7 @@ __all__ = [
     "Status",
     "Step",
     "Thread",
+    "ThreadKind",
     "Turn",
     "Verdict",
     "Window",

@@ -1,4 +1,4 @@
-"""The values that the status columns of threads and turns can take."""
+"""The values that the kind and status columns of threads and turns can take."""
 
 from django.db import models
 
@@ -53,8 +53,24 @@ class Verdict(models.TextChoices):
     NONE = "none"
 
 
+class ThreadKind(models.TextChoices):
+    """What a thread is for. `webapp/workers/kinds` has a module for the turns of each."""
+
+    TASK = "task"
+    REVIEW = "review"
+    """Reviews a change. It never has a checkpoint, so nothing that it writes is published."""
+    TRIAL = "trial"
+    """Tries its repository's environment."""
+    COMPARISON = "comparison"
+    """Runs the tests of a task's attempts on each other's changes."""
+    CASE_SEARCH = "case_search"
+    """Finds an eval's cases in the history."""
+    REPLAY = "replay"
+    """One model's run on a case of an eval."""
+
+
 class Job(models.TextChoices):
-    """What a turn is for."""
+    """What a turn of a task is for."""
 
     AGENT = "agent"
     COMPACT = "compact"
@@ -77,5 +93,7 @@ class Cause(models.TextChoices):
     RESTORE = "restore", "at a restore from backup"
 
 
+WITHOUT_AGENT = (ThreadKind.TRIAL, ThreadKind.COMPARISON, ThreadKind.CASE_SEARCH)
+OF_EVALS = (ThreadKind.CASE_SEARCH, ThreadKind.REPLAY)
 CLAIMED = (Status.PREPARING, Status.RUNNING)
 ACTIVE = (Status.QUEUED, *CLAIMED)

@@ -2,11 +2,13 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 
 from django.core.exceptions import PermissionDenied
 from django.db import models
 
 from webapp.accounts.models import Role, User
+from webapp.lib.db.prepared import prepared
 from webapp.repos.models import Repository, require_repository, visible_repositories
 from webapp.threads.models.choices import ACTIVE, Status
 from webapp.threads.models.reference import Reference
@@ -54,10 +56,17 @@ def find_thread(user: User, pk: uuid.UUID) -> Thread:
 
     Raises Thread.DoesNotExist if the user can see neither.
     """
-    try:
-        return visible_threads(user).get(pk=pk)
-    except Thread.DoesNotExist:
-        return visible_threads(user).get(race=pk, listed=True)
+    for thread in _named(pk):
+        with suppress(PermissionDenied):
+            require_thread(user, thread, Role.VIEWER)
+            return thread
+    raise Thread.DoesNotExist
+
+
+@prepared
+def _named(pk: uuid.UUID) -> models.QuerySet[Thread]:
+    threads = Thread.objects.filter(models.Q(pk=pk) | models.Q(race=pk, listed=True))
+    return threads.select_related(*SHOWN_WITH_THREAD, "repository__team")
 
 
 def names_all_attempts(pk: uuid.UUID, found: Thread) -> bool:

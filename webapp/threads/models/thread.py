@@ -23,7 +23,17 @@ from webapp.providers.models import Model
 from webapp.repos.models import Repository
 from webapp.threads.diffs.stored_diff import StoredDiff
 from webapp.threads.models.checkpoints import Checkpoint, Manifest
-from webapp.threads.models.choices import ACTIVE, Cause, Job, Outcome, Status, Verdict
+from webapp.threads.models.choices import (
+    ACTIVE,
+    OF_EVALS,
+    WITHOUT_AGENT,
+    Cause,
+    Job,
+    Outcome,
+    Status,
+    ThreadKind,
+    Verdict,
+)
 from webapp.threads.models.race import Race
 
 ENDED_PULLS = ("merged", "closed")
@@ -47,6 +57,7 @@ class Thread(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     team = models.ForeignKey(Team, models.PROTECT, related_name="threads")
+    kind = models.CharField(max_length=20, choices=ThreadKind, default=ThreadKind.TASK)
     repository = models.ForeignKey(Repository, models.PROTECT, related_name="threads")
     has_references = models.BooleanField(default=False)
     """It reads further repositories. Most threads do not, and are spared the query."""
@@ -96,12 +107,6 @@ class Thread(models.Model):
     """The setup whose files that workspace has."""
     sealed_environment = models.BinaryField(default=b"")
     """The automatic environment that it keeps. Read it through `threads/environment.py`."""
-    is_trial = models.BooleanField(default=False)
-    """It only tries its repository's environment, and asks no model."""
-    is_replay = models.BooleanField(default=False)
-    """It belongs to an eval: it sees only its base commit's history, and takes no orders."""
-    is_review = models.BooleanField(default=False)
-    """It reviews a change. It never has a checkpoint, so nothing that it writes is published."""
     checkpoint = models.ForeignKey(Checkpoint, models.SET_NULL, null=True, related_name="+")
     unsaved_calls = models.PositiveIntegerField(default=0)
     """How many calls have started since the workspace was last recorded."""
@@ -197,9 +202,22 @@ class Thread(models.Model):
         return any(each.limited for each in self.repositories)
 
     @property
-    def is_ordinary(self) -> bool:
-        """Says whether an agent works in it for a person, as in no trial, eval or review."""
-        return not (self.is_trial or self.is_replay or self.is_review)
+    def is_task(self) -> bool:
+        return self.kind == ThreadKind.TASK
+
+    @property
+    def is_review(self) -> bool:
+        return self.kind == ThreadKind.REVIEW
+
+    @property
+    def has_agent(self) -> bool:
+        """Says whether an agent works in it. In the others, Treadle only runs scripts and tests."""
+        return self.kind not in WITHOUT_AGENT
+
+    @property
+    def is_isolated(self) -> bool:
+        """Says whether it sees only its base commit's history and takes no orders, as in evals."""
+        return self.kind in OF_EVALS
 
     @property
     def may_go_on(self) -> bool:
@@ -227,7 +245,7 @@ class Thread(models.Model):
     @property
     def plays_script(self) -> bool:
         """Says whether its answers are scripted. A trial has the same model, but never asks it."""
-        return self.model.provider.scripted and not self.is_trial
+        return self.model.provider.scripted and self.has_agent
 
     @property
     def is_on_a_fork(self) -> bool:

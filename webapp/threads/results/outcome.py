@@ -74,7 +74,7 @@ def _has_unchecked_edits(thread: Thread) -> bool:
 
 def _is_editing(thread: Thread) -> bool:
     """Counts the latest request's mode too, so that choosing another mode finishes no task."""
-    if thread.is_trial:
+    if not thread.has_agent:
         return False
     if thread.rules.mode == "workspace-write":
         return True

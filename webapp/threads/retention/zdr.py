@@ -6,6 +6,7 @@ from django.template.defaultfilters import pluralize
 from agent_worker.errors import TreadleError
 from webapp.accounts.access import has_role
 from webapp.accounts.models import Role, User
+from webapp.lib.db.prepared import prepared
 from webapp.providers.models import Provider
 from webapp.repos.models import Repository
 from webapp.threads.models import Step, Thread, of_repositories
@@ -18,11 +19,16 @@ NOT_BY_THREAD = (
 
 def starts_with_zdr(repository: Repository, wished: bool) -> bool:
     """Says whether a new thread has ZDR. The strictest of team, repository and person wins."""
-    now = Repository.objects.select_related("team").get(pk=repository.pk)
+    [now] = _with_team(repository.pk)
     imposed = now.zdr or now.team.zdr or any(each.zdr for each in now.twins())
     if wished and not (imposed or now.team.zdr_by_thread):
         raise TreadleError(NOT_BY_THREAD)
     return wished or imposed
+
+
+@prepared
+def _with_team(pk: int) -> QuerySet[Repository]:
+    return Repository.objects.select_related("team").filter(pk=pk)
 
 
 def why_not_turn_on(user: User, thread: Thread) -> str:

@@ -8,16 +8,18 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from agent_worker.lib.stop import Reason
 from webapp.environments.models import environment_of
 from webapp.lib.db.connections import release_connection
+from webapp.lib.db.prepared import prepared
 from webapp.threads import record
 from webapp.threads.actions.sandboxes import ON_REQUEST
 from webapp.threads.environment import task_environment
@@ -160,11 +162,14 @@ class Keeper:
 
 def _read_rows() -> dict[UUID | None, _Row]:
     """Returns the rows of this worker's sandboxes, by lease."""
+    return {row[0]: _Row(*row[1:]) for row in _rows_of(WORKER_ID)}
+
+
+@prepared
+def _rows_of(worker: str) -> QuerySet[KeptSandbox, tuple[Any, ...]]:
+    ours = KeptSandbox.objects.filter(worker=worker)
     of_thread = ("thread__status", "thread__archived_at", "thread__sealed_rules")
-    ours = KeptSandbox.objects.filter(worker=WORKER_ID)
-    return {
-        row[0]: _Row(*row[1:]) for row in ours.values_list("lease", "end_requested", *of_thread)
-    }
+    return ours.values_list("lease", "end_requested", *of_thread)
 
 
 def refresh(kept: Kept) -> None:

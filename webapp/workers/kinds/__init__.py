@@ -1,14 +1,15 @@
 """The kinds of turn, one module each.
 
-A kind is a function that does the turn's work and returns its answer, which may be empty. To add
-one, add a value to `Job`, write its module, and list it in `KINDS`.
+A kind is a function that does the turn's work and returns its answer, which may be empty. The
+thread's kind chooses it, and in a task the turn's job does.
 """
 
 from collections.abc import Callable
 
-from webapp.threads.models import Job
+from webapp.threads.models import Job, ThreadKind
 from webapp.workers.kinds import (
     agent,
+    case_search,
     check,
     compact,
     compare,
@@ -20,24 +21,25 @@ from webapp.workers.kinds import (
 )
 from webapp.workers.turn.context import TurnContext
 
-KINDS: dict[str, Callable[[TurnContext], str]] = {
+Run = Callable[[TurnContext], str]
+
+JOBS: dict[str, Run] = {
     Job.AGENT: agent.run,
     Job.COMPACT: compact.run,
     Job.CHECK: check.run,
     Job.PUBLISH: publish.run,
     Job.UPDATE: update.run,
-    Job.COMPARE: compare.run,
+}
+KINDS: dict[str, Run] = {
+    ThreadKind.TASK: lambda context: JOBS[context.turn.job](context),
+    ThreadKind.REVIEW: review.run,
+    ThreadKind.TRIAL: trial.run,
+    ThreadKind.COMPARISON: compare.run,
+    ThreadKind.CASE_SEARCH: case_search.run,
+    ThreadKind.REPLAY: replay.run,
 }
 
 
 def run(context: TurnContext) -> str:
     """Does the work of the claimed turn, and returns its answer."""
-    if context.thread.is_review:
-        return review.run(context)
-    if context.thread.is_replay:
-        return replay.run(context)
-    if (
-        context.thread.is_trial and context.turn.job != Job.COMPARE
-    ):  # A trial has no job of its own.
-        return trial.run(context)
-    return KINDS[context.turn.job](context)
+    return KINDS[context.thread.kind](context)

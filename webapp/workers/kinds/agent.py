@@ -31,8 +31,9 @@ def run(context: TurnContext) -> str:
 
 def _merge_new_commits(context: TurnContext, branch: Branch) -> None:
     """Merges what others have pushed, unless the turn has begun or some work is not yet saved."""
-    steps = context.turn.steps.exclude(cause=REPAIR)
-    if branch.is_shared and not (context.thread.has_unsaved_work or steps.exists()):
+    if not branch.is_shared or context.thread.has_unsaved_work:
+        return
+    if not context.turn.steps.exclude(cause=REPAIR).exists():
         try:
             branch.catch_up()
         except TreadleError as error:

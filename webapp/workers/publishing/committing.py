@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from agent_worker.workspace.commits import TREADLE, Commits
 from webapp.accounts.audit import audit
+from webapp.lib.db.prepared import rows_where
 from webapp.pulls.models import Commit, Publication
 from webapp.threads import record
 from webapp.threads.models import Thread
@@ -83,5 +84,5 @@ def record_push(context: TurnContext, publication: Publication, commit: Commit) 
 
 def unconfirmed(thread: Thread) -> list[Commit]:
     """Returns the commits whose push began after the last push that is on record."""
-    offered = thread.commits.filter(offered=True).order_by("-pk")
+    offered = reversed(rows_where(Commit, thread=thread, offered=True))
     return list(takewhile(lambda commit: not commit.pushed_at, offered))[::-1]

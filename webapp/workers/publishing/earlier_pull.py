@@ -8,6 +8,7 @@ from django.utils import timezone
 from agent_worker.errors import TreadleError
 from agent_worker.workspace.commits import commits_on
 from webapp.forges.protocol import NotFound, Pull
+from webapp.lib.db.prepared import any_where
 from webapp.pulls.models import Publication
 from webapp.pulls.tracking import note_pull
 from webapp.repos.models import Repository
@@ -27,8 +28,9 @@ def inherit(context: TurnContext, branch: Branch) -> None:
 
     If the forge cannot be asked, the turn fails, since going on could open a second pull request.
     """
-    steps = Step.objects.filter(turn__thread=context.thread).exclude(cause=REPAIR)
-    if not (branch.publication.pk or steps.exists()):
+    if branch.publication.pk or not any_where(Run, thread=context.thread):
+        return
+    if not Step.objects.filter(turn__thread=context.thread).exclude(cause=REPAIR).exists():
         _take_over(context, branch, has_own_work=False)
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from uuid import UUID
 
-from django.db.models import Count, F, Sum
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agent_worker.answers.judge import Judge
@@ -29,10 +30,12 @@ from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
 from agent_worker.tools.browser import Browser
 from agent_worker.tools.toolsets import BUILT_IN_NAMES
 from webapp.lib import disk
+from webapp.lib.db.prepared import any_where, prepared, rows_where
 from webapp.providers.connecting import refresh_window
 from webapp.providers.toolsets import instructions_of, toolset_of
+from webapp.repos.models import McpServer
 from webapp.threads import attachments
-from webapp.threads.models import REPAIR, Status, Thread
+from webapp.threads.models import REPAIR, Status, Step, Thread, Turn
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.failures import explain_failure
 from webapp.workers.turn.guard import TurnGuard
@@ -98,7 +101,8 @@ def _prepare_agent(
     thread, journal, model = context.thread, context.journal, context.thread.model
     endpoint = endpoint_of(thread, cleanup)
     refresh_window(model, context.stop)
-    servers = [] if thread.is_replay else list(thread.repository.mcp_servers.order_by("name"))
+    servers = [] if thread.is_isolated else rows_where(McpServer, repository=thread.repository)
+    servers.sort(key=lambda server: server.name)
     guard = TurnGuard(context.lease, servers)
     budget = budget_of(context)
     resumed = budget.steps > 0
@@ -189,7 +193,7 @@ def _open_workspace(
 
 
 def endpoint_of(thread: Thread, cleanup: ExitStack) -> Endpoint:
-    if Thread.objects.filter(pk=thread.pk, zdr=True).exists():
+    if any_where(Thread, pk=thread.pk, zdr=True):
         require_approved(thread.model.provider)
     if not thread.model.provider.scripted:
         return thread.model.provider.endpoint()
@@ -200,14 +204,15 @@ def endpoint_of(thread: Thread, cleanup: ExitStack) -> Endpoint:
 def budget_of(context: TurnContext) -> Budget:
     """Returns the team's limits for a turn, with what this turn's earlier claims have spent."""
     team, turn = context.thread.team, context.turn
-    tokens = Sum(F("input_tokens") + F("output_tokens"), default=0)
-    return Budget(
-        team.max_steps,
-        team.max_minutes,
-        team.max_tokens,
-        seconds=turn.worked_seconds,
-        **turn.steps.exclude(cause=REPAIR).aggregate(steps=Count("pk"), tokens=tokens),
-    )
+    used = _tokens_of_steps(turn.pk)
+    limits = (team.max_steps, team.max_minutes, team.max_tokens)
+    return Budget(*limits, seconds=turn.worked_seconds, steps=len(used), tokens=sum(map(sum, used)))
+
+
+@prepared
+def _tokens_of_steps(turn: int) -> QuerySet[Step, tuple[int, int]]:
+    steps = Step.objects.filter(turn=turn).exclude(cause=REPAIR)
+    return steps.values_list("input_tokens", "output_tokens")
 
 
 def request_config(thread: Thread, tools: list[Json]) -> RequestConfig:
@@ -243,5 +248,10 @@ def _instructions(thread: Thread, workspace: Workspace) -> str:
 
 def _was_stopped(thread: Thread) -> bool:
     """Says whether the agent's previous turn was stopped before it finished."""
-    previous = thread.turns.requests().exclude(outcome="").last()
-    return previous is not None and previous.outcome == Status.CANCELLED
+    return _last_outcome(thread.pk) == [Status.CANCELLED]
+
+
+@prepared
+def _last_outcome(thread: UUID) -> QuerySet[Turn, str]:
+    ended = Turn.objects.filter(thread=thread).requests().exclude(outcome="")
+    return ended.reverse().values_list("outcome", flat=True)[:1]

@@ -5,8 +5,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 from django.db import Error, IntegrityError, connection
+from django.db.models import QuerySet
 from django.utils.functional import cached_property
 
 from agent_worker.events import Approval, Event, Live
@@ -18,6 +20,7 @@ from agent_worker.rules import Rules
 from webapp.environments.models import environment_of
 from webapp.lib import disk
 from webapp.lib.db.connections import atomic_then_release, release_connection
+from webapp.lib.db.prepared import prepared, rows_where
 from webapp.threads import models, record
 from webapp.threads.live import announce
 from webapp.threads.windows import load_window
@@ -48,13 +51,11 @@ class DatabaseJournal:
         """What this claim's steps have cost."""
 
     def last_window(self) -> Window | None:
-        row = self._thread.windows.order_by("number").last()
-        if row is None:
+        if (row := next(iter(_last_window(self._thread.pk)), None)) is None:
             return None
         window = load_window(self._thread, row)
-        steps = models.Step.objects.filter(turn__thread=self._thread, window=row.number)
-        if last := steps.filter(request_file="").order_by("pk").last():
-            window.measured(last.length, last.input_tokens)
+        if last := _last_measure(self._thread.pk, row.number):
+            window.measured(*last[0])
         else:
             self._cause = row.cause
         return window
@@ -62,7 +63,7 @@ class DatabaseJournal:
     def unread(self) -> list[Incoming]:
         if not self._lease.state.has_messages:
             return []
-        rows = list(self._thread.inbox.order_by("pk"))
+        rows = rows_where(models.InboxMessage, thread=self._thread)
         release_connection()
         read_file = self._thread.read_file
         return [
@@ -80,7 +81,7 @@ class DatabaseJournal:
     @cached_property
     def _given_hosts(self) -> tuple[str, ...]:
         """Returns the hosts that the repository's environment lets the agent reach."""
-        if self._thread.is_replay:
+        if self._thread.is_isolated:
             return ()
         hosts = environment_of(self._thread.repository).hosts_for_agent()
         release_connection()
@@ -118,11 +119,11 @@ class DatabaseJournal:
         with atomic_then_release():
             self._lease.append(write)
             if read:
-                rows = self._thread.inbox.filter(pk__in=[message.id for message in read])
-                said = rows.filter(compact=False).exclude(author=None).order_by("pk")
-                if author := said.values_list("author", flat=True).last():
-                    self._lease.charge(author)
-                rows.delete()
+                ids = [message.id for message in read]
+                said = rows_where(models.InboxMessage, thread=self._thread.pk, compact=False)
+                if authors := [row.author_id for row in said if row.pk in ids and row.author_id]:
+                    self._lease.charge(authors[-1])
+                self._thread.inbox.filter(pk__in=ids).delete()
         self._announce([])
 
     def add_step(
@@ -235,3 +236,15 @@ class DatabaseJournal:
 
     def _sealed(self, new: Sequence[Item]) -> list[tuple[str, bytes]]:
         return [(item.tag, self._key.seal(item.raw)) for item in new]
+
+
+@prepared
+def _last_window(thread: UUID) -> QuerySet[models.Window]:
+    return models.Window.objects.filter(thread=thread).order_by("-number")[:1]
+
+
+@prepared
+def _last_measure(thread: UUID, window: int) -> QuerySet[models.Step, tuple[int, int]]:
+    """Selects the window's length and tokens at its last step."""
+    steps = models.Step.objects.filter(turn__thread=thread, window=window, request_file="")
+    return steps.order_by("-pk").values_list("length", "input_tokens")[:1]

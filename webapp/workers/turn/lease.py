@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 from django.db import connection, transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
@@ -16,6 +16,7 @@ from django.db.models.functions import Now
 from agent_worker.lib.stop import Reason, Stop
 from webapp.accounts.models import Team
 from webapp.lib.db.connections import atomic_then_release, release_connection
+from webapp.lib.db.prepared import prepared
 from webapp.providers.models import Provider
 from webapp.threads import sandboxes
 from webapp.threads.budgets import Budgets, budgets_for, budgets_of
@@ -29,6 +30,12 @@ log = logging.getLogger(__name__)
 LEASE = timedelta(seconds=20)
 RENEW_SECONDS = 3
 WATCH_SECONDS = 0.25
+
+# A sandbox may hold edits that only its owner can save.
+_IN_THE_WAY = sandboxes.owned().exclude(worker=WORKER_ID, state=KeptSandbox.State.OPEN)
+_CLAIMABLE = Thread.objects.filter(status=Status.QUEUED).exclude(
+    Exists(_IN_THE_WAY.filter(thread=OuterRef("pk")))
+)
 
 
 class LeaseLost(Exception):
@@ -71,24 +78,17 @@ class Lease:
 
         A turn that runs in the place of one that waits for it need not be `within_cap`.
         """
-        token = uuid.uuid4()
-        queued = Thread.objects.filter(pk=thread_id, status=Status.QUEUED)
-        capped = Team.objects.filter(pk__in=queued.values("team"), max_running__gt=0)
+        token, pk = uuid.uuid4(), uuid.UUID(str(thread_id))
         with transaction.atomic():
             # Claims for a team with a cap queue up on its row, so that each counts those before.
-            team = capped.select_for_update(no_key=True).first() if within_cap else None
+            team = next(iter(_lock_capped_team(pk)), None) if within_cap else None
             if team and team.threads.filter(status__in=CLAIMED).count() >= team.max_running:
                 return None
             # The database's clock, since those of several hosts differ.
             times = {"claimed_at": Now(), "lease_expires": Now() + LEASE}
-            # A sandbox may hold edits that only its owner can save.
-            in_the_way = sandboxes.owned().exclude(worker=WORKER_ID, state=KeptSandbox.State.OPEN)
-            free = queued.exclude(Exists(in_the_way.filter(thread=OuterRef("pk"))))
-            if not free.update(status=Status.PREPARING, lease=token, **times):
+            if not _CLAIMABLE.filter(pk=pk).update(status=Status.PREPARING, lease=token, **times):
                 return None
-        related = ("turn", "team", "repository__connection", "model__provider", "checkpoint")
-        claimed = Thread.objects.select_related(*related).filter(pk=thread_id, lease=token)
-        thread = claimed.annotate(sandbox_token=F("sandbox__lease")).first()
+        thread = next(iter(_claimed(token, pk)), None)
         if thread is None:
             return None
         announce.thread_changed(thread, in_list=True)
@@ -103,9 +103,8 @@ class Lease:
 
         Raises LeaseLost if the turn is no longer this worker's.
         """
-        held = self._row().select_for_update()  # Built before SQLite's other writers must wait.
         with atomic_then_release():
-            thread = next(iter(held), None)
+            thread = next(iter(_lock_held(self.token, self.thread.pk)), None)
             if thread is None:
                 raise LeaseLost
             thread.key = self.thread.key
@@ -143,11 +142,34 @@ class Lease:
             _heartbeat.drop(self)
 
     def _row(self) -> QuerySet[Thread]:
-        return Thread.objects.filter(pk=self.thread.pk, lease=self.token, lease_expires__gt=Now())
+        return _held_with(self.token, self.thread.pk)
 
     def _remember(self, state: ThreadState) -> None:
         self.state = state
         self.zdr |= bool(state.zdr)
+
+
+def _held_with(token: uuid.UUID, pk: uuid.UUID) -> QuerySet[Thread]:
+    return Thread.objects.filter(pk=pk, lease=token, lease_expires__gt=Now())
+
+
+@prepared
+def _lock_held(token: uuid.UUID, pk: uuid.UUID) -> QuerySet[Thread]:
+    return _held_with(token, pk).select_for_update()
+
+
+@prepared
+def _lock_capped_team(thread: uuid.UUID) -> QuerySet[Team]:
+    queued = Thread.objects.filter(pk=thread, status=Status.QUEUED)
+    capped = Team.objects.filter(pk__in=queued.values("team"), max_running__gt=0)
+    return capped.select_for_update(no_key=True)
+
+
+@prepared
+def _claimed(token: uuid.UUID, pk: uuid.UUID) -> QuerySet[Thread, Any]:
+    related = ("turn", "team", "repository__connection", "model__provider", "checkpoint")
+    claimed = Thread.objects.select_related(*related).filter(pk=pk, lease=token)
+    return claimed.annotate(sandbox_token=F("sandbox__lease"))
 
 
 def _state_of(thread: Thread) -> ThreadState:
@@ -216,7 +238,7 @@ class _Heartbeat:
     def _poll(self, kept: dict[Lease, tuple[Stop, Callable[[], None]]]) -> None:
         rows = _held(list(kept)).values_list("lease", "stop_requested", "zdr")
         found = {token: (cancelled, zdr) for token, cancelled, zdr in rows}
-        busy = set(Provider.objects.filter(busy_until__gt=Now()).values_list("pk", flat=True))
+        busy = set(_busy_providers())
         for lease, (stop, on_beat) in kept.items():
             if lease.token not in found:
                 stop.request(Reason.HANDOVER)
@@ -232,6 +254,11 @@ class _Heartbeat:
 def _held(leases: list[Lease]) -> QuerySet[Thread]:
     tokens = [lease.token for lease in leases]
     return Thread.objects.filter(status__in=CLAIMED, lease__in=tokens, lease_expires__gt=Now())
+
+
+@prepared
+def _busy_providers() -> QuerySet[Provider, int]:
+    return Provider.objects.filter(busy_until__gt=Now()).values_list("pk", flat=True)
 
 
 _heartbeat = _Heartbeat()

@@ -7,6 +7,8 @@ from django.db import Error
 from agent_worker.tools import ToolContext
 from agent_worker.tools.base import NEW_SANDBOX
 from webapp.lib.db.connections import release_connection
+from webapp.lib.db.prepared import rows_where
+from webapp.threads.models import ModelNotice
 from webapp.workers.kept.kept import AgentState
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.lease import LeaseLost
@@ -33,7 +35,8 @@ class SandboxNews:
         saves = self._kept.saves + self._kept.commands if self._kept else 0
         if saves != self._saves_seen:
             self._saves_seen, thread = saves, self._context.thread
-            rows = list(thread.model_notices.exclude(pk__in=self._passed_on).order_by("pk"))
+            stored = rows_where(ModelNotice, thread=thread)
+            rows = [row for row in stored if row.pk not in self._passed_on]
             release_connection()
             self._tools.notices += [thread.key.text(row.sealed_text) for row in rows]
             self._passed_on += [row.pk for row in rows]

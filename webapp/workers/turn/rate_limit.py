@@ -1,20 +1,27 @@
 """A provider's rate limit. It is kept on the provider's row, so that all workers respect it."""
 
 from datetime import timedelta
+from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from webapp.lib.db.connections import release_connection
+from webapp.lib.db.prepared import prepared
 from webapp.providers.models import Provider
 
 
 def seconds_to_wait(provider: Provider) -> float:
     """Returns how much longer the provider wants no request, or 0."""
-    busy = Provider.objects.filter(pk=provider.pk, busy_until__gt=Now())
-    times = busy.values_list("busy_until", Now()).first()
+    times = next(iter(_busy_until_and_now(provider.pk)), None)
     release_connection()
     return float((times[0] - times[1]).total_seconds()) if times else 0
+
+
+@prepared
+def _busy_until_and_now(provider: int) -> QuerySet[Provider, tuple[Any, Any]]:
+    busy = Provider.objects.filter(pk=provider, busy_until__gt=Now())
+    return busy.values_list("busy_until", Now())
 
 
 def mark_busy(provider: Provider, seconds: float) -> None:

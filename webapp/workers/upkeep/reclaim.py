@@ -87,7 +87,7 @@ def _in_backend(backend: Backend) -> Iterator[Cached]:
             remove = partial(_remove_setup, backend, repository, name)
             yield Cached(OUTDATED if setup.withdrawn else used, backend.size(name), remove)
         elif thread := thread_of(name):
-            current = name == workspace_name(thread.pk, thread.workspace) and not thread.is_trial
+            current = name == workspace_name(thread.pk, thread.workspace) and thread.has_agent
             used = thread.active_at if current else OUTDATED
             yield Cached(
                 used, backend.size(name), partial(_remove_workspace, backend, thread, name)

@@ -15,6 +15,7 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Now
 
 from agent_worker.events import SCRIPTS, CallFinished, CallStarted, Event, Notice
+from webapp.lib.db.prepared import any_where, prepared
 from webapp.threads import record, sandboxes
 from webapp.threads.live import announce
 from webapp.threads.models import ACTIVE, CLAIMED, KeptSandbox, Status, Thread
@@ -113,6 +114,11 @@ def _end_running_script(thread: Thread) -> list[Event]:
     return [CallFinished(**last.model_dump(exclude={"type"}), outcome="interrupted", output="")]
 
 
+@prepared
+def _first_expired() -> QuerySet[Thread, tuple[UUID]]:
+    return Thread.objects.filter(status__in=CLAIMED, lease_expires__lte=Now()).values_list("pk")[:1]
+
+
 class Sweeper:
     """Requeues expired leases and repeats wake-ups. Every worker runs one, which is harmless."""
 
@@ -121,8 +127,12 @@ class Sweeper:
         self._sandboxes_swept_at = -float("inf")
 
     def sweep(self) -> None:
-        release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
+        if _first_expired():
+            release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
         self._sweep_sandboxes()
+        if not any_where(Thread, status=Status.QUEUED):
+            self._woken = {}
+            return
         # The queue is left to the workers that have room, so a long one costs the busy nothing.
         has_room = len(claims.running) < settings.CONFIG.concurrency
         if has_room and starts.has_line:  # Any other turn would only join the line.

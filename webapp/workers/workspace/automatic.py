@@ -59,7 +59,7 @@ def settle_environment(sandboxes: Sandboxes, listing: Listing | None) -> Effecti
     mode, is_new = mode_of(settings), thread.workspace is None
     if mode in ("saved", "off"):
         return before
-    if thread.is_replay:
+    if thread.is_isolated:
         return _as_of_base(sandboxes)
     conditions = _conditions(settings, mode)
     if not (is_new or _is_outdated(before, conditions)):
@@ -141,7 +141,7 @@ class _Examination:
     def _is_due(self, report: Report, retry_at: datetime | None) -> bool:
         if report.found.is_empty or not self._may_run:
             return False
-        if report.proof is None or self._thread.is_trial:
+        if report.proof is None or not self._thread.has_agent:
             return True
         if retry_at:
             return retry_at <= timezone.now()

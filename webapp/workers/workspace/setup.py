@@ -91,7 +91,7 @@ class EnvironmentSetup:
         self._calls_seen = calls
         due = self._due.find(sandbox, self._context.stop)
         # A replay must not, as it could install the project's later release.
-        if self.cached and b"setup" in due and not self._thread.is_replay:
+        if self.cached and b"setup" in due and not self._thread.is_isolated:
             sandbox.close()
             notices += [self._set_up_again(workspace, self.cached), NEW_SANDBOX]
             sandbox.close()  # If a person started it meanwhile, its overlay misses those changes.
@@ -110,7 +110,7 @@ class EnvironmentSetup:
 
     def _make(self, cache: SetupCache) -> CachedSetup | None:
         """Returns None if an automatic setup fails, since that never blocks a task."""
-        if self._thread.is_replay or not self.environment.is_automatic:
+        if self._thread.is_isolated or not self.environment.is_automatic:
             return cache.make()
         if not cache.is_known_to_fail():
             try:

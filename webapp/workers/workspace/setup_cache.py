@@ -51,7 +51,7 @@ class SetupCache:
         self._context, self._environment = sandboxes.context, sandboxes.environment
         self._repository = sandboxes.context.thread.repository
         self._branch, self._commit = branch, commit
-        self._only_for = commit if sandboxes.context.thread.is_replay else ""
+        self._only_for = commit if sandboxes.context.thread.is_isolated else ""
         """A setup can hold a build of its commit, so an eval shares none with other commits."""
         self._rows = CachedSetup.objects.filter(environment__repository=self._repository)
 

@@ -6,6 +6,7 @@ from agent_worker.workspace.left_out import advise_agent
 from agent_worker.workspace.remote import Listing
 from webapp.environments.effective import Effective
 from webapp.environments.models import CachedSetup
+from webapp.lib.db.prepared import any_where
 from webapp.repos.source import IsolatedSource, Source
 from webapp.threads.environment import keep_environment, task_environment
 from webapp.threads.models import KeptSandbox
@@ -166,9 +167,8 @@ class Workspace:
         launch, environment = self._launch, self.setup.environment
         conditions = conditions_of(self._context.thread, environment)
         inputs = setup_inputs_of(environment)
-        withdrawn = CachedSetup.objects.filter(name=launch.snapshot, withdrawn=True)
         is_same = (conditions, inputs) == (launch.conditions, launch.setup_inputs)
-        if is_same and not (launch.snapshot and withdrawn.exists()):
+        if is_same and not any_where(CachedSetup, name=launch.snapshot, withdrawn=True):
             self.setup.cached = launch.cached
             return
         self._use_snapshot(self.setup.snapshot(), conditions)
@@ -207,7 +207,7 @@ def replay_source(context: TurnContext) -> IsolatedSource:
 def find_workspace(context: TurnContext, *, use_cached_setup: bool = True) -> Workspace:
     """Returns the thread's workspace on this host, not yet opened. The caller must close it."""
     thread, backend = context.thread, get_backend()
-    source = replay_source(context) if thread.is_replay else Source(thread.repository)
+    source = replay_source(context) if thread.is_isolated else Source(thread.repository)
     environment = task_environment(thread)
     setup = EnvironmentSetup(context, environment, backend, source, use_cache=use_cached_setup)
     return Workspace(context, source, setup, registry.get(thread.pk))

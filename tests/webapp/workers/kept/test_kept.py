@@ -249,7 +249,7 @@ def test_a_changed_setup_rebuilds_the_files_with_a_persons_edits(
 
     actions.try_environment(owner, repository)
     setup.delete()
-    assert work(Thread.objects.get(is_trial=True)).status == "completed"
+    assert work(Thread.objects.get(kind="trial")).status == "completed"
     monkeypatch.setattr(settings.CONFIG, "keep_sandbox_minutes", 0)
     model.will([say("Done.")])
     follow_up(thread)

@@ -1,0 +1,112 @@
+"""Queries whose SQL is built once. Django takes longer to build a small query than to run it.
+
+It replaces the `get_compiler` of a query and the `as_sql` of its compiler. Check on an upgrade.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from functools import wraps
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from django.db import connections
+from django.db.models import Model, QuerySet, Value
+
+P = ParamSpec("P")
+M = TypeVar("M", bound=Model)
+Row = TypeVar("Row")
+_Shape = tuple[tuple[str, ...], tuple[tuple[str, object], ...]]
+"""The lookups that take a value, and those that are fixed."""
+
+
+def prepared(build: Callable[P, QuerySet[M, Row]]) -> Callable[P, list[Row]]:
+    """Turns a function that returns a queryset into one that returns its rows.
+
+    `build` runs once, with placeholders for its positional arguments, which it can only hand to
+    lookups. They may be numbers, text, UUIDs or times, but not None. Keyword arguments are passed
+    as they are, and each set of them gets SQL of its own. `build` must read nothing else that can
+    change, such as the clock.
+    """
+    statements: dict[object, _Statement[M, Row]] = {}
+
+    @wraps(build)
+    def run(*values: P.args, **constants: P.kwargs) -> list[Row]:
+        key = (*map(type, values), *constants.items())
+        if key not in statements:
+            placeholders: Any = [_Placeholder(value, place) for place, value in enumerate(values)]
+            statements[key] = _Statement(build(*placeholders, **constants))
+        return statements[key].run(values)
+
+    return run
+
+
+class _Placeholder(Value):
+    def __init__(self, example: object, place: int) -> None:
+        if not (field := Value(example)._output_field_or_none):  # type: ignore[attr-defined]
+            raise TypeError(f"A prepared query cannot take a {type(example).__name__}.")
+        super().__init__(None, field)
+        self.place = place
+
+    def as_sql(self, *_: object, **__: object) -> tuple[str, list[Any]]:
+        return "%s", [self]
+
+
+class _Statement(Generic[M, Row]):
+    def __init__(self, queryset: QuerySet[M, Row]) -> None:
+        self._queryset = queryset
+        self._compiler = queryset.query.clone().get_compiler(queryset.db)
+        self._sql, self._parameters = self._compiler.as_sql()
+
+    def run(self, values: tuple[object, ...]) -> list[Row]:
+        compiler: Any = copy(self._compiler)
+        compiler.connection = database = connections[self._queryset.db]  # Each thread has its own.
+        parameters = tuple(
+            each.output_field.get_db_prep_value(values[each.place], database)
+            if isinstance(each, _Placeholder)
+            else each
+            for each in self._parameters
+        )
+        compiler.as_sql = lambda: (self._sql, parameters)
+        queryset: Any = self._queryset.all()
+        queryset.query.get_compiler = lambda *_, **__: compiler
+        return list(queryset)
+
+
+def rows_where(table: type[M], **lookups: object) -> list[M]:
+    """Returns what `filter` would, in the order of the primary key.
+
+    Rows that are looked up by a related object have that object, as those of its manager do.
+    """
+    values, shape = _split(lookups)
+    rows = _rows(*values, table=table, shape=shape)
+    for name, value in lookups.items():
+        if isinstance(value, Model) and "__" not in name:
+            for row in rows:
+                setattr(row, name, value)
+    return rows
+
+
+def any_where(table: type[Model], **lookups: object) -> bool:
+    values, shape = _split(lookups)
+    return bool(_any(*values, table=table, shape=shape))
+
+
+def _split(lookups: dict[str, object]) -> tuple[list[object], _Shape]:
+    """Leaves True, False and None in the shape, since they change the SQL."""
+    fixed = {name: v for name, v in lookups.items() if v is None or isinstance(v, bool)}
+    given = {name: getattr(v, "pk", v) for name, v in lookups.items() if name not in fixed}
+    return [*given.values()], (tuple(given), tuple(fixed.items()))
+
+
+def _filtered(table: type[M], shape: _Shape, values: tuple[object, ...]) -> QuerySet[M]:
+    names, fixed = shape
+    return table._default_manager.filter(*zip(names, values, strict=True), *fixed)
+
+
+@prepared
+def _rows(*values: object, table: type[Any], shape: _Shape) -> QuerySet[Any]:
+    return _filtered(table, shape, values).order_by("pk")
+
+
+@prepared
+def _any(*values: object, table: type[Any], shape: _Shape) -> QuerySet[Any, Any]:
+    return _filtered(table, shape, values).order_by().values_list("pk")[:1]
