@@ -52,4 +52,5 @@ def test_the_wheel_runs_a_task_and_serves_its_pages(install, model, origin, tmp_
         for page in (first_admin_link(server), "/api/v1/docs"):
             parts = re.findall(r'"(/static/[^"]+)"', browser.get(page).raise_for_status().text)
             assert parts
-            assert all(browser.get(each).status_code == 200 for each in parts)
+            kept = {browser.get(each).raise_for_status().headers["Cache-Control"] for each in parts}
+            assert kept == {"max-age=3600, public"}

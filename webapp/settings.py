@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 import django_stubs_ext
 
 from webapp.config import load_config
+from webapp.lib.assets import version_of
 from webapp.lib.body_limit import MAX_UPLOAD_BYTES
 from webapp.lib.db import postgres, sqlite
 from webapp.lib.storage import storage_settings
@@ -144,10 +145,11 @@ TEMPLATES = [
     }
 ]
 FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
-STATIC_URL = "/static/"
 STATICFILES_DIRS = [_ASSETS / "static"]
+# The version is in the folder, so that it also covers the modules that scripts import.
+STATIC_URL = f"/static/{version_of(STATICFILES_DIRS[0])}/"
 SERVESTATIC_USE_FINDERS = True  # So that there is no collectstatic step.
-SERVESTATIC_MAX_AGE = 0
+SERVESTATIC_MAX_AGE = 0 if DEBUG else 3600  # No longer, since libraries' files have no version.
 
 # Sign-in
 

@@ -47,9 +47,9 @@ def test_each_token_has_an_allowance_a_minute(api, member, monkeypatch):
     api.get("me")
 
 
-def test_the_docs_need_no_other_host(client, db):
+def test_the_docs_need_no_other_host(client, db, settings):
     page = client.get("/api/v1/docs")
     assert "default-src 'self'" in page["Content-Security-Policy"]
     parts = re.findall(r'(?:src|href)="([^"]*)"', page.text)
     assert parts
-    assert all(finders.find(each.removeprefix("/static/")) for each in parts)
+    assert all(finders.find(each.removeprefix(settings.STATIC_URL)) for each in parts)
