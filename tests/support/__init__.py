@@ -23,7 +23,7 @@ def eventually(condition, seconds=30):
             return value
         assert time.monotonic() < deadline, "the condition never came true"
         # A costly look is repeated less often, or it would slow down what it waits for.
-        time.sleep(min(max(0.02, 4 * (time.monotonic() - began)), 1))
+        time.sleep(min(max(0.03, 8 * (time.monotonic() - began)), 1))
 
 
 def missing(what):

@@ -20,12 +20,14 @@ from webapp.cli.home import WorkerLock
 from webapp.cli.outgoing import reporting_presence
 from webapp.cli.terminal import tell
 from webapp.lib.db.connections import release_connection, retry_on_outage
+from webapp.lib.db.prepared import any_where
 from webapp.notifications.watching import note_watching
 from webapp.threads.models import CLAIMED, Thread, find_thread, names_all_attempts, visible_threads
 from webapp.workers.process import claims
 from webapp.workers.tasks import workers_here
 
 POLL_SECONDS = 0.1
+REREAD_SECONDS = 1
 BATCH = 1000
 
 
@@ -40,6 +42,9 @@ class HomeWatch:
         self._lock = None if settings.CONFIG.redis_url and team_has_workers() else WorkerLock()
         self._after = 0 if names_all_attempts(task_id, thread) else present.start_of_turn(thread)
         self._caught_up = False
+        self._read_at = 0.0
+        self._running: tuple[dict[str, object], Task] | None = None
+        """The task as last read, if it was running, and the lookups that find it unchanged."""
 
     def poll(self) -> tuple[Sequence[Event], Task | None]:
         if self._caught_up:  # So a task that has ended already starts no workers.
@@ -51,13 +56,20 @@ class HomeWatch:
         return retry_on_outage(self._read)
 
     def _read(self) -> tuple[Sequence[Event], Task | None]:
-        thread = self._rows.get()
+        # Reading it all ten times a second would hold up the workers in this process.
+        is_recent = time.monotonic() - self._read_at < REREAD_SECONDS
+        if self._running and is_recent and any_where(Thread, **self._running[0]):
+            return [], self._running[1]
+        thread, self._running, self._read_at = self._rows.get(), None, time.monotonic()
         if names_all_attempts(self._task_id, thread):
             self._caught_up = True
             return [], present.task(thread, self._task_id)
         page = present.events(thread, self._after, BATCH)
         task = None if page.more else present.task(thread, self._task_id)
         self._after, self._caught_up = page.after, not page.more
+        if task and thread.status in CLAIMED:
+            same = {"pk": thread.pk, "status": thread.status, "last_event": thread.last_event}
+            self._running = (same, task)
         return [each.event for each in page.items], task
 
     def resume(self) -> None:
