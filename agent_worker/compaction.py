@@ -235,7 +235,7 @@ class Compactor:
         self._show_waits([])
         try:
             # It gives up soon, since a summary will do too.
-            reply = conversation.ask_aside(model.compact, asked, PURPOSE, self._show_waits, 1)
+            reply = conversation.side_request(model.compact, asked, PURPOSE, self._show_waits, 1)
         except (SafetyStop, Busy):
             raise
         except ProviderError as error:

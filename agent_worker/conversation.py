@@ -19,7 +19,7 @@ from agent_worker.model import errors
 from agent_worker.model.adapting import for_dialect
 from agent_worker.model.client import ModelClient
 from agent_worker.model.dialects import Dialect
-from agent_worker.model.protocols import encode_request
+from agent_worker.model.protocols import PROTOCOLS, change_between, encode_request
 from agent_worker.model.reply import Reply, Show, Usage
 
 Attach = Callable[[str], list[Attachment]]
@@ -46,8 +46,12 @@ class Conversation:
         budget: Budget,
         judge: Judge,
         while_thinking: Callable[[], AbstractContextManager[object]] = nullcontext,
+        attach: Attach = lambda text: [],
     ) -> None:
-        """`while_thinking` wraps each step's request: a time in which no tool is running."""
+        """`while_thinking` wraps each step's request: a time in which no tool is running.
+
+        `attach` fetches and stores the files that a message points to.
+        """
         self.model = model
         self.dialect = dialect
         self.journal = journal
@@ -55,8 +59,7 @@ class Conversation:
         self.budget = budget
         self.replies = 0
         """How many have entered the window. The budget's steps count side requests too."""
-        self.attach: Attach = lambda text: []
-        """Fetches and stores the files that a message points to."""
+        self._attach = attach
         self._judge = judge
         self._while_thinking = while_thinking
         self._live: Sequence[Live] = ()
@@ -69,15 +72,16 @@ class Conversation:
         elif not config.same_model(old):
             stand_in = None if config.same_provider(old) else self.recap
             self.reopen(config, repair_all(portable(history, stand_in)), "model changed")
-        elif cause := config.change_from(old):
+        elif cause := change_between(old, config):
             self.reopen(config.without(*old.still_rejected(config)), history, cause)
 
     def draft(self, history: Sequence[Item], config: RequestConfig | None = None) -> Window:
         """Returns the next window, without opening it."""
         config = config or self.window.config
         fitting = [for_dialect(item, self.dialect) for item in repair_calls(history)]
-        valid = without_stale_thinking(fitting, config, self.window)
-        return Window(self.window.number + 1, config, valid)
+        if PROTOCOLS[config.protocol].signs_thinking(config.fields["model"]):
+            fitting = without_stale_thinking(fitting, config, self.window)
+        return Window(self.window.number + 1, config, fitting)
 
     def reopen(
         self,
@@ -119,7 +123,7 @@ class Conversation:
         kept, notices = self._judge.review(repaired, self.window, lost_call=reply.lost_call)
         new = [for_dialect(item, self.dialect) for item in kept]
         step = self.account(reply, self.window)
-        events = [*_events(repaired, self.attach), *notices]
+        events = [*_events(repaired, self._attach), *notices]
         starting = choose(new)
         are_started = self.journal.add_step(self.window, step, new, events, starting)
         self.window.extend(new)
@@ -127,7 +131,7 @@ class Conversation:
         self.window.measured(step.length, step.usage.input_tokens)
         return list(starting) if are_started else []
 
-    def ask_aside(
+    def side_request(
         self,
         post: Callable[[Window, Show, int], Reply],
         asked: Window,

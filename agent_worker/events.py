@@ -130,6 +130,10 @@ class Approval(BaseModel):
     message: str = ""
     decided_by: str = ""
 
+    @property
+    def opens_terminal(self) -> bool:
+        return self.trust.startswith("terminal:")
+
 
 class Compacted(BaseModel):
     type: Literal["compacted"] = "compacted"

@@ -29,7 +29,7 @@ def accepts_short_request(
     asked = conversation.draft([items.message("user", "Say OK.")], config)
     try:
         with suppress(CutShort):
-            conversation.ask_aside(
+            conversation.side_request(
                 conversation.model.respond, asked, "test request", retries=retries_after(cause)
             )
     except (Refused, ServerError):

@@ -31,7 +31,7 @@ def summarise(
     while True:
         asked = conversation.draft([*history, question], config)
         try:
-            reply = conversation.ask_aside(model.respond, asked, PURPOSE, show, retries)
+            reply = conversation.side_request(model.respond, asked, PURPOSE, show, retries)
         except errors.ProviderError as error:
             if isinstance(error, errors.Refused) and (setting := error.setting(config)):
                 config = config.without(setting)

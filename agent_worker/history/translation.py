@@ -12,10 +12,6 @@ BROKEN_ARGUMENTS = "not_valid_json"
 _NO_IMAGE = {"type": "input_text", "text": "[An image was here, which this model cannot take.]"}
 
 
-def is_claude(model: str) -> bool:
-    return "claude" in model.lower()
-
-
 def without_images(item: Item) -> Item:
     if not item.has_image:
         return item
@@ -53,12 +49,10 @@ def portable(
 
 
 def without_stale_thinking(history: list[Item], config: RequestConfig, old: Window) -> list[Item]:
-    """Drops Claude's thinking from where a new window first differs from the old one.
+    """Drops signed thinking from where a new window first differs from the old one.
 
     Its signature covers the instructions, the tools and all the items before it.
     """
-    if config.protocol != "messages" and not is_claude(config.fields["model"]):
-        return history
     same, sent, sent_before = 0, config.sent(), old.config.sent()
     if all(sent.get(name) == sent_before.get(name) for name in ("instructions", "tools")):
         pairs = zip(history, old.items, strict=False)

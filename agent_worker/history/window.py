@@ -7,15 +7,6 @@ from dataclasses import asdict, dataclass, field, replace
 from agent_worker.history import items
 from agent_worker.history.items import Call, Compaction, Item, Json, Message, Output, encode
 
-_CHANGES = {
-    "tools": "tools",
-    "instructions": "instructions",
-    **dict.fromkeys(
-        ("reasoning", "reasoning_effort", "thinking", "output_config"), "reasoning effort"
-    ),
-    "cache_control": "caching",
-}
-
 
 def tool_name(tool: Json) -> str:
     """Returns a tool's name, or the type of one that the provider runs."""
@@ -70,15 +61,6 @@ class RequestConfig:
 
     def same_model(self, other: "RequestConfig") -> bool:
         return self.same_provider(other) and self.fields["model"] == other.fields["model"]
-
-    def change_from(self, old: "RequestConfig") -> str | None:
-        """Returns why a window made with `old` cannot continue under this config, or None."""
-        if not self.same_model(old):
-            return "model changed"
-        changed = (
-            words for f, words in _CHANGES.items() if self.fields.get(f) != old.fields.get(f)
-        )
-        return next((f"{words} changed" for words in changed), None)
 
 
 class Window:

@@ -13,6 +13,7 @@ from agent_worker.lib.stop import Stop
 from agent_worker.model.dialects import DIALECTS, LOCAL_WINDOW
 from agent_worker.model.endpoint import Endpoint
 from agent_worker.model.errors import ProviderError
+from agent_worker.model.protocols import PROTOCOLS
 from agent_worker.model.transport import Route
 
 READ_SECONDS = 10
@@ -47,9 +48,8 @@ class Catalog:
     @classmethod
     def read(cls, endpoint: Endpoint, stop: Stop) -> Self:
         """Reads the list of models, which is empty if there is none. Raises ProviderError."""
-        asked = endpoint
-        if endpoint.dialect.protocol == "messages":  # Its pages have 20 models by default.
-            asked = replace(endpoint, query=endpoint.query | {"limit": "1000"})
+        paging = PROTOCOLS[endpoint.dialect.protocol].MODELS_QUERY
+        asked = replace(endpoint, query=endpoint.query | paging)
         listed = _objects(Route(asked, "models", READ_SECONDS).fetch(stop), "data")
         entries = {str(each["id"]).removeprefix("models/"): each for each in listed if "id" in each}
         return cls(endpoint, stop, entries, _preset(endpoint, stop, listed))

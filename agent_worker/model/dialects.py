@@ -120,3 +120,7 @@ DIALECTS = {
 def guess_dialect(base_url: str) -> str:
     host = urlsplit(base_url).hostname or ""
     return next((name for name, d in DIALECTS.items() if re.fullmatch(d.hosts, host)), "custom")
+
+
+def is_claude(model: str) -> bool:
+    return "claude" in model.lower()

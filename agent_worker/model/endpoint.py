@@ -8,9 +8,9 @@ import httpx
 
 from agent_worker.model.dialects import DIALECTS, Dialect
 from agent_worker.model.errors import ProviderError
+from agent_worker.model.protocols import PROTOCOLS
 
 # Anthropic keeps old versions working, and not every gateway or cloud has the newer one.
-ANTHROPIC_VERSION = "2023-06-01"
 ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
 
 
@@ -38,10 +38,7 @@ class Endpoint:
         elif self.api_key:
             name = self.dialect.key_header
             headers[name] = f"Bearer {self.api_key}" if name == "Authorization" else self.api_key
-        if self.dialect.protocol == "messages":
-            headers["anthropic-version"] = ANTHROPIC_VERSION
-            if self.api_key:  # Gateways read either this or `Authorization`.
-                headers["x-api-key"] = self.api_key
+        headers.update(PROTOCOLS[self.dialect.protocol].headers(self.api_key))
         headers.update(self.headers)
         return headers
 

@@ -18,7 +18,7 @@ class Refused(Exception):
     """The call cannot be carried out. The message tells the model why."""
 
 
-class Desk(Protocol):
+class RoundState(Protocol):
     """Carries the calls out. Each method returns what the model is told, or raises Refused."""
 
     def report(self, call: "ReportFinding", context: ToolContext) -> str: ...
@@ -29,13 +29,13 @@ class Desk(Protocol):
 
 
 class _ReviewTool(Tool):
-    _desk: Desk = PrivateAttr()
+    _state: RoundState = PrivateAttr()
 
     @classmethod
-    def spec_for(cls, desk: Desk) -> ToolSpec:
+    def spec_for(cls, state: RoundState) -> ToolSpec:
         def parse(arguments: str) -> Tool:
             tool = cls.model_validate_json(arguments)
-            tool._desk = desk
+            tool._state = state
             return tool
 
         return ToolSpec(cls.spec().definition, parse)
@@ -107,7 +107,7 @@ class ReportFinding(_ReviewTool):
         return self.name if self.command else ""
 
     def _carry_out(self, context: ToolContext) -> str:
-        return self._desk.report(self, context)
+        return self._state.report(self, context)
 
 
 class ResolveFinding(_ReviewTool):
@@ -128,7 +128,7 @@ class ResolveFinding(_ReviewTool):
         return f"finding {self.number}: {self.why}"
 
     def _carry_out(self, context: ToolContext) -> str:
-        return self._desk.resolve(self.number, self.why)
+        return self._state.resolve(self.number, self.why)
 
 
 class ReadDiff(_ReviewTool):
@@ -142,8 +142,8 @@ class ReadDiff(_ReviewTool):
         return f"page {self.page} of the diff"
 
     def _carry_out(self, context: ToolContext) -> str:
-        return self._desk.read_page(self.page)
+        return self._state.read_page(self.page)
 
 
-def review_tools(desk: Desk) -> list[ToolSpec]:
-    return [tool.spec_for(desk) for tool in (ReportFinding, ResolveFinding, ReadDiff)]
+def review_tools(state: RoundState) -> list[ToolSpec]:
+    return [tool.spec_for(state) for tool in (ReportFinding, ResolveFinding, ReadDiff)]

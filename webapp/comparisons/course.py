@@ -41,7 +41,7 @@ def advance(race: Race) -> None:
             attempts = record.lock_task(race.attempts.earliest("attempt"))
             _advance(attempts, evidence if last_turn == last_turn_of(race) else [])
     except Exception as error:
-        if disk.may_pass(error):
+        if disk.is_transient(error):
             raise
         log.exception("The attempts of task %s could not be compared.", race.pk)
         races.finish_comparing(race)

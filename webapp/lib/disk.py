@@ -64,7 +64,7 @@ def as_full_disk(error: Exception) -> DiskFull | KernelLimit | None:
     return None
 
 
-def may_pass(error: Exception) -> bool:
+def is_transient(error: Exception) -> bool:
     """Says whether an outage or a full disk caused the error, so the work should be tried again."""
     return is_outage(error) or as_full_disk(error) is not None
 

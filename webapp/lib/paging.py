@@ -1,6 +1,7 @@
 """Keyset paging. A page begins after a row, so every page costs the same and none is counted.
 
 An `order` is a list of columns as `order_by` takes them, and it must end in a unique one.
+Lists whose pages are numbered use Django's `Paginator`.
 """
 
 import base64

@@ -57,7 +57,7 @@ def tab_context(thread: Thread) -> dict[str, object]:
 
 def state_of(thread: Thread, publication: Publication) -> State:
     """Picks the first state that applies. After a failed attempt, people can still try again."""
-    if not thread.may_go_on:
+    if not thread.can_continue:
         return State.UNPICKED
     if publication.state == "closed" and not publication.from_fork:
         return State.CLOSED
@@ -88,5 +88,5 @@ def _button_label(thread: Thread, publication: Publication, is_published: bool) 
 
 def _can_fix_ci(thread: Thread, publication: Publication) -> bool:
     failed = any(job.state == "failed" for job in publication.jobs())
-    failed &= thread.may_go_on
+    failed &= thread.can_continue
     return failed and not (publication.has_ended or thread.under_way)

@@ -82,7 +82,7 @@ def hand_issue_to_pick(race: Race, thread: Thread, user: User, **_: Any) -> None
 @receiver(signals.status_changed)
 def publish_early_pick(thread: Thread, **_: Any) -> None:
     """Publishes an attempt that was picked while it ran, since that turn only checked it."""
-    if thread.attempt and thread.may_go_on and thread.status == Status.COMPLETED:
+    if thread.attempt and thread.can_continue and thread.status == Status.COMPLETED:
         race, turn = Race.objects.get(attempts=thread), thread.turn
         if turn and race.picked_at and turn.created_at < race.picked_at:
             _publish_pick(thread, race.picked_by or thread.created_by)

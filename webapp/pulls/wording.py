@@ -18,6 +18,7 @@ from agent_worker.workspace.diff import FileDiff
 from agent_worker.workspace.parts import readable
 from agent_worker.workspace.paths import is_ci_file, is_test
 from webapp.forges.protocol import MARK, Pull
+from webapp.forges.reviewing import fenced
 from webapp.pulls.models import Commit, Publication
 from webapp.reviews import second
 from webapp.threads import record
@@ -238,9 +239,8 @@ def _result(result: CheckResult, room: int) -> str:
 
 def folded(head: str, tail: str, room: int, *, opened: bool = False) -> str:
     output = inert_line(tail)[-room:].replace(MARK, f"<{_JOINER}{MARK[1:]}") or "No output"
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", output))])
     tag = "<details open>" if opened else "<details>"
-    return f"{tag}<summary>{head}</summary>\n\n{fence}\n{output}\n{fence}\n\n</details>"
+    return f"{tag}<summary>{head}</summary>\n\n{fenced(output)}\n\n</details>"
 
 
 def code_span(text: str) -> str:

@@ -15,7 +15,7 @@ from webapp.threads.references import copy_references
 
 def is_wanted(task: Thread) -> bool:
     """Says whether the task's changes need the review. Attempts need it only once picked."""
-    is_eligible = task.may_go_on and task.is_task and not task.plays_script
+    is_eligible = task.can_continue and task.is_task and not task.plays_script
     has_changes = bool(task.checkpoint and task.checkpoint.files)
     return is_eligible and has_changes and settings_of(task.repository).reviews_own_changes
 

@@ -72,7 +72,7 @@ def _fire_each(ids: list[UUID]) -> None:
                 pausing.count_failures(Run.objects.filter(saved_task=pk))
                 _fire(_due().get(pk=pk))
         except Exception as error:
-            if disk.may_pass(error):
+            if disk.is_transient(error):
                 raise
             log.exception("The schedule of saved task %s failed.", pk)
 

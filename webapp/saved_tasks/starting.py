@@ -135,7 +135,7 @@ def _recording_failure(run: Run, *, may_wait: bool = False) -> Iterator[None]:
         masker = record.masker_for(_stand_in(run))
         run.state, run.reason = Run.State.FAILED, masker.mask(str(error))
     except Exception as error:
-        if disk.may_pass(error):
+        if disk.is_transient(error):
             raise
         log.exception("Saved task %s could not be started.", run.saved_task_id)
         run.state = Run.State.FAILED

@@ -58,7 +58,7 @@ def why_not_kept(thread: Thread) -> str:
         return "Sandboxes end with their turn here, since TREADLE_KEEP_SANDBOX_MINUTES is 0."
     if thread.unpicked:
         return "Only the picked attempt has a sandbox between its turns."
-    if not (thread.is_task and thread.may_go_on):
+    if not (thread.is_task and thread.can_continue):
         return "Reviews, trials and evals have no sandbox between their turns."
     return ""
 

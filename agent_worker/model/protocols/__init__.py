@@ -44,12 +44,26 @@ class WireProtocol(Protocol):
     PATH: str
     COMPACT_PATH: str
     """Empty if the protocol has no remote compaction."""
+    MODELS_QUERY: dict[str, str]
+    """What to add to the request for the list of models."""
+    MAX_MCP_TOOLS: int
+    """How many tools a request has room for beside the agent's own."""
+
+    @property
+    def EFFORT_FIELDS(self) -> tuple[str, ...]:  # noqa: N802
+        """Names the fields of a config that carry the reasoning effort."""
 
     @property
     def Encoder(self) -> Callable[[RequestConfig], RequestEncoder]: ...  # noqa: N802
 
     @property
     def Reader(self) -> Callable[[Show], ReplyReader]: ...  # noqa: N802
+
+    def headers(self, api_key: str) -> dict[str, str]:
+        """Returns the headers that each request needs beside the dialect's own for the key."""
+
+    def signs_thinking(self, model: str) -> bool:
+        """Says whether the model's thinking is valid only after the very items that led to it."""
 
     def request_config(
         self,
@@ -73,6 +87,16 @@ class WireProtocol(Protocol):
 
 
 PROTOCOLS: dict[str, WireProtocol] = {"responses": responses, "messages": messages, "chat": chat}
+
+
+def change_between(old: RequestConfig, new: RequestConfig) -> str | None:
+    """Returns why a window made with `old` cannot continue under `new`, or None."""
+    if not new.same_model(old):
+        return "model changed"
+    effort = dict.fromkeys(PROTOCOLS[new.protocol].EFFORT_FIELDS, "reasoning effort")
+    words = {"tools": "tools", "instructions": "instructions", **effort, "cache_control": "caching"}
+    changed = (words[name] for name in words if new.fields.get(name) != old.fields.get(name))
+    return next((f"{each} changed" for each in changed), None)
 
 
 def encode_request(window: Window) -> bytes:

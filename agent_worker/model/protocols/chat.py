@@ -12,7 +12,7 @@ from pydantic import field_validator
 
 from agent_worker.history.items import NATIVE, Call, Item, Json, Message, Output, Reasoning, encode
 from agent_worker.history.window import RequestConfig
-from agent_worker.model.dialects import Dialect
+from agent_worker.model.dialects import Dialect, is_claude
 from agent_worker.model.errors import SafetyStop, Transient, classify, cut_short
 from agent_worker.model.protocols import responses
 from agent_worker.model.protocols.turns import (
@@ -36,6 +36,9 @@ from agent_worker.model.reply import (
 
 PATH = "chat/completions"
 COMPACT_PATH = ""
+MODELS_QUERY: dict[str, str] = {}
+MAX_MCP_TOOLS = 115  # A request takes 128 tools in all.
+EFFORT_FIELDS = ("reasoning_effort",)
 
 # Gemini wants a signature on the first call of each step, and takes this for one it did not make.
 _STAND_IN = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -50,6 +53,14 @@ _DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _STREAM = {"stream": True, "stream_options": {"include_usage": True}}
 
 summary_config = responses.summary_config
+
+
+def headers(api_key: str) -> dict[str, str]:
+    return {}
+
+
+def signs_thinking(model: str) -> bool:
+    return is_claude(model)
 
 
 def request_config(

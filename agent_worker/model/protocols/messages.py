@@ -13,9 +13,9 @@ from pydantic import ConfigDict
 
 from agent_worker.events import LiveKind
 from agent_worker.history.items import NATIVE, Call, Item, Json, Message, Output, Reasoning
-from agent_worker.history.translation import BROKEN_ARGUMENTS, is_claude
+from agent_worker.history.translation import BROKEN_ARGUMENTS
 from agent_worker.history.window import RequestConfig
-from agent_worker.model.dialects import Dialect
+from agent_worker.model.dialects import Dialect, is_claude
 from agent_worker.model.errors import Transient, classify, cut_short
 from agent_worker.model.protocols.responses import can_require_call
 from agent_worker.model.protocols.turns import (
@@ -40,6 +40,10 @@ from agent_worker.model.reply import (
 
 PATH = "messages"
 COMPACT_PATH = ""
+MODELS_QUERY = {"limit": "1000"}  # Its pages have 20 models by default.
+MAX_MCP_TOOLS = 500
+EFFORT_FIELDS = ("thinking", "output_config")
+VERSION = "2023-06-01"
 
 # The protocol requires a limit. This one is for a local server, or one that refused a higher one.
 MODEST_MAX_TOKENS = 8192
@@ -54,6 +58,15 @@ _DELTAS: dict[str, tuple[str, LiveKind | None]] = {
     "signature_delta": ("signature", None),
     "input_json_delta": ("partial_json", None),
 }
+
+
+def headers(api_key: str) -> dict[str, str]:
+    # Gateways read the key either here or in `Authorization`.
+    return {"anthropic-version": VERSION} | ({"x-api-key": api_key} if api_key else {})
+
+
+def signs_thinking(model: str) -> bool:
+    return True
 
 
 def request_config(

@@ -11,9 +11,8 @@ from pydantic import AliasChoices, AliasPath, Field, field_validator, model_vali
 
 from agent_worker.events import LiveKind
 from agent_worker.history.items import CALL_REQUIRED, Item, Json, encode
-from agent_worker.history.translation import is_claude
 from agent_worker.history.window import RequestConfig
-from agent_worker.model.dialects import Dialect
+from agent_worker.model.dialects import Dialect, is_claude
 from agent_worker.model.errors import classify, cut_short
 from agent_worker.model.protocols.turns import CACHE
 from agent_worker.model.reply import (
@@ -29,6 +28,9 @@ from agent_worker.model.reply import (
 
 PATH = "responses"
 COMPACT_PATH = "responses/compact"
+MODELS_QUERY: dict[str, str] = {}
+MAX_MCP_TOOLS = 500  # Gemini takes 512 tools in all.
+EFFORT_FIELDS = ("reasoning",)
 
 _DELTAS: dict[str, LiveKind] = {
     "response.output_text.delta": "agent_message",
@@ -37,6 +39,14 @@ _DELTAS: dict[str, LiveKind] = {
     "response.reasoning_text.delta": "thought",
 }
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+def headers(api_key: str) -> dict[str, str]:
+    return {}
+
+
+def signs_thinking(model: str) -> bool:
+    return is_claude(model)
 
 
 def request_config(

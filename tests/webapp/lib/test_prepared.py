@@ -52,6 +52,7 @@ def test_lookups_find_what_filter_finds(start, team, member, viewer, outsider):
         (Team, {"name": "' OR 1 = 1 -- %s"}),
         (Thread, {"pk": thread.pk, "erased_at": None}),
         (Thread, {"pk": thread.pk, "erased_at__isnull": False}),
+        (Thread, {"pk": str(thread.pk)}),
         (Thread, {"zdr": True}),
         (Thread, {"zdr": False}),
     ]:

@@ -5,7 +5,7 @@ import pytest
 from webapp.pages.publish_tab import State, state_of
 
 IDLE = {"under_way": False, "has_unrecorded_work": False, "checkpoint": SimpleNamespace(files=1)}
-IDLE |= {"may_go_on": True}
+IDLE |= {"can_continue": True}
 UNPUBLISHED = {"state": "", "from_fork": False, "fork_refusal": "", "reason": ""}
 
 
@@ -13,7 +13,7 @@ UNPUBLISHED = {"state": "", "from_fork": False, "fork_refusal": "", "reason": ""
     ("thread", "publication", "state"),
     [
         ({}, {}, State.READY),
-        ({"may_go_on": False}, {}, State.UNPICKED),
+        ({"can_continue": False}, {}, State.UNPICKED),
         ({"checkpoint": None}, {}, State.UNCHANGED),
         ({"checkpoint": None}, {"reason": "The push failed."}, State.READY),
         ({"has_unrecorded_work": True}, {}, State.UNRECORDED),

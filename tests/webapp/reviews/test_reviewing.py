@@ -23,7 +23,7 @@ from webapp.threads.actions import retry_turn, send_message, stop_turn
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.forking import fork_thread
 from webapp.threads.record import read_events
-from webapp.workers.review.desk import ReviewDesk
+from webapp.workers.review.state import RoundState
 from webapp.workers.turn.context import HandedBack
 
 REPRODUCED = {"command": "python3 -B scratch.py", "files": ["scratch.py"]}
@@ -183,17 +183,17 @@ def test_a_fault_that_is_only_described_is_no_clean_review(origin, review, model
 def test_a_restart_and_a_push_in_mid_review_repeat_and_lose_no_finding(
     origin, review, model, owner, repository, monkeypatch
 ):
-    stored = ReviewDesk.report
+    stored = RoundState.report
 
     def store_and_vanish(*arguments):
-        monkeypatch.setattr(ReviewDesk, "report", stored)
+        monkeypatch.setattr(RoundState, "report", stored)
         stored(*arguments)
         raise HandedBack
 
     def push_again():
         review_pull(owner, repository, push(origin, {"other.py": "pass\n"}))
 
-    monkeypatch.setattr(ReviewDesk, "report", store_and_vanish)
+    monkeypatch.setattr(RoundState, "report", store_and_vanish)
     model.will([report(command="true")], [report()])
     model.will(meanwhile(push_again, [say("One fault.")]), CLEAN)
     thread = review(push(origin, {"prices.py": BROKEN}))

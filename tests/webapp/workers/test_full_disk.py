@@ -107,7 +107,7 @@ def test_a_page_names_the_full_disk(client, owner, monkeypatch):
 
 
 def test_the_words_for_a_full_disk_can_mean_something_else():
-    assert not disk.may_pass(IntegrityError("Key (name)=(No space left on device) exists."))
+    assert not disk.is_transient(IntegrityError("Key (name)=(No space left on device) exists."))
     for said in [
         "crun: create keyring `a1`: Disk quota exceeded",
         "bwrap: Creating new namespace failed: No space left on device",

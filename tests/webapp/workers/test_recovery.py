@@ -88,15 +88,15 @@ def test_a_turn_that_keeps_restarting_the_database_fails(start, monkeypatch):
 
 def test_a_restart_of_the_database_gives_no_time_to_a_worker_that_had_died_before(start):
     now = timezone.now()
-    threads = [start() for _ in range(3)]
-    for thread, seconds in zip(threads, (60, 63, 75), strict=True):
+    threads = [start() for _ in range(4)]  # The first has been renewed since the restart.
+    for thread, seconds in zip(threads, (-700, 60, 63, 75), strict=True):
         Lease.claim(thread.pk)
         Thread.objects.filter(pk=thread.pk).update(lease_expires=now - timedelta(seconds=seconds))
     for _ in range(2):  # As each new connection does.
         extend_leases(Value(now + timedelta(minutes=10)))
     Sweeper().sweep()
     statuses = [Thread.objects.get(pk=thread.pk).status for thread in threads]
-    assert statuses == ["preparing", "preparing", "queued"]
+    assert statuses == ["preparing", "preparing", "preparing", "queued"]
 
 
 def test_a_lost_wake_up_is_repeated_sooner_for_a_takeover(start, monkeypatch):

@@ -53,6 +53,9 @@ class _Placeholder(Value):
 class _Statement(Generic[M, Row]):
     def __init__(self, queryset: QuerySet[M, Row]) -> None:
         self._queryset = queryset
+        for lookup in queryset.query.where.leaves():  # type: ignore[attr-defined]
+            if isinstance(given := getattr(lookup, "rhs", None), _Placeholder):
+                given.output_field = lookup.lhs.output_field  # Which also reads a UUID from text.
         self._compiler = queryset.query.clone().get_compiler(queryset.db)
         self._sql, self._parameters = self._compiler.as_sql()
 

@@ -9,6 +9,7 @@ from typing import Any
 from django.core.serializers.json import DjangoJSONEncoder
 
 from agent_worker import events
+from webapp.forges.reviewing import fenced
 from webapp.lib.downloads import in_batches
 from webapp.oversight.review.model_requests import steps_of
 from webapp.reviews.models import findings_of
@@ -187,8 +188,7 @@ def _approval_section(event: events.Approval) -> tuple[str, ...]:
 
 
 def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"\n{fence}text\n{text.rstrip()}\n{fence}\n"
+    return "\n" + fenced(f"{text.rstrip()}\n", "text") + "\n"
 
 
 def _plain(text: str) -> str:

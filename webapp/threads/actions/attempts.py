@@ -49,7 +49,7 @@ def pick(user: User, attempt: Thread, *, by_treadle: bool = False, reason: str =
 @transaction.atomic
 def stop_task(user: User, thread: Thread) -> None:
     """Stops every attempt of the thread's task."""
-    thread = locked_for(user, thread, replay_too=True)
+    thread = locked_for(user, thread, isolated_too=True)
     threads = [each for each in record.lock_task(thread) if each.under_way]
     if threads or (thread.race and thread.race.comparing):
         races.mark_stopped(thread)

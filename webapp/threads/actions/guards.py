@@ -17,11 +17,11 @@ from webapp.threads.retention.zdr import unapproved
 
 
 def locked_for(
-    user: User, thread: Thread, *, erased_too: bool = False, replay_too: bool = False
+    user: User, thread: Thread, *, erased_too: bool = False, isolated_too: bool = False
 ) -> Thread:
     """Checks that the user may change the thread, and returns it locked."""
     require_thread(user, thread, Role.MEMBER)
-    if thread.is_isolated and not replay_too:
+    if thread.is_isolated and not isolated_too:
         raise TreadleError(
             "This run belongs to an eval. It can be read and stopped, but not steered, forked or "
             "published. To go on with it, resume the eval."
@@ -34,7 +34,7 @@ def locked_for(
 
 def require_picked(thread: Thread) -> None:
     """Refuses a thread that may neither be published nor take a follow-up."""
-    if thread.may_go_on:
+    if thread.can_continue:
         return
     refuse_if_passed_over(thread)
     if thread.awaits_pick:

@@ -55,7 +55,7 @@ def unarchive_thread(user: User, thread: Thread) -> None:
 @transaction.atomic
 def keep_thread(user: User, thread: Thread) -> None:
     """Restarts a thread's idle time, which puts off its erasure."""
-    thread = locked_for(user, thread, replay_too=True)
+    thread = locked_for(user, thread, isolated_too=True)
     _save(thread, active_at=timezone.now(), warned_at=None)
     audit(user, thread.team, "task.kept", thread.pk)
 

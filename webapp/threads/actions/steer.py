@@ -102,7 +102,7 @@ def retry_turn(user: User, thread: Thread, model: Model | None = None) -> None:
 
 @transaction.atomic
 def stop_turn(user: User, thread: Thread) -> None:
-    stop_locked(user, locked_for(user, thread, replay_too=True))
+    stop_locked(user, locked_for(user, thread, isolated_too=True))
 
 
 def stop_locked(user: User, thread: Thread) -> None:

@@ -79,7 +79,7 @@ class Job(models.TextChoices):
     UPDATE = "update"
     """Merges the base branch in. If there are conflicts, the turn becomes an agent's turn."""
     COMPARE = "compare"
-    """Runs each attempt's new tests on the other attempts' changes."""
+    """The turns of a comparison, which answer no request."""
     EDIT = "edit"
     """Only holds the checkpoint of what changed in a kept sandbox. No worker runs it."""
 

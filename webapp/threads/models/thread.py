@@ -220,7 +220,7 @@ class Thread(models.Model):
         return self.kind in OF_EVALS
 
     @property
-    def may_go_on(self) -> bool:
+    def can_continue(self) -> bool:
         """Says whether it may be published and take follow-ups."""
         return self.listed and not self.unpicked
 

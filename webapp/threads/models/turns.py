@@ -62,6 +62,11 @@ class Turn(models.Model):
         return self.job == Job.AGENT
 
     @property
+    def doubts_results(self) -> bool:
+        """Says whether someone has asked for the checks again, so that no earlier run may count."""
+        return self.job == Job.CHECK
+
+    @property
     def is_compaction(self) -> bool:
         return self.job == Job.COMPACT
 

@@ -46,17 +46,17 @@ def save_edits(kept: "Kept", editors: Sequence[Editor]) -> bool:
     stored = saver.save(kept.sandbox, thread.checkpoint_digest, at_once=bool(editors))
     if not (thread.checkpoint or saver.has_work):
         stored = None
-    if not (stored or thread.unsaved_edits or (thread.unsaved_calls and not kept.has_agent)):
+    if not (stored or thread.unsaved_edits or (thread.unsaved_calls and not kept.agent_is_working)):
         return False
     with kept.writing() as locked:
         if locked.workspace != kept.launch.files.id:
             raise LeaseLost
         if stored:
-            with_agent = kept.has_agent or locked.unsaved_calls > 0
+            with_agent = kept.agent_is_working or locked.unsaved_calls > 0
             events = _attribute(saver.changed, editors, with_agent=with_agent)
             _record(locked, stored, events, editors)
         locked.unsaved_edits = False
-        if not kept.has_agent:  # Or a call that is running could yet change more.
+        if not kept.agent_is_working:  # Or a call that is running could yet change more.
             locked.unsaved_calls = 0
         if editors and not locked.under_way:
             locked.active_at = timezone.now()

@@ -85,7 +85,7 @@ class Keeper:
             connection.close()
             return
         self._renew([*opening, *(kept.lease.token for kept in everyone)])
-        self._read_settings([kept for kept in everyone if not kept.has_agent])
+        self._read_settings([kept for kept in everyone if not kept.agent_is_working])
         rows = _read_rows()
         for token, stop in opening.items():
             if token not in rows or rows[token].end_requested:
@@ -147,7 +147,7 @@ class Keeper:
                 refresh(kept)
             self._refreshed[kept] = (now, rules, current)
 
-        if kept.has_agent:  # Its turn sets the rights and makes checkpoints.
+        if kept.agent_is_working:  # Its turn sets the rights and makes checkpoints.
             self._refreshed.pop(kept, None)
         elif (rules, current) != (known_rules, known) or now - at > REFRESH_SECONDS:
             self._begin(kept, take_up)
@@ -177,7 +177,7 @@ def refresh(kept: Kept) -> None:
     with kept.lock:
         ours = Thread.objects.filter(pk=kept.thread.pk, erased_at=None)
         thread = ours.select_related("repository", "team").first()
-        if thread is None or kept.has_agent or kept.ended.is_set():
+        if thread is None or kept.agent_is_working or kept.ended.is_set():
             return
         given = environment_of(thread.repository).hosts_for_agent()
         release_connection()

@@ -47,7 +47,13 @@ class AgentState:
 
 class Kept:
     def __init__(
-        self, lease: SandboxLease, sandbox: OwnedSandbox, launch: Launch, masker: Masker
+        self,
+        lease: SandboxLease,
+        sandbox: OwnedSandbox,
+        launch: Launch,
+        masker: Masker,
+        *,
+        is_claimed: bool,
     ) -> None:
         self.lease, self.thread = lease, lease.thread
         self.sandbox, self.launch, self.masker = sandbox, launch, masker
@@ -55,9 +61,9 @@ class Kept:
         self.end_reason = ""
         self.lock = PoolSafeLock()
         """Held to save or end it, and to change who works in it."""
-        self.is_claimed = False
+        self.is_claimed = is_claimed
         """This worker is running a turn of its thread."""
-        self.has_agent = False
+        self.agent_is_working = False
         """That turn's agent works in it, and sets its rights."""
         self.is_outdated = False
         """The environment has changed, so it ends as soon as no turn holds it."""

@@ -22,7 +22,7 @@ def run(context: TurnContext) -> str:
     if branch.publication.adds_nothing(context.thread) and not branch.publication.sealed_reason:
         return answer
     publisher = Publisher(context, branch, agent_fixes_checks=True)
-    if context.thread.may_go_on and branch.publishes_automatically():
+    if context.thread.can_continue and branch.publishes_automatically():
         publisher.publish()
     else:
         publisher.check()

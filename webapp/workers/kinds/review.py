@@ -19,8 +19,8 @@ from webapp.threads.models import Job
 from webapp.workers.publishing.checks import Checks
 from webapp.workers.review.agent import reviewing_agent
 from webapp.workers.review.change import ReviewedChange, open_change
-from webapp.workers.review.desk import ReviewDesk
 from webapp.workers.review.request import NO_VERDICT, about_round
+from webapp.workers.review.state import RoundState
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.protocols import on_any_protocol
 
@@ -42,39 +42,39 @@ def run(context: TurnContext) -> str:
     try:
         refresh_window(thread.model, context.stop)
         with open_change(context, current) as change:
-            desk = ReviewDesk(change)
+            state = RoundState(change)
             if is_due and not current.content.page_characters:
-                _begin(desk)
-            return on_any_protocol(context, lambda: _work(desk, is_due=is_due))
+                _begin(state)
+            return on_any_protocol(context, lambda: _work(state, is_due=is_due))
     finally:
         with suppress(Error):  # No checkpoint is owed for a review's calls.
             context.lease.update(unsaved_calls=0)
 
 
-def _begin(desk: ReviewDesk) -> None:
+def _begin(state: RoundState) -> None:
     """Measures what needs no model, and then puts the round's request in the inbox."""
-    change, content, earlier = desk.change, desk.round.content, desk.earlier
+    change, content, earlier = state.change, state.round.content, state.earlier
     context, room = change.context, room_in(change.context.thread.model)
     if not change.files and earlier is None:
         raise TreadleError(
-            f"There is nothing to review: the commit adds no change to {desk.round.base_branch}."
+            f"There is nothing to review: the commit adds no change to {state.round.base_branch}."
         )
-    desk.carry_over()
+    state.carry_over()
     _prove(change)
     # Whoever asks again about the same commit wants it read again.
-    is_repeat = earlier and earlier.is_whole and earlier.head == desk.round.head
+    is_repeat = earlier and earlier.is_whole and earlier.head == state.round.head
     if earlier and earlier.content.has_verdict and not (is_repeat or content.request):
         if change.has_commits_of(earlier):
             content.since = earlier.head
         else:
             content.notes.append("The earlier commits are gone, so the whole change was read.")
     content.page_characters = min(MAX_PAGE_CHARACTERS, room // 3)
-    content.pages_read = [1, 2][: len(desk.pages)]
-    known = [row.finding for row in desk.rows if row.finding.state != "withdrawn"]
-    request = context.masker.mask(about_round(desk.round, desk.pages, known, room))
+    content.pages_read = [1, 2][: len(state.pages)]
+    known = [row.finding for row in state.rows if row.finding.state != "withdrawn"]
+    request = context.masker.mask(about_round(state.round, state.pages, known, room))
     with context.lease.writing() as locked:
-        desk.round.store()
-        if desk.pages:
+        state.round.store()
+        if state.pages:
             locked.inbox.create(sealed_text=locked.key.seal(request))
 
 
@@ -92,44 +92,44 @@ def _prove(change: ReviewedChange) -> None:
     current.verdict = commit.verdict
 
 
-def _work(desk: ReviewDesk, *, is_due: bool) -> str:
-    context, content = desk.change.context, desk.round.content
-    if is_due and not desk.pages and not context.thread.inbox.exists():
-        _finish(desk, NOTHING_NEW, has_verdict=True)
+def _work(state: RoundState, *, is_due: bool) -> str:
+    context, content = state.change.context, state.round.content
+    if is_due and not state.pages and not context.thread.inbox.exists():
+        _finish(state, NOTHING_NEW, has_verdict=True)
         return NOTHING_NEW
 
     def has_verdict(answer: str) -> bool:
         """A model may describe a fault in prose, or decline, and neither is a clean review."""
-        return not desk.pages or desk.has_reported or bool(_SAYS_CLEAN.match(answer))
+        return not state.pages or state.has_reported or bool(_SAYS_CLEAN.match(answer))
 
-    with reviewing_agent(desk) as agent:
+    with reviewing_agent(state) as agent:
         if context.turn.job == Job.COMPACT:
             return Agent.only_compact(agent)
         answer = agent.run_turn()
         if is_due and not has_verdict(answer) and not content.was_reminded:
             content.was_reminded = True
             with context.lease.writing() as locked:
-                desk.round.store()
+                state.round.store()
                 locked.inbox.create(sealed_text=locked.key.seal(NO_VERDICT))
             answer = agent.run_turn()
     if is_due:
-        _finish(desk, answer, has_verdict=has_verdict(answer))
+        _finish(state, answer, has_verdict=has_verdict(answer))
     return answer
 
 
-def _finish(desk: ReviewDesk, answer: str, *, has_verdict: bool) -> None:
-    context, current, content = desk.change.context, desk.round, desk.round.content
+def _finish(state: RoundState, answer: str, *, has_verdict: bool) -> None:
+    context, current, content = state.change.context, state.round, state.round.content
     mask = context.masker.mask
-    missed = (page for n, page in enumerate(desk.pages, 1) if n not in content.pages_read)
+    missed = (page for n, page in enumerate(state.pages, 1) if n not in content.pages_read)
     content.unread = list(dict.fromkeys(mask(path) for page in missed for path in page.paths))
     content.summary = mask(answer)
     if content.unread:
         content.notes.append(f"Not read, or only in part: {name_some(content.unread)}.")
-    if binary := [mask(each.path) for each in desk.change.files if is_binary(each)]:
+    if binary := [mask(each.path) for each in state.change.files if is_binary(each)]:
         content.notes.append(f"Binary files, which were not read: {name_some(binary)}.")
     if not has_verdict:
         content.notes.append("The model reported no finding, but did not say that it found none.")
-    only_binary = bool(binary) and len(binary) == len(desk.change.files)
+    only_binary = bool(binary) and len(binary) == len(state.change.files)
     content.has_verdict = has_verdict
     current.is_whole = has_verdict and not (content.unread or only_binary)
     current.finished_at = timezone.now()

@@ -11,7 +11,6 @@ from agent_worker.environment.checks import Check
 from agent_worker.proof.runs import Run
 from agent_worker.reports.results import Report
 from webapp.pulls.models import BASE_RUNS_KEPT, RUNS, BaseRun
-from webapp.threads.models import Job
 from webapp.workers.publishing.runner import CheckRunner
 from webapp.workers.turn.context import TurnContext
 
@@ -62,8 +61,7 @@ class BaseRuns:
 
     def _find(self, key: str) -> list[Run]:
         turn = self._context.lease.turn
-        # Whoever asks for the checks again doubts the results, so the base runs again too.
-        since = turn.created_at if turn.job == Job.CHECK else timezone.now() - BASE_RUNS_KEPT
+        since = turn.created_at if turn.doubts_results else timezone.now() - BASE_RUNS_KEPT
         rows = BaseRun.objects.filter(key=key, created_at__gt=since)
         rows = rows.exclude(sealed_runs=b"")  # A backup has emptied those of a task with ZDR.
         usable = rows.filter(is_shared=True) | rows.filter(thread=self._thread)
@@ -74,7 +72,7 @@ class BaseRuns:
         is_shared = is_sound and not self._thread.is_on_a_fork and all(map(_is_telling, runs))
         sealed = self._thread.key.seal(RUNS.dump_json(runs))
         with self._context.lease.writing():
-            if self._context.lease.turn.job == Job.CHECK:
+            if self._context.lease.turn.doubts_results:
                 BaseRun.objects.filter(key=key).delete()
             BaseRun.objects.create(
                 thread=self._thread, key=key, is_shared=is_shared, sealed_runs=sealed

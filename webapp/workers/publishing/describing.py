@@ -163,4 +163,4 @@ def _ask(context: TurnContext, question: str) -> str:
     journal, window = context.journal, Window(0, config)
     judge = Judge(journal, journal)
     conversation = Conversation(client, endpoint.dialect, journal, window, Budget(), judge)
-    return conversation.ask_aside(client.respond, asked, "pull request description").text
+    return conversation.side_request(client.respond, asked, "pull request description").text

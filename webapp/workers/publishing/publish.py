@@ -266,8 +266,8 @@ class Publisher:
         with self._lease.writing() as thread:
             if not publication.pk:
                 publication.save()
-            may_pass = isinstance(error, GitError | ForgeError) and not self._fails_turn(error)
-            if may_pass and retries.schedule(thread, self._lease.turn, _wait_for(error)):
+            is_transient = isinstance(error, GitError | ForgeError) and not self._fails_turn(error)
+            if is_transient and retries.schedule(thread, self._lease.turn, _wait_for(error)):
                 reason += retries.PROMISE
             is_news = reason != publication.reason or not retries.is_retry(self._lease.turn)
             publication.change(

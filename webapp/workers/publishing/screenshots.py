@@ -19,7 +19,6 @@ from webapp.lib import disk
 from webapp.pulls.models import Commit
 from webapp.repos.source import Source
 from webapp.threads import attachments
-from webapp.threads.models import Job
 from webapp.workers.publishing.checks import conditions_of
 from webapp.workers.publishing.runner import CheckRunner
 from webapp.workers.turn.context import TurnContext
@@ -40,7 +39,7 @@ class ScreenshotRuns:
                 self._record(commit, "", "")
             return
         key = self._key(commit)
-        if commit.screenshots_key == key and self._context.turn.job != Job.CHECK:
+        if commit.screenshots_key == key and not self._context.turn.doubts_results:
             return
         saved = checkpoints.load(self._thread, self._context.stop)
         after = self._side("the change", self._runner.sandbox_at(git, commit.sha, saved))
@@ -64,7 +63,7 @@ class ScreenshotRuns:
     def _earlier_base(self, key: str) -> Side | None:
         """Returns the base's pictures from an earlier commit of the task, if it got them all."""
         commit = self._thread.commits.filter(screenshots_key=key).order_by("pk").last()
-        earlier = commit.screenshots if commit and self._context.turn.job != Job.CHECK else None
+        earlier = commit.screenshots if commit and not self._context.turn.doubts_results else None
         shots = {page.url: page.before for page in earlier.pages} if earlier else {}
         is_whole = shots and all(shot.image and not shot.is_loading for shot in shots.values())
         return Side(shots=shots) if is_whole else None

@@ -18,7 +18,7 @@ from agent_worker.review.tools import review_tools
 from agent_worker.rules import Rules
 from agent_worker.tools import Toolbox, Toolset, built_in
 from webapp.providers.toolsets import toolset_of
-from webapp.workers.review.desk import ReviewDesk
+from webapp.workers.review.state import RoundState
 from webapp.workers.turn.agent import budget_of, endpoint_of, request_config, tool_context_for
 from webapp.workers.turn.guard import TurnGuard
 from webapp.workers.turn.spending import Paused, Spend, pause_if_due
@@ -27,9 +27,9 @@ FRESH = "The workspace is a fresh checkout of the change. Your earlier scratch f
 
 
 @contextmanager
-def reviewing_agent(desk: ReviewDesk) -> Iterator[Agent]:
+def reviewing_agent(state: RoundState) -> Iterator[Agent]:
     """Yields the agent. It has no MCP servers and no web search, as it reads what anyone wrote."""
-    change, context = desk.change, desk.change.context
+    change, context = state.change, state.change.context
     thread, journal, model = context.thread, context.journal, context.thread.model
     with ExitStack() as cleanup:
         endpoint, guard = endpoint_of(thread, cleanup), TurnGuard(context.lease)
@@ -40,7 +40,7 @@ def reviewing_agent(desk: ReviewDesk) -> Iterator[Agent]:
             endpoint.dialect.takes_freeform(model.name),
             thread.rules.policy != "never",
         )
-        specs = [*built_in(toolset, freeform_patch=freeform, can_ask=can_ask), *review_tools(desk)]
+        specs = [*built_in(toolset, freeform_patch=freeform, can_ask=can_ask), *review_tools(state)]
         stored = journal.last_window()
         window = stored or Window(0, request_config(thread, []))
         close_open_calls(journal, window, specs, unstarted_too=thread.stop_requested or not resumed)
@@ -65,7 +65,7 @@ def reviewing_agent(desk: ReviewDesk) -> Iterator[Agent]:
         briefing.recall(window)
 
         def before_step() -> None:
-            desk.note_pages_read()
+            state.note_pages_read()
             try:
                 pause_if_due(earlier_spend.plus(journal.spend), thread.team, model)
             except Paused:

@@ -18,7 +18,7 @@ from webapp.workers.review.reproducing import measure, reproduce
 MAX_FINDINGS_A_ROUND = 30
 
 
-class ReviewDesk:
+class RoundState:
     """Each finding is stored as it comes, so a turn that is taken over knows it."""
 
     def __init__(self, change: ReviewedChange) -> None:

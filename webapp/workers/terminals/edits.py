@@ -32,7 +32,7 @@ class Edits:
     def before(self, keys: bytes) -> None:
         """Returns once the keys may be typed. The other methods belong to another thread."""
         may_run = b"\r" in keys or b"\n" in keys
-        if may_run or not self._kept.has_agent:
+        if may_run or not self._kept.agent_is_working:
             with self._deciding:
                 self._wanted_until, self._waiting = time.monotonic() + QUIET_SECONDS, may_run
             if not self._entered.is_set():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
@@ -30,7 +31,7 @@ from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
 from agent_worker.tools.browser import Browser
 from agent_worker.tools.toolsets import BUILT_IN_NAMES
 from webapp.lib import disk
-from webapp.lib.db.prepared import any_where, prepared, rows_where
+from webapp.lib.db.prepared import any_where, prepared
 from webapp.providers.connecting import refresh_window
 from webapp.providers.toolsets import instructions_of, toolset_of
 from webapp.repos.models import McpServer
@@ -101,8 +102,7 @@ def _prepare_agent(
     thread, journal, model = context.thread, context.journal, context.thread.model
     endpoint = endpoint_of(thread, cleanup)
     refresh_window(model, context.stop)
-    servers = [] if thread.is_isolated else rows_where(McpServer, repository=thread.repository)
-    servers.sort(key=lambda server: server.name)
+    servers = [] if thread.is_isolated else _mcp_servers(thread.repository_id)
     guard = TurnGuard(context.lease, servers)
     budget = budget_of(context)
     resumed = budget.steps > 0
@@ -157,9 +157,15 @@ def _prepare_agent(
     client = context.model_client(endpoint, guard)
     judge = Judge(journal, journal, small_model=toolset == Toolset.SIMPLE)
     conversation = Conversation(
-        client, endpoint.dialect, journal, window, budget, judge, checkpointer.saving_meanwhile
+        client,
+        endpoint.dialect,
+        journal,
+        window,
+        budget,
+        judge,
+        while_thinking=checkpointer.saving_meanwhile,
+        attach=Attacher(tool_context, partial(attachments.store, thread)),
     )
-    conversation.attach = Attacher(tool_context, partial(attachments.store, thread))
     if not (window.open_calls and config.same_model(window.config)):
         conversation.use(config)
     instructions = _instructions(thread, workspace)
@@ -179,6 +185,11 @@ def _prepare_agent(
     )
 
 
+@prepared
+def _mcp_servers(repository: int) -> QuerySet[McpServer]:
+    return McpServer.objects.filter(repository=repository).order_by("name")
+
+
 def _open_workspace(
     context: TurnContext, workspace: Workspace, notices: Sequence[str], *, has_worked: bool
 ) -> ToolContext:
@@ -186,8 +197,8 @@ def _open_workspace(
     kept = workspace.keep_for_agent()
     tool_context = tool_context_for(context, workspace.sandbox, told)
     if kept and kept.sandbox.run_id and kept.sandbox.run_id is kept.agent_state.run_id:
-        tool_context.sessions = kept.agent_state.sessions
-    elif has_worked:
+        return replace(tool_context, sessions=kept.agent_state.sessions)
+    if has_worked:
         tool_context.notices.insert(0, NEW_SANDBOX)
     return tool_context
 

@@ -187,7 +187,7 @@ class DatabaseJournal:
         try:
             self._store(write)
         except Error as error:
-            if not disk.may_pass(error):
+            if not disk.is_transient(error):
                 raise
             disk.spend_reserve_if_full()
             # If the first commit only lost its answer, the item's position is taken.

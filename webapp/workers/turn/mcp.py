@@ -7,15 +7,12 @@ from functools import partial
 from agent_worker.lib.masking import Masker
 from agent_worker.mcp import connect
 from agent_worker.mcp.config import OAuth, ServerConfig
+from agent_worker.model.protocols import PROTOCOLS
 from agent_worker.sandbox.protocol import Sandbox
 from agent_worker.tools import ToolSpec
 from webapp.lib.db.connections import release_connection
 from webapp.repos.models import McpServer, SignIn
 from webapp.workers.turn.context import TurnContext
-
-# Chat Completions takes 128 tools in a request and Gemini 512. The agent's own need some of them.
-MAX_CHAT_TOOLS = 115
-MAX_TOOLS = 500
 
 
 def mcp_tools(
@@ -28,11 +25,10 @@ def mcp_tools(
     if not allowed:
         return []
     context.show_progress("Starting the MCP servers")
-    is_chat = context.thread.model.provider.endpoint().dialect.protocol == "chat"
+    protocol = PROTOCOLS[context.thread.model.provider.endpoint().dialect.protocol]
     configs = [_config(each, context.masker) for each in allowed]
     release_connection()
-    room = MAX_CHAT_TOOLS if is_chat else MAX_TOOLS
-    specs, problems = connect(configs, sandbox, context.stop, cleanup, room)
+    specs, problems = connect(configs, sandbox, context.stop, cleanup, protocol.MAX_MCP_TOOLS)
     if problems:
         context.journal.add_events([context.notice(text) for text in problems])
     return specs

@@ -45,16 +45,18 @@ def extend_leases_after_restart(connection: BaseDatabaseWrapper, **_: Any) -> No
     """
     if connection.vendor == "postgresql" and connection.connection not in _known_connections:
         _known_connections.add(connection.connection)
-        extend_leases(_DATABASE_STARTED + AFTER_RESTART)
+        extend_leases(_DATABASE_STARTED)
 
 
-def extend_leases(until: Combinable) -> None:
+def extend_leases(restarted: Combinable) -> None:
     """Extends the leases that were being renewed when the database went down.
 
     One that is much older than the newest had lost its worker before, and gets no more time.
     """
+    until = restarted + AFTER_RESTART
     for held in (Thread.objects.filter(status__in=CLAIMED), sandboxes.owned()):
-        newest = Subquery(held.order_by("-lease_expires").values("lease_expires")[:1])
+        from_before = held.filter(lease_expires__lt=restarted + LEASE)
+        newest = Subquery(from_before.order_by("-lease_expires").values("lease_expires")[:1])
         renewed = held.alias(behind=newest - F("lease_expires")).filter(behind__lt=LEASE / 2)
         ending = renewed.filter(lease_expires__lt=until)
         ending.alias(until=until).filter(until__gt=Now()).update(lease_expires=until)

@@ -42,7 +42,7 @@ from webapp.workers.workspace.repair_journal import (
     repairs_of_turn,
 )
 
-__all__ = ["Audit", "Mended", "Trial", "mend"]
+__all__ = ["Audit", "RepairResult", "Trial", "mend"]
 
 MAX_STEPS = 20
 MAX_TOKENS = 300_000
@@ -58,7 +58,7 @@ Prove = Callable[[TurnContext, Definition, frozenset[str], Audit], Trial]
 """Sets up a candidate under the same rules, runs its checks in a fresh sandbox, and audits that."""
 
 
-class Mended(NamedTuple):
+class RepairResult(NamedTuple):
     definition: Definition | None
     refused: list[str]
     """The hosts that the model or its scripts asked for in vain."""
@@ -76,19 +76,19 @@ def mend(
     *,
     scratch: Scratch,
     prove: Prove,
-) -> Mended:
+) -> RepairResult:
     """Returns a definition that `prove` has passed, or why there is none.
 
     It raises only what ends any turn: a stop, a lost lease, a database outage or a full disk.
     """
     if not read_checks(failed.checks):  # Any script that exits with 0 would pass.
-        return Mended(None, [], "There is no check that could prove a repair.")
+        return RepairResult(None, [], "There is no check that could prove a repair.")
     if context.thread.model.provider.scripted:
-        return Mended(None, [], "The sample model cannot repair a setup.", conclusive=False)
+        return RepairResult(None, [], "The sample model cannot repair a setup.", conclusive=False)
     context.journal.add_events(end_lost_repair(_current(context)))  # As after a database outage.
     earlier = repairs_of_turn(_current(context))
     if len(earlier) >= MAX_STARTS or any(each.state == "failed" for each in earlier):
-        return Mended(None, [], "The repair did not finish.", conclusive=False)
+        return RepairResult(None, [], "The repair did not finish.", conclusive=False)
     key = uuid.uuid4().hex[:12]
     context.journal.add_events([Repair(key=key, state="running")])
     try:
@@ -112,7 +112,7 @@ def mend(
         key=key, state="failed" if reason else "repaired", reason=reason, refused=refused
     )
     context.journal.add_events([*end_open_calls(_current(context), key), ended])
-    return Mended(tries.working, refused, reason, conclusive)
+    return RepairResult(tries.working, refused, reason, conclusive)
 
 
 class _OverBudget(LimitReached):

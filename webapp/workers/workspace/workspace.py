@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from agent_worker.sandbox.backend import OwnedSandbox
 from agent_worker.workspace.left_out import advise_agent
 from agent_worker.workspace.remote import Listing
 from webapp.environments.effective import Effective
@@ -37,23 +38,22 @@ class Workspace:
     """
 
     def __init__(
-        self, context: TurnContext, source: Source, setup: EnvironmentSetup, kept: Kept | None
+        self,
+        context: TurnContext,
+        setup: EnvironmentSetup,
+        launch: Launch,
+        sandbox: OwnedSandbox,
+        kept: Kept | None = None,
     ) -> None:
         self._context = context
         self._backend = setup.sandboxes.backend
         self._is_settled = False
         self._calls_at_check = 0
-        self.source = source
+        self.source = setup.sandboxes.source
         self.setup = setup
         self.kept = kept
         """Owns the sandbox, if that is to outlive the claim."""
-        if kept:
-            self._launch, self.sandbox = kept.launch, kept.sandbox
-        else:
-            thread, files = context.thread, find_files(context, self._backend)
-            has_setup = thread.snapshot and self._backend.has(thread.snapshot)
-            conditions = conditions_of(thread, setup.environment)
-            self._make_sandbox(files, thread.snapshot if has_setup else "", conditions)
+        self._launch, self.sandbox = launch, sandbox
         self.lacks_calls = context.thread.unsaved_calls > 0 and not self.files.reused
         """True if some calls' changes are in no checkpoint, and their files are not here."""
 
@@ -106,8 +106,7 @@ class Workspace:
     def keep(self, lease: SandboxLease, *, is_claimed: bool = False) -> Kept:
         """Hands the opened sandbox to this process's registry, where it outlives the workspace."""
         launch = replace(self._launch, files=replace(self.files, reused=True))
-        self.kept = Kept(lease, self.sandbox, launch, self._context.masker)
-        self.kept.is_claimed = is_claimed
+        self.kept = Kept(lease, self.sandbox, launch, self._context.masker, is_claimed=is_claimed)
         registry.add(self.kept)
         return self.kept
 
@@ -126,7 +125,7 @@ class Workspace:
                 if thread.unsaved_edits:  # First, or they would pass for the agent's work.
                     kept.try_to_save()
                     reload_saved(thread)
-                kept.has_agent = True
+                kept.agent_is_working = True
             self.sandbox.report_hosts_anew()
         return kept
 
@@ -143,7 +142,7 @@ class Workspace:
 
     def close(self) -> None:
         if self.kept:
-            self.kept.has_agent = False
+            self.kept.agent_is_working = False
             if self._context.journal.calls_started != self._calls_at_check:
                 self.kept.scripts_checked = None
         else:
@@ -191,9 +190,7 @@ class Workspace:
         if not self.files.reused:  # An early launch may have laid them out for the other setup.
             self._backend.remove(self.files.name)
         must_rebuild = is_mixed and not thread.has_unsaved_work
-        self._make_sandbox(Files.new(thread) if must_rebuild else self.files, snapshot, conditions)
-
-    def _make_sandbox(self, files: Files, snapshot: str, conditions: str) -> None:
+        files = Files.new(thread) if must_rebuild else self.files
         self.sandbox = self.setup.agent_sandbox(files.name, snapshot)
         self._launch = Launch(files, snapshot, self.setup.environment.variables, conditions)
 
@@ -210,4 +207,9 @@ def find_workspace(context: TurnContext, *, use_cached_setup: bool = True) -> Wo
     source = replay_source(context) if thread.is_isolated else Source(thread.repository)
     environment = task_environment(thread)
     setup = EnvironmentSetup(context, environment, backend, source, use_cache=use_cached_setup)
-    return Workspace(context, source, setup, registry.get(thread.pk))
+    if kept := registry.get(thread.pk):
+        return Workspace(context, setup, kept.launch, kept.sandbox, kept)
+    files = find_files(context, backend)
+    snapshot = thread.snapshot if thread.snapshot and backend.has(thread.snapshot) else ""
+    launch = Launch(files, snapshot, environment.variables, conditions_of(thread, environment))
+    return Workspace(context, setup, launch, setup.agent_sandbox(files.name, snapshot))

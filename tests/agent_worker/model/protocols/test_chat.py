@@ -4,6 +4,7 @@ import pytest
 
 from agent_worker.history import items
 from agent_worker.model import errors
+from agent_worker.model.protocols import change_between
 from agent_worker.model.protocols.chat import Reader
 from agent_worker.scripted.chat import faults
 from agent_worker.scripted.replies import say, shell
@@ -163,7 +164,7 @@ def test_effort_is_asked_for_as_the_model_takes_it(model, sent):
     request = request_of(config, [ASK])
     check_request("chat", request)
     assert request["reasoning_effort"] == sent
-    assert config.change_from(config_for("chat", model)) == "reasoning effort changed"
+    assert change_between(config_for("chat", model), config) == "reasoning effort changed"
 
 
 def test_freeform_tools_web_search_and_blank_items_are_sent_in_a_form_that_is_taken():

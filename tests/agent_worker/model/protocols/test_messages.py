@@ -7,6 +7,7 @@ from agent_worker.history.translation import portable
 from agent_worker.model import errors
 from agent_worker.model.dialects import Dialect
 from agent_worker.model.endpoint import Endpoint
+from agent_worker.model.protocols import change_between
 from agent_worker.model.protocols.messages import Reader
 from agent_worker.model.reply import Usage
 from agent_worker.scripted.messages import faults, stream
@@ -159,7 +160,7 @@ def test_effort_is_asked_for_as_the_model_takes_it(model, effort, thinking, leve
 
 def test_another_effort_opens_a_window():
     low, high = (config_for("messages", "claude-opus-5", effort=each) for each in ("low", "high"))
-    assert high.change_from(low) == "reasoning effort changed"
+    assert change_between(low, high) == "reasoning effort changed"
 
 
 def test_a_request_is_valid_without_what_was_rejected():

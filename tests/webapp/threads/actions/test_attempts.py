@@ -123,7 +123,7 @@ def test_attempts_that_end_at_once_are_seen_to_have_ended_exactly_once(three):
 
 def test_of_two_picks_at_once_one_counts_and_the_other_attempts_stop(owner, three):
     refused = at_once(lambda attempt: actions.pick(owner, attempt), three[1:])
-    (picked,) = [each for each in attempts_of(three[0]) if each.may_go_on]
+    (picked,) = [each for each in attempts_of(three[0]) if each.can_continue]
     (refusal,) = refused
     assert refusal.startswith(f"Attempt {picked.attempt} was picked")
     assert sorted(each.status for each in attempts_of(picked)) == ["cancelled"] * 2 + ["queued"]

@@ -215,7 +215,10 @@ def test_a_diff_that_is_refused_for_a_secret_does_not_read_as_no_change(
     assert Api(owner).get(f"tasks/{thread.pk}")["unrecorded_work"]
 
 
-def test_the_migration_gives_earlier_tasks_the_same_outcomes(owner, model, start, red, task):
+def test_the_migration_gives_earlier_tasks_the_same_outcomes(
+    owner, model, start, red, task, monkeypatch
+):
+    monkeypatch.setattr(Thread, "is_trial", False, raising=False)  # A column of that time.
     publish(owner, held := task(PROTECTED))
     finished(held), task("ls"), task("touch good")
     model.will([shell("touch half")], Refusal(403, "No."))

@@ -111,7 +111,7 @@ def test_a_fresh_repository_is_proved_once_and_its_changes_are_checked(origin, t
 
 def test_only_a_new_failure_goes_back_and_an_old_one_is_no_pass(origin, model, task):
     commit(origin, WORKS | {"old-fault": ""})
-    thread = task("touch new-fault", then=([shell("mv new-fault note")], [say("Mended.")]))
+    thread = task("touch new-fault", then=([shell("mv new-fault note")], [say("RepairResult.")]))
     assert "make test  # On the default branch it ran and failed" in told(model)
     assert notices(thread).count("goes back to the agent") == 1
     assert (thread.outcome, thread.checks) == ("base_red", "base_red")
