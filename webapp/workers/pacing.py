@@ -1,7 +1,7 @@
-"""Lets only a few turns at once start, or take a snapshot, in a process.
+"""Has the turns of a process start, and take their snapshots, one after another.
 
-Each is a burst of queries and processes. Hundreds side by side are no quicker than a few at a time,
-and keep the other turns from the database and the processor for minutes.
+Each is a burst of queries and processes. Side by side they are no quicker, and even three at once
+keep the interpreter from the running turns, whose live text then lags by seconds.
 """
 
 import os
@@ -63,8 +63,8 @@ def _stretch() -> float:
     return min(max(os.getloadavg()[0] / (os.cpu_count() or 1), 1), MAX_STRETCH)
 
 
-starts = Pacer(3, seconds=3)
+starts = Pacer(1, seconds=0.5)
 """A turn has a place from its claim until it is running."""
 takeovers = Pacer(8, seconds=1)
 """The same for a lost worker's turns, which have waited already, and so skip the line."""
-snapshots = Pacer(4, seconds=5)
+snapshots = Pacer(1, seconds=0.5)

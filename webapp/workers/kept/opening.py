@@ -11,6 +11,7 @@ from agent_worker.events import CallFinished, Event, Live, Notice
 from agent_worker.lib.masking import Masker
 from agent_worker.lib.stop import Reason, Stop, Stopped
 from webapp.lib import disk
+from webapp.lib.db.prepared import any_where
 from webapp.threads import record, sandboxes
 from webapp.threads.actions.sandboxes import ON_REQUEST, why_not_open
 from webapp.threads.budgets import budgets_for
@@ -77,8 +78,8 @@ class _Journal(DatabaseJournal):
 
 def is_requested(thread_id: UUID) -> bool:
     """Says whether someone waits for the sandbox. During a turn they wait for that."""
-    rows = KeptSandbox.objects.filter(pk=thread_id, state=State.REQUESTED)
-    return rows.exclude(thread__status__in=ACTIVE).exists()
+    is_wanted = any_where(KeptSandbox, pk=thread_id, state=State.REQUESTED)
+    return is_wanted and not Thread.objects.filter(pk=thread_id, status__in=ACTIVE).exists()
 
 
 def open_requested(thread_id: UUID, stop: Stop) -> None:
