@@ -1,6 +1,7 @@
 """A fixed cast: one team's owner, admin, member and viewer, and an outsider with another."""
 
 import shutil
+from unittest.mock import patch
 
 import pytest
 
@@ -71,7 +72,9 @@ def provider(owner, team, model):
 
 @pytest.fixture
 def repository(owner, team, origin):
-    return attach_repository(owner, team, str(origin))
+    # A dozen runs of git that only report on the repository. test_preflight.py has them.
+    with patch("webapp.repos.actions.repositories.preflight", return_value=[]):
+        return attach_repository(owner, team, str(origin))
 
 
 @pytest.fixture

@@ -118,6 +118,7 @@ def test_models_of_known_quality_come_out_in_order_and_a_search_finds_no_answer(
     transcript = client.get(searcher.get_absolute_url()).text
     assert evaluation.get_absolute_url() in transcript
     assert 'id="follow-up"' not in transcript
+    assert 'data-open="publish"' not in transcript
     for pane in ("changes", "publication"):
         assert client.get(f"{searcher.get_absolute_url()}{pane}/").status_code == 200
 
