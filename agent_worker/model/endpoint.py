@@ -10,7 +10,6 @@ from agent_worker.model.dialects import DIALECTS, Dialect
 from agent_worker.model.errors import ProviderError
 from agent_worker.model.protocols import PROTOCOLS
 
-# Anthropic keeps old versions working, and not every gateway or cloud has the newer one.
 ENTRA_SCOPE = "https://cognitiveservices.azure.com/.default"
 
 

@@ -1,7 +1,7 @@
 """Has the turns of a process start, and take their snapshots, one after another.
 
-Each is a burst of queries and processes. Side by side they are no quicker, and even three at once
-keep the interpreter from the running turns, whose live text then lags by seconds.
+Each is a burst of queries and processes. Even three at once keep the interpreter from the running
+turns, whose live text then lags by seconds.
 """
 
 import os

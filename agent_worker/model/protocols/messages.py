@@ -43,6 +43,7 @@ COMPACT_PATH = ""
 MODELS_QUERY = {"limit": "1000"}  # Its pages have 20 models by default.
 MAX_MCP_TOOLS = 500
 EFFORT_FIELDS = ("thinking", "output_config")
+# Anthropic keeps old versions working, and not every gateway or cloud has the newer one.
 VERSION = "2023-06-01"
 
 # The protocol requires a limit. This one is for a local server, or one that refused a higher one.
