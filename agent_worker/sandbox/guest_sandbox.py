@@ -15,6 +15,7 @@ from agent_worker.sandbox import guest
 from agent_worker.sandbox.bytecode import LOADER, loader_input
 from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.egress import Egress
+from agent_worker.sandbox.guest import memfd
 from agent_worker.sandbox.guest.variables import FETCH_PROXY
 from agent_worker.sandbox.limits import MB, Limits
 from agent_worker.sandbox.protocol import (
@@ -212,7 +213,8 @@ class GuestSandbox:
             "gc.enable()",
             "module.main(watcher, given)",
         ]
-        sources = {name: guest_source(name) for name in ("variables", "watchdog", "supervisor")}
+        sources = {memfd.__name__: guest_source("memfd")}
+        sources |= {name: guest_source(name) for name in ("variables", "watchdog", "supervisor")}
         with suppress(OSError):  # It has ended, which the channel finds out.
             connection.sendall(loader_input(sources, "; ".join(steps)))
         channel = Channel(connection, self._egress.answer, limits, was_killed)

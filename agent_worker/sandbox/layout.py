@@ -13,6 +13,7 @@ from pathlib import Path
 
 from agent_worker.sandbox import layers
 from agent_worker.sandbox.cgroups import Cgroup
+from agent_worker.sandbox.guest.memfd import memory_file
 from agent_worker.sandbox.guest.watchdog import MEMORY_EVENTS
 from agent_worker.sandbox.guest_sandbox import (
     CHROMIUM_FLAGS,
@@ -130,8 +131,7 @@ def launch_command(
         descriptors = []
 
         def pass_on(content: bytes) -> str:
-            descriptors.append(descriptor := os.memfd_create("file"))
-            stack.callback(os.close, descriptor)
+            descriptors.append(descriptor := stack.enter_context(memory_file()).fileno())
             os.pwrite(descriptor, content, 0)
             return str(descriptor)
 

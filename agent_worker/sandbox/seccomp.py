@@ -5,11 +5,11 @@ them, and they reach only the sandbox's own processes.
 """
 
 import errno
-import os
 import socket
 import termios
 from functools import cache
 
+from agent_worker.sandbox.guest.memfd import memory_file
 from agent_worker.sandbox.protocol import SandboxError
 
 _FORBIDDEN = (
@@ -73,7 +73,7 @@ def compiled_filter() -> bytes:
             refuse(name, errno.EAFNOSUPPORT, seccomp.Arg(0, seccomp.EQ, family))
         refuse(name, errno.EAFNOSUPPORT, seccomp.Arg(0, seccomp.GT, max(families)))
 
-    with os.fdopen(os.memfd_create("filter"), "w+b") as program:
+    with memory_file() as program:
         rules.export_bpf(program)
         program.seek(0)
         return program.read()

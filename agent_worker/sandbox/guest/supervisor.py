@@ -25,6 +25,8 @@ import threading
 from collections import Counter
 from contextlib import suppress
 
+from agent_worker.sandbox.guest.memfd import memory_file
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
@@ -312,7 +314,7 @@ def run(
     ours, theirs = os.openpty() if terminal else os.pipe()
     options: dict[str, Any] = {"cwd": cwd, "stdout": theirs, "stderr": theirs}
     options.update(variables.options(argv, env, system))
-    with os.fdopen(os.memfd_create("stdin"), "w+b") as source, os.fdopen(theirs, "wb"):
+    with memory_file() as source, os.fdopen(theirs, "wb"):
         source.write(stdin)
         source.seek(0)
         options["stdin"] = theirs if terminal else source if stdin else subprocess.DEVNULL

@@ -13,6 +13,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+from agent_worker.sandbox.guest.memfd import memory_file
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable, Iterator
@@ -42,7 +44,7 @@ class Watchdog:
         self._last_used: int | None = None
         self._tolerated = disk
         self._awake = [threading.Event(), threading.Event()]
-        with os.fdopen(os.memfd_create("probe"), "rb") as probe:
+        with memory_file() as probe:
             # The hidden file system of memfds, System V segments and anonymous shared memory.
             self._shared_device = os.fstat(probe.fileno()).st_dev
 

@@ -4,11 +4,13 @@ from pathlib import Path
 import pytest
 
 from agent_worker.sandbox.bubblewrap import Bubblewrap, probe
+from agent_worker.sandbox.bytecode import LOADER
 from agent_worker.sandbox.channel import Channel
 from agent_worker.sandbox.guest import supervisor as wire
 from agent_worker.sandbox.layout import Layout
 from agent_worker.sandbox.protocol import Command, SandboxError, SandboxLost
 from agent_worker.sandbox.remedies import explain_failure
+from agent_worker.sandbox.seccomp import compiled_filter
 from agent_worker.sandbox.toolchains import find_toolchains
 from tests.support import eventually
 
@@ -25,6 +27,15 @@ def running(marker):
             return False
 
     return any(map(has_marker, Path("/proc").glob("[0-9]*/cmdline")))
+
+
+def test_it_runs_on_a_python_that_lacks_memfd_create_as_condas_does(tmp_path, monkeypatch):
+    monkeypatch.delattr("os.memfd_create")
+    arguments = ["-IS", "-c", f"import os; del os.memfd_create\n{LOADER}"]
+    monkeypatch.setattr("agent_worker.sandbox.layout.GUEST_ARGUMENTS", arguments)
+    monkeypatch.setattr("agent_worker.sandbox.layout.compiled_filter", compiled_filter.__wrapped__)
+    with Bubblewrap(Layout(tmp_path / "box")) as sandbox:
+        assert sandbox.run(Command(["cat"], 30, stdin=b"typed")).head == b"typed"
 
 
 def test_closing_ends_every_process(sandbox):
