@@ -4,6 +4,7 @@ from django import template
 
 from agent_worker.environment.check_output import is_for_comparison
 from agent_worker.events import Approval, CallFinished, CallStarted, PlanStep
+from webapp.threads.templatetags.text import duration
 
 register = template.Library()
 
@@ -46,6 +47,11 @@ def call_classes(call: CallStarted | CallFinished) -> str:
 
 
 @register.filter
+def ending_and_time(call: CallStarted | CallFinished) -> str:
+    took = duration(call.seconds) if isinstance(call, CallFinished) and call.seconds >= 1 else ""
+    return " · ".join(filter(None, (call_ending(call), took)))
+
+
 def call_ending(call: CallStarted | CallFinished) -> str:
     """Says how a call ended. A plain success needs no words."""
     if isinstance(call, CallStarted):
