@@ -13,7 +13,7 @@ from webapp.workers.workspace.workspace import Workspace, find_workspace
 
 
 def run(context: TurnContext) -> str:
-    with closing(find_workspace(context, use_cached_setup=False)) as workspace:
+    with closing(find_workspace(context, from_scratch=True)) as workspace:
         environment = workspace.settle()
         # Settling an automatic environment is its trial.
         is_tried = environment.is_automatic or wording.missing(environment)

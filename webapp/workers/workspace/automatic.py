@@ -141,7 +141,7 @@ class _Examination:
     def _is_due(self, report: Report, retry_at: datetime | None) -> bool:
         if report.found.is_empty or not self._may_run:
             return False
-        if report.proof is None or not self._thread.has_agent:
+        if report.proof is None or self._sandboxes.from_scratch:
             return True
         if retry_at:
             return retry_at <= timezone.now()

@@ -41,6 +41,8 @@ class Sandboxes:
     environment: Effective
     backend: Backend
     source: Source
+    from_scratch: bool = False
+    """Whether to trust no cached setup or earlier proof, as when a person tests an environment."""
 
     def for_agent(
         self,

@@ -35,15 +35,14 @@ class EnvironmentSetup:
         backend: Backend,
         source: Source,
         *,
-        use_cache: bool = True,
+        from_scratch: bool = False,
     ) -> None:
-        self.sandboxes = Sandboxes(context, environment, backend, source)
+        self.sandboxes = Sandboxes(context, environment, backend, source, from_scratch)
         self.failed = False
         """True if an automatic setup has failed, so that the task goes on without it."""
         self.due_script_failed = False
         self._context = context
         self._thread = context.thread
-        self._use_cache = use_cache
         self.cached: CachedSetup | None = None
         self._calls_seen = -1
         self._due = DueScripts()
@@ -77,7 +76,7 @@ class EnvironmentSetup:
             self.sandboxes.backend.prepare(self.environment.settings.image, self._context.stop)
             return ""
         cache = SetupCache(self.sandboxes, self._thread.branch, self._thread.base_commit)
-        self.cached = (cache.find() if self._use_cache else None) or self._make(cache)
+        self.cached = (None if self.sandboxes.from_scratch else cache.find()) or self._make(cache)
         if self.cached is None:
             self.failed = True
             self.use(self.environment.without_setup())

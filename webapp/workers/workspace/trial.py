@@ -28,7 +28,7 @@ def prove(
 ) -> tuple[SetupProof, str]:
     """Returns the proof and, if the checks started, what `audit` then said of their sandbox.
 
-    If no agent waits for it, as in a trial, it uses no cached setup and lets the checks finish.
+    From scratch, it uses no cached setup and lets the checks finish, since no agent waits for it.
     """
     sandboxes = replace(sandboxes, environment=replace(sandboxes.environment, agent_secrets={}))
     context, environment = sandboxes.context, sandboxes.environment
@@ -38,7 +38,7 @@ def prove(
     try:
         cached = None
         if environment.setup_script:
-            cached = (cache.find() if context.thread.has_agent else None) or cache.make()
+            cached = (None if sandboxes.from_scratch else cache.find()) or cache.make()
         return _prove_on(sandboxes, commit, cached, audit)
     except ScriptFailed as failure:
         log, hosts = tail_of(failure.output), failure.hosts
@@ -90,7 +90,7 @@ def _run_checks(sandboxes: Sandboxes, sandbox: Sandbox) -> Iterator[CheckProof]:
     context, checks = sandboxes.context, sandboxes.environment.checks
     for check in checks:
         share = max(PROOF_SECONDS / len(checks), LEAST_SECONDS)
-        seconds = min(check.seconds, share) if context.thread.has_agent else check.seconds
+        seconds = check.seconds if sandboxes.from_scratch else min(check.seconds, share)
         ran = run_check(context, sandbox, check._replace(seconds=seconds), REMARK)
         verdict, reason = finding_of(ran)
         yield CheckProof(

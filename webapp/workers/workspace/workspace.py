@@ -167,7 +167,7 @@ class Workspace:
         conditions = conditions_of(self._context.thread, environment)
         inputs = setup_inputs_of(environment)
         is_same = (conditions, inputs) == (launch.conditions, launch.setup_inputs)
-        if is_same and not any_where(CachedSetup, name=launch.snapshot, withdrawn=True):
+        if is_same and not _is_withdrawn(launch.snapshot):
             self.setup.cached = launch.cached
             return
         self._use_snapshot(self.setup.snapshot(), conditions)
@@ -201,12 +201,16 @@ def replay_source(context: TurnContext) -> IsolatedSource:
     return IsolatedSource(thread.repository, thread.branch, context.lease.token)
 
 
-def find_workspace(context: TurnContext, *, use_cached_setup: bool = True) -> Workspace:
+def _is_withdrawn(snapshot: str) -> bool:
+    return bool(snapshot) and any_where(CachedSetup, name=snapshot, withdrawn=True)
+
+
+def find_workspace(context: TurnContext, *, from_scratch: bool = False) -> Workspace:
     """Returns the thread's workspace on this host, not yet opened. The caller must close it."""
     thread, backend = context.thread, get_backend()
     source = replay_source(context) if thread.is_isolated else Source(thread.repository)
     environment = task_environment(thread)
-    setup = EnvironmentSetup(context, environment, backend, source, use_cache=use_cached_setup)
+    setup = EnvironmentSetup(context, environment, backend, source, from_scratch=from_scratch)
     if kept := registry.get(thread.pk):
         return Workspace(context, setup, kept.launch, kept.sandbox, kept)
     files = find_files(context, backend)
