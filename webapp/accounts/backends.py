@@ -5,7 +5,7 @@ from typing import Any
 from allauth.account.auth_backends import AuthenticationBackend
 
 from webapp.accounts.models import User
-from webapp.lib.db.prepared import rows_where
+from webapp.lib.db.prepared import first, rows_where
 
 
 class PasswordBackend(AuthenticationBackend):  # type: ignore[misc]
@@ -14,7 +14,7 @@ class PasswordBackend(AuthenticationBackend):  # type: ignore[misc]
 
     def get_user(self, user_id: int) -> User | None:
         """Loads a session's user, for both pages and websockets."""
-        user = next(iter(rows_where(User, pk=user_id)), None)
+        user = first(rows_where(User, pk=user_id))
         if user is None or not user.may_sign_in:
             return None
         user.in_browser = True

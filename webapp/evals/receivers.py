@@ -5,12 +5,12 @@ from django.dispatch import receiver
 
 from webapp.evals.models import Candidate
 from webapp.threads import signals
-from webapp.threads.models import OF_EVALS, Thread
+from webapp.threads.models import Thread
 
 
 @receiver(signals.status_changed)
 def _go_on(thread: Thread, **_: object) -> None:
-    if thread.kind in OF_EVALS and not thread.under_way:
+    if thread.is_isolated and not thread.under_way:
         from webapp.evals.scheduling import advance_team
 
         transaction.on_commit(lambda: advance_team(thread.team_id), robust=True)
@@ -18,5 +18,5 @@ def _go_on(thread: Thread, **_: object) -> None:
 
 @receiver(signals.erased)
 def _forget_cases(thread: Thread, **_: object) -> None:
-    if thread.kind in OF_EVALS:
+    if thread.is_isolated:
         Candidate.objects.filter(thread=thread).update(sealed_subject=b"", sealed_task=b"")

@@ -54,10 +54,10 @@ def start_senders(rows: QuerySet[Row], receiver: str, send: Callable[[Row], None
     for name, sender in list(_senders.items()):
         if name[0] == receiver and not sender.is_alive():
             del _senders[name]
-    if not any_where(rows.model, due_at__lte=timezone.now()):
+    is_due = {"due_at__lte": timezone.now()}
+    if not any_where(rows.model, **is_due):
         return
-    due = rows.filter(due_at__lte=timezone.now())
-    for value in due.order_by().values_list(receiver, flat=True).distinct():
+    for value in rows.filter(**is_due).order_by().values_list(receiver, flat=True).distinct():
         if (receiver, value) not in _senders:
             own = rows.filter(**{receiver: value})
             sender = threading.Thread(target=_run_sender, args=(own, send), daemon=True)

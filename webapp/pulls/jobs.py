@@ -40,9 +40,10 @@ def run_due(
     The handler returns the seconds until the job is due again, or None if it is finished.
     """
     now = timezone.now()
-    if not any_where(rows.model, due_at__lte=now, busy_until__lte=now):
+    is_due = {"due_at__lte": now, "busy_until__lte": now}
+    if not any_where(rows.model, **is_due):
         return
-    due = rows.filter(due_at__lte=now, busy_until__lte=now)
+    due = rows.filter(**is_due)
     for pk in list(due.order_by("due_at", "pk").values_list("pk", flat=True)[:50]):
         # The job falls due again when the claim expires, in case this worker dies.
         until = timezone.now() + BUSY

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import defaultdict
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import connection, transaction
@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from webapp.lib import disk
-from webapp.lib.db.prepared import any_where, rows_where
+from webapp.lib.db.prepared import prepared, rows_where
 from webapp.lib.rate_limit import TooFast
 from webapp.saved_tasks import cron, pausing, starting
 from webapp.saved_tasks.models import Run, SavedTask, locked
@@ -37,10 +37,10 @@ def plan_next_run(saved: SavedTask) -> None:
 
 def fire_due() -> None:
     """Fires what is due. Each forge is asked on the side, so a slow one delays only its own."""
-    if not any_where(SavedTask, next_run_at__lte=timezone.now()):
+    if not _first_due(timezone.now()):
         return
     by_forges: dict[frozenset[object], list[UUID]] = defaultdict(list)
-    for saved in _due().order_by("next_run_at").only("branch", "only_if_red"):
+    for saved in _due(timezone.now()).order_by("next_run_at").only("branch", "only_if_red"):
         asked = saved.repositories.all() if saved.branch or saved.only_if_red else []
         by_forges[frozenset(each.connection_id or each.url for each in asked)].append(saved.pk)
     asking_none = by_forges.pop(frozenset(), [])
@@ -51,8 +51,13 @@ def fire_due() -> None:
     _fire_each(asking_none)
 
 
-def _due() -> QuerySet[SavedTask]:
-    return SavedTask.objects.filter(next_run_at__lte=timezone.now())
+def _due(now: datetime) -> QuerySet[SavedTask]:
+    return SavedTask.objects.filter(next_run_at__lte=now)
+
+
+@prepared
+def _first_due(now: datetime) -> QuerySet[SavedTask, tuple[UUID]]:
+    return _due(now).values_list("pk")[:1]
 
 
 def _fire_aside(ids: list[UUID]) -> None:
@@ -70,7 +75,7 @@ def _fire_each(ids: list[UUID]) -> None:
             # Over its owner's rate limit, or deleted meanwhile. The first stays due.
             with suppress(TooFast, SavedTask.DoesNotExist):
                 pausing.count_failures(Run.objects.filter(saved_task=pk))
-                _fire(_due().get(pk=pk))
+                _fire(_due(timezone.now()).get(pk=pk))
         except Exception as error:
             if disk.is_transient(error):
                 raise

@@ -14,6 +14,7 @@ from webapp.threads.models import CLAIMED, Status, Thread
 REFUSAL_SECONDS = 12
 HEAD = 100
 """How many of a team's queued turns a worker looks at, however long the queue is."""
+WAS_INTERRUPTED = Q(turn__crashes__gt=0) | Q(turn__outages__gt=0)
 _NO_CAP = sys.maxsize
 
 
@@ -28,8 +29,7 @@ def startable(team: int | None = None) -> dict[int, list[UUID]]:
 
 def interrupted() -> QuerySet[Thread]:
     """Selects the threads whose turn is queued again, after losing a worker or the database."""
-    was_cut_short = Q(turn__crashes__gt=0) | Q(turn__outages__gt=0)
-    return Thread.objects.filter(was_cut_short, status=Status.QUEUED)
+    return Thread.objects.filter(WAS_INTERRUPTED, status=Status.QUEUED)
 
 
 def fairest(woken: UUID) -> UUID | None:

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from webapp.lib.db.prepared import prepared
+from webapp.lib.db.prepared import first, prepared
 from webapp.threads.live import announce
 from webapp.threads.models import KeptSandbox, Status, Thread
 from webapp.threads.results import outcome
@@ -35,7 +35,7 @@ def owner_of(thread: Thread) -> str | None:
 
 def holder_of(thread_id: UUID) -> str | None:
     """Returns the only worker that may claim the thread's turns, if they are not open to all."""
-    return next(iter(_owners(thread_id)), None)
+    return first(_owners(thread_id))
 
 
 @prepared

@@ -11,7 +11,7 @@ from django.utils import timezone
 from webapp.accounts.access import require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, Token, User, digest
-from webapp.lib.db.prepared import prepared
+from webapp.lib.db.prepared import first, prepared
 
 PREFIX = "treadle_"
 """The prefix lets people and secret scanners recognise a token."""
@@ -66,7 +66,7 @@ def revoke_tokens_of(user: User, holder: User) -> None:
 
 def authenticate_token(secret: str) -> User | None:
     """Returns the token's holder, limited to the token's team and scope, or None."""
-    token = next(iter(_with_digest(digest(secret.strip()))), None)
+    token = first(_with_digest(digest(secret.strip())))
     if token is None or token.expired or not token.membership.user.may_sign_in:
         return None
     now = timezone.now()

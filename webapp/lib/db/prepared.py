@@ -93,6 +93,11 @@ def any_where(table: type[Model], **lookups: object) -> bool:
     return bool(_any(*values, table=table, shape=shape))
 
 
+def first(rows: list[Row]) -> Row | None:
+    """Does for the rows of a prepared query what `first` does for a queryset."""
+    return rows[0] if rows else None
+
+
 def _split(lookups: dict[str, object]) -> tuple[list[object], _Shape]:
     """Leaves True, False and None in the shape, since they change the SQL."""
     fixed = {name: v for name, v in lookups.items() if v is None or isinstance(v, bool)}

@@ -20,7 +20,7 @@ from agent_worker.rules import Rules
 from webapp.environments.models import environment_of
 from webapp.lib import disk
 from webapp.lib.db.connections import atomic_then_release, release_connection
-from webapp.lib.db.prepared import prepared, rows_where
+from webapp.lib.db.prepared import first, prepared, rows_where
 from webapp.threads import models, record
 from webapp.threads.live import announce
 from webapp.threads.windows import load_window
@@ -51,7 +51,7 @@ class DatabaseJournal:
         """What this claim's steps have cost."""
 
     def last_window(self) -> Window | None:
-        if (row := next(iter(_last_window(self._thread.pk)), None)) is None:
+        if (row := first(_last_window(self._thread.pk))) is None:
             return None
         window = load_window(self._thread, row)
         if last := _last_measure(self._thread.pk, row.number):

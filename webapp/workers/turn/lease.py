@@ -16,7 +16,7 @@ from django.db.models.functions import Now
 from agent_worker.lib.stop import Reason, Stop
 from webapp.accounts.models import Team
 from webapp.lib.db.connections import atomic_then_release, release_connection
-from webapp.lib.db.prepared import prepared
+from webapp.lib.db.prepared import first, prepared
 from webapp.providers.models import Provider
 from webapp.threads import sandboxes
 from webapp.threads.budgets import Budgets, budgets_for, budgets_of
@@ -81,14 +81,14 @@ class Lease:
         token, pk = uuid.uuid4(), uuid.UUID(str(thread_id))
         with transaction.atomic():
             # Claims for a team with a cap queue up on its row, so that each counts those before.
-            team = next(iter(_lock_capped_team(pk)), None) if within_cap else None
+            team = first(_lock_capped_team(pk)) if within_cap else None
             if team and team.threads.filter(status__in=CLAIMED).count() >= team.max_running:
                 return None
             # The database's clock, since those of several hosts differ.
             times = {"claimed_at": Now(), "lease_expires": Now() + LEASE}
             if not _CLAIMABLE.filter(pk=pk).update(status=Status.PREPARING, lease=token, **times):
                 return None
-        thread = next(iter(_claimed(token, pk)), None)
+        thread = first(_claimed(token, pk))
         if thread is None:
             return None
         announce.thread_changed(thread, in_list=True)
@@ -104,7 +104,7 @@ class Lease:
         Raises LeaseLost if the turn is no longer this worker's.
         """
         with atomic_then_release():
-            thread = next(iter(_lock_held(self.token, self.thread.pk)), None)
+            thread = first(_lock_held(self.token, self.thread.pk))
             if thread is None:
                 raise LeaseLost
             thread.key = self.thread.key

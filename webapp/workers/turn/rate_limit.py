@@ -7,13 +7,13 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from webapp.lib.db.connections import release_connection
-from webapp.lib.db.prepared import prepared
+from webapp.lib.db.prepared import first, prepared
 from webapp.providers.models import Provider
 
 
 def seconds_to_wait(provider: Provider) -> float:
     """Returns how much longer the provider wants no request, or 0."""
-    times = next(iter(_busy_until_and_now(provider.pk)), None)
+    times = first(_busy_until_and_now(provider.pk))
     release_connection()
     return float((times[0] - times[1]).total_seconds()) if times else 0
 

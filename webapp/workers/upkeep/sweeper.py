@@ -19,7 +19,7 @@ from webapp.lib.db.prepared import any_where, prepared
 from webapp.threads import record, sandboxes
 from webapp.threads.live import announce
 from webapp.threads.models import ACTIVE, CLAIMED, KeptSandbox, Status, Thread
-from webapp.threads.queue import HEAD, interrupted, startable
+from webapp.threads.queue import HEAD, WAS_INTERRUPTED, interrupted, startable
 from webapp.threads.record import newest_first
 from webapp.workers.pacing import starts
 from webapp.workers.process import claims
@@ -34,7 +34,6 @@ WAKE_TAKEOVER_SECONDS = 0.9
 SANDBOX_SECONDS = 2
 AFTER_RESTART = timedelta(seconds=8)
 _DATABASE_STARTED = Func(function="pg_postmaster_start_time", output_field=DateTimeField())
-_SETBACKS = ("turn__crashes", "turn__outages")
 _known_connections: WeakSet[Any] = WeakSet()
 
 
@@ -116,9 +115,13 @@ def _end_running_script(thread: Thread) -> list[Event]:
     return [CallFinished(**last.model_dump(exclude={"type"}), outcome="interrupted", output="")]
 
 
+def _expired() -> QuerySet[Thread]:
+    return Thread.objects.filter(status__in=CLAIMED, lease_expires__lte=Now())
+
+
 @prepared
 def _first_expired() -> QuerySet[Thread, tuple[UUID]]:
-    return Thread.objects.filter(status__in=CLAIMED, lease_expires__lte=Now()).values_list("pk")[:1]
+    return _expired().values_list("pk")[:1]
 
 
 class Sweeper:
@@ -130,7 +133,7 @@ class Sweeper:
 
     def sweep(self) -> None:
         if _first_expired():
-            release_abandoned(Thread.objects.filter(lease_expires__lte=Now()))
+            release_abandoned(_expired())
         self._sweep_sandboxes()
         if not any_where(Thread, status=Status.QUEUED):
             self._woken = {}
@@ -144,9 +147,10 @@ class Sweeper:
             queued = Thread.objects.filter(pk__in=ready).order_by("active_at")
         now, recent = time.monotonic(), self._woken
         self._woken = {}  # The others are forgotten, so each is woken as soon as it can start.
-        for pk, turn, crashes, outages in queued.values_list("pk", "turn", *_SETBACKS):
+        marked = queued.annotate(is_takeover=WAS_INTERRUPTED)
+        for pk, turn, is_takeover in marked.values_list("pk", "turn", "is_takeover"):
             woken = recent.get((pk, turn), -float("inf"))
-            if now - woken > (WAKE_TAKEOVER_SECONDS if crashes or outages else WAKE_AGAIN_SECONDS):
+            if now - woken > (WAKE_TAKEOVER_SECONDS if is_takeover else WAKE_AGAIN_SECONDS):
                 announce.wake_worker(pk)
                 woken = now
             self._woken[pk, turn] = woken

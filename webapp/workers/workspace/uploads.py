@@ -16,7 +16,7 @@ from agent_worker.workspace.merging import merged_state
 from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.recording import receive
 from webapp.files.models import Upload
-from webapp.lib.db.prepared import rows_where
+from webapp.lib.db.prepared import first, rows_where
 from webapp.repos.source import Source
 from webapp.threads import record
 from webapp.threads.models import Thread
@@ -52,7 +52,7 @@ def merge_upload(context: TurnContext) -> None:
     A follow-up is refused together with its changes. A new task's changes stay waiting, so that
     it can never go on without them.
     """
-    upload = next(iter(rows_where(Upload, thread=context.thread, state=Upload.State.WAITING)), None)
+    upload = first(rows_where(Upload, thread=context.thread, state=Upload.State.WAITING))
     if upload is None:
         return
     context.show_progress("Merging the local changes")
