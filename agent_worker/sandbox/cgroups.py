@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from agent_worker.sandbox.limits import CPU_PERIOD, CPU_SHARES, Limits
+from agent_worker.sandbox.limits import CPU_PERIOD, Limits
 
 ROOT = Path("/sys/fs/cgroup")
 CONTROLLERS = ("memory", "pids", "cpu")
@@ -158,7 +158,6 @@ def _set_limit(folder: Path, controller: str, limits: Limits) -> None:
         write("pids.max", limits.processes)
     elif controller == "cpu":
         write("cpu.max" if v2 else "cpu.cfs_quota_us", quota)
-        write("cpu.weight" if v2 else "cpu.shares", CPU_SHARES * 100 // 1024 if v2 else CPU_SHARES)
     else:
         write("memory.max" if v2 else "memory.limit_in_bytes", limits.memory_bytes)
         with suppress(OSError):  # The kernel does not count swap.

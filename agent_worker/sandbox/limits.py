@@ -5,8 +5,6 @@ from dataclasses import dataclass
 MB = 1024**2
 CPU_PERIOD = 100_000
 """The period of the CPU quota in microseconds, which is also the kernel's default."""
-CPU_SHARES = 256
-"""A quarter of the usual weight, so that on a busy host sandboxes give way to the worker."""
 SAMPLED_DISK = (
     "Disk has no quota. Use is measured as free space falls and commands are then killed, so a "
     "fast writer can overshoot."

@@ -48,6 +48,6 @@ def tune_gc() -> None:
     gc.collect()
     gc.freeze()
     collect_rarely()
-    # A turn releases the interpreter at each statement while it holds SQLite's write lock, so how
-    # soon it gets it back bounds the steps of all turns.
-    sys.setswitchinterval(0.0002)
+    # A turn releases the interpreter at each statement while it holds SQLite's write lock, and
+    # should get it back soon. Every waiting thread wakes this often, so less costs more CPU.
+    sys.setswitchinterval(0.002)

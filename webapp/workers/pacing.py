@@ -1,7 +1,7 @@
-"""Has the turns of a process start, and take their snapshots, one after another.
+"""Limits how many turns of a process start, or take their snapshots, at once.
 
-Each is a burst of queries and processes. Even three at once keep the interpreter from the running
-turns, whose live text then lags by seconds.
+Each is a burst of queries and processes. Too many of them keep the cores from the running turns,
+whose live text then lags by seconds.
 """
 
 import os
@@ -9,6 +9,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from django.conf import settings
 
 MAX_STRETCH = 10
 
@@ -63,7 +65,8 @@ def _stretch() -> float:
     return min(max(os.getloadavg()[0] / (os.cpu_count() or 1), 1), MAX_STRETCH)
 
 
-starts = Pacer(1, seconds=0.5)
+# A team's host runs a worker for each core, whereas an embedded server has all of them to itself.
+starts = Pacer(1 if settings.CONFIG.redis_url else 3, seconds=0.5)
 """A turn has a place from its claim until it is running."""
 takeovers = Pacer(8, seconds=1)
 """The same for a lost worker's turns, which have waited already, and so skip the line."""

@@ -175,17 +175,6 @@ def test_commands_get_no_more_cpus_than_the_limit(sandbox):
     assert run(sandbox, f"{quota}; nproc").head.split()[0] in (b"100000", b"1")
 
 
-def test_a_sandbox_gets_less_of_a_busy_processor_than_the_worker():
-    cgroup = cgroups.Cgroup(Limits())
-    try:
-        folder = cgroup.folders.get("cpu") or missing("the right to make a cgroup")
-        files = [folder / "cpu.shares", folder / "cpu.weight"]
-        weights = {each.name: each.read_text() for each in files if each.exists()}
-        assert weights in ({"cpu.shares": "256\n"}, {"cpu.weight": "25\n"})
-    finally:
-        cgroup.remove()
-
-
 def test_a_command_is_the_first_that_the_kernel_kills_on_a_host_without_memory(sandbox):
     assert run(sandbox, "cat /proc/self/oom_score_adj").head == b"1000\n"
 
