@@ -5,6 +5,7 @@ cursor has not moved. So any number of workers can scan at once.
 """
 
 import logging
+import random
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -59,7 +60,10 @@ def scan_due(*, running_too: bool = True) -> None:
     while more:
         reviews = list(due.exclude(pk__in=_set_aside.copy())[:THREADS_PER_ROUND])
         more = len(reviews) == THREADS_PER_ROUND
+        random.shuffle(reviews)  # Every worker has this list, and should not repeat another's work.
         for review in reviews:
+            if not any_where(Review, pk=review.pk, due=True, read_to=review.read_to):
+                continue
             try:
                 began = time.monotonic()
                 more |= scan(review)
