@@ -81,8 +81,8 @@ def notes(found: EvalReport, *, is_searching: bool) -> list[str]:
         all(run.result == "unsolved" for run in each.runs) for each in found.cases
     ):
         said.append(
-            f"No model solved {count(beyond_all, 'case')}. Check in the transcripts whether the "
-            "tests demand something that the description does not give."
+            f"Every model failed on {count(beyond_all, 'case')}. Check in the transcripts whether "
+            "the tests demand something that the description does not give."
         )
     return said
 

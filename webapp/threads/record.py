@@ -1,4 +1,4 @@
-"""A thread's events and the course of its turns. Writers hold the lock on the thread's row."""
+"""A thread's events and the state of its turns. Writers hold the lock on the thread's row."""
 
 from collections.abc import Iterator, Sequence
 from uuid import UUID
@@ -133,8 +133,8 @@ def end_turn(thread: Thread, outcome: Status, *, answer: str = "", error: str = 
     mark_place(thread, turn)
     turn.save()
     seconds = (turn.ended_at - turn.created_at).total_seconds()
-    answered = outcome == Status.COMPLETED and turn.is_request and thread.has_agent
-    seen = evidence.gather(thread) if answered and not thread.is_review else None
+    answered = outcome == Status.COMPLETED and turn.is_request
+    seen = evidence.gather(thread) if answered and thread.is_task else None
     add_events(thread, [TurnEnded(status=outcome, error=error, seconds=seconds, seen=seen)])
     # A message that came after the loop last looked gets a turn, unless a stop came later still.
     goes_on = outcome != Status.FAILED and thread.message_pending and thread.inbox.exists()

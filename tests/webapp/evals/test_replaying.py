@@ -207,7 +207,9 @@ def test_a_model_that_reaches_the_spending_pause_is_scored_on_what_it_left(begin
     evaluation.entrants.update(input_price=100)
     report = drive(evaluation)
     assert report.cases[0].runs[0].detail == "Fixed 0 of 1 test. It reached a limit or got stuck."
-    assert report.notes[0].startswith("No model solved 1 case.")
+    assert report.notes[0].startswith("Every model failed on 1 case.")
+    # The line on what Treadle saw would say "no checks run", right under the eval's own tests.
+    assert events(Run.objects.get().thread, "turn_ended")[-1].seen is None
 
 
 def test_a_lost_worker_and_a_broken_environment_cost_the_model_nothing(

@@ -31,6 +31,7 @@ class ScriptFailed(TreadleError):
             f"The environment's {script} failed, so the model was not asked. Its log is above. "
             "Fix it on the repository's Environment page, then retry."
         )
+        self.script = script
         self.output = output
         self.hosts = hosts or []
 

@@ -247,9 +247,10 @@ def test_a_changed_setup_rebuilds_the_files_with_a_persons_edits(
     assert state_of(thread).reason.endswith("failed:\nno such package")
     assert (after.last_event, after.outcome) == (thread.last_event, thread.outcome)
 
-    actions.try_environment(owner, repository)
+    setup.setup_script = "true"
+    setup.save()
+    assert work(actions.try_environment(owner, repository)).status == "completed"
     setup.delete()
-    assert work(Thread.objects.get(kind="trial")).status == "completed"
     monkeypatch.setattr(settings.CONFIG, "keep_sandbox_minutes", 0)
     model.will([say("Done.")])
     follow_up(thread)

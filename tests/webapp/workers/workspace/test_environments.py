@@ -322,6 +322,20 @@ def test_a_trial_runs_scripts_and_checks_and_asks_no_model(client, address, conf
     assert not model.requests
 
 
+@pytest.mark.parametrize(
+    ("form", "said"),
+    [
+        ({}, "There is nothing to try."),
+        ({"setup_script": "exit 7"}, "The environment's setup failed. Its log is above."),
+        ({"resume_script": "false"}, "The environment's resume script failed. Its log is above."),
+    ],
+)
+def test_a_trial_that_shows_nothing_to_work_fails(form, said, client, address, configure, work):
+    client.post(f"{address}try/", DEFAULTS | form)
+    thread = work(Thread.objects.get())
+    assert (thread.status, error(thread)[: len(said)]) == ("failed", said)
+
+
 def test_a_setup_is_suggested_and_not_saved(client, address, configure, origin):
     commit(origin, {"package.json": '\ufeff{"scripts": {"test": "x"}}', "package-lock.json": ""})
     typed = {"setup_script": "make tools", "secrets": f"TOKEN={SECRET}", "suggest": ""}
