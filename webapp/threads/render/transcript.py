@@ -21,6 +21,7 @@ from agent_worker.events import (
 from webapp.threads.models import Thread
 from webapp.threads.queue import why_waiting
 from webapp.threads.record import read_events
+from webapp.threads.render.attention import attention_for
 from webapp.threads.results.outcome import was_refused
 
 EVENTS_PER_PAGE = 150
@@ -94,6 +95,7 @@ def entry_id(number: int, event: Event) -> str:
 def head(thread: Thread) -> str:
     context = {"thread": thread, "rules": thread.rules, "rules_version": crc32(thread.sealed_rules)}
     context |= {"waits": why_waiting(thread), "was_refused": was_refused(thread)}
+    context["attention"] = attention_for(thread)
     return render_to_string("threads/_head.html", context)
 
 

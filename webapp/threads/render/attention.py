@@ -1,0 +1,41 @@
+"""The note under a task's title that says why it is not done, and leads to its Publish tab."""
+
+from typing import Literal, NamedTuple
+
+from webapp.threads.models import Thread, Verdict
+
+
+class Attention(NamedTuple):
+    level: Literal["warning", "error"]
+    text: str
+    link: str
+
+
+_BY_OUTCOME = {
+    "findings": Attention("error", "A second model's review has blocking findings.", "See them"),
+    "unreviewed": Attention(
+        "warning", "A second model has not reviewed all of these changes.", "See why"
+    ),
+    "held": Attention("warning", "Publishing waits for a person's approval.", "See what for"),
+    "checks_failed": Attention(
+        "error", "Treadle's checks fail on these changes.", "See their output"
+    ),
+    "untested": Attention("warning", "Treadle could not test these changes.", "See why"),
+    "base_red": Attention(
+        "warning", "Tests fail, and the same ones fail without these changes.", "See which"
+    ),
+    "unpublished": Attention("error", "The changes are not published.", "See why"),
+    "ci_failed": Attention("error", "The pull request's CI failed.", "See its jobs"),
+}
+
+
+def attention_for(thread: Thread) -> Attention | None:
+    if not thread.is_task:  # No other kind has a Publish tab.
+        return None
+    outcome = thread.outcome
+    if outcome == "untested" and thread.was_edited and thread.current_verdict == Verdict.NONE:
+        text = "The files have been edited since the checks ran."
+        return Attention("warning", text, "Check them")
+    if outcome == "unpublished" and thread.was_edited:
+        return Attention("warning", "The latest edits are not published.", "Publish them")
+    return _BY_OUTCOME.get(outcome)
