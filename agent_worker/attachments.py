@@ -34,7 +34,10 @@ _MARKDOWN = Markdown("js-default")
 
 
 def is_slow_to_parse(text: str) -> bool:
-    """The parser needs seconds for thousands of open brackets, or hundreds of a table's columns."""
+    """Says whether Markdown would take too long to parse.
+
+    The parser needs seconds for thousands of open brackets, or hundreds of a table's columns.
+    """
     columns = max(line.count("|") for line in text.split("\n"))
     return len(text) > 200_000 or text.count("[") - text.count("]") > 200 or columns > 100
 

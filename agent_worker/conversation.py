@@ -48,7 +48,9 @@ class Conversation:
         while_thinking: Callable[[], AbstractContextManager[object]] = nullcontext,
         attach: Attach = lambda text: [],
     ) -> None:
-        """`while_thinking` wraps each step's request: a time in which no tool is running.
+        """Goes on from a stored window.
+
+        `while_thinking` wraps each step's request: a time in which no tool is running.
 
         `attach` fetches and stores the files that a message points to.
         """

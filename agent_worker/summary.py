@@ -57,7 +57,9 @@ def summarise(
 
 
 def _may_be_the_history(error: errors.ProviderError, by_hand: bool) -> bool:
-    """A gateway can time out on a long history, or its firewall can object to a command in it.
+    """Says whether a request may have failed because of the history that it carried.
+
+    A gateway can time out on a long history, or its firewall can object to a command in it.
 
     An outage or a lost right is more likely, so that is assumed unless a person asks to compact.
     """

@@ -28,7 +28,10 @@ done
 def take_screenshots(
     context: ToolContext, script: str, pages: Sequence[str], keep: Callable[[bytes], str]
 ) -> Side:
-    """`keep` stores a picture, and returns a name that only the same picture gets. Can stop."""
+    """Starts the dev server and takes a screenshot of each page.
+
+    `keep` stores a picture, and returns a name that only the same picture gets. Can stop.
+    """
     if problem := _start(context, script, pages):
         log = context.sandbox.run(Command(["cat", _LOG], 10, system=True))
         output = bounded(replace(log, blocked=()), context).replace("\r\n", "\n")

@@ -169,7 +169,7 @@ def any_passed(output: str) -> bool:
 
 
 def is_outage(output: str) -> bool:
-    """Says whether a failed setup's output blames the way to a server, which no script can mend."""
+    """Says whether a failed setup's output blames the way to a server, which no script can fix."""
     return bool(_OUTAGE.search(_plain(output)))
 
 

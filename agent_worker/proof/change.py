@@ -19,16 +19,27 @@ class Change:
     """The difference between a `base` commit, which is empty if there is none, and a tree."""
 
     def __init__(self, git: Commits, base: str, tree: str) -> None:
-        self._git, self.base_tree, self.tree = git, git.tree_of(base), tree
-        self._new = git.differences(self.base_tree, tree)
-        self.paths = list(self._new)
-        self.tests = [
-            path for path, entry in self._new.items() if is_test_file(path) and not _is_pin(entry)
-        ]
-        """The test files that it adds, edits or deletes."""
+        self._git, self._base, self.tree = git, base, tree
         self._files = Tree(git.folder, tree)
         self._definitions = cache(lambda blob: Definitions(self._texts.get(blob, "")))
         self._only_gains_lines = cache(self._gains_lines)
+
+    @cached_property
+    def base_tree(self) -> str:
+        return self._git.tree_of(self._base)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return list(self._new)
+
+    @cached_property
+    def tests(self) -> list[str]:
+        """Lists the test files that it adds, edits or deletes."""
+        return [path for path, new in self._new.items() if is_test_file(path) and not _is_pin(new)]
+
+    @cached_property
+    def _new(self) -> dict[str, Entry]:
+        return self._git.differences(self.base_tree, self.tree)
 
     @cached_property
     def _old(self) -> dict[str, Entry]:
@@ -57,7 +68,7 @@ class Change:
 
     @cached_property
     def _around_tests(self) -> list[tuple[Counter[str], Counter[str]]]:
-        """The lines outside the tests of each edited test file, before and after."""
+        """Returns the lines outside the tests of each edited test file, before and after."""
 
         def lines(entry: Entry) -> Counter[str]:
             return self._definitions(entry.blob).other_lines()

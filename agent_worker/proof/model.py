@@ -120,7 +120,7 @@ class Proof(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def headline(self) -> str:
-        """The proof in one line. It holds only numbers and Treadle's own words."""
+        """Sums the proof up in one line, which holds only numbers and Treadle's own words."""
         parts = []
         if self.failed_checks and not (self.broken.count or self.failing.count):
             parts.append(f"{_count(self.failed_checks, 'check')} failed")

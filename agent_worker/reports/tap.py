@@ -40,7 +40,10 @@ def read_tap(output: str, builder: Builder) -> None:
 
 class _Stream:
     def __init__(self, by_comment: bool) -> None:
-        """`by_comment` is for tape, which names a test in a comment before its assertions."""
+        """Begins with no tests.
+
+        `by_comment` is for tape, which names a test in a comment before its assertions.
+        """
         self.tests: list[_Test] = []
         self.planned = 0
         self._by_comment = by_comment

@@ -53,13 +53,13 @@ class Reproduction(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def shown(self) -> bool:
-        """True only if it failed on the head and passed on the base."""
+        """Says whether it failed on the head and passed on the base."""
         return self.head.result == "failed" and bool(self.base and self.base.result == "passed")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> str:
-        """What was measured, in Treadle's own words."""
+        """Says what was measured, in Treadle's own words."""
         lead = "Shown" if self.shown else "Not shown"
         text = f"{lead}: the command {self.head.words} on the change"
         if self.base:

@@ -6,7 +6,7 @@ import ssl
 import struct
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 CHUNK = 65536
 _HEADER = struct.Struct(">BxxxI")  # The engine's framing: which stream, and how many bytes.
@@ -29,7 +29,10 @@ class Attachment:
         self._framed = bytearray()
         self._unsent = {self._engine: bytearray(), self._near: bytearray()}
         self._carrier = threading.Thread(target=self._carry, daemon=True)
+
+    def open(self) -> Self:
         self._carrier.start()
+        return self
 
     @property
     def last_error(self) -> str:

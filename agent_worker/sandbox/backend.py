@@ -45,7 +45,7 @@ class OwnedSandbox(Sandbox, Protocol):
     def close(self) -> None:
         """Ends every process inside. The workspace stays, and the next command restarts it."""
 
-    def report_hosts_anew(self) -> None:
+    def forget_reported_hosts(self) -> None:
         """Has the proxy report each host at its next use, as if for the first time."""
 
     def retire(self) -> None:

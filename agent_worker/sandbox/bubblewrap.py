@@ -77,7 +77,7 @@ class Bubblewrap(GuestSandbox):
         if bwrap is None:
             raise SandboxError(explain_failure(None))
         self._make_folders()
-        cgroup = Cgroup(self._limits)
+        cgroup = Cgroup.create(self._limits)
         self._cleanup.callback(cgroup.remove)
         launching = launch_command(bwrap, self._layout, self._write, self._limits, cgroup)
         ours, theirs = socket.socketpair()
@@ -146,7 +146,7 @@ class BubblewrapBackend:
         return "bubblewrap"
 
     def weak_limits(self) -> list[str]:
-        trial = Cgroup(self._limits or Limits())
+        trial = Cgroup.create(self._limits or Limits())
         trial.remove()
         without = {"memory": f"{SAMPLED_MEMORY} {_GET_A_CGROUP}", "cpu": _PINNED_CPU}
         weak = [text for controller, text in without.items() if controller not in trial.folders]

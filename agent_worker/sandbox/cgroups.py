@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 import psutil
 
@@ -24,19 +25,24 @@ _finding = threading.Lock()
 class Cgroup:
     """A sandbox's cgroup: one folder under cgroup v2, or one for each controller under v1."""
 
-    def __init__(self, limits: Limits) -> None:
-        """Creates the cgroup and sets its limits, skipping controllers that are unavailable."""
-        self.folders: dict[str, Path] = {}
+    def __init__(self, folders: dict[str, Path], made: set[Path]) -> None:
+        self.folders = folders
         """The folder of each controller whose limit was set."""
-        self._made: set[Path] = set()
+        self._made = made
+
+    @classmethod
+    def create(cls, limits: Limits) -> Self:
+        """Creates the cgroup and sets its limits, skipping controllers that are unavailable."""
+        folders, made = {}, set()
         name = f"treadle-{os.getpid()}-{secrets.token_hex(4)}"
         for controller, parent in parents().items():
             with suppress(OSError):
                 _remove_abandoned(parent)
                 (folder := parent / name).mkdir(exist_ok=True)
-                self._made.add(folder)
+                made.add(folder)
                 _set_limit(folder, controller, limits)
-                self.folders[controller] = folder
+                folders[controller] = folder
+        return cls(folders, made)
 
     def entrances(self) -> list[Path]:
         """Lists the files to which a process with one thread writes 0 to move in."""

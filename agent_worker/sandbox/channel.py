@@ -6,7 +6,7 @@ import socket
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from agent_worker.sandbox.guest import supervisor as wire
 from agent_worker.sandbox.limits import Limits
@@ -28,7 +28,7 @@ class Channel:
         limits: Limits | None = None,
         was_killed: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Starts reading from the guest.
+        """Takes a connection to a guest. Nothing is read until `open`.
 
         `on_connect` handles a connection to the guest's proxy port, on its own thread. `was_killed`
         is called if the guest ends unexpectedly.
@@ -48,7 +48,10 @@ class Channel:
         self._dialling = threading.Semaphore(MAX_DIALLED)
         self._sending = threading.Lock()
         self._settled = threading.Event()
+
+    def open(self) -> Self:
         threading.Thread(target=self._read, daemon=True).start()
+        return self
 
     def wait_until_ready(self) -> None:
         if not self._settled.wait(GUEST_TIMEOUT_SECONDS):

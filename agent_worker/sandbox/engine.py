@@ -33,7 +33,10 @@ class _DirectClient(docker.APIClient):
 
 class Engine:
     def __init__(self, install: str, runtime: str = "", url: str = "") -> None:
-        """`install` names this install, to keep its objects apart from others' on the engine."""
+        """Names the engine, which it connects to on first use.
+
+        `install` names this install, to keep its objects apart from others' on the engine.
+        """
         self.prefix = f"treadle-{install}"
         self.label = f"treadle.{install}"
         """The label whose value names the workspace or snapshot of a container or volume."""
@@ -110,7 +113,7 @@ class Engine:
         Its input ends with the attachment, so it does not outlive a worker that dies.
         """
         streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-        attachment = Attachment(self.api.attach_socket(container, streams))
+        attachment = Attachment(self.api.attach_socket(container, streams)).open()
         try:
             self.api.start(container)
         except BaseException:

@@ -170,7 +170,7 @@ class GuestSandbox:
             self._channel = None
             self._cleanup.close()
 
-    def report_hosts_anew(self) -> None:
+    def forget_reported_hosts(self) -> None:
         self._egress.forget_seen()
 
     def retire(self) -> None:
@@ -217,7 +217,7 @@ class GuestSandbox:
         sources |= {name: guest_source(name) for name in ("variables", "watchdog", "supervisor")}
         with suppress(OSError):  # It has ended, which the channel finds out.
             connection.sendall(loader_input(sources, "; ".join(steps)))
-        channel = Channel(connection, self._egress.answer, limits, was_killed)
+        channel = Channel(connection, self._egress.answer, limits, was_killed).open()
         self._cleanup.callback(channel.close)
         channel.wait_until_ready()
         return channel

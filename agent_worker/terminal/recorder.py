@@ -20,7 +20,10 @@ class Recorder:
     def __init__(
         self, author: str, masker: Masker, columns: int, emit: Callable[[TerminalCommand], None]
     ) -> None:
-        """`emit` gets each command as it starts, and again as it ends."""
+        """Records the commands of one terminal.
+
+        `emit` gets each command as it starts, and again as it ends.
+        """
         self._author, self._masker, self._emit = author, masker, emit
         self._lines = Lines(masker, columns)
         self._running: TerminalCommand | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from agent_worker.environment.guest_call import PYTHON
 from agent_worker.events import TerminalCommand
@@ -28,18 +28,23 @@ class Size(NamedTuple):
 class Shell:
     """One thread reads `output`, and any other may call the rest."""
 
-    def __init__(
-        self, sandbox: Sandbox, folder: str, size: Size, mask: StreamMask, recorder: Recorder
-    ) -> None:
+    def __init__(self, pipe: Pipe, key: str, mask: StreamMask, recorder: Recorder) -> None:
         self.exit_code: int | None = None
-        key = secrets.token_hex(8)
+        self._pipe = pipe
         self._filter, self._mask, self._recorder = EscapeFilter(key), mask, recorder
         self._recording, self._sending = threading.Lock(), threading.Lock()
+
+    @classmethod
+    def start(
+        cls, sandbox: Sandbox, folder: str, size: Size, mask: StreamMask, recorder: Recorder
+    ) -> Self:
+        key = secrets.token_hex(8)
         program = f"{_source('pty_shell.py')}\nmain({folder!a})"
         script = f'exec {PYTHON} -c "$0"'
-        self._pipe = sandbox.serve(["bash", "-c", script, program], _VARIABLES)
-        self._send(wire.START, f"_treadle_key={key}\n{_source('bashrc.bash')}".encode())
-        self.resize(size)
+        shell = cls(sandbox.serve(["bash", "-c", script, program], _VARIABLES), key, mask, recorder)
+        shell._send(wire.START, f"_treadle_key={key}\n{_source('bashrc.bash')}".encode())
+        shell.resize(size)
+        return shell
 
     def type(self, keys: bytes) -> None:
         with self._recording:

@@ -98,7 +98,7 @@ class Shell(Tool):
     @field_validator("command", mode="before")
     @classmethod
     def _as_argv(cls, command: object) -> object:
-        """Also accepts a script, a script alone in an array, or an array inside a string."""
+        """Makes arguments of a script, a script alone in an array, or an array inside a string."""
         if isinstance(command, str) and command.lstrip().startswith("["):
             with suppress(ValueError, RecursionError):
                 command = json.loads(command)

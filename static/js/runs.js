@@ -53,8 +53,8 @@ function foldRepairs(transcript) {
     repair.firstElementChild.after(...earlier);
     repair.append(...later);
   }
-  for (const failure of transcript.querySelectorAll(".script.failed:not(.mended):has(~ .repair.repaired)")) {
-    failure.classList.add("mended");
+  for (const failure of transcript.querySelectorAll(".script.failed:not(.fixed):has(~ .repair.repaired)")) {
+    failure.classList.add("fixed");
     failure.open = false;
   }
 }

@@ -14,7 +14,10 @@ from webapp.repos.models import Repository, usable_repositories
 
 
 def estimate(user: User, body: NewEval, own: Provider | None = None) -> EvalEstimate:
-    """`own` is a command's own provider, whose models the pages do not offer."""
+    """Returns what an eval may cost.
+
+    `own` is a command's own provider, whose models the pages do not offer.
+    """
     repository, models = _plan(user, body, own)
     actions.check_start(user, repository, models)
     return estimate_eval(repository, body.last, models)

@@ -16,7 +16,7 @@ class Results(BaseModel):
 
 
 class Comparison(models.Model):
-    """The latest comparison of a task's attempts. Only `course.py` and its runner write to it."""
+    """The latest comparison of a task's attempts. Only `advancing` and its runner write to it."""
 
     race = models.OneToOneField(Race, models.CASCADE, related_name="+")
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="+")

@@ -1,6 +1,6 @@
 from django.db.models import QuerySet
 
-from webapp.comparisons.course import advance
+from webapp.comparisons.advancing import advance
 from webapp.comparisons.models import Comparison
 from webapp.lib.db.prepared import prepared, rows_where
 from webapp.lib.periodic import every

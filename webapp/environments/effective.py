@@ -83,7 +83,10 @@ class Effective:
 
 
 def effective_environment(repository: Repository, kept: Report | None = None) -> Effective:
-    """`kept` is a task's own report. It counts once the default branch asks for something else."""
+    """Returns the environment that a task gets: the saved one, an automatic one, or none.
+
+    `kept` is a task's own report. It counts once the default branch asks for something else.
+    """
     settings = environment_of(repository)
     mode = mode_of(settings)
     report = None if mode in ("saved", "off") else report_of(repository)

@@ -37,7 +37,7 @@ class TryAgain(TreadleError):
 
 
 class Undeliverable(TreadleError):
-    """Raised for a failure that no retry would mend."""
+    """Raised for a failure that no retry would fix."""
 
 
 class NotYet(Exception):

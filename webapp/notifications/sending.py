@@ -12,7 +12,7 @@ from webapp.notifications.models import Kind, Notification
 from webapp.notifications.outbox import Undeliverable
 
 SETTLE = timedelta(seconds=3)
-"""Lets what follows at once overtake a notification, such as the turn that mends failed CI."""
+"""Lets what follows at once overtake a notification, such as the turn that fixes failed CI."""
 
 Describe = Callable[[User, str], Message | None]
 _TOPICS: dict[str, Describe] = {}

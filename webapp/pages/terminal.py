@@ -91,7 +91,10 @@ class TerminalConsumer(AsyncJsonWebsocketConsumer):
             self._life.cancel()
 
     async def receive(self, text_data: str | None = None, *_: Any, **__: Any) -> None:
-        """Never waits, or a long paste could hold up the reports that let its echo through."""
+        """Passes a message from the page on to the shell.
+
+        Never waits, or a long paste could hold up the reports that let its echo through.
+        """
         try:
             message = Message.model_validate_json(text_data or "")
         except ValidationError as error:

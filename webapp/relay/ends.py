@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from django.conf import settings
@@ -34,11 +34,19 @@ class Listener:
     """Takes the streams that are opened to an address, and serves each on a thread of its own."""
 
     def __init__(self, address: str, find: Callable[[UUID], tuple[Key, Answer] | None]) -> None:
-        """`find` gives a thread's key and who answers for it, without waiting for anything."""
+        """Takes no stream until `start`.
+
+        `find` gives a thread's key and who answers for it, without waiting for anything.
+        """
         self._address, self._find = address, find
         self._room = threading.Semaphore(MAX_STREAMS)
-        self._exchange = _new_exchange(address, self.find) if settings.CONFIG.redis_url else None
-        _listeners[address] = self
+        self._exchange: Exchange | None = None
+
+    def start(self) -> Self:
+        if settings.CONFIG.redis_url:
+            self._exchange = _new_exchange(self._address, self.find)
+        _listeners[self._address] = self
+        return self
 
     def stop(self) -> None:
         _listeners.pop(self._address, None)

@@ -65,7 +65,7 @@ def _pause_if_failing(saved: SavedTask, repository_id: int) -> None:
     runs = saved.runs.filter(repository=repository_id, pk__gt=target.counted_after)
     runs = runs.exclude(cause=Run.Cause.MANUAL).exclude(state=Run.State.SKIPPED)
     ended = runs.exclude(pk__in=unfinished(runs).values("pk")).select_related("thread")
-    # By their outcomes as they are now, so a task that someone has since mended ends the streak.
+    # By their outcomes as they are now, so a task that someone has since fixed ends the streak.
     if sum(map(has_failed, ended.order_by("-pk")[:FAILURES])) < FAILURES:
         return
     target.paused = True

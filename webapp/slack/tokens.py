@@ -15,7 +15,7 @@ class Tested(NamedTuple):
 
 
 def check_tokens(bot_token: str, app_token: str) -> Tested:
-    """Raises a TreadleError that says what to mend, unless the tokens can do all that is needed."""
+    """Raises a TreadleError that says what to fix, unless the tokens can do all that is needed."""
     if not re.fullmatch(r"xoxb-[\w-]+", bot_token, re.ASCII):
         raise TreadleError(
             "The bot token begins with xoxb-. Copy it from the app's page OAuth & Permissions."

@@ -17,7 +17,10 @@ MAX_STRETCH = 10
 
 class Pacer:
     def __init__(self, at_once: int, seconds: float) -> None:
-        """Work that outlasts the `seconds`, such as a long setup, holds up no other."""
+        """Lets `at_once` pieces of work run together.
+
+        Work that outlasts the `seconds`, such as a long setup, holds up no other.
+        """
         self._at_once, self._seconds = at_once, seconds
         self._line = threading.Lock()
         """Held by the first who waits, so that a free place wakes only one."""

@@ -67,7 +67,10 @@ def rust(tree: Tree, jobs: Jobs) -> Iterator[Project]:
 
 
 def java(tree: Tree, jobs: Jobs) -> Iterator[Project]:
-    """Both tools fetch their test runners only when tests run, so the setup runs them once."""
+    """Finds Maven and Gradle projects.
+
+    Both tools fetch their test runners only when tests run, so the setup runs them once.
+    """
     for folder in outermost(folders_with(tree, "pom.xml", *_GRADLE_FILES)):
         jobs.commands(folder, r"(\./)?(mvn|gradle)w?")
         project = (_maven if join(folder, "pom.xml") in tree else _gradle)(tree, folder)

@@ -1,1 +1,1 @@
-"""An agent that mends a setup script until the checks start from a clean checkout."""
+"""An agent that fixes a setup script until the checks start from a clean checkout."""

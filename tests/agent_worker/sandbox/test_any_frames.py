@@ -27,7 +27,7 @@ def packed(kind, number, payload):
 def job_that_hears(data, size):
     ours, guest = socket.socketpair()
     with guest:
-        channel = Channel(ours, lambda tunnel: None)
+        channel = Channel(ours, lambda tunnel: None).open()
         job = channel.start(Command(["true"], 60, keep=KEEP))
         with suppress(OSError):  # The host hangs up at the first fault.
             for start in range(0, len(data), size):

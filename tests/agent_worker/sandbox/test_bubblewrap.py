@@ -113,7 +113,7 @@ def test_the_remedy_fits_the_host(tmp_path, file, value, remedy):
 def test_a_guest_that_breaks_the_protocol_is_cut_off(sent):
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        job = Channel(ours, print).start(Command(["true"], 30, keep=10))
+        job = Channel(ours, print).open().start(Command(["true"], 30, keep=10))
         theirs.sendall(sent)
         with pytest.raises(SandboxLost, match="unexpected"):
             job.run(None, None)

@@ -193,7 +193,7 @@ with Bubblewrap(Layout(Path(sys.argv[2]))) as sandbox:
 
 
 def test_a_server_outlives_a_smaller_command_when_their_memory_runs_out(tmp_path):
-    host = cgroups.Cgroup(Limits(memory_mb=250))
+    host = cgroups.Cgroup.create(Limits(memory_mb=250))
     try:
         if not (folder := host.folders.get("memory")):
             missing("the right to make a cgroup")

@@ -22,7 +22,7 @@ class Person:
         self._changed = threading.Condition()
         recorder = Recorder("Ada", masker, columns, self.events.append)
         mask = StreamMask(masker, masker)
-        self.shell = Shell(sandbox, WORKSPACE, Size(24, columns), mask, recorder)
+        self.shell = Shell.start(sandbox, WORKSPACE, Size(24, columns), mask, recorder)
         self.reader = threading.Thread(target=self._read, daemon=True)
         self.reader.start()
         self.expect(PROMPT)

@@ -8,7 +8,7 @@ from agent_worker.scripted.replies import say
 from agent_worker.workspace.git import GitError
 from tests.support import races
 from tests.support.threads import events
-from webapp.comparisons import course
+from webapp.comparisons import advancing
 from webapp.comparisons.actions import read_comparison
 from webapp.comparisons.models import Comparison
 from webapp.comparisons.periodic import compare_attempts
@@ -56,7 +56,7 @@ def test_an_issue_gets_the_best_attempts_pull_request_after_a_failed_run_but_not
     actions.stop_turn(owner, Comparison.objects.get().runner)
     compare_attempts()
     stopped = read_comparison(owner, find_thread(owner, race.pk))
-    assert (stopped.picked, stopped.notes[0]) == (None, course.STOPPED)
+    assert (stopped.picked, stopped.notes[0]) == (None, advancing.STOPPED)
 
     def cross_run(context, author, target, real=kind._cross_run):
         if author == one:
@@ -70,7 +70,7 @@ def test_an_issue_gets_the_best_attempts_pull_request_after_a_failed_run_but_not
         compare_attempts()
     race.refresh_from_db()
     after = read_comparison(owner, find_thread(owner, race.pk))
-    assert (after.state, after.picked_by, after.notes[0]) == ("ranked", "Treadle", course.FAILED)
+    assert (after.state, after.picked_by, after.notes[0]) == ("ranked", "Treadle", advancing.FAILED)
     assert any("picked this attempt. It does better" in x.text for x in events(two, "notice"))
     (pull,), (comment,) = shop.pulls(), shop.bot_comments(1)
     assert (race.picked, race.picked_by) == (2, None)

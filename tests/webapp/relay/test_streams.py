@@ -21,7 +21,7 @@ class Worker:
     def __init__(self):
         self.address, self.held = uuid4().hex, queue.SimpleQueue()
         self.release = threading.Event()
-        self.listener = ends.Listener(self.address, {THREAD: (KEY, self.answer)}.get)
+        self.listener = ends.Listener(self.address, {THREAD: (KEY, self.answer)}.get).start()
 
     def answer(self, service, request, stream):
         stream.send_json(request)

@@ -9,7 +9,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.sandbox.protocol import SandboxError
 from agent_worker.scripted.replies import say, shell
 from tests.support.threads import error, finished
-from webapp.comparisons import course
+from webapp.comparisons import advancing
 from webapp.environments.models import Environment
 from webapp.files.actions import save_file
 from webapp.lib import disk
@@ -90,8 +90,8 @@ def test_a_check_that_fails_on_a_full_disk_says_nothing_of_the_work(
 def test_attempts_are_still_ranked_when_there_is_room(provider, start):
     thread = start(rivals=[provider.models.first()])
     Race.objects.update(comparing=True)
-    with patch.object(course, "_advance", side_effect=NO_SPACE), pytest.raises(OperationalError):
-        course.advance(thread.race)
+    with patch.object(advancing, "_advance", side_effect=NO_SPACE), pytest.raises(OperationalError):
+        advancing.advance(thread.race)
     assert Race.objects.get().comparing
 
 

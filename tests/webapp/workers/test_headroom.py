@@ -74,7 +74,7 @@ print(memory_shortage())
 
 
 def test_the_limit_of_the_workers_own_container_counts():
-    cgroup = Cgroup(Limits(memory_mb=200))
+    cgroup = Cgroup.create(Limits(memory_mb=200))
     try:
         if not (folder := cgroup.folders.get("memory")):
             missing("the right to make a cgroup")

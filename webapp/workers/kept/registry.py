@@ -22,7 +22,7 @@ class Registry:
         return None if kept is None or kept.ended.is_set() else kept
 
     def find(self, thread_id: UUID) -> "Kept | None":
-        """Also returns one that has ended and is still being saved."""
+        """Returns a thread's sandbox, even one that has ended and is still being saved."""
         return self._kept.get(thread_id)
 
     def all(self) -> "list[Kept]":

@@ -99,7 +99,10 @@ def _work(state: RoundState, *, is_due: bool) -> str:
         return NOTHING_NEW
 
     def has_verdict(answer: str) -> bool:
-        """A model may describe a fault in prose, or decline, and neither is a clean review."""
+        """Says whether the model has reported its findings, or said that there are none.
+
+        A model may describe a fault in prose, or decline, and neither is a clean review.
+        """
         return not state.pages or state.has_reported or bool(_SAYS_CLEAN.match(answer))
 
     with reviewing_agent(state) as agent:

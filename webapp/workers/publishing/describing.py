@@ -41,7 +41,10 @@ MAX_LISTED = 50
 def write_pull(
     context: TurnContext, branch: Branch, git: Commits, commit: Commit, *, publishing: bool
 ) -> None:
-    """Without `publishing`, it adds nothing that the agent has handed over since the last time."""
+    """Opens the pull request, or updates its description.
+
+    Without `publishing`, it adds nothing that the agent has handed over since the last time.
+    """
     repository = context.thread.repository
     publication, name = branch.publication, repository.name
     uploader = Uploader(context, publication, commit, publishing=publishing)

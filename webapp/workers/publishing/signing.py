@@ -22,7 +22,7 @@ class _CannotSign(Exception):
 
 def as_published(context: TurnContext, git: Commits, commit: str) -> str:
     """Returns the commit to push in place of this one. It has the same tree and parents."""
-    # Read anew, since an admin may have changed the key while the checks ran.
+    # Read again, since an admin may have changed the key while the checks ran.
     connection = Connection.objects.filter(repositories=context.thread.repository).first()
     if connection is None:
         return commit

@@ -108,7 +108,10 @@ def open_change(context: TurnContext, current: Round) -> Iterator[ReviewedChange
 
 
 def _bring(context: TurnContext, source: Source, commits: Commits, wanted: Round) -> None:
-    """Uploaded commits are content, so they go into the throwaway repository and not the mirror."""
+    """Fetches the commits that a round reviews.
+
+    Uploaded commits are content, so they go into the throwaway repository and not the mirror.
+    """
     if not wanted.is_uploaded:
         source.mirror.fetch_commit(context.thread.repository.remote(), wanted.head, context.stop)
         return

@@ -23,7 +23,7 @@ from webapp.workers.kept.kept import Kept
 
 def serve(kept: Kept, request: Request, stream: Stream) -> None:
     action, details = request["action"], stream.recv_json()
-    # Made anew, as a secret may have been added since the sandbox opened.
+    # Made again, as a secret may have been added since the sandbox opened.
     files, masker = SandboxFiles(kept.sandbox), record.masker_for(kept.thread)
     release_connection()
     result: BaseModel | None

@@ -21,7 +21,7 @@ SERVICES: dict[str, Callable[[Kept, Request, Stream], None]] = {
 
 
 def listen() -> Listener:
-    return Listener(WORKER_ID, _find)
+    return Listener(WORKER_ID, _find).start()
 
 
 def _find(thread_id: UUID) -> tuple[Key, Answer] | None:

@@ -47,4 +47,4 @@ def _find(kept: Kept, request: dict[str, Any]) -> Terminal:
             raise TreadleError("The terminal has closed.")
         if len(here) >= MAX_TERMINALS:
             raise TreadleError(f"This task has {MAX_TERMINALS} terminals open. Close one first.")
-        return Terminal(kept, user, Size(*request["size"]))
+        return Terminal.open(kept, user, Size(*request["size"]))

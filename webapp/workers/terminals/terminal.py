@@ -7,7 +7,7 @@ import secrets
 import threading
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from django.db import connection
 
@@ -43,12 +43,14 @@ IDLE = "The terminal closed after 30 minutes with no keys and no output."
 RESTARTED = "The sandbox was restarted, as it is when the task's mode changes."
 UNRECORDED = "The terminal closed, since its commands could not be recorded."
 
+_News = queue.SimpleQueue[TerminalCommand | None]
+
 terminals: list["Terminal"] = []
 """Those of this process, until their last command and edits are stored."""
 
 
 class Terminal:
-    def __init__(self, kept: Kept, user: User, size: Size) -> None:
+    def __init__(self, kept: Kept, user: User, shell: Shell, masker: Masker, news: _News) -> None:
         self.id, self.kept, self.user = secrets.token_hex(8), kept, user
         self.ended = threading.Event()
         self._reason = ""
@@ -56,21 +58,28 @@ class Terminal:
         self._sending = threading.RLock()
         self._recent = ""
         self._active_at = self._left_at = time.monotonic()
-        self._news: queue.SimpleQueue[TerminalCommand | None] = queue.SimpleQueue()
+        self._news = news
         self._stored: tuple[float, TerminalCommand | None] = (0, None)
         self._problem = ""
         self._edits = Edits(kept, user, lambda: self._news.put(None))
-        self._masker = Masker(kept.masker.known)
+        self._masker, self._shell = masker, shell
+        self._run_id = kept.sandbox.run_id
+
+    @classmethod
+    def open(cls, kept: Kept, user: User, size: Size) -> Self:
+        """Starts a shell in the sandbox, and the threads that pass on and record its output."""
+        masker, news = Masker(kept.masker.known), _News()
         thread = Thread.objects.get(pk=kept.thread.pk)
         given = {} if thread.is_on_a_fork else task_environment(thread).agent_secrets
-        mask = StreamMask(self._masker, Masker(given.items()))
-        recorder = Recorder(user.display_name, self._masker, size.columns, self._news.put)
+        mask = StreamMask(masker, Masker(given.items()))
+        recorder = Recorder(user.display_name, masker, size.columns, news.put)
         folder = posixpath.join(WORKSPACE, thread.rules.folder)
-        self._shell = Shell(kept.sandbox, folder, size, mask, recorder)
-        self._run_id = kept.sandbox.run_id
-        terminals.append(self)
-        for work in (self._pass_output, self._keep_record):
+        shell = Shell.start(kept.sandbox, folder, size, mask, recorder)
+        terminal = cls(kept, user, shell, masker, news)
+        terminals.append(terminal)
+        for work in (terminal._pass_output, terminal._keep_record):
             threading.Thread(target=work, daemon=True).start()
+        return terminal
 
     def attach(self, stream: Stream) -> None:
         """Sends the recent output to the stream, and all further output only there."""

@@ -35,10 +35,10 @@ from webapp.repos.source import IsolatedSource
 from webapp.threads.environment import task_environment
 from webapp.threads.models import Thread
 from webapp.workers.turn.context import TurnContext
-from webapp.workers.workspace.repair import Trial, mend
+from webapp.workers.workspace.repair import Trial, repair_setup
 from webapp.workers.workspace.sandboxes import Sandboxes
 from webapp.workers.workspace.setup_cache import digest
-from webapp.workers.workspace.trial import prove
+from webapp.workers.workspace.trial import run_trial
 
 log = logging.getLogger(__name__)
 
@@ -169,7 +169,7 @@ class _Examination:
         """Proves and repairs. If it is cut short, the claim ends with the turn's lease."""
         release_connection()
         self._context.add_notice(wording.beginning(report))
-        proof, _ = prove(self._under(report), self._commit)
+        proof, _ = run_trial(self._under(report), self._commit)
         report = report.model_copy(update={"proof": proof, "at": timezone.now()})
         if not report.repaired:
             report.repair_hosts = proof.hosts
@@ -184,7 +184,10 @@ class _Examination:
             )
 
     def _retry_at(self, report: Report) -> datetime | None:
-        """Even a fault that looks lasting is tried again, as a server's failure can look so."""
+        """Returns when to try a failed setup again, if at all.
+
+        Even a fault that looks lasting is tried again, as a server's failure can look so.
+        """
         assert report.proof
         has_model = not self._thread.model.provider.scripted
         awaits_model = not (has_model or report.repair_tried or report.proof.outage)
@@ -220,13 +223,13 @@ class _Examination:
             _hosts: Collection[str],
             audit: Callable[[Sandbox], str],
         ) -> Trial:
-            proof, objection = prove(sandboxes_for(context, candidate), self._commit, audit)
+            proof, objection = run_trial(sandboxes_for(context, candidate), self._commit, audit)
             proofs[candidate.model_dump_json()] = proof
             return Trial(proof.works and not objection, objection or proof.fault_log)
 
         hosts = hosts_for_repair(self._settings, report.repair_hosts)
         with closing(source):
-            mended = mend(
+            repaired = repair_setup(
                 self._context,
                 report.definition,
                 failed.fault_log,
@@ -234,11 +237,11 @@ class _Examination:
                 scratch=scratch,
                 prove=try_out,
             )
-        if mended.definition:
-            report = as_repaired(mended.definition)
-            report.proof = proofs[mended.definition.model_dump_json()]
-        report.repair_tried = mended.conclusive and not mended.definition
-        report.repair_note, report.wanted_hosts = mended.reason, sorted(mended.refused)
+        if repaired.definition:
+            report = as_repaired(repaired.definition)
+            report.proof = proofs[repaired.definition.model_dump_json()]
+        report.repair_tried = repaired.conclusive and not repaired.definition
+        report.repair_note, report.wanted_hosts = repaired.reason, sorted(repaired.refused)
         return report
 
     def _under(self, report: Report) -> Sandboxes:

@@ -42,7 +42,7 @@ from webapp.workers.workspace.repair_journal import (
     repairs_of_turn,
 )
 
-__all__ = ["Audit", "RepairResult", "Trial", "mend"]
+__all__ = ["Audit", "RepairResult", "Trial", "repair_setup"]
 
 MAX_STEPS = 20
 MAX_TOKENS = 300_000
@@ -68,7 +68,7 @@ class RepairResult(NamedTuple):
     """False if the model had no fair try, so that a later task may try again."""
 
 
-def mend(
+def repair_setup(
     context: TurnContext,
     failed: Definition,
     log: str,

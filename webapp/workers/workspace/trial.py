@@ -23,7 +23,7 @@ LEAST_SECONDS = 30
 """For each check, however many there are."""
 
 
-def prove(
+def run_trial(
     sandboxes: Sandboxes, commit: str, audit: Callable[[Sandbox], str] = lambda _: ""
 ) -> tuple[SetupProof, str]:
     """Returns the proof and, if the checks started, what `audit` then said of their sandbox.
@@ -39,7 +39,7 @@ def prove(
         cached = None
         if environment.setup_script:
             cached = (None if sandboxes.from_scratch else cache.find()) or cache.make()
-        return _prove_on(sandboxes, commit, cached, audit)
+        return _try_on(sandboxes, commit, cached, audit)
     except ScriptFailed as failure:
         log, hosts = tail_of(failure.output), failure.hosts
         return SetupProof(failed_script="setup", log=log, outage=is_outage(log), hosts=hosts), ""
@@ -51,7 +51,7 @@ def prove(
         ), ""
 
 
-def _prove_on(
+def _try_on(
     sandboxes: Sandboxes, commit: str, cached: CachedSetup | None, audit: Callable[[Sandbox], str]
 ) -> tuple[SetupProof, str]:
     context, environment = sandboxes.context, sandboxes.environment

@@ -126,7 +126,7 @@ class Workspace:
                     kept.try_to_save()
                     reload_saved(thread)
                 kept.agent_is_working = True
-            self.sandbox.report_hosts_anew()
+            self.sandbox.forget_reported_hosts()
         return kept
 
     def run_due_scripts(self, notices: list[str]) -> None:

@@ -12,7 +12,7 @@ from tests.support.api import Api
 from tests.support.attempts import attempts_of
 from tests.support.races import UNITTEST
 from tests.support.threads import events, finished
-from webapp.comparisons import course
+from webapp.comparisons import advancing
 from webapp.comparisons.models import Comparison
 from webapp.comparisons.periodic import compare_attempts
 from webapp.operations.backup import back_up
@@ -106,7 +106,7 @@ def test_it_runs_once_outlasts_each_interruption_and_leaves_nothing_behind(
     assert api.post(again)["state"] == "comparing"
     compare()
     failed = shown(one)
-    assert (failed.state, failed.notes, outcome()) == ("ranked", [course.FAILED], "unpicked")
+    assert (failed.state, failed.notes, outcome()) == ("ranked", [advancing.FAILED], "unpicked")
     assert [each.rank for each in failed.attempts] == [2, 1, 3]
 
     actions.retry_turn(owner, three, provider.models.create(name="idle"))
@@ -143,7 +143,7 @@ def test_it_runs_once_outlasts_each_interruption_and_leaves_nothing_behind(
 
 def test_a_fault_in_the_ranking_leaves_the_task_to_a_person(race, shown, monkeypatch):
     one, _ = race("unpaid", "unpaid too")
-    monkeypatch.setattr(course, "evidence_of", lambda _: 1 / 0)
+    monkeypatch.setattr(advancing, "evidence_of", lambda _: 1 / 0)
     compare_attempts()
     assert (shown(one).state, outcome()) == ("not_compared", "failed")
 
