@@ -36,8 +36,9 @@ def _by_index(threads: QuerySet[Thread], team_id: int, text: str) -> set[UUID]:
         return Entry.objects.filter(pk__in=ids)
 
     found = set(entries(threads).values_list("thread", flat=True))
-    # Until the pick, a match in any attempt leads to the task.
-    if races := dict(threads.filter(listed=True, unpicked=True).values_list("race", "pk")):
+    # Until the pick, a match in any attempt leads to the task. The order chooses their index.
+    undecided = threads.filter(listed=True, unpicked=True).order_by("-active_at", "-id")
+    if races := dict(undecided.values_list("race", "pk")):
         others = Thread.objects.filter(race__in=list(races), listed=False)
         found |= {races[race] for race in entries(others).values_list("thread__race", flat=True)}
     return found

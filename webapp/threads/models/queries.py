@@ -56,7 +56,8 @@ def find_thread(user: User, pk: uuid.UUID) -> Thread:
 
     Raises Thread.DoesNotExist if the user can see neither.
     """
-    for thread in _named(pk):
+    # Two queries, since for an OR of the two SQLite reads the whole table.
+    for thread in _found_by(pk, field="pk") or _found_by(pk, field="race", listed=True):
         with suppress(PermissionDenied):
             require_thread(user, thread, Role.VIEWER)
             return thread
@@ -64,8 +65,8 @@ def find_thread(user: User, pk: uuid.UUID) -> Thread:
 
 
 @prepared
-def _named(pk: uuid.UUID) -> models.QuerySet[Thread]:
-    threads = Thread.objects.filter(models.Q(pk=pk) | models.Q(race=pk, listed=True))
+def _found_by(pk: uuid.UUID, *, field: str, **others: bool) -> models.QuerySet[Thread]:
+    threads = Thread.objects.filter(**{field: pk}, **others)
     return threads.select_related(*SHOWN_WITH_THREAD, "repository__team")
 
 

@@ -26,7 +26,7 @@ from webapp.environments.models import Environment
 from webapp.threads import actions
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.retention import archive_thread
-from webapp.threads.models import Checkpoint, KeptSandbox, ModelNotice, Thread
+from webapp.threads.models import Checkpoint, KeptSandbox, ModelNotice
 from webapp.threads.sandboxes import WORKER_LOST, owner_of, state_of
 from webapp.workers.kept.keeper import GAVE_WAY
 from webapp.workers.kept.opening import is_requested
