@@ -33,6 +33,16 @@ class _Server(uvicorn.Server):
             claims.drain()
         super().handle_exit(sig, frame)
 
+    def terminate(self, *_: object) -> None:
+        """Starts a graceful shutdown, which a second signal cuts short.
+
+        It raises nothing, since Python ignores an exception if the signal lands in a finalizer.
+        """
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: claims.hand_over(at_once=True))
+        claims.drain()
+        self.should_exit = True
+
 
 def serve(host: str, port: int, *, workers: bool) -> None:
     if not workers and not settings.CONFIG.redis_url:
@@ -57,24 +67,17 @@ def serve(host: str, port: int, *, workers: bool) -> None:
     settings.SITE_URL = _url(host, listener.getsockname()[1])
     if lock:
         lock.announce(settings.SITE_URL)
+    server = _Server(config)
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again once it has stopped; the turns still need handing over.
-        signal.signal(signal.SIGTERM, _terminated)
+        signal.signal(signal.SIGTERM, server.terminate)
     _greet(settings.SITE_URL)
     release_connection()
     with workers_here(keeps_sandboxes=True) if workers else nullcontext():
         try:
-            _Server(config).run([listener])
+            server.run([listener])
         except KeyboardInterrupt:
             claims.hand_over(at_once=True)
-
-
-def _terminated(*_: object) -> None:
-    """Starts a graceful shutdown, which a second signal cuts short."""
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: claims.hand_over(at_once=True))
-    claims.drain()
-    raise SystemExit(0)
 
 
 def _take_lock() -> WorkerLock:

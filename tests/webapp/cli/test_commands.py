@@ -105,6 +105,19 @@ def test_up_keeps_its_home_to_itself(empty_install):
     assert server.wait(30) == 0
 
 
+def test_up_ends_on_a_sigterm_that_lands_in_a_finalizer_as_it_starts(install):
+    code = """
+import signal, weakref
+from webapp.cli.home import open_home
+open_home()
+from webapp.cli import server
+server._greet = lambda _: weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)
+server.serve("127.0.0.1", 0, workers=True)
+"""
+    process = install.start("-c", code, program="python")
+    assert process.wait(60) == 0, process.log.read_text()
+
+
 def test_manage_py_works_as_in_any_project(install):
     assert "no issues" in install.manage("check").stdout
     arguments = ["runserver", str(free_port()), "--noreload"]
