@@ -4,26 +4,29 @@ With a thread for each stream, every delta would wake one, and that costs more t
 """
 
 import asyncio
+import logging
+import os
 import re
-import ssl
 import threading
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, suppress
 from functools import cache
 from typing import Any
 
-import httpx
+import aiohttp
 import uvloop
+from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict
 from pydantic import ValidationError
+from yarl import URL
 
 from agent_worker.history.items import Json
 from agent_worker.lib.network import company_proxy, tls_context
 from agent_worker.lib.stop import Stop
 from agent_worker.model import errors
-from agent_worker.model.body import read_events, read_whole
+from agent_worker.model.body import chunks_of, read_events, read_whole
 from agent_worker.model.complaint import NO_REASON, read_complaint, shown
 from agent_worker.model.endpoint import Endpoint
 from agent_worker.model.errors import ProviderError, Transient, Unreachable
@@ -33,16 +36,17 @@ from agent_worker.model.reply import Reply, parse_object
 
 CONNECT_SECONDS = 10
 KEEP_ALIVE_SECONDS = 60
+MAX_HEADERS, MAX_HEADER_BYTES = 500, 100_000
 WATCH_SECONDS = 5
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept-Encoding": "identity",
     "User-Agent": "treadle",
 }
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
+log = logging.getLogger(__name__)
 _starting = threading.Lock()
-_idle: dict[tuple[str | None, ssl.SSLContext], list[httpx.AsyncHTTPTransport]] = defaultdict(list)
-"""The transports that no request is using, by proxy and trust. Only the event loop touches it."""
 
 
 class Route:
@@ -50,7 +54,8 @@ class Route:
 
     def __init__(self, endpoint: Endpoint, path: str, idle_seconds: float) -> None:
         self._endpoint = endpoint
-        self._url = url = endpoint.url(path)
+        url = endpoint.url(path)
+        self._url = URL(str(url), encoded=True).with_user(None)
         self._proxy = endpoint.proxy or company_proxy(url.scheme, url.host, url.port)
         self._idle_seconds = idle_seconds
 
@@ -87,17 +92,16 @@ class Route:
         try:
             async with (
                 asyncio.timeout(self._idle_seconds),
-                _borrow_transport(self._proxy) as transport,
-                aclosing(await self._send(transport, request, "application/json")) as response,
+                await self._send(request, "application/json") as response,
             ):
-                body = parse_object(await read_whole(response))
+                body = parse_object(await read_whole(chunks_of(response)))
         except Exception as error:
             raise self._explain(error) from None
-        if response.is_success:
+        if _is_success(response):
             return body
-        if response.status_code in (404, 405, 501):
+        if response.status in (404, 405, 501):
             return None
-        raise errors.classify(response.status_code, body, response.headers)
+        raise errors.classify(response.status, body, response.headers)
 
     async def _exchange(
         self, request: bytes, reader: ReplyReader, reply: Future[Reply], progress: Progress
@@ -110,14 +114,11 @@ class Route:
             reply.set_result(result)
 
         try:
-            async with (
-                _borrow_transport(self._proxy) as transport,
-                aclosing(await self._send(transport, request)) as response,
-            ):
-                progress.response = response
+            async with await self._send(request, "text/event-stream") as response:
+                progress.body = response.content
                 kind = response.headers.get("content-type", "text/event-stream")
-                if response.is_success and "text/event-stream" in kind:
-                    async with aclosing(read_events(response)) as events:
+                if _is_success(response) and "text/event-stream" in kind:
+                    async with aclosing(read_events(chunks_of(response))) as events:
                         resolve(await _read_stream(events, reader, progress))
                         await _drain(events)
                 else:
@@ -126,108 +127,109 @@ class Route:
             if not reply.done():
                 reply.set_exception(self._explain(error))
 
-    async def _send(
-        self, transport: httpx.AsyncHTTPTransport, body: bytes, accept: str = "text/event-stream"
-    ) -> httpx.Response:
+    async def _send(self, body: bytes, accept: str) -> aiohttp.ClientResponse:
         sign = self._endpoint.request_headers
-        headers = httpx.Headers(_HEADERS | {"Accept": accept})
+        headers = CIMultiDict(_HEADERS, Accept=accept)
         headers.update(await asyncio.to_thread(sign) if self._endpoint.entra_id else sign())
-        request = httpx.Request("POST" if body else "GET", self._url, headers=headers, content=body)
-        request.extensions["timeout"] = {"connect": CONNECT_SECONDS}
+        if _CONTROL.search("".join([*headers, *headers.values()])):
+            raise ProviderError(
+                "The provider's key or one of its headers holds a control character, such as a "
+                "line break. Enter it again."
+            )
         if self._proxy and self._url.scheme == "http":
             # Outside a tunnel, a proxy such as our own guard takes one request a connection.
-            request.headers["Connection"] = "close"
-            # httpcore would write an IPv6 address without its brackets.
-            request.extensions["target"] = str(self._url).encode()
-        elif self._proxy and ":" in self._url.host:
-            request.extensions["trace"] = self._bracket_tunnel_target
-        async with asyncio.timeout(self._idle_seconds):  # This bounds the upload too.
-            return await transport.handle_async_request(request)
-
-    async def _bracket_tunnel_target(self, event: str, info: dict[str, Any]) -> None:
-        """Corrects httpcore's CONNECT, which names an IPv6 address without its brackets."""
-        if event == "http11.send_request_headers.started" and info["request"].method == b"CONNECT":
-            connect, target = (
-                info["request"],
-                f"[{self._url.host}]:{self._url.port or 443}".encode(),
-            )
-            connect.url.target = target
-            connect.headers = [(k, target if k == b"Host" else v) for k, v in connect.headers]
+            headers["Connection"] = "close"
+        return await _session().request(
+            "POST" if body else "GET",
+            self._url,
+            data=body or None,
+            headers=headers,
+            allow_redirects=False,
+            proxy=_checked(self._proxy),
+            ssl=tls_context(),
+        )
 
     def _explain(self, error: Exception) -> Exception:
         """Returns the error to report. It quotes no URL or header, since they can hold keys."""
-        host, cause = self._url.netloc.decode(), _root_cause(error)
-        if isinstance(cause, ssl.SSLCertVerificationError):
+        host = self._url.host_port_subcomponent
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
             return ProviderError(
-                f"The certificate of {host} is not trusted ({cause}). "
+                f"The certificate of {host} is not trusted ({error.certificate_error}). "
                 "Point TREADLE_CA_FILE at your company's CA bundle and restart Treadle."
             )
-        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
-            silent = "timed out" if isinstance(error, httpx.ConnectTimeout) else "it hung up"
-            why = str(cause)[:300] or silent
-            if re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE", why):
-                why = "it does not speak HTTPS, so its address may begin with http://"
-            if self._proxy and not isinstance(cause, ssl.SSLError):
+        if why := _why_unreachable(error):
+            if self._proxy and not isinstance(error, aiohttp.ClientSSLError):
                 why = f"its proxy: {why}"
             return Unreachable(
-                f"The provider at {host} cannot be reached ({why}).",
+                f"The provider at {host} cannot be reached ({why[:300]}).",
                 "Check the base URL and that the server is running, then retry.",
             )
-        if isinstance(error, TimeoutError | httpx.TimeoutException):
+        if isinstance(error, TimeoutError):
             return Transient(f"The provider sent nothing for {self._idle_seconds:g} s.")
-        if isinstance(error, httpx.HTTPError | ssl.SSLError):
+        if isinstance(error, aiohttp.ClientError | HttpProcessingError | OSError):
             return Transient(f"The connection to the provider broke ({type(error).__name__}).")
         if isinstance(error, ValidationError):
             return Transient("The provider sent a malformed event.")
         return error
 
 
+class _BadProxy(Exception):
+    pass
+
+
+def _checked(proxy: str | None) -> URL | None:
+    if not proxy:
+        return None
+    with suppress(ValueError):
+        if (url := URL(proxy)).scheme in ("http", "https") and url.host:
+            return url
+    raise _BadProxy
+
+
+def _why_unreachable(error: Exception) -> str:
+    """Returns why no connection was made, or nothing if that is not what failed."""
+    match error:
+        case _BadProxy():
+            return "its address is not a valid http:// or https:// URL"
+        case aiohttp.ClientHttpProxyError():
+            return f"{error.status} {error.message}"
+        case aiohttp.ConnectionTimeoutError():
+            return "timed out"
+        case aiohttp.ClientConnectorError():
+            cause = error.os_error
+            if re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE", str(cause)):
+                return "it does not speak HTTPS, so its address may begin with http://"
+            # asyncio's own words for a refused connection do not say that it was refused.
+            is_numbered = cause.errno and isinstance(cause, ConnectionError)
+            return os.strerror(cause.errno or 0) if is_numbered else str(cause) or "it hung up"
+    return ""
+
+
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
     loop = uvloop.new_event_loop()
+    loop.set_exception_handler(_log_stray_error)
     threading.Thread(target=loop.run_forever, name="providers", daemon=True).start()
     return loop
 
 
-@asynccontextmanager
-async def _borrow_transport(proxy: str | None) -> AsyncIterator[httpx.AsyncHTTPTransport]:
-    """Lends a transport, with the connections that it has kept alive, to one request.
-
-    Requests share no pool, because httpcore's work for each grows with the square of the pool's
-    size. They use no httpx client, which would keep one team's cookies for the next and log URLs.
-    """
-    trust = tls_context()
-    idle = _idle[proxy, trust]
-    transport = idle.pop() if idle else _new_transport(proxy, trust)
-    try:
-        yield transport
-    except BaseException:
-        await transport.aclose()  # httpcore would keep a tunnel whose handshake failed for ever.
-        raise
-    idle.append(transport)
+def _log_stray_error(_: object, context: dict[str, Any]) -> None:
+    """Names only the kind, and is silent on connections that are still open as the process ends."""
+    if error := context.get("exception"):
+        log.warning("A connection to a provider failed: %s", type(error).__name__)
 
 
-def _new_transport(proxy: str | None, trust: ssl.SSLContext) -> httpx.AsyncHTTPTransport:
-    limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
-    try:
-        via = httpx.Proxy(proxy) if proxy else None
-        if via and via.url.scheme == "https":
-            via.ssl_context = trust
-        return httpx.AsyncHTTPTransport(verify=trust, limits=limits, proxy=via)
-    except (ValueError, ImportError, httpx.InvalidURL):
-        raise httpx.ProxyError("its address is not a valid http:// or https:// URL") from None
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    """Returns the system's own error behind a failed connection, or else `error` itself."""
-    found, link = error, error.__cause__
-    while link and isinstance(error, httpx.ConnectError):
-        if isinstance(link, OSError):
-            found = link
-        if isinstance(link, ssl.SSLError):
-            break
-        link = link.__cause__ or link.__context__
-    return found
+@cache
+def _session() -> aiohttp.ClientSession:
+    """Returns the pool of connections. All teams share it, so it keeps no cookies."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+        max_headers=MAX_HEADERS,
+        max_line_size=MAX_HEADER_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
+    )
 
 
 async def _read_stream(
@@ -248,12 +250,16 @@ async def _drain(events: AsyncIterator[str]) -> None:
                 pass
 
 
-async def _read_body(response: httpx.Response, kind: str, reader: ReplyReader) -> Reply:
+def _is_success(response: aiohttp.ClientResponse) -> bool:
+    return 200 <= response.status < 300
+
+
+async def _read_body(response: aiohttp.ClientResponse, kind: str, reader: ReplyReader) -> Reply:
     """Reads an error, or the reply of a server that does not stream."""
-    data = await read_whole(response)
+    data = await read_whole(chunks_of(response))
     text = data.decode(errors="replace")
-    if not response.is_success:
-        raise errors.classify(response.status_code, parse_object(data) or text, response.headers)
+    if not _is_success(response):
+        raise errors.classify(response.status, parse_object(data) or text, response.headers)
     body = parse_object(data)
     if body and (reply := reader.read_body(body)):
         return reply

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
-from importlib import import_module
 from typing import Any
 from uuid import UUID
 
@@ -158,7 +157,6 @@ def prepare(**_: Any) -> None:
     with suppress(OSError):  # A full disk must not skip the rest. `tidy_host` tries again.
         temp_files.use_own_temp_folder()
     connection_created.connect(extend_leases_after_restart)
-    import_module("httpcore")  # Or the first turn would wait for httpx to load it.
     if settings.CONFIG.redis_url:
         app.amqp.queues.select([app.conf.task_default_queue, own_queue(WORKER_ID)])
     allow_open_files(settings.CONFIG.concurrency)

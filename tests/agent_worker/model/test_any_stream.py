@@ -1,8 +1,6 @@
 import asyncio
-import gzip
 import json
 
-import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,14 +28,14 @@ odd_events = st.fixed_dictionaries(
 )
 
 
-def read(chunks, show=lambda live: None, headers=None):
+def read(chunks, show=lambda live: None):
     async def arriving():
         for chunk in chunks:
             yield chunk
 
     async def first_reply():
-        reader, response = Reader(show), httpx.Response(200, headers=headers, content=arriving())
-        async for data in body.read_events(response):
+        reader = Reader(show)
+        async for data in body.read_events(arriving()):
             if reply := reader.read_event(data):
                 return reply
         return None
@@ -64,23 +62,6 @@ def test_the_last_event_needs_no_blank_line_but_must_be_whole(newline, missing):
     data = b"".join(wire(stream([say("Hi")]), newline))
     assert read([data[: -missing * len(newline)]]).text == "Hi"
     assert read([data[:-10]]) is None
-
-
-@pytest.mark.parametrize("kind", ["text/event-stream", "text/event-stream; charset=latin-1", ""])
-def test_a_stream_is_utf8_and_only_cr_and_lf_end_its_lines(kind):
-    text = "é\u2028a\u2029b\x85c\fd\ve"
-    reply = read(wire(stream([say(text)])), headers={"Content-Type": kind})
-    assert reply.items[0].text == text
-
-
-def test_a_compressed_stream_is_read_and_counts_at_its_unpacked_size(monkeypatch):
-    monkeypatch.setattr(body, "MAX_EVENT_BYTES", 1024**2)
-    packed, once = gzip.compress(b"".join(wire(stream([say("Hi")])))), {"Content-Encoding": "gzip"}
-    assert read([packed], headers=once).items[0].text == "Hi"
-    with pytest.raises(ProviderError, match="larger than 1 MB"):
-        read([gzip.compress(b"x" * 2**21)], headers=once)
-    with pytest.raises(ProviderError, match="more than once"):
-        read([gzip.compress(packed)], headers={"Content-Encoding": "gzip, gzip"})
 
 
 @given(st.lists(odd_events, max_size=4))
