@@ -67,3 +67,15 @@ def test_a_value_that_would_need_other_sql_is_refused(team):
         rows_where(Team, pk__in=[team.pk])
     with pytest.raises(TypeError, match="cannot take a NoneType"):
         prepared(lambda name: Team.objects.filter(name=name))(None)
+
+
+def test_its_constants_stay_text(team):
+    name = "50% 'off' %s %% \\ $1"
+    Team.objects.update(name=name)
+
+    @prepared
+    def find(pk):
+        return Team.objects.filter(name=name, pk=pk, name__contains="% '").values_list("name")[:1]
+
+    for _ in range(8):  # PostgreSQL keeps a plan from the sixth run on.
+        assert (find(team.pk), find(team.pk + 1)) == ([(name,)], [])

@@ -1,6 +1,7 @@
 """Queries whose SQL is built once. Django takes longer to build a small query than to run it.
 
-It replaces the `get_compiler` of a query and the `as_sql` of its compiler. Check on an upgrade.
+PostgreSQL also plans each only once. This replaces the `get_compiler` of a query, and the
+`execute_sql` and `get_converters` of its compiler. Check them on an upgrade.
 """
 
 from collections.abc import Callable
@@ -56,19 +57,29 @@ class _Statement(Generic[M, Row]):
         for lookup in queryset.query.where.leaves():  # type: ignore[attr-defined]
             if isinstance(given := getattr(lookup, "rhs", None), _Placeholder):
                 given.output_field = lookup.lhs.output_field  # Which also reads a UUID from text.
-        self._compiler = queryset.query.clone().get_compiler(queryset.db)
-        self._sql, self._parameters = self._compiler.as_sql()
+        compiler: Any = queryset.query.clone().get_compiler(queryset.db)
+        sql, parameters = compiler.as_sql()
+        self._sql, self._parameters = compiler.connection.with_constants(
+            sql, parameters, _Placeholder
+        )
+        converters = compiler.get_converters([each[0] for each in compiler.select])
+        compiler.get_converters = lambda _: converters
+        self._compiler = compiler
 
     def run(self, values: tuple[object, ...]) -> list[Row]:
-        compiler: Any = copy(self._compiler)
-        compiler.connection = database = connections[self._queryset.db]  # Each thread has its own.
-        parameters = tuple(
+        database: Any = connections[self._queryset.db]  # Each thread has its own.
+        parameters = [
             each.output_field.get_db_prep_value(values[each.place], database)
             if isinstance(each, _Placeholder)
             else each
             for each in self._parameters
-        )
-        compiler.as_sql = lambda: (self._sql, parameters)
+        ]
+        with database.prepared_cursor() as cursor, database.wrap_database_errors:
+            rows = cursor.execute(self._sql, parameters).fetchall()
+        if not rows:
+            return []
+        compiler = copy(self._compiler)
+        compiler.connection, compiler.execute_sql = database, lambda *_, **__: [rows]
         queryset: Any = self._queryset.all()
         queryset.query.get_compiler = lambda *_, **__: compiler
         return list(queryset)

@@ -19,6 +19,7 @@ from django.db.models.functions import Now
 from agent_worker.lib.stop import Reason
 from webapp.environments.models import environment_of
 from webapp.lib.db.connections import release_connection
+from webapp.lib.db.lookups import OneOf
 from webapp.lib.db.prepared import prepared
 from webapp.threads import record
 from webapp.threads.actions.sandboxes import ON_REQUEST
@@ -108,10 +109,10 @@ class Keeper:
 
     def _renew(self, tokens: list[UUID]) -> None:
         if time.monotonic() - self._renewed_at > RENEW_SECONDS:
-            ours = KeptSandbox.objects.filter(lease__in=tokens)
+            ours = KeptSandbox.objects.filter(OneOf("lease", tokens))
             with transaction.atomic():
                 free = list(ours.select_for_update(skip_locked=True).values_list("pk", flat=True))
-                ours.filter(pk__in=free).update(lease_expires=Now() + LEASE)
+                ours.filter(OneOf("pk", free)).update(lease_expires=Now() + LEASE)
             self._renewed_at = time.monotonic()
 
     def _read_settings(self, idle: list[Kept]) -> None:
@@ -215,11 +216,8 @@ def end_all() -> None:
 
 def _idle_first() -> list[Kept]:
     """Lists the sandboxes with no turn, in the order in which they give way."""
-    free = [
-        kept
-        for kept in registry.all()
-        if not (kept.thread.pk in claims.running or kept.ended.is_set())
-    ]
+    busy = set(claims.running)
+    free = [kept for kept in registry.all() if not (kept.thread.pk in busy or kept.ended.is_set())]
     return sorted(free, key=lambda kept: (kept.is_in_use, kept.used_at))
 
 

@@ -16,6 +16,7 @@ from django.db.models.functions import Now
 from agent_worker.lib.stop import Reason, Stop
 from webapp.accounts.models import Team
 from webapp.lib.db.connections import atomic_then_release, release_connection
+from webapp.lib.db.lookups import OneOf
 from webapp.lib.db.prepared import first, prepared
 from webapp.providers.models import Provider
 from webapp.threads import sandboxes
@@ -92,6 +93,7 @@ class Lease:
         if thread is None:
             return None
         announce.thread_changed(thread, in_list=True)
+        thread.repository.team = thread.team
         assert thread.turn is not None
         lease = cls(thread, budgets_for(thread.team_id, _payer_of(thread.turn)))
         lease.sandbox_token = thread.sandbox_token
@@ -228,7 +230,7 @@ class _Heartbeat:
             free = list(
                 _held(leases).select_for_update(skip_locked=True).values_list("pk", flat=True)
             )
-            Thread.objects.filter(pk__in=free).update(lease_expires=Now() + LEASE)
+            Thread.objects.filter(OneOf("pk", free)).update(lease_expires=Now() + LEASE)
         # Read once, as the turn's own thread may change its payer.
         payers = {lease: (lease.thread.team_id, lease.payer_id) for lease in leases}
         found = budgets_of(set(payers.values()))
@@ -252,8 +254,8 @@ class _Heartbeat:
 
 
 def _held(leases: list[Lease]) -> QuerySet[Thread]:
-    tokens = [lease.token for lease in leases]
-    return Thread.objects.filter(status__in=CLAIMED, lease__in=tokens, lease_expires__gt=Now())
+    ours = OneOf("lease", [lease.token for lease in leases])
+    return Thread.objects.filter(ours, status__in=CLAIMED, lease_expires__gt=Now())
 
 
 @prepared

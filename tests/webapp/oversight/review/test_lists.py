@@ -48,7 +48,7 @@ def test_pages_take_the_same_queries_and_miss_nothing(recorded, admin):
     def queries_for(address):
         with CaptureQueriesContext(connection) as queries:
             assert admin.get(address).status_code == 200
-        assert all("LIMIT" in each["sql"] for each in queries if "COUNT(" in each["sql"])
+        assert all("LIMIT" in each["sql"] for each in queries if "COUNT(" in str(each["sql"]))
         return len(queries)
 
     addresses = ("/review/", "/review/?flag=any", "/review/queue/")

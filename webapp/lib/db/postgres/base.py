@@ -1,18 +1,22 @@
 """Django's PostgreSQL back end, made to wait through a restart and to work behind PgBouncer.
 
-It uses Django's private `_configure_connection` and `_set_autocommit`. Check them on an upgrade.
+It uses Django's private `_configure_connection`, `_prepare_cursor` and `_set_autocommit`. Check
+them on an upgrade.
 """
 
+import re
 import select
 from collections.abc import Sequence
 from typing import Any
 
 import psycopg
+import psycopg.sql
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 
 # Shorter than a lease, so that a frozen worker's locks are gone when its turns are taken over.
 MAX_IDLE_TRANSACTION = "15s"
+MAX_PREPARED = 300
 _IDLE = psycopg.pq.TransactionStatus.IDLE
 
 
@@ -36,6 +40,30 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.ensure_connection()
         with self.wrap_database_errors:
             return psycopg.Cursor(self.connection).execute(sql, values).fetchone()
+
+    def prepared_cursor(self) -> Any:
+        """Returns a cursor whose statements the server plans only once."""
+        self.close_if_health_check_failed()
+        self.ensure_connection()
+        with self.wrap_database_errors:
+            return self._prepare_cursor(psycopg.Cursor(self.connection))  # type: ignore[attr-defined]
+
+    def with_constants(
+        self, sql: str, parameters: Sequence[object], variable: type
+    ) -> tuple[str, list[object]]:
+        """Writes all parameters but the variables into the SQL.
+
+        A plan that is made for any values could use no partial index, and would not know its limit.
+        """
+        self.ensure_connection()
+        waiting = iter(parameters)
+
+        def fill(mark: re.Match[str]) -> str:
+            if mark[0] == "%%" or isinstance(value := next(waiting), variable):
+                return mark[0]
+            return psycopg.sql.quote(value, self.connection).replace("%", "%%")
+
+        return re.sub("%[%s]", fill, sql), [p for p in parameters if isinstance(p, variable)]
 
     def chunked_cursor(self) -> CursorWrapper:
         """Returns a server-side cursor, unless it would outlive its hold on the server."""
@@ -62,6 +90,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             connection.info.backend_pid,
         ):
             connection.prepare_threshold = 1  # Django's own cursors never prepare.
+            connection.prepared_max = MAX_PREPARED
             connection.execute(f"SET {_idle_limit()}")
         else:
             connection.prepare_threshold = None

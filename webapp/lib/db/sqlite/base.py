@@ -8,7 +8,7 @@ import atexit
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -51,6 +51,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
                     yield self.connection
             finally:
                 self._let_others_write()
+
+    def prepared_cursor(self) -> Any:
+        """Returns a plain cursor, since sqlite3 keeps recent statements by itself."""
+        return self.cursor()
+
+    def with_constants(
+        self, sql: str, parameters: Sequence[object], variable: type
+    ) -> tuple[str, Sequence[object]]:
+        """Changes nothing, since SQLite plans again where a parameter's value matters."""
+        return sql, parameters
 
     def close_pool(self) -> None:
         """Closes the idle connections. Call it before the database's file is replaced."""
