@@ -1,10 +1,13 @@
 import os
 from typing import Any
 
-from django.core.asgi import get_asgi_application
+import django
+
+from webapp.lib.handler import Handler
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "webapp.settings")
-pages = get_asgi_application()
+django.setup(set_prefix=False)
+pages = Handler()
 
 # These import models, so Django must be set up first.
 from channels.routing import ProtocolTypeRouter, URLRouter  # noqa: E402
