@@ -2,7 +2,7 @@
 
 from agent_worker.sandbox.protocol import Command
 from agent_worker.workspace import touched
-from agent_worker.workspace.touched import was_touched
+from agent_worker.workspace.touched import Mark
 from tests.support import eventually
 
 CHANGES = [
@@ -15,6 +15,14 @@ CHANGES = [
 
 
 def test_every_change_is_noticed_and_reading_is_not(sandbox):
+    mark = Mark()
+
+    def was_touched(sandbox):
+        answer = mark.was_touched(sandbox)
+        if answer:
+            mark.move(sandbox)
+        return answer
+
     def run(script):
         assert sandbox.run(Command(["bash", "-ec", script], 30)).ok
 
@@ -35,6 +43,7 @@ def test_every_change_is_noticed_and_reading_is_not(sandbox):
     unseen = {
         "git worktree add -q /tmp/linked": "rm -r .git/worktrees",
         "mv .git /tmp/git; ln -s /tmp/git .git": "rm .git; mv /tmp/git .git",
+        "mv .git /tmp/git": "mv /tmp/git .git",
         "chmod 0 deep": "chmod 755 deep",
         f"seq {touched.MAX_ENTRIES} | xargs touch": "true",
     }

@@ -13,7 +13,7 @@ from agent_worker.errors import TreadleError
 from agent_worker.workspace.left_out import advise_agent, describe_all
 from agent_worker.workspace.parts import name_some
 from agent_worker.workspace.snapshot import has_background_processes, has_linked_worktrees
-from agent_worker.workspace.touched import was_touched
+from agent_worker.workspace.touched import Mark
 from webapp.lib import disk
 from webapp.lib.db.connections import retry_on_outage
 from webapp.workers.kept.turns import reload_saved
@@ -41,6 +41,7 @@ class Checkpointer:
         self._kept_saves = 0
         self._saved_at = -math.inf
         self._saved_calls = 0
+        self._mark = Mark()
         self._is_mark_saved = False
         """The files, as they were at the sandbox's mark, can be rebuilt from what is stored."""
         # Work that the diff leaves out: at the claim's start, and as the model last heard of it.
@@ -129,16 +130,17 @@ class Checkpointer:
     def _save_if_touched(self) -> None:
         """Spares a snapshot's dozen processes while the agent only reads."""
         was_saved, self._is_mark_saved = self._is_mark_saved, False
-        is_same = not was_touched(self._workspace.sandbox) and was_saved
-        if is_same:
+        if was_saved and not self._mark.was_touched(self._workspace.sandbox):
             self._saved_at = time.monotonic()
             self._saved_calls = self._context.journal.calls_started
             self._context.lease.update(unsaved_calls=0)
             self._thread.unsaved_calls = 0
-        elif not self._is_just_built:
-            self._save()
-        elif (kept := self._workspace.kept) and kept.is_being_edited:
-            return  # The files may already differ from those that were built.
+        else:
+            self._mark.move(self._workspace.sandbox)
+            if not self._is_just_built:
+                self._save()
+            elif (kept := self._workspace.kept) and kept.is_being_edited:
+                return  # The files may already differ from those that were built.
         self._is_mark_saved = True
 
     def _save(self) -> None:

@@ -7,7 +7,7 @@ import pytest
 from agent_worker.errors import TreadleError
 from agent_worker.files.schemas import FileChanged
 from agent_worker.scripted.replies import say, shell
-from agent_worker.workspace.touched import was_touched
+from agent_worker.workspace.touched import Mark
 from tests.support import eventually
 from tests.support.api import Api
 from tests.support.git import commit, git
@@ -183,20 +183,20 @@ def test_what_is_typed_before_the_first_request_is_saved_while_the_agent_only_re
     monkeypatch.setattr("webapp.workers.workspace.checkpointer.CHECKPOINT_SECONDS", 0)
     thread, looks, saved = start(), [], []
 
-    def type_then_look(sandbox):
-        if not looks:
-            kept = registry.get(thread.pk)
-            terminal.enter_context(kept.editing(owner))
-            run_in(kept, "echo 1 > mine; sleep 0.05")
-        looks.append(was_touched(sandbox))
-        return looks[-1]
+    class TypingFirst(Mark):
+        def move(self, sandbox):
+            if not looks:
+                kept = registry.get(thread.pk)
+                terminal.enter_context(kept.editing(owner))
+                run_in(kept, "echo 1 > mine; sleep 0.05")
+            looks.append(super().move(sandbox))
 
     def think():
         row = Thread.objects.filter(pk=thread.pk, unsaved_calls=0)
         eventually(lambda: len(looks) > len(saved) and row.exists())
         saved.append(row.values_list("checkpoint__files", flat=True).get())
 
-    monkeypatch.setattr("webapp.workers.workspace.checkpointer.was_touched", type_then_look)
+    monkeypatch.setattr("webapp.workers.workspace.checkpointer.Mark", TypingFirst)
     model.will(meanwhile(think, [shell("ls")]), meanwhile(think, [say("Done.")]))
     with ExitStack() as terminal:
         assert work(thread).status == "completed"

@@ -10,7 +10,7 @@ import pytest
 from agent_worker.sandbox.bubblewrap import Bubblewrap
 from agent_worker.scripted.replies import say, shell
 from agent_worker.workspace import snapshot
-from agent_worker.workspace.touched import was_touched
+from agent_worker.workspace.touched import Mark
 from tests.support import eventually
 from tests.support.git import applied, commit, git
 from tests.support.model import API_KEY
@@ -246,16 +246,22 @@ def test_a_checkpoint_is_made_while_the_model_thinks_only_after_a_change(
     monkeypatch.setattr("webapp.workers.workspace.checkpointer.CHECKPOINT_SECONDS", 0)
     thread, looks, saved = start(), [], []
 
-    def look(sandbox):
-        looks.append(was_touched(sandbox))
-        return looks[-1]
+    class Noting(Mark):
+        def move(self, sandbox):
+            super().move(sandbox)
+            looks.append(True)
+
+        def was_touched(self, sandbox):
+            if not (answer := super().was_touched(sandbox)):
+                looks.append(False)
+            return answer
 
     def think():
         row = Thread.objects.filter(pk=thread.pk, unsaved_calls=0)
         eventually(lambda: len(looks) > len(saved) and row.exists())
         saved.append(row.values_list("checkpoint__files", flat=True).get())
 
-    monkeypatch.setattr("webapp.workers.workspace.checkpointer.was_touched", look)
+    monkeypatch.setattr("webapp.workers.workspace.checkpointer.Mark", Noting)
     replies = [shell("ls"), shell("echo 1 > new"), shell("cat new"), say("Done.")]
     model.will(*(meanwhile(think, [each]) for each in replies))
     assert work(thread).status == "completed"
