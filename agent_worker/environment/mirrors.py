@@ -118,7 +118,7 @@ def _text(file: Path) -> str:
 
 def _pip_settings(files: list[Path]) -> dict[str, str]:
     settings: dict[str, str] = {}
-    for file in files:
+    for file in filter(os.path.isfile, files):
         parser = configparser.RawConfigParser(strict=False)
         try:
             parser.read_string(_text(file))
@@ -137,7 +137,7 @@ def _npm(file: Path) -> str:
 
 def _conda(files: list[Path]) -> str:
     alias = ""
-    for file in files:
+    for file in filter(os.path.isfile, files):
         try:
             alias = dict(yaml.safe_load(_text(file)) or {}).get("channel_alias") or alias
         except (yaml.YAMLError, ValueError, TypeError):

@@ -10,12 +10,22 @@ incoming=$state/incoming.pack lfs=$PWD/.git/lfs
 export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=filter.lfs.process
 export GIT_CONFIG_VALUE_0="python3 -ISc \"\$LFS_FILTER\" $lfs/objects $objects"
 
-# A repository that borrows the mirror's objects. Written out, since `git init` takes longer.
-borrow() {
-    mkdir -p "$1"/{objects/{info,pack},refs/{heads,tags},info,hooks,lfs}
-    echo 'ref: refs/heads/main' >"$1/HEAD"
-    printf '[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n' >"$1/config"
-    echo "$objects" >"$1/objects/info/alternates"
+# Both repositories borrow the mirror's objects. Written out, since `git init` takes longer.
+make_repositories() {
+    local folder
+    mkdir -p {"$GIT_DIR",.git}/{objects/{info,pack},refs/{heads,tags},info,hooks,lfs}
+    for folder in "$GIT_DIR" .git; do
+        echo 'ref: refs/heads/main' >"$folder/HEAD"
+        printf '[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n' >"$folder/config"
+        echo "$objects" >"$folder/objects/info/alternates"
+    done
+}
+
+# Does what cat does for text, without a process.
+copy_input() {
+    local lines
+    mapfile lines
+    printf %s "${lines[@]}"
 }
 
 # On standard input, pieces of files: a line with the size and the path, then the bytes.
@@ -40,7 +50,7 @@ take_incoming_pack() {
 
 # Only the reflog would know of commits that HEAD leaves behind, and no checkpoint holds that.
 name_abandoned_commits() {
-    cat >.git/hooks/post-checkout <<'HOOK'
+    copy_input >.git/hooks/post-checkout <<'HOOK'
 #!/bin/sh
 left=$(git rev-list -1 "$1" --not "$2" --glob='refs/*' 2>/dev/null)
 [ -n "$left" ] || exit 0
@@ -60,9 +70,8 @@ date_added_files() {
 # create TREE BASE BRANCH SHALLOW; on standard input, the refs.
 create() {
     local tree=$1 base=$2 branch=$3 shallow=$4
-    borrow "$GIT_DIR"
-    borrow .git
-    cat >.git/packed-refs
+    make_repositories
+    copy_input >.git/packed-refs
     if [ -e "$incoming" ]; then take_incoming_pack; fi
     export GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/.git/objects
     if [ -n "$tree" ]; then git -c checkout.workers=0 read-tree --reset -u "$tree"; fi
@@ -81,7 +90,7 @@ create() {
     if [ "$branch" = HEAD ]; then
         echo "$base" >.git/HEAD
     else
-        git symbolic-ref HEAD "refs/heads/$branch"
+        echo "ref: refs/heads/$branch" >.git/HEAD
         if [ -n "$base" ]; then git update-ref HEAD "$base"; fi
     fi
     # The index's file dates spare the first `git status` from reading every file.

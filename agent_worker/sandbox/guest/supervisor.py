@@ -23,7 +23,7 @@ import sys
 import termios
 import threading
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from agent_worker.sandbox.guest.memfd import memory_file
 
@@ -314,10 +314,13 @@ def run(
     ours, theirs = os.openpty() if terminal else os.pipe()
     options: dict[str, Any] = {"cwd": cwd, "stdout": theirs, "stderr": theirs}
     options.update(variables.options(argv, env, system))
-    with memory_file() as source, os.fdopen(theirs, "wb"):
-        source.write(stdin)
-        source.seek(0)
-        options["stdin"] = theirs if terminal else source if stdin else subprocess.DEVNULL
+    options["stdin"] = theirs if terminal else subprocess.DEVNULL
+    with ExitStack() as opened:
+        opened.callback(os.close, theirs)
+        if stdin and not terminal:
+            options["stdin"] = source = opened.enter_context(memory_file())
+            source.write(stdin)
+            source.seek(0)
         if terminal:
             fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 160, 0, 0))
             options["preexec_fn"] = lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)  # For Ctrl-C.

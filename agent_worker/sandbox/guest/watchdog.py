@@ -80,11 +80,11 @@ class Watchdog:
         return self._reached + Counter({b"memory": killed})
 
     def _check_processes(self) -> None:
-        found = {pid: _numbers(f"/proc/{pid}/status") for pid in _pids()}
+        found = {pid: _numbers(f"/proc/{pid}/status") for pid in _pids() if pid != 1}
+        threads = threading.active_count() + sum(each.get("Threads", 0) for each in found.values())
         # Short of the limit, since a process that could not fork has often ended by now.
-        if sum(each.get("Threads", 0) for each in found.values()) >= 0.9 * self._processes:
+        if threads >= 0.9 * self._processes:
             self._reached[b"processes"] += 1
-        del found[1]
         self._check_memory(found)
 
     def _check_memory(self, statuses: dict[int, dict[str, int]]) -> None:
@@ -188,7 +188,7 @@ def _pids() -> list[int]:
 def _rows(path: str) -> list[list[str]]:
     """Splits a file of the kernel's into lines and words. One that is gone has none."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return [line.split() for line in file.read().decode("latin-1").split("\n") if line]
     except OSError:
         return []

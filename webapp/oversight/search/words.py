@@ -50,7 +50,9 @@ def hashed(team_id: int, terms: Iterable[str]) -> list[str]:
     """Hashes terms under a key of the team's, so that they never match another team's."""
     key = salted_hmac("treadle search", str(team_id), algorithm="sha256").digest()
     digests = (hashlib.blake2s(term.encode(), key=key, digest_size=7).digest() for term in terms)
-    return sorted(base64.b32encode(each).decode().rstrip("=").lower() for each in digests)
+    # In one call, which is slow to make. Seven bytes take 12 letters, and ten take 16.
+    letters = base64.b32encode(b"".join(each + bytes(3) for each in digests)).decode().lower()
+    return sorted(letters[at : at + 12] for at in range(0, len(letters), 16))
 
 
 def _pairs(found: list[str]) -> list[str]:

@@ -7,9 +7,11 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
+import uvloop
 from channels.exceptions import ChannelFull
 from django.conf import settings
 from django.db import connection, transaction
@@ -49,7 +51,13 @@ def step_stored(thread: Thread) -> None:
 
 def show_live(thread: Thread, after: int, live: Sequence[Live]) -> None:
     """Sends text that is still arriving, if anyone watches. `after` numbers the event before it."""
-    publisher.publish_text(f"{LIVE}{thread.pk}", Text(thread.key, after, live))
+    if publisher.is_watched(topic := _live_topic(thread.pk)):
+        publisher.publish_text(topic, Text(thread.key, after, live))
+
+
+@lru_cache(4096)
+def _live_topic(thread_id: UUID) -> str:
+    return f"{LIVE}{thread_id}"
 
 
 def wake_worker(thread_id: UUID, worker: str = "") -> None:
@@ -134,18 +142,17 @@ class Publisher:
         return topic in self._sender.watched
 
     def publish_text(self, topic: str, text: Text) -> None:
-        if self.is_watched(topic):
-            with self._lock:
-                if loop := self._open_loop():
-                    self._unsent_texts[topic] = text
-                    self._send_soon(loop)
+        with self._lock:
+            if loop := self._open_loop():
+                self._unsent_texts[topic] = text
+                self._send_soon(loop)
 
     def _hear(self, wish: dict[str, Any]) -> None:
         self._sender.hear(wish["channel"], wish["topics"], wish["lacking"])
 
     def _open_loop(self) -> asyncio.AbstractEventLoop | None:
         if self._loop is None and settings.CONFIG.redis_url:
-            self._loop = asyncio.new_event_loop()
+            self._loop = uvloop.new_event_loop()
             threading.Thread(target=self._loop.run_forever, daemon=True).start()
         return None if self._loop is None or self._loop.is_closed() else self._loop
 
