@@ -14,7 +14,6 @@ from agent_worker.model.dialects import DIALECTS, LOCAL_WINDOW
 from agent_worker.model.endpoint import Endpoint
 from agent_worker.model.errors import ProviderError
 from agent_worker.model.protocols import PROTOCOLS
-from agent_worker.model.transport import Route
 
 READ_SECONDS = 10
 LOAD_SECONDS = 300
@@ -50,7 +49,7 @@ class Catalog:
         """Reads the list of models, which is empty if there is none. Raises ProviderError."""
         paging = PROTOCOLS[endpoint.dialect.protocol].MODELS_QUERY
         asked = replace(endpoint, query=endpoint.query | paging)
-        listed = _objects(Route(asked, "models", READ_SECONDS).fetch(stop), "data")
+        listed = _objects(_fetch(asked, "models", READ_SECONDS, stop), "data")
         entries = {str(each["id"]).removeprefix("models/"): each for each in listed if "id" in each}
         return cls(endpoint, stop, entries, _preset(endpoint, stop, listed))
 
@@ -98,7 +97,7 @@ class Catalog:
     def _load(self, model: str) -> int | None:
         """Asks for one token, since the server settles on a window only as it loads the model."""
         request = {"model": model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
-        Route(self.endpoint, "chat/completions", LOAD_SECONDS).fetch(self.stop, encode(request))
+        _fetch(self.endpoint, "chat/completions", LOAD_SECONDS, self.stop, encode(request))
         return self._loaded_window(model)
 
 
@@ -134,7 +133,15 @@ def _fetch_beside(
     """Fetches one of a server's own routes, which lie beside /v1 and not under it."""
     url = httpx.URL(endpoint.base_url)
     root = replace(endpoint, base_url=str(url.copy_with(path=url.path.removesuffix("/v1"))))
-    return Route(root, path, seconds).fetch(stop)
+    return _fetch(root, path, seconds, stop)
+
+
+def _fetch(
+    endpoint: Endpoint, path: str, seconds: float, stop: Stop, request: bytes = b""
+) -> Json | None:
+    from agent_worker.model.transport import Route  # Slow to load, and few commands need it.
+
+    return Route(endpoint, path, seconds).fetch(stop, request)
 
 
 def _field(value: object, name: str) -> object:

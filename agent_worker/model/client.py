@@ -4,6 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from agent_worker.events import Live
 from agent_worker.history.window import RequestConfig, Window
@@ -13,7 +14,9 @@ from agent_worker.model.endpoint import Endpoint
 from agent_worker.model.errors import Busy, CutShort, ProviderError, Transient
 from agent_worker.model.protocols import PROTOCOLS, RequestEncoder
 from agent_worker.model.reply import Reply, Show, Usage
-from agent_worker.model.transport import Route
+
+if TYPE_CHECKING:
+    from agent_worker.model.transport import Route
 
 IDLE_SECONDS = 300
 LONGEST_WAIT_SECONDS = 300
@@ -57,6 +60,8 @@ class ModelClient:
         first_delay: float = 0.2,
         idle_seconds: float = IDLE_SECONDS,
     ) -> None:
+        from agent_worker.model.transport import Route  # Slow to load, and few commands need it.
+
         self.protocol = PROTOCOLS[endpoint.dialect.protocol]
         self._route = Route(endpoint, self.protocol.PATH, idle_seconds)
         self._compact_route = Route(endpoint, self.protocol.COMPACT_PATH, idle_seconds)
@@ -93,7 +98,7 @@ class ModelClient:
         self._encoded = (window, len(window.items), encoder)
         return encoder.body()
 
-    def _post(self, route: Route, window: Window, show: Show, retries: int) -> Reply:
+    def _post(self, route: "Route", window: Window, show: Show, retries: int) -> Reply:
         request, self._in_notice = self._encode(window), None
         failures = refusals = 0
         busy_since = math.inf
@@ -121,7 +126,7 @@ class ModelClient:
                 self._wait(delay, error, f"Trying again ({failures} of {limit})", show)
             show([])
 
-    def _attempt(self, route: Route, request: bytes, show: Show) -> Reply:
+    def _attempt(self, route: "Route", request: bytes, show: Show) -> Reply:
         reader = self.protocol.Reader(show)
         try:
             return route.post(request, reader, self._stop, self._guard.while_waiting)

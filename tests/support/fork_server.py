@@ -15,7 +15,7 @@ from importlib import import_module
 
 # What a start spends most of its time on. None of it may read a setting while it is imported.
 _PRELOADED = """
-celery.app.base celery.apps.worker celery.bin.celery celery.worker.consumer channels.layers
+aiohttp celery.app.base celery.apps.worker celery.bin.celery celery.worker.consumer channels.layers
 cryptography.hazmat.primitives.ciphers.aead django.contrib.admin django.core.asgi
 django.core.management.commands.migrate django.db.backends.sqlite3.base django.template.defaulttags
 django.test django.views.generic django_stubs_ext httpcore jwt kombu.transport.redis markdown_it

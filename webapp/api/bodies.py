@@ -4,11 +4,12 @@ import base64
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from agent_worker.review.findings import Severity
 from agent_worker.rules import Effort, Mode, Policy
 from webapp.evals.report import MAX_CASES, MAX_MODELS
+from webapp.lib.schema import Schema
 
 MAX_NUMBER = 2**31 - 1
 MAX_PAIRS = 200
@@ -47,9 +48,9 @@ PairsChange = Annotated[
 ]
 
 
-class Body(BaseModel):
+class Body(Schema):
     # A misspelt `zdr` must not be silently ignored.
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid")
 
 
 class NewRepository(Body):

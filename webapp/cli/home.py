@@ -6,6 +6,8 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import django
@@ -46,17 +48,12 @@ def load_django(*, with_pages: bool = True) -> None:
 def open_home(*, with_pages: bool = True) -> "User":
     """Migrates the database, and returns the owner, whom the commands act as."""
     load_django(with_pages=with_pages)
-    from django.db import connection
-    from django.db.migrations.executor import MigrationExecutor
-
     from webapp.accounts.actions import ensure_owner
+    from webapp.lib.db.schema import is_migrated, migrate
 
     check_database()
     with setting_up():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            from webapp.lib.db.schema import migrate
-
+        if not is_migrated():
             migrate()
         return ensure_owner()
 
@@ -96,7 +93,8 @@ def prepare_to_work() -> None:
         with suppress(Exception):  # The turn tries again, and reports what is wrong.
             slow()
 
-    for slow in (get_backend, tls_context):  # To choose a back end, it tries a sandbox.
+    # To choose a back end, it tries a sandbox. The other two mostly read certificates.
+    for slow in (get_backend, tls_context, partial(import_module, "aiohttp")):
         threading.Thread(target=prepare, args=(slow,), daemon=True).start()
 
 

@@ -3,12 +3,13 @@
 import os
 import sys
 
-from webapp.lib.tuning import collect_rarely, skip_unused_imports
+from webapp.lib import tuning
 
 
 def app() -> None:
-    collect_rarely()
-    skip_unused_imports()
+    tuning.collect_rarely()
+    tuning.skip_unused_imports()
+    tuning.describes_api = "up" in sys.argv[1:]  # No other command serves the API's reference.
     early = None
     if sys.argv[1:2] == ["run"] and os.environ.get("TREADLE_URL"):
         from webapp.cli.early_start import start_early

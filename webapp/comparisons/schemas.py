@@ -4,17 +4,16 @@ from decimal import Decimal
 from typing import Annotated, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import PlainSerializer
 
 from agent_worker.proof.model import Proof
 from webapp.comparisons.evidence import CrossRun
+from webapp.lib.schema import Schema
 
 State = Literal["waiting", "comparing", "ranked", "not_compared"]
 
 
-class ComparedAttempt(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class ComparedAttempt(Schema):
     id: UUID
     number: int
     model: str
@@ -37,9 +36,7 @@ class ComparedAttempt(BaseModel):
     """The time that workers have spent on it, without waits in the queue or for a person."""
 
 
-class Comparison(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class Comparison(Schema):
     task: UUID
     url: str
     state: State

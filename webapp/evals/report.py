@@ -7,9 +7,10 @@ from decimal import Decimal
 from typing import Annotated, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import PlainSerializer
 
 from agent_worker.errors import TreadleError
+from webapp.lib.schema import Schema
 
 MAX_CASES = 100
 MAX_MODELS = 6
@@ -26,11 +27,7 @@ def read_last(typed: object) -> int:
     return int(found[1])
 
 
-class _Shape(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class EvalEstimate(_Shape):
+class EvalEstimate(Schema):
     runs: int
     """The most runs that there will be: one for each case and model."""
     likely: Dollars | None
@@ -40,7 +37,7 @@ class EvalEstimate(_Shape):
     summary: str
 
 
-class EvalScore(_Shape):
+class EvalScore(Schema):
     """One model's figures. All but `errors` and `spent` are over the compared cases."""
 
     model: str
@@ -81,7 +78,7 @@ class EvalScore(_Shape):
         return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 
-class EvalComparison(_Shape):
+class EvalComparison(Schema):
     """The first model against another, on the cases that only one of the two solved."""
 
     model: str
@@ -95,7 +92,7 @@ class EvalComparison(_Shape):
     summary: str
 
 
-class EvalRun(_Shape):
+class EvalRun(Schema):
     model: str
     result: Literal["waiting", "started", "solved", "unsolved", "error"]
     label: str
@@ -113,7 +110,7 @@ class EvalRun(_Shape):
         return looks.get(self.result, "untested" if self.result == "error" else "")
 
 
-class EvalCommit(_Shape):
+class EvalCommit(Schema):
     commit: str
     subject: str
     """Empty once the eval is erased."""
@@ -136,7 +133,7 @@ class PassedOver(EvalCommit):
     explanation: str
 
 
-class EvalSummary(_Shape):
+class EvalSummary(Schema):
     id: UUID
     url: str
     repository: str

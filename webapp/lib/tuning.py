@@ -9,6 +9,9 @@ from contextlib import contextmanager, suppress
 USUAL_OPEN_FILES = 1024
 FILES_PER_SLOT = 16
 
+describes_api = True
+"""Whether schemas read their fields' docstrings, for which pydantic parses their source again."""
+
 
 def allow_open_files(slots: int) -> None:
     """Raises the limit on open files as far as these slots need and the system allows."""

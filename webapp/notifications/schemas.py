@@ -1,21 +1,19 @@
 """Notification settings in the API. The command line reads them too, so this imports no Django."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
+
+from webapp.lib.schema import Schema
 
 
-class NotificationChannel(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class NotificationChannel(Schema):
     name: str
     label: str
     unavailable: str
     """What must be set up before it can reach you, or empty."""
 
 
-class NotificationSettings(BaseModel):
+class NotificationSettings(Schema):
     """For each kind of notification, the name of a channel or `off`."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
     needs_you: str
     failed: str
@@ -25,7 +23,7 @@ class NotificationSettings(BaseModel):
     """Why your latest notification has not arrived, or empty."""
 
 
-class NotificationChange(BaseModel):
+class NotificationChange(Schema):
     """Each is `mail`, `slack` or `off`. What is left out stays as it is."""
 
     model_config = ConfigDict(extra="forbid")
@@ -35,7 +33,7 @@ class NotificationChange(BaseModel):
     ready: str | None = None
 
 
-class NotificationTest(BaseModel):
+class NotificationTest(Schema):
     model_config = ConfigDict(extra="forbid")
 
     channel: str

@@ -4,15 +4,16 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
 from agent_worker.rules import Effort, Mode, Policy, Rules
+from webapp.lib.schema import Schema
 
 SchemeName = Literal["standard", "hmac", "bearer"]
 
 
-class _Shape(BaseModel):
-    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+class _Shape(Schema):
+    model_config = ConfigDict(from_attributes=True)
 
 
 class Starter(_Shape):

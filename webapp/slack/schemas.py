@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
+
+from webapp.lib.schema import Schema
 
 
-class SlackStatus(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class SlackStatus(Schema):
     state: Literal["none", "listening", "waiting", "failing"]
     """`waiting` means that the tokens work, and that no worker has a socket open."""
     summary: str
@@ -20,7 +20,7 @@ class SlackStatus(BaseModel):
     """Says why, if messages could not be read or written."""
 
 
-class SlackTokens(BaseModel):
+class SlackTokens(Schema):
     """Leave a token out to keep the stored one. With neither, the stored ones are tested."""
 
     model_config = ConfigDict(extra="forbid")

@@ -3,14 +3,12 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
+
+from webapp.lib.schema import Schema
 
 
-class _Shape(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class WebhookInfo(_Shape):
+class WebhookInfo(Schema):
     id: int
     name: str
     url: str
@@ -22,7 +20,7 @@ class WebhookInfo(_Shape):
     """Given only once, when the webhook is added or its secret replaced."""
 
 
-class WebhookChange(_Shape):
+class WebhookChange(Schema):
     """What is left out stays as it is."""
 
     model_config = ConfigDict(extra="forbid")
@@ -39,7 +37,7 @@ class NewWebhook(WebhookChange):
     url: str
 
 
-class WebhookDelivery(_Shape):
+class WebhookDelivery(Schema):
     id: str
     """The `webhook-id` header, which is the same in every attempt."""
     type: str

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 from uuid import UUID
 
@@ -157,6 +158,7 @@ def prepare(**_: Any) -> None:
     with suppress(OSError):  # A full disk must not skip the rest. `tidy_host` tries again.
         temp_files.use_own_temp_folder()
     connection_created.connect(extend_leases_after_restart)
+    import_module("agent_worker.model.transport")  # Or the first turn would wait for it.
     if settings.CONFIG.redis_url:
         app.amqp.queues.select([app.conf.task_default_queue, own_queue(WORKER_ID)])
     allow_open_files(settings.CONFIG.concurrency)
@@ -174,12 +176,12 @@ def remove_orphans() -> None:
 
 
 @worker_ready.connect
-def start_sweeper(**_: Any) -> None:
+def start_sweeper(*, delay: float = 0, **_: Any) -> None:
     every(WATCH_SECONDS)(tidy_host)
     every(ORPHAN_SECONDS)(remove_orphans)
     every(SWEEP_SECONDS)(Sweeper().sweep)
     every(WATCH_SECONDS)(ErasureWatch().look)
-    start_periodic_jobs(claims.closing)
+    start_periodic_jobs(claims.closing, delay)
     announce.publisher.hear_watchers()
     reclaiming = (claims.closing, remove_orphaned_files)
     threading.Thread(target=keep_reclaiming, args=reclaiming, daemon=True).start()
@@ -220,7 +222,8 @@ def workers_here(*, keeps_sandboxes: bool = False) -> Iterator[None]:
     if keeps_sandboxes:
         start_keeping()
     consumer.start()
-    start_sweeper()
+    # A command has a turn to start, which the jobs' first round would hold up.
+    start_sweeper(delay=0 if keeps_sandboxes else SWEEP_SECONDS)
     try:
         yield
     finally:

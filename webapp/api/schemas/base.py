@@ -5,6 +5,8 @@ from typing import Annotated, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
+from webapp.lib.schema import Schema
+
 T = TypeVar("T")
 Dollars = Annotated[
     Decimal,
@@ -13,8 +15,8 @@ Dollars = Annotated[
 ]
 
 
-class Shape(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, from_attributes=True)
+class Shape(Schema):
+    model_config = ConfigDict(from_attributes=True)
 
 
 class Fault(Shape):

@@ -3,13 +3,16 @@
 It uses Django's private `ProjectState._reload`. A test checks that both ways give one schema.
 """
 
+import pkgutil
 import sys
 from collections.abc import Sequence
 
+from django.apps import apps
 from django.apps.registry import Apps
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 from django.db.migrations.state import ProjectState
 
 
@@ -30,6 +33,16 @@ def create_tables(migrations: Sequence[tuple[str, str]] | None = None) -> Apps:
     executor.migrate(newest if migrations is None else migrations, state=state)
     state.clear_delayed_apps_cache()
     return state.apps
+
+
+def is_migrated() -> bool:
+    """Says whether each migration is applied. It goes by their names, so as to import none."""
+    applied = MigrationRecorder(connection).applied_migrations()
+    return all(
+        (app.label, name) in applied
+        for app in apps.get_app_configs()
+        for _, name, _ in pkgutil.iter_modules([f"{app.path}/migrations"])
+    )
 
 
 def migrate() -> None:

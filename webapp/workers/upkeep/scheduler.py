@@ -14,10 +14,15 @@ from webapp.lib.periodic import PERIODIC_JOBS
 log = logging.getLogger(__name__)
 
 
-def start_periodic_jobs(until: threading.Event) -> None:
-    autodiscover_modules("periodic")
-    for job, seconds in PERIODIC_JOBS.items():
-        threading.Thread(target=repeat, args=(job, seconds, until), daemon=True).start()
+def start_periodic_jobs(until: threading.Event, delay: float = 0) -> None:
+    if delay:
+        timer = threading.Timer(delay, start_periodic_jobs, [until])
+        timer.daemon = True
+        timer.start()
+    elif not until.is_set():
+        autodiscover_modules("periodic")
+        for job, seconds in PERIODIC_JOBS.items():
+            threading.Thread(target=repeat, args=(job, seconds, until), daemon=True).start()
 
 
 def repeat(job: Callable[[], None], seconds: float, until: threading.Event) -> None:

@@ -1,0 +1,14 @@
+"""The base of what the API takes and gives. Clients import it, so it does without Django."""
+
+from pydantic import BaseModel, ConfigDict
+
+from webapp.lib import tuning
+
+
+class Schema(BaseModel):
+    """Its fields' docstrings describe them in the API's reference.
+
+    It is built when it is first used, since a command imports a hundred and uses a few.
+    """
+
+    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=tuning.describes_api)
