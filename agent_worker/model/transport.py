@@ -38,6 +38,7 @@ CONNECT_SECONDS = 10
 KEEP_ALIVE_SECONDS = 60
 MAX_HEADERS, MAX_HEADER_BYTES = 500, 100_000
 WATCH_SECONDS = 5
+MANY_STREAMS, BATCH_SECONDS = 30, 0.01
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept-Encoding": "identity",
@@ -210,7 +211,22 @@ def _event_loop() -> asyncio.AbstractEventLoop:
     loop = uvloop.new_event_loop()
     loop.set_exception_handler(_log_stray_error)
     threading.Thread(target=loop.run_forever, name="providers", daemon=True).start()
+    asyncio.run_coroutine_threadsafe(_read_in_batches(), loop)
     return loop
+
+
+async def _read_in_batches() -> None:
+    """Pauses the whole loop now and then while it has many streams, so that their deltas gather.
+
+    Waking for each one costs several times as much as reading it.
+    """
+    while True:
+        if len(asyncio.all_tasks()) <= MANY_STREAMS:
+            await asyncio.sleep(1)
+            continue
+        for _ in range(50):
+            time.sleep(BATCH_SECONDS)
+            await asyncio.sleep(0.002)  # For the few rounds that a delta or a request takes.
 
 
 def _log_stray_error(_: object, context: dict[str, Any]) -> None:

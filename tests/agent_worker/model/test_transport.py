@@ -6,8 +6,10 @@ import socketserver
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from http.client import parse_headers
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,7 +19,7 @@ from agent_worker.model.errors import ProviderError, Transient, Unreachable
 from agent_worker.model.protocols.responses import Reader
 from agent_worker.model.transport import Route
 from agent_worker.scripted.replies import say, stream
-from tests.support import ROOT
+from tests.support import ROOT, eventually
 
 SECRET = "hunter2-hunter2"
 
@@ -138,6 +140,16 @@ def test_a_proxy_gets_its_own_password_and_no_key_for_a_tunnel(scheme):
     assert "model.invalid" in line
     assert headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
     assert ("Authorization" in headers) == (scheme == "http")
+
+
+def test_a_reply_is_whole_when_streams_are_read_in_batches(monkeypatch):
+    pauses = []
+    clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda s: pauses.append(time.sleep(s)))
+    monkeypatch.setattr("agent_worker.model.transport.time", clock)
+    assert reply_to(ok(events())).text == "Hi"
+    monkeypatch.setattr("agent_worker.model.transport.MANY_STREAMS", 0)
+    eventually(lambda: pauses)
+    assert reply_to(ok(events("word " * 5000))).text == "word " * 5000
 
 
 def test_a_process_that_has_asked_a_model_ends_without_a_word(model):
