@@ -123,9 +123,6 @@ def task(request: SignedInRequest, pk: UUID) -> HttpResponse:
         "form": MessageForm(None, thread),
         "placeholder": "Ask about the review" if thread.is_review else "Ask for more, or for a fix",
         "can_write": has_role(request.user, thread.team, Role.MEMBER) and not thread.is_isolated,
-        "has_publish_tab": not (
-            thread.repository.is_sample or thread.is_isolated or thread.is_review
-        ),
         "can_allow_for_repository": has_role(request.user, thread.team, Role.ADMIN)
         and not actions.why_not_for_repository(thread),
     }

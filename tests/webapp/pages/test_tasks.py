@@ -11,8 +11,9 @@ from tests.support.model import API_KEY
 from webapp.pulls.prompts import about_ci
 from webapp.repos.actions import attach_repository
 from webapp.threads import record
+from webapp.threads.actions import start_sample
 from webapp.threads.actions.erasing import erase_thread
-from webapp.threads.models import Thread
+from webapp.threads.models import Outcome, Thread
 from webapp.threads.render import transcript
 from webapp.threads.templatetags.text import markdown, with_code
 
@@ -25,6 +26,15 @@ def test_a_viewer_gets_no_composer(client, start, viewer):
     page = client.get(start().get_absolute_url()).text
     assert "Do it" in page
     assert "Follow-up" not in page
+
+
+def test_a_warning_leads_to_the_publish_tab_only_where_there_is_one(client, owner, team, start):
+    client.force_login(owner)
+    for thread, has_tab in [(start(), True), (start_sample(owner, team), False)]:
+        Thread.objects.filter(pk=thread.pk).update(status="completed", caveat=Outcome.CHECKS_FAILED)
+        page = unescape(client.get(thread.get_absolute_url()).text)
+        assert "Treadle's checks fail on these changes." in page
+        assert ('data-show="publish"' in page, "See their output" in page) == (has_tab, has_tab)
 
 
 def test_another_teams_model_and_repository_cannot_be_chosen(

@@ -210,6 +210,10 @@ class Thread(models.Model):
         return self.kind == ThreadKind.REVIEW
 
     @property
+    def has_publish_tab(self) -> bool:
+        return self.is_task and not self.repository.is_sample
+
+    @property
     def has_agent(self) -> bool:
         """Says whether an agent works in it. In the others, Treadle only runs scripts and tests."""
         return self.kind not in WITHOUT_AGENT

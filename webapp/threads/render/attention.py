@@ -32,7 +32,7 @@ _BY_OUTCOME: dict[str, Attention] = {
 
 
 def attention_for(thread: Thread) -> Attention | None:
-    if not thread.is_task:  # No other kind has a Publish tab.
+    if not thread.is_task:
         return None
     outcome = thread.outcome
     if outcome == Outcome.UNTESTED and thread.was_edited and thread.current_verdict == Verdict.NONE:
