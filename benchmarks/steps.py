@@ -40,12 +40,14 @@ def measure(options: Namespace) -> Iterator[list[str]]:
             row = partial(_row, PROTOCOLS[protocol], baseline)
             for mode in options.modes:
                 with _treadle(mode, protocol, folder) as treadle:
-                    yield row(MODES[mode], treadle, short, long)
+                    cells = row(MODES[mode], treadle, short, long)
+                yield cells  # Only now, since the service holds back what is printed.
             if protocol != "responses":
                 continue
             # With a setup, each step also looks at the lock files.
             with _treadle(options.modes[0], protocol, folder, setup="true") as treadle:
-                yield row(f"{MODES[options.modes[0]]}, with a setup", treadle, short)
+                cells = row(f"{MODES[options.modes[0]]}, with a setup", treadle, short)
+            yield cells
             if not options.no_peers:
                 once = short._replace(rounds=1)
                 # The SDK's long run would take ten minutes.
