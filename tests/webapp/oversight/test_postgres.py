@@ -10,7 +10,8 @@ def test_search_lists_usage_and_attempts_behave_the_same_on_postgresql(postgres,
     names = ("search/test_search.py", "review/test_lists.py", "usage/test_usage.py")
     files = [Path(__file__).parent / name for name in names]
     files.append(ROOT / "tests/webapp/workers/turn/test_writes.py")
-    files += [ROOT / "tests/webapp/lib" / name for name in ("test_prepared.py", "test_lookups.py")]
+    names = ("test_prepared.py", "prepared_on_postgres.py", "test_lookups.py")
+    files += [ROOT / "tests/webapp/lib" / name for name in names]
     # These are about row locks, which SQLite does not have.
     attempts = ROOT / "tests/webapp/threads/actions/test_attempts.py"
     files += [

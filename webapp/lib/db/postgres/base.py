@@ -6,11 +6,13 @@ them on an upgrade.
 
 import re
 import select
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 import psycopg.sql
+from django.db import NotSupportedError
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 
@@ -41,12 +43,19 @@ class DatabaseWrapper(base.DatabaseWrapper):
         with self.wrap_database_errors:
             return psycopg.Cursor(self.connection).execute(sql, values).fetchone()
 
-    def prepared_cursor(self) -> Any:
-        """Returns a cursor whose statements the server plans only once."""
+    @contextmanager
+    def prepared_cursor(self) -> Iterator[Any]:
+        """Yields a cursor whose statements the server plans only once."""
         self.close_if_health_check_failed()
         self.ensure_connection()
-        with self.wrap_database_errors:
-            return self._prepare_cursor(psycopg.Cursor(self.connection))  # type: ignore[attr-defined]
+        try:
+            with self.wrap_database_errors, psycopg.Cursor(self.connection) as cursor:
+                yield self._prepare_cursor(cursor)  # type: ignore[attr-defined]
+        except NotSupportedError:
+            # A migration has changed a column's type, so this session's statement fails for good.
+            self.connection.close()
+            self.close()
+            raise
 
     def with_constants(
         self, sql: str, parameters: Sequence[object], variable: type
