@@ -3,7 +3,7 @@
 import re
 import time
 
-from aiohttp import StreamReader
+from aiohttp import ClientResponse
 
 from agent_worker.model.errors import ProviderError, Stalled, Transient
 
@@ -15,7 +15,7 @@ _KEEP_ALIVE_EVENT = re.compile(r'\s*(\{\s*"type": ?"(ping|keepalive)".*)?')
 
 class Progress:
     def __init__(self, idle_seconds: float) -> None:
-        self.body: StreamReader | None = None
+        self.response: ClientResponse | None = None
         self._idle_seconds = idle_seconds
         self._bytes = 0
         self._began = self._last_byte_at = self._last_event_at = time.monotonic()
@@ -27,8 +27,13 @@ class Progress:
     def check(self) -> None:
         """Raises if the provider is silent, only keeps the connection alive, or never stops."""
         now = time.monotonic()
-        if self.body and self.body.total_bytes > self._bytes:
-            self._bytes, self._last_byte_at = self.body.total_bytes, now
+        if response := self.response:
+            if response.content.total_bytes > self._bytes:
+                self._bytes, self._last_byte_at = response.content.total_bytes, now
+            # aiohttp does not tell a body's reader of a chunk that it cannot parse.
+            protocol = connection.protocol if (connection := response.connection) else None
+            if protocol is not None and protocol.exception():
+                raise Transient("The connection to the provider broke in the middle of its reply.")
         if now - self._last_byte_at > self._idle_seconds:
             raise Transient(f"The provider sent nothing for {self._idle_seconds:g} s.")
         if now - self._last_event_at > (limit := self._idle_seconds * STALL_FACTOR):

@@ -1,31 +1,23 @@
-"""Sends one request over HTTP. A process reads all its streams on one event loop.
-
-With a thread for each stream, every delta would wake one, and that costs more than reading it.
-"""
+"""Sends one request to a provider, reads its answer, and words what can go wrong on the way."""
 
 import asyncio
-import logging
 import os
 import re
-import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import aclosing, suppress
-from functools import cache
-from typing import Any
 
 import aiohttp
-import uvloop
 from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from pydantic import ValidationError
 from yarl import URL
 
 from agent_worker.history.items import Json
-from agent_worker.lib.network import company_proxy, tls_context
+from agent_worker.lib.network import company_proxy
 from agent_worker.lib.stop import Stop
-from agent_worker.model import errors
+from agent_worker.model import errors, pool
 from agent_worker.model.body import chunks_of, read_events, read_whole
 from agent_worker.model.complaint import NO_REASON, read_complaint, shown
 from agent_worker.model.endpoint import Endpoint
@@ -34,20 +26,14 @@ from agent_worker.model.progress import Progress
 from agent_worker.model.protocols import ReplyReader
 from agent_worker.model.reply import Reply, parse_object
 
-CONNECT_SECONDS = 10
-KEEP_ALIVE_SECONDS = 60
-MAX_HEADERS, MAX_HEADER_BYTES = 500, 100_000
 WATCH_SECONDS = 5
-MANY_STREAMS, BATCH_SECONDS = 30, 0.01
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept-Encoding": "identity",
     "User-Agent": "treadle",
 }
+_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-
-log = logging.getLogger(__name__)
-_starting = threading.Lock()
 
 
 class Route:
@@ -66,10 +52,7 @@ class Route:
         """Returns the reply. Until then it calls `watch` now and then, which raises to hang up."""
         progress = Progress(self._idle_seconds)
         reply: Future[Reply] = Future()
-        with _starting:
-            loop = _event_loop()
-        work = self._exchange(request, reader, reply, progress)
-        exchange = asyncio.run_coroutine_threadsafe(work, loop)
+        exchange = pool.start(self._exchange(request, reader, reply, progress))
         try:
             while not stop.is_done_within(reply, min(WATCH_SECONDS, self._idle_seconds / 4)):
                 watch()
@@ -81,9 +64,7 @@ class Route:
 
     def fetch(self, stop: Stop, request: bytes = b"") -> Json | None:
         """Gets a JSON object, or posts `request` for one. Returns None if the route has none."""
-        with _starting:
-            loop = _event_loop()
-        exchange = asyncio.run_coroutine_threadsafe(self._fetch(request), loop)
+        exchange = pool.start(self._fetch(request))
         try:
             return stop.wait_for(exchange)
         finally:
@@ -116,8 +97,8 @@ class Route:
 
         try:
             async with await self._send(request, "text/event-stream") as response:
-                progress.body = response.content
-                kind = response.headers.get("content-type", "text/event-stream")
+                progress.response = response
+                kind = ", ".join(response.headers.getall("content-type", ["text/event-stream"]))
                 if _is_success(response) and "text/event-stream" in kind:
                     async with aclosing(read_events(chunks_of(response))) as events:
                         resolve(await _read_stream(events, reader, progress))
@@ -130,25 +111,15 @@ class Route:
 
     async def _send(self, body: bytes, accept: str) -> aiohttp.ClientResponse:
         sign = self._endpoint.request_headers
+        own = await asyncio.to_thread(sign) if self._endpoint.entra_id else sign()
         headers = CIMultiDict(_HEADERS, Accept=accept)
-        headers.update(await asyncio.to_thread(sign) if self._endpoint.entra_id else sign())
-        if _CONTROL.search("".join([*headers, *headers.values()])):
+        headers.update((name.decode(), value.decode()) for name, value in own.raw)
+        if not all(_NAME.fullmatch(n) and not _CONTROL.search(v) for n, v in headers.items()):
             raise ProviderError(
-                "The provider's key or one of its headers holds a control character, such as a "
-                "line break. Enter it again."
+                "The provider's key or one of its headers holds a character that HTTP does not "
+                "allow there, such as a line break. Enter it again."
             )
-        if self._proxy and self._url.scheme == "http":
-            # Outside a tunnel, a proxy such as our own guard takes one request a connection.
-            headers["Connection"] = "close"
-        return await _session().request(
-            "POST" if body else "GET",
-            self._url,
-            data=body or None,
-            headers=headers,
-            allow_redirects=False,
-            proxy=_checked(self._proxy),
-            ssl=tls_context(),
-        )
+        return await pool.send(self._url, headers, body, self._proxy)
 
     def _explain(self, error: Exception) -> Exception:
         """Returns the error to report. It quotes no URL or header, since they can hold keys."""
@@ -167,33 +138,25 @@ class Route:
             )
         if isinstance(error, TimeoutError):
             return Transient(f"The provider sent nothing for {self._idle_seconds:g} s.")
-        if isinstance(error, aiohttp.ClientError | HttpProcessingError | OSError):
+        if isinstance(error, aiohttp.ClientResponseError | HttpProcessingError):
+            fault = shown(re.split(r":\s*\n", error.message)[0])  # What follows quotes the data.
+            return Transient(f"The provider's answer is not valid HTTP ({fault}).")
+        if isinstance(error, aiohttp.ClientError | OSError):
             return Transient(f"The connection to the provider broke ({type(error).__name__}).")
         if isinstance(error, ValidationError):
             return Transient("The provider sent a malformed event.")
         return error
 
 
-class _BadProxy(Exception):
-    pass
-
-
-def _checked(proxy: str | None) -> URL | None:
-    if not proxy:
-        return None
-    with suppress(ValueError):
-        if (url := URL(proxy)).scheme in ("http", "https") and url.host:
-            return url
-    raise _BadProxy
-
-
 def _why_unreachable(error: Exception) -> str:
     """Returns why no connection was made, or nothing if that is not what failed."""
     match error:
-        case _BadProxy():
+        case pool.BadProxy():
             return "its address is not a valid http:// or https:// URL"
+        case aiohttp.InvalidURL():
+            return "its address is not valid"
         case aiohttp.ClientHttpProxyError():
-            return f"{error.status} {error.message}"
+            return f"{error.status} {''.join(filter(str.isprintable, error.message))}"
         case aiohttp.ConnectionTimeoutError():
             return "timed out"
         case aiohttp.ClientConnectorError():
@@ -204,48 +167,6 @@ def _why_unreachable(error: Exception) -> str:
             is_numbered = cause.errno and isinstance(cause, ConnectionError)
             return os.strerror(cause.errno or 0) if is_numbered else str(cause) or "it hung up"
     return ""
-
-
-@cache
-def _event_loop() -> asyncio.AbstractEventLoop:
-    loop = uvloop.new_event_loop()
-    loop.set_exception_handler(_log_stray_error)
-    threading.Thread(target=loop.run_forever, name="providers", daemon=True).start()
-    asyncio.run_coroutine_threadsafe(_read_in_batches(), loop)
-    return loop
-
-
-async def _read_in_batches() -> None:
-    """Pauses the whole loop now and then while it has many streams, so that their deltas gather.
-
-    Waking for each one costs several times as much as reading it.
-    """
-    while True:
-        if len(asyncio.all_tasks()) <= MANY_STREAMS:
-            await asyncio.sleep(1)
-            continue
-        for _ in range(50):
-            time.sleep(BATCH_SECONDS)
-            await asyncio.sleep(0.002)  # For the few rounds that a delta or a request takes.
-
-
-def _log_stray_error(_: object, context: dict[str, Any]) -> None:
-    """Names only the kind, and is silent on connections that are still open as the process ends."""
-    if error := context.get("exception"):
-        log.warning("A connection to a provider failed: %s", type(error).__name__)
-
-
-@cache
-def _session() -> aiohttp.ClientSession:
-    """Returns the pool of connections. All teams share it, so it keeps no cookies."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
-        max_headers=MAX_HEADERS,
-        max_line_size=MAX_HEADER_BYTES,
-        max_field_size=MAX_HEADER_BYTES,
-    )
 
 
 async def _read_stream(

@@ -364,7 +364,7 @@ def test_https_to_an_ipv6_address_works_directly_and_through_the_guard(tmp_path,
     model, certificate = OnIpv6(), servers.make_certificate(tmp_path / "server.pem", "::1")
     servers.HttpServer.use_tls(model, certificate)
     trust = ssl.create_default_context(cafile=certificate)
-    monkeypatch.setattr("agent_worker.model.transport.tls_context", lambda: trust)
+    monkeypatch.setattr("agent_worker.model.pool.tls_context", lambda: trust)
     place = f"[::1]:{model.server_port}"
 
     def ask(proxy):

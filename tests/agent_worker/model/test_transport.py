@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from base64 import b64encode
 from contextlib import contextmanager
 from http.client import parse_headers
 from types import SimpleNamespace
@@ -25,8 +26,11 @@ SECRET = "hunter2-hunter2"
 
 
 @contextmanager
-def answering(data):
-    """Yields the address of a server that answers with these bytes, and the requests' heads."""
+def answering(*answers):
+    """Yields the address of a server that gives these answers in turn, and the requests' heads.
+
+    An answer is bytes, or a list of pieces to send with pauses. The last one is repeated.
+    """
     heads = []
 
     class Handler(socketserver.StreamRequestHandler):
@@ -37,7 +41,10 @@ def answering(data):
                 line, headers = self.rfile.readline().decode(), parse_headers(self.rfile)
                 heads.append((line, headers))
                 self.rfile.read(int(headers.get("Content-Length", 0)))
-            self.wfile.write(data)
+            data = answers[min(len(heads), len(answers)) - 1]
+            for number, piece in enumerate(data if isinstance(data, list) else [data]):
+                time.sleep(0.2 * number)
+                self.wfile.write(piece)
 
     with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -66,7 +73,14 @@ def reply_to(data):
         return post(f"http://{place}", query={"key": SECRET})
 
 
-@pytest.mark.parametrize("headers", [["Content-Type: text/event-stream; charset=latin-1"], []])
+@pytest.mark.parametrize(
+    "headers",
+    [
+        ["Content-Type: text/event-stream; charset=latin-1"],
+        ["Content-Type: application/json", "Content-Type: text/event-stream"],
+        [],
+    ],
+)
 def test_a_stream_is_utf8_and_only_cr_and_lf_end_its_lines(headers):
     text = "é\u2028a\u2029b\x85c\fd\ve"
     assert reply_to(ok(events(text), *headers)).items[0].text == text
@@ -92,18 +106,41 @@ def test_a_gateways_long_and_many_headers_are_taken():
     "data",
     [
         b"",
-        b"SSH-2.0-OpenSSH\r\n\r\n",
-        ok(b"5\r\ndata:\r\nnot a size\r\n", "Transfer-Encoding: chunked"),
+        [ok(b"5\r\ndata:\r\n", "Transfer-Encoding: chunked"), b"HTTP/1.1 500 Oops\r\n\r\n"],
         ok(b"ff\r\ndata:", "Transfer-Encoding: chunked"),
         ok(b"data: ", "Content-Length: 100"),
         ok(b"not gzip", "Content-Encoding: gzip"),
     ],
-    ids=["nothing", "no HTTP", "bad chunk", "cut chunk", "cut body", "bad gzip"],
+    ids=["nothing", "bad chunk", "cut chunk", "cut body", "bad gzip"],
 )
-def test_a_broken_answer_is_worth_a_retry_and_quotes_no_address(data):
+def test_a_broken_answer_is_worth_a_retry_and_quotes_no_address(data, monkeypatch):
+    monkeypatch.setattr("agent_worker.model.transport.WATCH_SECONDS", 0.05)
     with pytest.raises(Transient, match="connection to the provider broke") as caught:
         reply_to(data)
     assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("data", "fault"),
+    [
+        (b"SSH-2.0-OpenSSH\r\n\r\n", "Bad status line"),
+        (ok(b"0\r\n\r\n", "Content-Length: 5", "Transfer-Encoding: chunked"), "Content-Length"),
+    ],
+)
+def test_an_answer_that_breaks_the_rules_of_http_is_named(data, fault):
+    with pytest.raises(Transient, match=f"not valid HTTP .*{fault}"):
+        reply_to(data)
+
+
+def test_a_request_whose_connection_closes_at_once_is_sent_again_but_only_once(monkeypatch):
+    monkeypatch.setattr("agent_worker.model.pool.RESEND_SECONDS", 60)
+    with answering(b"", ok(events())) as (place, _):
+        assert post(f"http://{place}").text == "Hi"
+    for seconds, requests in [(60, 2), (0, 1)]:
+        monkeypatch.setattr("agent_worker.model.pool.RESEND_SECONDS", seconds)
+        with answering(b"") as (place, heads), pytest.raises(Transient):
+            post(f"http://{place}")
+        assert len(heads) == requests
 
 
 def test_https_to_a_plain_server_says_what_to_change():
@@ -120,34 +157,37 @@ def test_the_address_and_the_headers_go_out_as_they_were_given():
         post(f"http://me:too@{place}/v1/a%20b", **options)
     [(line, headers)] = heads
     assert line.split()[1] == "/v1/a%20b/responses?q=a%2Fb+c%2B%25"
+    assert {"Authorization", "X-Team"} <= set(headers.keys())
     assert headers.get_all("User-Agent") == ["ours"]
     assert (headers["Authorization"], headers["X-Team"]) == (f"Bearer {SECRET}", "a b")
 
 
-def test_a_header_that_would_split_the_request_is_refused():
+@pytest.mark.parametrize("header", [{"X-Team": "a\r\nX-Other: b"}, {"X-Other: b": "c"}])
+def test_a_header_that_would_split_the_request_is_refused(header):
     with answering(ok(events())) as (place, heads), pytest.raises(ProviderError, match="header"):
-        post(f"http://{place}", headers={"X-Team": "a\r\nX-Other: b"})
+        post(f"http://{place}", headers=header)
     assert not any(headers["X-Other"] for _, headers in heads)
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_proxy_gets_its_own_password_and_no_key_for_a_tunnel(scheme):
-    with answering(b"HTTP/1.1 407 Who are you\r\nContent-Length: 0\r\n\r\n") as (place, heads):
-        proxy = f"http://me:p%40ss@{place}"
-        with pytest.raises(ProviderError, match="407"):
+    with answering(b"HTTP/1.1 407 Refus\xe9\r\nContent-Length: 0\r\n\r\n") as (place, heads):
+        proxy = f"http://me:p%40%E2%82%AC@{place}"
+        with pytest.raises(ProviderError, match="407") as caught:
             post(f"{scheme}://model.invalid/v1", proxy=proxy)
     [(line, headers)] = heads
     assert "model.invalid" in line
-    assert headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="
+    assert str(caught.value).isprintable()
+    assert headers["Proxy-Authorization"] == f"Basic {b64encode('me:p@€'.encode()).decode()}"
     assert ("Authorization" in headers) == (scheme == "http")
 
 
 def test_a_reply_is_whole_when_streams_are_read_in_batches(monkeypatch):
     pauses = []
     clock = SimpleNamespace(monotonic=time.monotonic, sleep=lambda s: pauses.append(time.sleep(s)))
-    monkeypatch.setattr("agent_worker.model.transport.time", clock)
+    monkeypatch.setattr("agent_worker.model.pool.time", clock)
     assert reply_to(ok(events())).text == "Hi"
-    monkeypatch.setattr("agent_worker.model.transport.MANY_STREAMS", 0)
+    monkeypatch.setattr("agent_worker.model.pool.MANY_STREAMS", 0)
     eventually(lambda: pauses)
     assert reply_to(ok(events("word " * 5000))).text == "word " * 5000
 

@@ -1,0 +1,126 @@
+"""A process's connections to providers, and the one event loop that reads all their streams.
+
+With a thread for each stream, every delta would wake one, and that costs more than reading it.
+"""
+
+import asyncio
+import base64
+import logging
+import threading
+import time
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import aiohttp
+import uvloop
+from multidict import CIMultiDict
+from yarl import URL
+
+from agent_worker.lib.network import tls_context
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 10
+KEEP_ALIVE_SECONDS = 60
+RESEND_SECONDS = 0.5
+MAX_HEADERS, MAX_HEADER_BYTES = 500, 100_000
+MANY_STREAMS, BATCH_SECONDS = 30, 0.01
+
+_starting = threading.Lock()
+
+
+class BadProxy(Exception):
+    pass
+
+
+def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+    with _starting:
+        loop = _event_loop()
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+async def send(
+    url: URL, headers: CIMultiDict[str], body: bytes, proxy: str | None
+) -> aiohttp.ClientResponse:
+    """Posts the body, or gets the address if there is none. It must run on the pool's loop."""
+    via, login = _read_proxy(proxy) if proxy else (None, {})
+    if via and url.scheme == "http":
+        # Outside a tunnel, a proxy such as our own guard takes one request a connection.
+        headers.update(login, Connection="close")
+    request = partial(
+        _session().request,
+        "POST" if body else "GET",
+        url,
+        data=body or None,
+        headers=headers,
+        allow_redirects=False,
+        proxy=via,
+        proxy_headers=login or None,
+        ssl=tls_context(),
+    )
+    began = time.monotonic()
+    try:
+        return await request()
+    except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+        # A server may close a kept connection just as it is used again, which shows at once.
+        is_late = time.monotonic() - began > RESEND_SECONDS
+        if is_late or isinstance(error, aiohttp.ClientConnectorError):
+            raise
+    return await request()
+
+
+def _read_proxy(address: str) -> tuple[URL, dict[str, str]]:
+    """Returns a proxy, and the header for its login, which aiohttp would encode as Latin-1."""
+    with suppress(ValueError):
+        if (url := URL(address)).scheme in ("http", "https") and url.host:
+            login = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+            header = {"Proxy-Authorization": f"Basic {login}"}
+            return url.with_user(None), header if url.user or url.password else {}
+    raise BadProxy
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    loop = uvloop.new_event_loop()
+    loop.set_exception_handler(_log_stray_error)
+    threading.Thread(target=loop.run_forever, name="providers", daemon=True).start()
+    asyncio.run_coroutine_threadsafe(_read_in_batches(), loop)
+    return loop
+
+
+async def _read_in_batches() -> None:
+    """Pauses the whole loop now and then while it has many streams, so that their deltas gather.
+
+    Waking for each one costs several times as much as reading it.
+    """
+    while True:
+        if len(asyncio.all_tasks()) <= MANY_STREAMS:
+            await asyncio.sleep(1)
+            continue
+        for _ in range(50):
+            time.sleep(BATCH_SECONDS)
+            await asyncio.sleep(0.002)  # For the few rounds that a delta or a request takes.
+
+
+def _log_stray_error(_: object, context: dict[str, Any]) -> None:
+    """Names only the kind, and is silent on connections that are still open as the process ends."""
+    if error := context.get("exception"):
+        log.warning("A connection to a provider failed: %s", type(error).__name__)
+
+
+@cache
+def _session() -> aiohttp.ClientSession:
+    """Returns the pool of connections. All teams share it, so it keeps no cookies."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+        max_headers=MAX_HEADERS,
+        max_line_size=MAX_HEADER_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
+    )
