@@ -225,6 +225,8 @@ async function main() {
   context.on("page", follow);
   trackTraffic();
   fs.rmSync(address, { force: true });
+  // Ending takes a while, in which a request must start a new browser and not wait for this one.
+  process.prependListener("exit", () => fs.rmSync(address, { force: true }));
   net.createServer(serve).listen(address, () => console.log("ready"));
 }
 
