@@ -104,8 +104,8 @@ class Drill:
         return False
 
     def _working(self):
-        """Lists the running turns, and starts a task if few are on their way, to waste no fault."""
-        if self._has_room(self._at_least):
+        """Lists the running turns, and starts tasks if few are on their way, to waste no fault."""
+        while self._has_room(self._at_least):
             self.people.start(plan.TASK)
         return self._running()
 
