@@ -3,9 +3,24 @@
 import psycopg
 import pytest
 from django.db import NotSupportedError, connection
+from django.utils import timezone
 
 from webapp.accounts.models import Team
-from webapp.lib.db.prepared import rows_where
+from webapp.lib.db.prepared import any_where, rows_where
+from webapp.threads.models import Status, Thread
+
+
+def test_a_plan_is_kept_for_an_id_but_not_for_a_status_or_a_time(start):
+    thread = start()
+    for _ in range(8):
+        assert any_where(Thread, created_by=thread.created_by_id)
+        assert any_where(Thread, status=Status.QUEUED)
+        assert any_where(Thread, active_at__lte=timezone.now())
+    rows = connection.connection.execute("SELECT statement FROM pg_prepared_statements")
+    kept = " ".join(statement for (statement,) in rows)
+    assert '"created_by_id" = $1' in kept
+    assert '"status" = $1' not in kept
+    assert '"active_at" <= $1' not in kept
 
 
 def test_a_kept_plan_that_a_migration_has_outdated_fails_only_once(team):

@@ -1,13 +1,14 @@
 """Queries whose SQL is built once. Django takes longer to build a small query than to run it.
 
-PostgreSQL also plans each only once. This replaces the `get_compiler` of a query, and the
-`execute_sql` and `get_converters` of its compiler. Check them on an upgrade.
+PostgreSQL also keeps the plans of those that look up ids. This replaces the `get_compiler` of a
+query, and the `execute_sql` and `get_converters` of its compiler. Check them on an upgrade.
 """
 
 from collections.abc import Callable
 from copy import copy
 from functools import wraps
 from typing import Any, Generic, ParamSpec, TypeVar
+from uuid import UUID
 
 from django.db import connections
 from django.db.models import Model, QuerySet, Value
@@ -74,7 +75,10 @@ class _Statement(Generic[M, Row]):
             else each
             for each in self._parameters
         ]
-        with database.prepared_cursor() as cursor, database.wrap_database_errors:
+        # One plan suits every id. For any status or time, it could be to read the whole table.
+        has_one_plan = all(isinstance(each, int | UUID) for each in values)
+        opened = database.prepared_cursor() if has_one_plan else database.cursor()
+        with opened as cursor, database.wrap_database_errors:
             rows = cursor.execute(self._sql, parameters).fetchall()
         if not rows:
             return []
