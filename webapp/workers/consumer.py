@@ -19,6 +19,17 @@ class Consumer(consumer.Consumer):
         options |= {"without_mingle": True, "without_gossip": True}
         super().__init__(*arguments, **options)
 
+    def on_connection_error_after_connected(self, exc: Exception) -> None:
+        """Lets go of a lost connection, even if it cannot be closed in good order.
+
+        With a message unacknowledged, Kombu trips over what Celery has just cleared, and that would
+        end the worker. The sweeper makes up for the message.
+        """
+        try:
+            super().on_connection_error_after_connected(exc)
+        except Exception as error:
+            log.warning("The lost connection to the broker did not close: %s", type(error).__name__)
+
     def ensure_connected(self, conn: Connection) -> Connection:
         """Connects, however long that takes. Celery would wait up to 30 s between its tries."""
         tries = 0
