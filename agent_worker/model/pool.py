@@ -15,7 +15,6 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 import aiohttp
-import uvloop
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -86,7 +85,8 @@ def _read_proxy(address: str) -> tuple[URL, dict[str, str]]:
 
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    loop = uvloop.new_event_loop()
+    # Not uvloop, which can abort the process when aiohttp gives up on a connection attempt.
+    loop = asyncio.SelectorEventLoop()
     loop.set_exception_handler(_log_stray_error)
     threading.Thread(target=loop.run_forever, name="providers", daemon=True).start()
     asyncio.run_coroutine_threadsafe(_read_in_batches(), loop)

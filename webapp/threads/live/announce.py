@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-import uvloop
 from channels.exceptions import ChannelFull
 from django.conf import settings
 from django.db import connection, transaction
@@ -152,7 +151,7 @@ class Publisher:
 
     def _open_loop(self) -> asyncio.AbstractEventLoop | None:
         if self._loop is None and settings.CONFIG.redis_url:
-            self._loop = uvloop.new_event_loop()
+            self._loop = asyncio.new_event_loop()
             threading.Thread(target=self._loop.run_forever, daemon=True).start()
         return None if self._loop is None or self._loop.is_closed() else self._loop
 
