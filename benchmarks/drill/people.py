@@ -164,12 +164,15 @@ class People:
 
     def _save(self, thread):
         """Tries until a save is accepted. One that was refused may have happened, or not."""
-        for tries in range(SAVE_TRIES):
+        last_reason = None
+        for _ in range(SAVE_TRIES):
             name = f"edit-{uuid.uuid4().hex}"
             try:
                 save_file(self._owner, thread, name, "By hand\n", None)
             except (TreadleError, Error) as error:
-                self.troubled_saves[thread.pk] += not tries
+                # One save can meet several faults, each of which leaves it unsaved for a time.
+                self.troubled_saves[thread.pk] += str(error) != last_reason
+                last_reason = str(error)
                 self.refusals.append(f"{timezone.now():%H:%M:%S} {thread.pk} {name}: {error}")
             else:
                 self.edits[thread.pk].append(name)
