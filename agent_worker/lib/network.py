@@ -1,5 +1,6 @@
 """How this host reaches others: through the company's proxy, and trusting its authorities."""
 
+import base64
 import re
 import ssl
 from functools import cache
@@ -29,6 +30,11 @@ def company_proxy(scheme: str, host: str, port: int | None) -> str | None:
     if not proxy or bypasses_proxy(host, port or _PORTS.get(scheme), proxies.get("no", "")):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def basic_login(user: str, password: str) -> str:
+    """Returns a Proxy-Authorization value. It is UTF-8, where aiohttp would send Latin-1."""
+    return f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"
 
 
 def bypasses_proxy(host: str, port: int | None, no_proxy: str) -> bool:

@@ -4,7 +4,6 @@ With a thread for each stream, every delta would wake one, and that costs more t
 """
 
 import asyncio
-import base64
 import logging
 import threading
 import time
@@ -18,7 +17,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from agent_worker.lib.network import tls_context
+from agent_worker.lib.network import basic_login, tls_context
 
 log = logging.getLogger(__name__)
 
@@ -74,11 +73,10 @@ async def send(
 
 
 def _read_proxy(address: str) -> tuple[URL, dict[str, str]]:
-    """Returns a proxy, and the header for its login, which aiohttp would encode as Latin-1."""
+    """Returns a proxy, and the header for its login."""
     with suppress(ValueError):
         if (url := URL(address)).scheme in ("http", "https") and url.host:
-            login = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
-            header = {"Proxy-Authorization": f"Basic {login}"}
+            header = {"Proxy-Authorization": basic_login(url.user or "", url.password or "")}
             return url.with_user(None), header if url.user or url.password else {}
     raise BadProxy
 

@@ -1,6 +1,5 @@
 """The HTTP proxy between untrusted code and the network."""
 
-import base64
 import re
 import socket
 import socketserver
@@ -15,7 +14,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies
 
 from agent_worker.errors import TreadleError
-from agent_worker.lib.network import bypasses_proxy
+from agent_worker.lib.network import basic_login, bypasses_proxy
 from agent_worker.sandbox.addresses import ANY_HOST, is_listed, may_reach
 from agent_worker.sandbox.protocol import Pipe
 
@@ -214,8 +213,8 @@ def _for_upstream(request: Request, upstream: SplitResult) -> bytes:
     place = _place(host, port)
     head = f"{method} {f'http://{place}{path}' if path else place} HTTP/1.1\r\n"
     if upstream.username:
-        login = unquote(f"{upstream.username}:{upstream.password or ''}").encode()
-        head += f"Proxy-Authorization: Basic {base64.b64encode(login).decode()}\r\n"
+        login = basic_login(unquote(upstream.username), unquote(upstream.password or ""))
+        head += f"Proxy-Authorization: {login}\r\n"
     return (head if path else f"{head}Host: {place}\r\n\r\n").encode() + rest
 
 

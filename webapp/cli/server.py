@@ -73,7 +73,7 @@ def serve(host: str, port: int, *, workers: bool) -> None:
         signal.signal(signal.SIGTERM, server.terminate)
     _greet(settings.SITE_URL)
     release_connection()
-    with workers_here(keeps_sandboxes=True) if workers else nullcontext():
+    with workers_here(is_server=True) if workers else nullcontext():
         try:
             server.run([listener])
         except KeyboardInterrupt:

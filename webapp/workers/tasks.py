@@ -207,11 +207,11 @@ def save_sandboxes(**_: Any) -> None:
 
 
 @contextmanager
-def workers_here(*, keeps_sandboxes: bool = False) -> Iterator[None]:
+def workers_here(*, is_server: bool = False) -> Iterator[None]:
     """Runs a Celery worker on threads of this process, which must hold the home's lock.
 
-    At the end, the running turns finish their step and go back to the queue, and the kept
-    sandboxes are saved and ended.
+    Only a server keeps sandboxes. At the end, the running turns finish their step and go back to
+    the queue, and the kept sandboxes are saved and ended.
     """
     if not (settings.CONFIG.redis_url or settings.CONFIG.database_url):
         # Nobody else can be working on this database, so no lease need run out first.
@@ -219,11 +219,11 @@ def workers_here(*, keeps_sandboxes: bool = False) -> Iterator[None]:
         release_lost_sandboxes(owned(), may_be_frozen=False)
     worker = app.WorkController(without_heartbeat=True)
     consumer = threading.Thread(target=worker.start, daemon=True)
-    if keeps_sandboxes:
+    if is_server:
         start_keeping()
     consumer.start()
     # A command has a turn to start, which the jobs' first round would hold up.
-    start_sweeper(delay=0 if keeps_sandboxes else SWEEP_SECONDS)
+    start_sweeper(delay=0 if is_server else SWEEP_SECONDS)
     try:
         yield
     finally:

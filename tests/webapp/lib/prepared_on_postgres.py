@@ -31,3 +31,18 @@ def test_a_kept_plan_that_a_migration_has_outdated_fails_only_once(team):
     with pytest.raises(NotSupportedError, match="cached plan"):
         rows_where(Team, pk=team.pk)
     assert rows_where(Team, pk=team.pk) == [team]
+
+
+def test_an_outdated_plan_of_plain_sql_fails_only_once(team):
+    def read():
+        return connection.execute_prepared(
+            "SELECT name FROM accounts_team WHERE id = %s", [team.pk]
+        )
+
+    for _ in range(3):
+        read()
+    with psycopg.connect(**connection.get_connection_params()) as other:
+        other.execute("ALTER TABLE accounts_team ALTER name TYPE varchar(998)")
+    with pytest.raises(NotSupportedError, match="cached plan"):
+        read()
+    assert read() == (team.name,)

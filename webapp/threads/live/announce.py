@@ -7,7 +7,6 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -50,13 +49,8 @@ def step_stored(thread: Thread) -> None:
 
 def show_live(thread: Thread, after: int, live: Sequence[Live]) -> None:
     """Sends text that is still arriving, if anyone watches. `after` numbers the event before it."""
-    if publisher.is_watched(topic := _live_topic(thread.pk)):
+    if publisher.is_watched(topic := f"{LIVE}{thread.pk}"):
         publisher.publish_text(topic, Text(thread.key, after, live))
-
-
-@lru_cache(4096)
-def _live_topic(thread_id: UUID) -> str:
-    return f"{LIVE}{thread_id}"
 
 
 def wake_worker(thread_id: UUID, worker: str = "") -> None:

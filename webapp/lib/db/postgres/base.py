@@ -39,18 +39,22 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def execute_prepared(self, sql: str, values: Sequence[object]) -> tuple[Any, ...] | None:
         """Runs a statement that the server plans only once, and returns its first row."""
-        self.ensure_connection()
-        with self.wrap_database_errors:
-            return psycopg.Cursor(self.connection).execute(sql, values).fetchone()
+        with self._preparing() as cursor:
+            return cursor.execute(sql, values).fetchone()
 
     @contextmanager
     def prepared_cursor(self) -> Iterator[Any]:
         """Yields a cursor whose statements the server plans only once."""
         self.close_if_health_check_failed()
+        with self._preparing() as cursor:
+            yield self._prepare_cursor(cursor)  # type: ignore[attr-defined]
+
+    @contextmanager
+    def _preparing(self) -> Iterator[psycopg.Cursor[Any]]:
         self.ensure_connection()
         try:
             with self.wrap_database_errors, psycopg.Cursor(self.connection) as cursor:
-                yield self._prepare_cursor(cursor)  # type: ignore[attr-defined]
+                yield cursor
         except NotSupportedError:
             # A migration has changed a column's type, so this session's statement fails for good.
             self.connection.close()
