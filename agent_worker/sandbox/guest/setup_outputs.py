@@ -53,6 +53,15 @@ def copy(source: Path, target: Path) -> None:
     shutil.copy2(source, target, follow_symlinks=False)
 
 
+def attributes(path: bytes) -> bytes:
+    """Returns a file's extended attributes. `wget --xattr` puts its URL there, token and all."""
+    try:
+        names = os.listxattr(path, follow_symlinks=False)
+        return b"".join(os.fsencode(n) + os.getxattr(path, n, follow_symlinks=False) for n in names)
+    except OSError:  # The file system has none.
+        return b""
+
+
 def is_large(path: str) -> bool:
     inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
     size = 0
@@ -228,7 +237,7 @@ class Workspace:
             sys.exit(1)
 
     def holding(self, secrets: list[str], roots: list[str]) -> list[bytes]:
-        """Lists the files that have a secret in their content, name or link target."""
+        """Lists the files that have a secret in their content, name, link target or attributes."""
         listing = ["-printf", r"%y%p\0%l\0"]
         # A mounted setup keeps even what cannot be read, and a task could change its mode.
         closed = ["(", "-type", "d", "!", "-perm", "-u=rx", "-o", "!", "-perm", "-u=r", ")"]
@@ -239,7 +248,8 @@ class Workspace:
             found += subprocess.run([*system, *listing], stdout=subprocess.PIPE).stdout
         fields, values = found.split(b"\0"), [value.encode() for value in secrets]
         entries = [(fields[n], fields[n + 1]) for n in range(0, len(fields) - 1, 2)]
-        named = [path[1:] for path, link in entries if any(v in path + link for v in values)]
+        about = {path[1:]: path + link + attributes(path[1:]) for path, link in entries}
+        named = [path for path, text in about.items() if any(v in text for v in values)]
         patterns = Path("/tmp/.treadle-secrets")
         patterns.write_bytes(b"\n".join(value for value in values if b"\n" not in value))
         files = b"\0".join(path[1:] for path, _ in entries if path.startswith(b"f"))

@@ -159,6 +159,15 @@ def test_a_secret_is_found_in_what_a_large_setup_has_made_unreadable(configure, 
     assert "left a secret in /home/agent/closed/login" in error(work(start()))
 
 
+def test_a_secret_is_found_in_a_file_s_extended_attributes(configure, start, work):
+    script = """
+    truncate -s 21M ~/large; cd ~
+    python3 -c "import os; os.setxattr('large', 'user.xdg.origin.url', os.environb[b'TOKEN'])"
+    """
+    configure(setup_script=script, secrets=f"TOKEN={SECRET}")
+    assert "left a secret in /home/agent/large" in error(work(start()))
+
+
 @pytest.mark.parametrize("content", ["$SHARED", r"\0$SHARED"])
 def test_a_diff_with_a_secret_and_a_patch_with_a_placeholder_are_refused(
     content, configure, model, start, work, follow_up
