@@ -5,7 +5,7 @@ import sys
 
 from django.core.management import execute_from_command_line
 
-from webapp.lib.tuning import collect_rarely
+from agent_worker.lib.tuning import collect_rarely
 
 if __name__ == "__main__":
     collect_rarely()

@@ -13,6 +13,7 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 from xdist import is_xdist_worker
 
+from agent_worker.lib.tuning import loading_code, tune_gc
 from agent_worker.sandbox.bubblewrap import Bubblewrap
 from agent_worker.sandbox.layout import Layout
 from tests.support import databases, engines, servers
@@ -23,7 +24,6 @@ from tests.support.github import FakeGitHub
 from tests.support.install import Install, users_environment
 from tests.support.model import FakeModel
 from tests.support.order import slow_first
-from webapp.lib.tuning import loading_code, tune_gc
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

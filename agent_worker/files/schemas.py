@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from agent_worker.errors import TreadleError
+from agent_worker.lib.schema import Schema
 
 MAX_FILE_BYTES = 1024**2
 READ_ONLY = "The task may not write to its files. To edit them, change its mode first."
@@ -14,17 +13,13 @@ class FileChanged(TreadleError):
     """The file is no longer as it was when the person opened it."""
 
 
-class _Shape(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class FolderEntry(_Shape):
+class FolderEntry(Schema):
     name: str
     path: str
     is_folder: bool
 
 
-class Folder(_Shape):
+class Folder(Schema):
     path: str
     entries: list[FolderEntry]
     """Folders come first. Files that git ignores are left out."""
@@ -32,7 +27,7 @@ class Folder(_Shape):
     """How many further entries it has."""
 
 
-class FileView(_Shape):
+class FileView(Schema):
     path: str
     kind: Literal["text", "binary", "not_utf8", "too_large", "link", "not_here"]
     size: int
@@ -44,13 +39,13 @@ class FileView(_Shape):
     """Pass it to save or delete the file. It changes whenever the text does."""
 
 
-class LineMatch(_Shape):
+class LineMatch(Schema):
     path: str
     line: int
     text: str
 
 
-class Matches(_Shape):
+class Matches(Schema):
     paths: list[str]
     """The files whose path holds the text."""
     lines: list[LineMatch]

@@ -1,1 +1,1 @@
-"""Helpers that know nothing of agents: text, JSON, images, masking and stop signals."""
+"""Helpers that know nothing of agents: text, JSON, images, masking, stop signals and tuning."""

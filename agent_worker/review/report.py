@@ -2,17 +2,14 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
+from agent_worker.lib.schema import Schema
 from agent_worker.proof.model import Proof
 from agent_worker.review.findings import Finding
 
 State = Literal["under_way", "failed", "stopped", "partial", "complete"]
 
 
-class ReviewReport(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class ReviewReport(Schema):
     task: str
     """The id of the review's own task."""
     model: str

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
 
+from agent_worker.lib.schema import Schema
 from agent_worker.review.findings import Severity
 from agent_worker.rules import Effort, Mode, Policy
 from webapp.evals.report import MAX_CASES, MAX_MODELS
-from webapp.lib.schema import Schema
 
 MAX_NUMBER = 2**31 - 1
 MAX_PAIRS = 200

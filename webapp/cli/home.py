@@ -15,8 +15,8 @@ from django.apps import apps
 from django.conf import settings
 
 from agent_worker.errors import TreadleError
+from agent_worker.lib.tuning import collect_rarely, loading_code
 from webapp.cli.checkout import NO_GIT
-from webapp.lib.tuning import collect_rarely, loading_code
 
 if TYPE_CHECKING:
     from webapp.accounts.models import User

@@ -8,6 +8,7 @@ from django.db.models import F
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Attachment
+from agent_worker.lib.tuning import loading_code
 from agent_worker.sandbox.protocol import SandboxError
 from webapp.accounts.access import current_team
 from webapp.accounts.models import User
@@ -40,7 +41,6 @@ from webapp.environments.overview import overview_of
 from webapp.environments.report import Overview
 from webapp.files.schemas import SentChanges
 from webapp.files.uploads import sent_changes
-from webapp.lib.tuning import loading_code
 from webapp.previews.listing import previews_of
 from webapp.previews.schemas import Previews
 from webapp.providers.actions import import_from_environment

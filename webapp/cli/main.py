@@ -3,7 +3,7 @@
 import os
 import sys
 
-from webapp.lib import tuning
+from agent_worker.lib import tuning
 
 
 def app() -> None:

@@ -12,12 +12,12 @@ import uvicorn
 from django.conf import settings
 
 from agent_worker.errors import TreadleError
+from agent_worker.lib.tuning import tune_gc
 from webapp.accounts.access import current_team
 from webapp.accounts.actions import ensure_owner, first_admin_path
 from webapp.cli.home import SERVER, WorkerLock, setting_up
 from webapp.cli.terminal import put, tell
 from webapp.lib.db.connections import release_connection
-from webapp.lib.tuning import tune_gc
 from webapp.providers.actions import import_from_environment
 from webapp.providers.environment import described_provider
 from webapp.providers.models import Provider

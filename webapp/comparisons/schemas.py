@@ -6,9 +6,9 @@ from uuid import UUID
 
 from pydantic import PlainSerializer
 
+from agent_worker.lib.schema import Schema
 from agent_worker.proof.model import Proof
 from webapp.comparisons.evidence import CrossRun
-from webapp.lib.schema import Schema
 
 State = Literal["waiting", "comparing", "ranked", "not_compared"]
 

@@ -10,7 +10,7 @@ from uuid import UUID
 from pydantic import PlainSerializer
 
 from agent_worker.errors import TreadleError
-from webapp.lib.schema import Schema
+from agent_worker.lib.schema import Schema
 
 MAX_CASES = 100
 MAX_MODELS = 6

@@ -2,7 +2,7 @@
 
 from pydantic import ConfigDict
 
-from webapp.lib.schema import Schema
+from agent_worker.lib.schema import Schema
 
 
 class NotificationChannel(Schema):

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import ConfigDict
 
+from agent_worker.lib.schema import Schema
 from agent_worker.rules import Effort, Mode, Policy, Rules
-from webapp.lib.schema import Schema
 
 SchemeName = Literal["standard", "hmac", "bearer"]
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from webapp.lib.schema import Schema
+from agent_worker.lib.schema import Schema
 
 
 class SlackStatus(Schema):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict
 
-from webapp.lib.schema import Schema
+from agent_worker.lib.schema import Schema
 
 
 class WebhookInfo(Schema):

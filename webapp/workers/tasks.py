@@ -18,16 +18,17 @@ from django.db.models.functions import Now
 from structlog.contextvars import bound_contextvars
 
 from agent_worker.lib.stop import Stop
+from agent_worker.lib.tuning import allow_open_files, tune_gc
 from webapp.celery import RUN_TURN, app, own_queue
 from webapp.lib import disk, temp_files
 from webapp.lib.db.connections import release_connection
 from webapp.lib.db.prepared import any_where
 from webapp.lib.periodic import every
-from webapp.lib.tuning import allow_open_files, tune_gc
 from webapp.threads.live import announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest, interrupted, note_refusal, startable
 from webapp.threads.sandboxes import holder_of, owned
+from webapp.workers import kinds
 from webapp.workers.headroom import shortage
 from webapp.workers.kept.keeper import Keeper, end_all, make_room, would_interrupt
 from webapp.workers.kept.opening import is_requested, open_requested
@@ -176,6 +177,11 @@ def remove_orphans() -> None:
 
 
 @worker_ready.connect
+def load_kinds(**_: Any) -> None:
+    kinds.load_all()
+
+
+@worker_ready.connect
 def start_sweeper(*, delay: float = 0, **_: Any) -> None:
     every(WATCH_SECONDS)(tidy_host)
     every(ORPHAN_SECONDS)(remove_orphans)
@@ -220,6 +226,7 @@ def workers_here(*, is_server: bool = False) -> Iterator[None]:
     worker = app.WorkController(without_heartbeat=True)
     consumer = threading.Thread(target=worker.start, daemon=True)
     if is_server:
+        load_kinds()
         start_keeping()
     consumer.start()
     # A command has a turn to start, which the jobs' first round would hold up.

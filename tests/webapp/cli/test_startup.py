@@ -17,6 +17,7 @@ def test_running_a_task_loads_no_pages(install, model, origin):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "webapp.workers.tasks" in loaded
     assert not loaded & {"webapp.api.v1", "webapp.backoffice.tables"}
+    assert not loaded & {"webapp.workers.replay.run", "agent_worker.reports.collect"}
     # The last is for httpx's own command.
     assert not loaded & {"ninja.main", "docker", "requests", "rich.progress"}
 

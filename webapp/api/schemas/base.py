@@ -5,7 +5,7 @@ from typing import Annotated, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
-from webapp.lib.schema import Schema
+from agent_worker.lib.schema import Schema
 
 T = TypeVar("T")
 Dollars = Annotated[

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from agent_worker.lib.tuning import loading_code
 from webapp.cli.commands.options import (
     TASKS,
     AsJson,
@@ -15,7 +16,6 @@ from webapp.cli.commands.options import (
     find_task,
 )
 from webapp.cli.terminal import report_errors
-from webapp.lib.tuning import loading_code
 
 app = typer.Typer()
 

@@ -1,45 +1,39 @@
 """The kinds of turn, one module each.
 
-A kind is a function that does the turn's work and returns its answer, which may be empty. The
-thread's kind chooses it, and in a task the turn's job does.
+A module's `run` does the turn's work and returns its answer, which may be empty. The thread's kind
+chooses the module, and in a task the turn's job does. A command loads only those that it uses.
 """
 
-from collections.abc import Callable
+from importlib import import_module
 
 from webapp.threads.models import Job, ThreadKind
-from webapp.workers.kinds import (
-    agent,
-    case_search,
-    check,
-    compact,
-    compare,
-    publish,
-    replay,
-    review,
-    trial,
-    update,
-)
 from webapp.workers.turn.context import TurnContext
 
-Run = Callable[[TurnContext], str]
+JOBS: dict[str, str] = {
+    Job.AGENT: "agent",
+    Job.COMPACT: "compact",
+    Job.CHECK: "check",
+    Job.PUBLISH: "publish",
+    Job.UPDATE: "update",
+}
+KINDS: dict[str, str] = {
+    ThreadKind.REVIEW: "review",
+    ThreadKind.TRIAL: "trial",
+    ThreadKind.COMPARISON: "compare",
+    ThreadKind.CASE_SEARCH: "case_search",
+    ThreadKind.REPLAY: "replay",
+}
 
-JOBS: dict[str, Run] = {
-    Job.AGENT: agent.run,
-    Job.COMPACT: compact.run,
-    Job.CHECK: check.run,
-    Job.PUBLISH: publish.run,
-    Job.UPDATE: update.run,
-}
-KINDS: dict[str, Run] = {
-    ThreadKind.TASK: lambda context: JOBS[context.turn.job](context),
-    ThreadKind.REVIEW: review.run,
-    ThreadKind.TRIAL: trial.run,
-    ThreadKind.COMPARISON: compare.run,
-    ThreadKind.CASE_SEARCH: case_search.run,
-    ThreadKind.REPLAY: replay.run,
-}
+
+def load_all() -> None:
+    """Spares a server's turns the wait, and code from an upgrade that is half unpacked."""
+    for name in (*JOBS.values(), *KINDS.values()):
+        import_module(f".{name}", __name__)
 
 
 def run(context: TurnContext) -> str:
     """Does the work of the claimed turn, and returns its answer."""
-    return KINDS[context.thread.kind](context)
+    kind = context.thread.kind
+    name = JOBS[context.turn.job] if kind == ThreadKind.TASK else KINDS[kind]
+    answer: str = import_module(f".{name}", __name__).run(context)
+    return answer

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from agent_worker.environment.check_output import Finding, classify
 from agent_worker.environment.checks import Check
 from agent_worker.events import CallStarted, Live
-from agent_worker.reports.collect import read_report
 from agent_worker.reports.hooks import hooked_command
 from agent_worker.reports.results import Report
 from agent_worker.sandbox.protocol import Command, Finished, Sandbox
@@ -73,6 +72,8 @@ def run_check_with_report(
     With `keep_going`, pytest and unittest go on past a failure or a file that does not import.
     That can change the exit code, so it is for runs of which only the report counts.
     """
+    from agent_worker.reports.collect import read_report  # Its parsers are slow to load.
+
     command = hooked_command(sandbox, check, context.stop, keep_going)
     result, finished = _run(context, sandbox, check.command + remark, command, "check")
     return result, read_report(sandbox, check, finished, context.masker, context.stop)

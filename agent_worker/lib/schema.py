@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from webapp.lib import tuning
+from agent_worker.lib import tuning
 
 
 class Schema(BaseModel):
