@@ -11,7 +11,6 @@ from agent_worker.sandbox.protocol import Command, Finished, SandboxBusy, Watch
 
 # How long the guest may take to start, to take a request, or to confirm one.
 GUEST_TIMEOUT_SECONDS = 15
-QUIET_SECONDS = 0.05
 
 
 class Unexpected(Exception):
@@ -52,7 +51,6 @@ class Job(Stream):
     def __init__(self, channel: Carrier, number: int, command: Command) -> None:
         super().__init__(channel, number)
         self._command = command
-        self._began = time.monotonic()
         self._output = {wire.HEAD: bytearray(), wire.TAIL: bytearray()}
         self._skipped = 0
         self._limits: set[str] = set()
@@ -60,14 +58,6 @@ class Job(Stream):
         self._flushing = False
         self._result: Finished | None = None
         self._exit: Finished | None = None
-
-    def deliver(self, kind: bytes, payload: bytes) -> None:
-        """Wakes nobody for early output, since most commands end before any could be shown."""
-        if kind == wire.HEAD and time.monotonic() - self._began < QUIET_SECONDS:
-            with self._changed:
-                self._take(kind, payload)
-        else:
-            super().deliver(kind, payload)
 
     def run(self, stop: Stop | None, watch: Watch | None) -> Finished:
         began = time.monotonic()

@@ -21,13 +21,6 @@ make_repositories() {
     done
 }
 
-# Does what cat does for text, without a process.
-copy_input() {
-    local lines
-    mapfile lines
-    printf %s "${lines[@]}"
-}
-
 # On standard input, pieces of files: a line with the size and the path, then the bytes.
 receive() {
     local size path
@@ -50,7 +43,7 @@ take_incoming_pack() {
 
 # Only the reflog would know of commits that HEAD leaves behind, and no checkpoint holds that.
 name_abandoned_commits() {
-    copy_input >.git/hooks/post-checkout <<'HOOK'
+    cat >.git/hooks/post-checkout <<'HOOK'
 #!/bin/sh
 left=$(git rev-list -1 "$1" --not "$2" --glob='refs/*' 2>/dev/null)
 [ -n "$left" ] || exit 0
@@ -71,7 +64,7 @@ date_added_files() {
 create() {
     local tree=$1 base=$2 branch=$3 shallow=$4
     make_repositories
-    copy_input >.git/packed-refs
+    cat >.git/packed-refs
     if [ -e "$incoming" ]; then take_incoming_pack; fi
     export GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/.git/objects
     if [ -n "$tree" ]; then git -c checkout.workers=0 read-tree --reset -u "$tree"; fi
