@@ -65,7 +65,7 @@ class FakeSlack(HttpServer):
     def __exit__(self, *_):
         self.sockets.stop()
         super().__exit__()
-        assert not self.faults
+        assert not self.faults, self.faults
 
     # What people do and see.
 
@@ -257,7 +257,10 @@ class _Handler(Handler):
     def do_GET(self):
         slack, url = self.server, urlsplit(self.path)
         method = url.path.removeprefix("/api/")
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        length = int(self.headers.get("Content-Length", 0))
+        if len(sent := self.rfile.read(length)) < length:
+            return  # Its sender was killed, which is no fault of the request's.
+        body = sent.decode()
         is_json = self.headers.get("Content-Type", "").startswith("application/json")
         arguments = json.loads(body) if is_json else dict(parse_qsl(f"{url.query}&{body}"))
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")

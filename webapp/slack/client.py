@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from http.client import HTTPException
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
@@ -12,9 +12,6 @@ from django.conf import settings
 from agent_worker.lib.network import company_proxy, tls_context
 from webapp.lib.db.connections import release_connection
 from webapp.notifications.outbox import TryAgain, Undeliverable
-
-if TYPE_CHECKING:
-    pass
 
 Json = dict[str, Any]
 
