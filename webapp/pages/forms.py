@@ -50,8 +50,6 @@ class TaskForm(forms.Form):
 
     def clean(self) -> dict[str, Any]:
         chosen = [self.cleaned_data.pop(name, None) for name in RIVAL_FIELDS]
-        if not self.data.get("references"):  # Django would build a whole query to find none.
-            self.cleaned_data["references"] = []
         return self.cleaned_data | {"rivals": [each for each in chosen if each]}
 
 
