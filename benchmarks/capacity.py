@@ -79,14 +79,15 @@ def measure(options: Namespace) -> Iterator[list[str]]:
     yield from ([name, value, "", ""] for name, value in rows.items())
     yield ["Used", "The whole run", "A step while all run", "A second with one task"]
     for name in together.ended.used:
-        yield [name, *_shares(name, alone, together)]
+        yield [name, *_shares(name, alone, together, tasks)]
 
 
-def _shares(name: str, alone: Run, together: Run) -> list[str]:
+def _shares(name: str, alone: Run, together: Run, tasks: int) -> list[str]:
     whole = together.ended.used[name] - together.began.used[name]
     first, last = together.all_started, together.last_step
     steps = last.requests - first.requests
-    step = f"{(last.used[name] - first.used[name]) / steps:.2f}" if steps > 0 else "too few steps"
+    used = last.used[name] - first.used[name]
+    step = f"{used / steps:.2f}" if steps >= tasks else "too few steps"
     first, last = alone.all_started, alone.last_step
     return [
         f"{whole:.0f}",
