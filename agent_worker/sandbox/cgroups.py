@@ -14,7 +14,7 @@ from typing import Self
 
 import psutil
 
-from agent_worker.sandbox.limits import CPU_PERIOD, CPU_SHARES, CPU_WEIGHT, Limits
+from agent_worker.sandbox.limits import CPU_PERIOD, Limits
 
 ROOT = Path("/sys/fs/cgroup")
 CONTROLLERS = ("memory", "pids", "cpu")
@@ -164,7 +164,6 @@ def _set_limit(folder: Path, controller: str, limits: Limits) -> None:
         write("pids.max", limits.processes)
     elif controller == "cpu":
         write("cpu.max" if v2 else "cpu.cfs_quota_us", quota)
-        write(*(("cpu.weight", CPU_WEIGHT) if v2 else ("cpu.shares", CPU_SHARES)))
     else:
         write("memory.max" if v2 else "memory.limit_in_bytes", limits.memory_bytes)
         with suppress(OSError):  # The kernel does not count swap.

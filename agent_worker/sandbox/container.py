@@ -24,14 +24,7 @@ from agent_worker.sandbox.guest_sandbox import (
 )
 from agent_worker.sandbox.images import PYTHON, Images
 from agent_worker.sandbox.kit import KIT, send_kit
-from agent_worker.sandbox.limits import (
-    CPU_PERIOD,
-    CPU_SHARES,
-    MB,
-    SAMPLED_DISK,
-    SAMPLED_MEMORY,
-    Limits,
-)
+from agent_worker.sandbox.limits import CPU_PERIOD, MB, SAMPLED_DISK, SAMPLED_MEMORY, Limits
 from agent_worker.sandbox.protocol import (
     CACHE,
     FIRST_IN_PATH,
@@ -148,7 +141,6 @@ class Container(GuestSandbox):
             pids_limit=limits.processes,
             cpu_period=CPU_PERIOD,
             cpu_quota=int(limits.cpus * CPU_PERIOD),
-            cpu_shares=CPU_SHARES,
         )
 
     def _volume(self, part: str, image: str) -> str:

@@ -5,10 +5,6 @@ from dataclasses import dataclass
 MB = 1024**2
 CPU_PERIOD = 100_000
 """The period of the CPU quota in microseconds, which is also the kernel's default."""
-CPU_WEIGHT = 20
-"""A sandbox's claim on a busy core. The usual 100 would hold up live text and leases."""
-CPU_SHARES = 1024 * CPU_WEIGHT // 100
-"""The same, in the unit of cgroup v1 and of container engines."""
 SAMPLED_DISK = (
     "Disk has no quota. Use is measured as free space falls and commands are then killed, so a "
     "fast writer can overshoot."

@@ -1,14 +1,12 @@
 """A sandbox's limits hold in a container, and under bubblewrap with a cgroup and without."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 from agent_worker.sandbox import cgroups
@@ -175,21 +173,6 @@ def test_treadles_own_programs_go_on_past_the_disk_limit(sandbox):
 def test_commands_get_no_more_cpus_than_the_limit(sandbox):
     quota = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null"
     assert run(sandbox, f"{quota}; nproc").head.split()[0] in (b"100000", b"1")
-
-
-@pytest.mark.parametrize("backend", ["cgroup", "container"], indirect=True)
-def test_a_sandbox_gives_way_to_the_service_on_a_busy_core(sandbox):
-    sandbox.start(Command(["sleep", marker := f"60.{os.getpid()}"], 60))
-    (command,) = eventually(
-        lambda: [
-            p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", marker]
-        ]
-    )
-    groups = Path(f"/proc/{command.pid}/cgroup").read_text()
-    if v1 := re.search(r"[:,]cpu(?:,\w+)?:(.*)", groups):
-        assert Path(f"{cgroups.ROOT}/cpu{v1[1]}/cpu.shares").read_text() == "204\n"
-    else:  # Engines differ in how they turn shares into a weight.
-        assert int(Path(f"{cgroups.ROOT}{groups[3:].strip()}/cpu.weight").read_text()) <= 30
 
 
 def test_a_command_is_the_first_that_the_kernel_kills_on_a_host_without_memory(sandbox):
