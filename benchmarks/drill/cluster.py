@@ -61,9 +61,7 @@ class Cluster:
         os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
 
     def _receive(self, request):
-        length = int(request.headers["Content-Length"])
-        if len(body := request.rfile.read(length)) == length:
-            self.webhooks.append((request.headers["webhook-id"], body.decode()))
+        self.webhooks.append((request.headers["webhook-id"], request.read_body().decode()))
         return b""
 
 

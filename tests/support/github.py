@@ -309,7 +309,7 @@ class _Handler(servers.GitHandler):
         if not self.path.startswith("/api/"):
             is_page = re.search(r"/(apps|installations)/new", self.path)
             return self._page(hub) if is_page else self._git(hub)
-        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        sent = self.read_body()
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         call = _Call(hub, self.command, urlsplit(self.path), token, json.loads(sent or "null"))
         with hub.lock:
@@ -330,7 +330,7 @@ class _Handler(servers.GitHandler):
 
     def _page(self, hub):
         """Answers as if the person had confirmed the page."""
-        form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        form = self.read_body().decode()
         if self.command == "POST":
             return self.reply(302, {"Location": github_apps.register(hub, self.path, form)})
         return self.reply(302, {"Location": github_apps.install_everywhere(hub, self.path)})

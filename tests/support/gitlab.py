@@ -283,7 +283,7 @@ class _Handler(servers.GitHandler):
         hub = self.server.hub
         if not self.path.startswith(f"{ROOT}/api/v4/"):
             return self._git(hub)
-        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        sent = self.read_body()
         bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
         token = self.headers.get("PRIVATE-TOKEN", bearer)
         call = _Call(hub, self.command, urlsplit(self.path), token, self._fields(sent))

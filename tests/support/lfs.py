@@ -35,7 +35,7 @@ def serve_lfs(server, repository, objects_at=None, lends_header=False):
     class Handler(server.RequestHandlerClass):
         def _backend(self):
             if self.path.endswith(f"/{repository.name}.git/info/lfs/objects/batch"):
-                asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                asked = json.loads(self.read_body())
                 # To a client that signed in over SSH, a forge hands the header for each download.
                 header = {"Authorization": self.headers["Authorization"]} if lends_header else None
                 offers = [offer(each, header) for each in asked["objects"]]

@@ -28,7 +28,7 @@ class _PlainHandler(Handler):
 
     def do_POST(self):
         server = self.server
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        message = json.loads(self.read_body())
         if server.refusal:
             self.reply(server.refusal, {})
         elif message["method"] == "initialize":

@@ -1,34 +1,26 @@
 """A webhook receiver on loopback."""
 
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from django.utils import timezone
 from standardwebhooks import Webhook
 
+from tests.support.servers import Handler, HttpServer
 from webapp.accounts.models import Team
 from webapp.notifications import outbox
 
 
-class Receiver(ThreadingHTTPServer):
+class Receiver(HttpServer):
     """Records each request, and answers with the next of `answers`, or else with 204.
 
     An answer is a status, a pair of a status and headers, or an event to wait for first.
     """
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}/hooks/key-in-the-path"
         self.requests, self.answers = [], []
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def verified(self, secret):
         """The payloads, each of which the specification's own library must accept."""
@@ -39,22 +31,16 @@ class Receiver(ThreadingHTTPServer):
         return [headers["webhook-id"] for headers, _ in self.requests]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Handler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.read_body()
         answer = self.server.answers.pop(0) if self.server.answers else 204
         self.server.requests.append((dict(self.headers), body))
         if isinstance(answer, threading.Event):
             answer.wait(120)
             answer = 204
         status, headers = answer if isinstance(answer, tuple) else (answer, {})
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
+        self.reply(status, headers)
 
 
 def send_now(table, send):

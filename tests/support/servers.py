@@ -194,6 +194,17 @@ class TcpServer(Serving, ThreadingTCPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        with suppress(EOFError):
+            super().handle()
+
+    def read_body(self):
+        """Drops a request that a killed sender cut off, as a real server would."""
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            raise EOFError
+        return body
+
     def reply(self, status, headers, body=b""):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
@@ -258,7 +269,7 @@ class GitHandler(Handler):
             "REQUEST_METHOD": self.command,
             "CONTENT_TYPE": self.headers.get("Content-Type", ""),
         }
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.read_body()
         return subprocess.run(
             ["git", "http-backend"], env=env, input=body, capture_output=True
         ).stdout
@@ -277,6 +288,4 @@ def http_server(answer):
 
 
 def echo_server():
-    return http_server(
-        lambda h: h.rfile.read(int(h.headers.get("Content-Length", 0))) or b"reached"
-    )
+    return http_server(lambda h: h.read_body() or b"reached")

@@ -257,10 +257,7 @@ class _Handler(Handler):
     def do_GET(self):
         slack, url = self.server, urlsplit(self.path)
         method = url.path.removeprefix("/api/")
-        length = int(self.headers.get("Content-Length", 0))
-        if len(sent := self.rfile.read(length)) < length:
-            return  # Its sender was killed, which is no fault of the request's.
-        body = sent.decode()
+        body = self.read_body().decode()
         is_json = self.headers.get("Content-Type", "").startswith("application/json")
         arguments = json.loads(body) if is_json else dict(parse_qsl(f"{url.query}&{body}"))
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")

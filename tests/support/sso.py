@@ -62,7 +62,7 @@ class _Handler(servers.Handler):
 
     def do_POST(self):
         server = self.server
-        given = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        given = dict(parse_qsl(self.read_body().decode()))
         asked = server.codes.pop(given["code"], {})
         proof = hashlib.sha256(given.get("code_verifier", "").encode()).digest()
         challenge = base64.urlsafe_b64encode(proof).decode().rstrip("=")

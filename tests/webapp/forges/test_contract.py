@@ -275,7 +275,7 @@ def test_a_registered_hook_tells_where_to_look(stage):
     forge, repo, received = stage.admin_forge, stage.repo, []
 
     def receive(handler):
-        body = handler.rfile.read(int(handler.headers["Content-Length"]))
+        body = handler.read_body()
         received.append((dict(handler.headers), body))
         return b""
 

@@ -25,7 +25,7 @@ def hooks():
     received = []
 
     def receive(handler):
-        body = handler.rfile.read(int(handler.headers["Content-Length"]))
+        body = handler.read_body()
         received.append((dict(handler.headers), body))
         return b""
 
