@@ -55,11 +55,13 @@ def copy(source: Path, target: Path) -> None:
 
 def attributes(path: bytes) -> bytes:
     """Returns a file's extended attributes. `wget --xattr` puts its URL there, token and all."""
-    try:
-        names = os.listxattr(path, follow_symlinks=False)
-        return b"".join(os.fsencode(n) + os.getxattr(path, n, follow_symlinks=False) for n in names)
-    except OSError:  # The file system has none.
-        return b""
+    found = b""
+    with suppress(OSError):  # The file system has none.
+        for name in os.listxattr(path, follow_symlinks=False):
+            found += os.fsencode(name)
+            with suppress(OSError):  # One that cannot be read must not hide the others.
+                found += os.getxattr(path, name, follow_symlinks=False)
+    return found
 
 
 def is_large(path: str) -> bool:
