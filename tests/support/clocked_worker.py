@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from tests.support.clock import Clock
 from webapp.celery import app
-from webapp.lib.periodic import PERIODIC_JOBS
+from webapp.lib.periodic import PERIODIC_JOBS, every
 from webapp.saved_tasks import periodic, starting
 
 
@@ -30,5 +30,5 @@ def work(clock_path, name):
 
     starting.prepare = prepare_together
     del PERIODIC_JOBS[periodic.fire_schedules]
-    PERIODIC_JOBS[look] = 0.25
+    every(0.25)(look)
     app.worker_main(["worker", "--hostname", name])

@@ -7,7 +7,7 @@ from webapp.lib.periodic import every
 from webapp.threads.models import ACTIVE, Race
 
 
-@every(0.5)
+@every(0.5, can_wait=True)
 def compare_attempts() -> None:
     """Moves each comparison on, and stops cross-runs that a pick, stop or retry has outdated."""
     for race in {*rows_where(Race, comparing=True), *(each.race for each in _at_work())}:

@@ -9,7 +9,7 @@ from webapp.notifications.models import Notification
 FAILURES_KEPT = timedelta(days=7)
 
 
-@every(1)
+@every(1, can_wait=True)
 def send_notifications() -> None:
     outbox.start_senders(Notification.objects.all(), "channel", sending.send)
 

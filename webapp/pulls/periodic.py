@@ -32,31 +32,31 @@ def _lacking_workflows() -> QuerySet[Repository]:
     return _CONNECTED.exclude(pk__in=Workflow.objects.values("repository"))
 
 
-@every(1)
+@every(1, can_wait=True)
 def poll() -> None:
     for repository in _lacking_workflows():
         Workflow.objects.get_or_create(repository=repository)
     run_due(_WORKFLOWS, deliveries.poll, gives_up=False)
 
 
-@every(0.5)
+@every(0.5, can_wait=True)
 def process_deliveries() -> None:
     run_due(_DELIVERIES, deliveries.process)
 
 
-@every(0.5)
+@every(0.5, can_wait=True)
 def write_comments() -> None:
     run_due(_REVIEW_POSTS, review_posts.follow)
     run_due(_COMMENTS, comments.write_status)
     run_due(_REPLIES, replies.write_reply)
 
 
-@every(1)
+@every(1, can_wait=True)
 def track_pulls() -> None:
     run_due(_PUBLICATIONS, tracking.track)
 
 
-@every(1)
+@every(1, can_wait=True)
 def retry_publishing() -> None:
     run_due(PublishRetry.objects.all(), retries.publish_again)
 

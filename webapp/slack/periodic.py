@@ -14,7 +14,7 @@ EVENTS_KEPT = timedelta(days=7)
 every(3)(Listener().tend)
 
 
-@every(0.5)
+@every(0.5, can_wait=True)
 def work_for_slack() -> None:
     if any_where(Connection):
         # The outbox tells its threads apart by the field's name, hence the two spellings.

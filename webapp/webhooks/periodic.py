@@ -11,7 +11,7 @@ KEPT = timedelta(days=30)
 _DELIVERIES = Delivery.objects.filter(webhook__in=Webhook.objects.all())
 
 
-@every(1)
+@every(1, can_wait=True)
 def send_deliveries() -> None:
     outbox.start_senders(_DELIVERIES, "webhook", posting.send)
 

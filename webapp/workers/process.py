@@ -80,6 +80,11 @@ class Claims:
     def count(self) -> int:
         return len(self._stops)
 
+    @property
+    def poll_factor(self) -> int:
+        """Says how many times longer a poll may wait, as hundreds of turns need the cores."""
+        return 1 + len(self.running) // 100
+
     def wait(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._stops)

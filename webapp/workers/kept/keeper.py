@@ -70,7 +70,7 @@ class Keeper:
     def watch(self) -> None:
         """Goes on through a shutdown, during which the leases still need renewing."""
         while True:
-            time.sleep(WATCH_SECONDS)
+            time.sleep(min(WATCH_SECONDS * claims.poll_factor, RENEW_SECONDS / 2))
             try:
                 self.look()
             except Exception as error:

@@ -23,7 +23,7 @@ from webapp.threads import sandboxes
 from webapp.threads.budgets import Budgets, budgets_for, budgets_of
 from webapp.threads.live import announce
 from webapp.threads.models import CLAIMED, KeptSandbox, Status, Thread, Turn
-from webapp.workers.process import WORKER_ID
+from webapp.workers.process import WORKER_ID, claims
 from webapp.workers.turn.writes import ThreadState, Write, append
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Lease:
         self.state = _state_of(thread)
         """The thread's row as the last write read it."""
         self.provider_is_busy = False
-        """True if the provider was limiting the rate at the last poll, WATCH_SECONDS ago."""
+        """True if the provider was limiting the rate at the last poll."""
         self.budgets = {self.payer_id: budgets}
         """The budgets of each payer, as they were when the lease was last renewed."""
 
@@ -219,7 +219,7 @@ class _Heartbeat:
         connection.close()
 
     def _next_round(self) -> dict[Lease, tuple[Stop, Callable[[], None]]]:
-        time.sleep(WATCH_SECONDS)
+        time.sleep(min(WATCH_SECONDS * claims.poll_factor, 1))
         with self._lock:
             self._running = bool(self._kept)
             return dict(self._kept)

@@ -9,7 +9,8 @@ from django.utils.module_loading import autodiscover_modules
 
 from webapp.lib import disk
 from webapp.lib.db.connections import is_outage, release_connection
-from webapp.lib.periodic import PERIODIC_JOBS
+from webapp.lib.periodic import PERIODIC_JOBS, Interval
+from webapp.workers.process import claims
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +22,11 @@ def start_periodic_jobs(until: threading.Event, delay: float = 0) -> None:
         timer.start()
     elif not until.is_set():
         autodiscover_modules("periodic")
-        for job, seconds in PERIODIC_JOBS.items():
-            threading.Thread(target=repeat, args=(job, seconds, until), daemon=True).start()
+        for job, interval in PERIODIC_JOBS.items():
+            threading.Thread(target=repeat, args=(job, interval, until), daemon=True).start()
 
 
-def repeat(job: Callable[[], None], seconds: float, until: threading.Event) -> None:
+def repeat(job: Callable[[], None], interval: Interval, until: threading.Event) -> None:
     while not until.is_set():
         try:
             job()
@@ -37,5 +38,5 @@ def repeat(job: Callable[[], None], seconds: float, until: threading.Event) -> N
             if disk.as_full_disk(error):
                 disk.spend_reserve_if_full()
         release_connection()
-        until.wait(seconds)
+        until.wait(interval.seconds * (claims.poll_factor if interval.can_wait else 1))
     connection.close()
