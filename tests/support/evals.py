@@ -13,7 +13,7 @@ from webapp.providers.actions import scripted_model
 from webapp.repos.models import Repository
 from webapp.threads import record
 from webapp.threads.models import OF_EVALS, Thread, ThreadKind
-from webapp.workers.tasks import run_turn
+from webapp.workers.claiming import run_turn
 
 UNITTEST = "python3 -B -m unittest discover -s tests -t ."
 TEST = """\

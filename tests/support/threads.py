@@ -4,7 +4,7 @@ from django.db import connection
 
 from webapp.threads.models import Step, Thread
 from webapp.threads.record import read_events
-from webapp.workers.tasks import run_turn
+from webapp.workers.claiming import run_turn
 
 
 def error(thread):

@@ -14,7 +14,7 @@ from webapp.providers.models import Provider
 from webapp.repos.actions import attach_repository
 from webapp.threads import actions
 from webapp.threads.models import visible_threads
-from webapp.workers.tasks import run_turn
+from webapp.workers.claiming import run_turn
 
 
 @pytest.fixture(autouse=True)

@@ -8,14 +8,12 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db.models import Q
-from kombu.exceptions import OperationalError
 
 from agent_worker.errors import TreadleError
 from agent_worker.events import Event
 from webapp.accounts.models import User
 from webapp.api import present
 from webapp.api.schemas import Task
-from webapp.celery import app
 from webapp.cli.home import WorkerLock
 from webapp.cli.outgoing import reporting_presence
 from webapp.cli.terminal import tell
@@ -23,8 +21,8 @@ from webapp.lib.db.connections import release_connection, retry_on_outage
 from webapp.lib.db.prepared import any_where
 from webapp.notifications.watching import note_watching
 from webapp.threads.models import CLAIMED, Thread, find_thread, names_all_attempts, visible_threads
+from webapp.workers.lifecycle import workers_here
 from webapp.workers.process import claims
-from webapp.workers.tasks import workers_here
 
 POLL_SECONDS = 0.1
 REREAD_SECONDS = 1
@@ -109,6 +107,11 @@ def has_server() -> bool:
 
 
 def team_has_workers() -> bool:
+    # Late, since a home without Redis does without Celery.
+    from kombu.exceptions import OperationalError
+
+    from webapp.celery import app
+
     try:
         return bool(app.control.ping(timeout=1, limit=1))
     except OperationalError as error:

@@ -54,7 +54,7 @@ class LocalEvals:
     def working(self) -> Iterator[Callable[[], None]]:
         # Imported late, since they load the workers.
         from webapp.cli.home_watch import team_has_workers
-        from webapp.workers.tasks import workers_here
+        from webapp.workers.lifecycle import workers_here
 
         lock = None if settings.CONFIG.redis_url and team_has_workers() else WorkerLock()
         with ExitStack() as workers:

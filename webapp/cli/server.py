@@ -21,8 +21,8 @@ from webapp.lib.db.connections import release_connection
 from webapp.providers.actions import import_from_environment
 from webapp.providers.environment import described_provider
 from webapp.providers.models import Provider
+from webapp.workers.lifecycle import workers_here
 from webapp.workers.process import claims
-from webapp.workers.tasks import workers_here
 from webapp.workers.workspace.backend import check_backend
 
 

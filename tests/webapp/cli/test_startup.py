@@ -15,7 +15,8 @@ def test_running_a_task_loads_no_pages(install, model, origin):
     done = install.run("run", "--repo", str(origin), "Go")
     assert done.stdout == "Done.\n"
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "webapp.workers.tasks" in loaded
+    assert "webapp.workers.claiming" in loaded
+    assert not loaded & {"celery", "kombu"}
     assert not loaded & {"webapp.api.v1", "webapp.backoffice.tables"}
     assert not loaded & {"webapp.workers.replay.run", "agent_worker.reports.collect"}
     # The last is for httpx's own command.

@@ -20,9 +20,9 @@ from webapp.threads import actions
 from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.zdr import turn_on_zdr
 from webapp.threads.models import Race, Thread
+from webapp.workers.claiming import run_turn
 from webapp.workers.kinds import compare as kind
 from webapp.workers.publishing.runner import CheckRunner
-from webapp.workers.tasks import run_turn
 from webapp.workers.upkeep.sweeper import release_abandoned
 
 

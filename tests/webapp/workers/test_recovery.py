@@ -18,7 +18,7 @@ from tests.support.model import PNG
 from tests.support.threads import error, events, in_background
 from webapp.threads import actions
 from webapp.threads.models import Thread
-from webapp.workers.tasks import run_turn
+from webapp.workers.claiming import run_turn
 from webapp.workers.turn.journal import DatabaseJournal
 from webapp.workers.turn.lease import Lease, LeaseLost
 from webapp.workers.turn.setbacks import MAX_CRASHES, MAX_OUTAGES

@@ -4,9 +4,9 @@ import asyncio
 import json
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +15,6 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from agent_worker.events import Live
-from webapp.celery import RUN_TURN, app, own_queue
 from webapp.threads.live.layer import keep_listening, the_layer
 from webapp.threads.live.text import WORKERS, Sender, Text
 from webapp.threads.models import Thread
@@ -23,10 +22,11 @@ from webapp.threads.models import Thread
 log = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.02
-WAKE_UP_LIFE_SECONDS = 10
 LIVE = "live "
 CHANGED = "changed "
 """A thread's topics are these and its id."""
+
+_wake_here: Callable[[UUID], object] | None = None
 
 
 def team_group(team_id: int) -> str:
@@ -57,13 +57,19 @@ def wake_worker(thread_id: UUID, worker: str = "") -> None:
     """Wakes any worker that has room, or only the one that is named."""
     if settings.CONFIG.redis_url:
         _waker.wake(thread_id, worker)
-    else:
-        _send_wake_up(thread_id)
+    elif wake := _wake_here:
+        wake(thread_id)
 
 
-def _send_wake_up(thread_id: UUID, worker: str = "") -> None:
-    queue = own_queue(worker) if worker else None
-    app.send_task(RUN_TURN, [str(thread_id)], expires=WAKE_UP_LIFE_SECONDS, queue=queue)
+@contextmanager
+def waking_with(wake: Callable[[UUID], object]) -> Iterator[None]:
+    """Sets how this process's own worker is woken. Without Redis, a wake-up reaches no other."""
+    global _wake_here
+    _wake_here = wake
+    try:
+        yield
+    finally:
+        _wake_here = None
 
 
 class Waker:
@@ -75,13 +81,15 @@ class Waker:
         self._sending = False
 
     def wake(self, thread_id: UUID, worker: str = "") -> None:
+        from webapp.celery import send_wake_up  # Slow to load, and few commands need it.
+
         with self._lock:
             self._unsent[thread_id] = worker
             if not self._sending:
-                threading.Thread(target=self._send_all, daemon=True).start()
+                threading.Thread(target=self._send_all, args=[send_wake_up], daemon=True).start()
                 self._sending = True
 
-    def _send_all(self) -> None:
+    def _send_all(self, send: Callable[[UUID, str], None]) -> None:
         while True:
             with self._lock:
                 batch, self._unsent = self._unsent, {}
@@ -90,7 +98,7 @@ class Waker:
                 return
             try:
                 for thread_id, worker in batch.items():
-                    _send_wake_up(thread_id, worker)
+                    send(thread_id, worker)
             except Exception as error:  # The sweeper sends them again.
                 log.warning("The broker took no wake-up: %s", error)
 

@@ -1,20 +1,16 @@
 """The sandbox back end of this host."""
 
 import hashlib
-import logging
 import threading
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
-from celery.signals import worker_ready
 from django.conf import settings
 
 from agent_worker.sandbox.backend import Backend
 from agent_worker.sandbox.bubblewrap import BubblewrapBackend
 from agent_worker.sandbox.protocol import SandboxError
 
-log = logging.getLogger(__name__)
 _choosing = threading.Lock()
 
 
@@ -52,12 +48,6 @@ def check_backend() -> Report:
             except SandboxError as also:
                 report.failure += f"\nContainers would do instead. {also}"
     return report
-
-
-@worker_ready.connect
-def _check_at_start(**_: Any) -> None:
-    if failure := check_backend().failure:
-        log.warning("%s", failure)
 
 
 @cache

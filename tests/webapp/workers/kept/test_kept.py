@@ -28,12 +28,12 @@ from webapp.threads.actions.erasing import erase_thread
 from webapp.threads.actions.retention import archive_thread
 from webapp.threads.models import Checkpoint, KeptSandbox, ModelNotice
 from webapp.threads.sandboxes import WORKER_LOST, owner_of, state_of
+from webapp.workers.claiming import run_turn
 from webapp.workers.kept.keeper import GAVE_WAY
 from webapp.workers.kept.opening import is_requested
 from webapp.workers.kept.registry import registry
 from webapp.workers.pacing import Pacer
 from webapp.workers.process import WORKER_ID
-from webapp.workers.tasks import run_turn
 from webapp.workers.upkeep.orphans import remove_orphaned_sandboxes
 from webapp.workers.upkeep.reclaim import reclaim
 from webapp.workers.upkeep.retention import remove_erased_workspaces

@@ -20,8 +20,8 @@ from webapp.pulls.models import publication_of
 from webapp.repos.actions import attach_repository
 from webapp.threads.actions import retry_turn, send_message, start_thread
 from webapp.threads.models import Thread
+from webapp.workers.claiming import run_turn
 from webapp.workers.publishing import committing
-from webapp.workers.tasks import run_turn
 from webapp.workers.turn.lease import LeaseLost
 from webapp.workers.upkeep.sweeper import Sweeper
 
