@@ -53,6 +53,10 @@ class Mirror:
             self._fetched = refs
             return Listing(refs, listing.head)
 
+    def adopt(self, listing: Listing) -> None:
+        """Takes what another object's `update` of the same folder returned for its own."""
+        self._fetched = listing.refs
+
     def fetch_commit(self, remote: Remote, commit: str, stop: Stop) -> None:
         """Fetches a commit from the remote, unless the mirror has it already."""
         if not self.has(f"{commit}^{{commit}}"):

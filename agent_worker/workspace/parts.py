@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from agent_worker.lib.stop import Stop
 from agent_worker.workspace.checkpoint import Checkpoint, SubmoduleState
@@ -53,6 +54,10 @@ def submodule_mirror(parent: Mirror, remote: Remote) -> Mirror:
     return Mirror(parent.path.with_suffix(f".{key}.git"))
 
 
+_tree_of = lru_cache(2)(Tree)
+"""Tasks that start together have the same base commit, whose files are then listed once."""
+
+
 class Parts:
     """Fetches a checkout's submodules and LFS objects, into caches named after the mirror."""
 
@@ -69,7 +74,7 @@ class Parts:
     def gather(self, remote: Remote, base: str, saved: Checkpoint | None) -> None:
         if not base:
             return
-        start = Tree(self._mirror.path, base)
+        start = _tree_of(self._mirror.path, base)
         if saved:
             self._saved = {each.path: each for each in saved.state.submodules}
             with saved.opened(self._mirror) as repository:

@@ -20,6 +20,7 @@ from webapp.workers.kept.turns import end_sandbox, reload_saved
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.automatic import settle_environment
 from webapp.workers.workspace.backend import get_backend
+from webapp.workers.workspace.fetching import fetch_for
 from webapp.workers.workspace.files import Files, build_files, find_files, make_current
 from webapp.workers.workspace.launch import (
     ENVIRONMENT_CHANGED,
@@ -154,7 +155,7 @@ class Workspace:
         listing = None
         if not (thread.workspace or thread.base_commit or thread.checkpoint):
             self._context.show_progress("Fetching the repository")
-            listing = self.source.fetch(stop)
+            listing = fetch_for(thread, self.source, stop)
             thread.branch, thread.base_commit = listing.resolve(thread.branch)
             if thread.attempt:
                 agree_on_base(thread)
