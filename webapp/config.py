@@ -15,7 +15,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from agent_worker.model.dialects import DIALECTS
 from agent_worker.sandbox.addresses import clean_private_rule
-from agent_worker.sandbox.limits import Limits
+from agent_worker.sandbox.limits import LOW_CPU_WEIGHT, USUAL_CPU_WEIGHT, Limits
 from webapp.lib.certificates import trust
 from webapp.lib.parsing import read_count, unwrapped
 from webapp.lib.preview_domain import read_domain
@@ -128,7 +128,12 @@ class Config(BaseSettings):
 
     def limits(self) -> Limits:
         return Limits(
-            self.sandbox_memory_mb, self.sandbox_cpus, self.sandbox_processes, self.sandbox_disk_mb
+            self.sandbox_memory_mb,
+            self.sandbox_cpus,
+            self.sandbox_processes,
+            self.sandbox_disk_mb,
+            # Hundreds of sandboxes, each weighing as much as the worker, would hold up live text.
+            LOW_CPU_WEIGHT if self.concurrency > 100 else USUAL_CPU_WEIGHT,
         )
 
     @field_validator("provider", "protocol", mode="before")

@@ -14,7 +14,7 @@ from typing import Self
 
 import psutil
 
-from agent_worker.sandbox.limits import CPU_PERIOD, Limits
+from agent_worker.sandbox.limits import CPU_PERIOD, USUAL_CPU_WEIGHT, Limits
 
 ROOT = Path("/sys/fs/cgroup")
 CONTROLLERS = ("memory", "pids", "cpu")
@@ -164,6 +164,8 @@ def _set_limit(folder: Path, controller: str, limits: Limits) -> None:
         write("pids.max", limits.processes)
     elif controller == "cpu":
         write("cpu.max" if v2 else "cpu.cfs_quota_us", quota)
+        if limits.cpu_weight != USUAL_CPU_WEIGHT:
+            write(*(("cpu.weight", limits.cpu_weight) if v2 else ("cpu.shares", limits.cpu_shares)))
     else:
         write("memory.max" if v2 else "memory.limit_in_bytes", limits.memory_bytes)
         with suppress(OSError):  # The kernel does not count swap.

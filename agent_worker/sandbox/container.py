@@ -24,7 +24,14 @@ from agent_worker.sandbox.guest_sandbox import (
 )
 from agent_worker.sandbox.images import PYTHON, Images
 from agent_worker.sandbox.kit import KIT, send_kit
-from agent_worker.sandbox.limits import CPU_PERIOD, MB, SAMPLED_DISK, SAMPLED_MEMORY, Limits
+from agent_worker.sandbox.limits import (
+    CPU_PERIOD,
+    MB,
+    SAMPLED_DISK,
+    SAMPLED_MEMORY,
+    USUAL_CPU_WEIGHT,
+    Limits,
+)
 from agent_worker.sandbox.protocol import (
     CACHE,
     FIRST_IN_PATH,
@@ -141,6 +148,7 @@ class Container(GuestSandbox):
             pids_limit=limits.processes,
             cpu_period=CPU_PERIOD,
             cpu_quota=int(limits.cpus * CPU_PERIOD),
+            cpu_shares=None if limits.cpu_weight == USUAL_CPU_WEIGHT else limits.cpu_shares,
         )
 
     def _volume(self, part: str, image: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 MB = 1024**2
 CPU_PERIOD = 100_000
 """The period of the CPU quota in microseconds, which is also the kernel's default."""
+USUAL_CPU_WEIGHT, LOW_CPU_WEIGHT = 100, 2
 SAMPLED_DISK = (
     "Disk has no quota. Use is measured as free space falls and commands are then killed, so a "
     "fast writer can overshoot."
@@ -22,10 +23,17 @@ class Limits:
     processes: int = 4096
     """The most processes and threads."""
     disk_mb: int = 20480
+    cpu_weight: int = USUAL_CPU_WEIGHT
+    """Its claim on a busy core, against that of other sandboxes and programs."""
 
     @property
     def memory_bytes(self) -> int:
         return self.memory_mb * MB
+
+    @property
+    def cpu_shares(self) -> int:
+        """Returns the weight in the unit of cgroup v1 and of container engines."""
+        return 1024 * self.cpu_weight // USUAL_CPU_WEIGHT
 
     @property
     def tmp_mb(self) -> int:

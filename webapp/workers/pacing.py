@@ -69,7 +69,7 @@ def _stretch() -> float:
 
 
 # A team's host runs a worker for each core, whereas an embedded server has all of them to itself.
-starts = Pacer(1 if settings.CONFIG.redis_url else 3, seconds=0.5)
+starts = Pacer(2 if settings.CONFIG.redis_url else 3, seconds=0.5)
 """A turn has a place from its claim until it is running."""
 takeovers = Pacer(8, seconds=1)
 """The same for a lost worker's turns, which have waited already, and so skip the line."""

@@ -1,12 +1,14 @@
 """A sandbox's limits hold in a container, and under bubblewrap with a cgroup and without."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from agent_worker.sandbox import cgroups
@@ -36,15 +38,20 @@ on_bubblewrap = pytest.mark.parametrize("backend", ["cgroup", "sampled"], indire
 with_cgroup = pytest.mark.parametrize("backend", ["cgroup"], indirect=True)
 
 
+@pytest.fixture
+def limits():
+    return SMALL
+
+
 @pytest.fixture(params=["cgroup", "sampled", "container"])
-def backend(request, tmp_path, monkeypatch):
+def backend(request, limits, tmp_path, monkeypatch):
     if request.param == "container":
-        return engines.container_backend(request.getfixturevalue("podman"), SMALL)
+        return engines.container_backend(request.getfixturevalue("podman"), limits)
     if request.param == "sampled":
         monkeypatch.setattr(cgroups, "parents", dict)
     elif "memory" not in cgroups.parents():
         missing("the right to make a cgroup")
-    return BubblewrapBackend(tmp_path, limits=SMALL)
+    return BubblewrapBackend(tmp_path, limits=limits)
 
 
 @pytest.fixture
@@ -173,6 +180,22 @@ def test_treadles_own_programs_go_on_past_the_disk_limit(sandbox):
 def test_commands_get_no_more_cpus_than_the_limit(sandbox):
     quota = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null"
     assert run(sandbox, f"{quota}; nproc").head.split()[0] in (b"100000", b"1")
+
+
+@pytest.mark.parametrize("limits", [Limits(cpu_weight=2)])
+@pytest.mark.parametrize("backend", ["cgroup", "container"], indirect=True)
+def test_a_sandbox_has_the_cpu_weight_that_it_is_given(sandbox):
+    sandbox.start(Command(["sleep", marker := f"60.{os.getpid()}"], 60))
+    (command,) = eventually(
+        lambda: [
+            p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", marker]
+        ]
+    )
+    groups = Path(f"/proc/{command.pid}/cgroup").read_text()
+    if v1 := re.search(r"[:,]cpu(?:,\w+)?:(.*)", groups):
+        assert Path(f"{cgroups.ROOT}/cpu{v1[1]}/cpu.shares").read_text() == "20\n"
+    else:  # Engines differ in how they turn shares into a weight.
+        assert int(Path(f"{cgroups.ROOT}{groups[3:].strip()}/cpu.weight").read_text()) <= 30
 
 
 def test_a_command_is_the_first_that_the_kernel_kills_on_a_host_without_memory(sandbox):
