@@ -88,7 +88,7 @@ def start(owner, repository, provider):
 
 @pytest.fixture
 def work(owner):
-    """Runs the Celery task on this thread, and returns the thread as it then is."""
+    """Runs the turn on this thread, and returns the thread as it then is."""
 
     def run(thread):
         run_turn(str(thread.pk))

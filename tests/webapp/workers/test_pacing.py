@@ -1,6 +1,8 @@
-"""Only a few turns start at once."""
+"""Only a few turns start at once, and a crowd of sandboxes gives way to its worker."""
 
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from agent_worker.scripted.replies import say
 from tests.support import eventually
@@ -45,3 +47,8 @@ def test_a_lost_workers_turn_is_woken_and_taken_over_while_new_ones_stand_in_lin
     assert woken == [lost.pk]
     model.will([say("Done.")])
     assert work(lost).status == "completed"
+
+
+@pytest.mark.parametrize(("slots", "weight"), [(16, 100), (100, 100), (101, 2)])
+def test_only_a_worker_with_very_many_slots_puts_its_sandboxes_last(slots, weight, settings):
+    assert settings.CONFIG.model_copy(update={"concurrency": slots}).limits().cpu_weight == weight
