@@ -156,7 +156,7 @@ def test_it_ends_when_idle_or_in_the_way_but_is_safe_from_the_sweeps(
     assert not Checkpoint.objects.exists()
 
     lacks = iter(["short of memory"] * 2)
-    for module in ("tasks", "kept.keeper"):
+    for module in ("claiming", "kept.keeper"):
         monkeypatch.setattr(f"webapp.workers.{module}.shortage", lambda: next(lacks, ""))
     model.will([say("Done.")])
     fourth = work(start())
