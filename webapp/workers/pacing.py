@@ -12,6 +12,8 @@ from contextlib import contextmanager
 
 from django.conf import settings
 
+from agent_worker.sandbox.limits import LOW_CPU_WEIGHT
+
 MAX_STRETCH = 10
 
 
@@ -69,7 +71,9 @@ def _stretch() -> float:
 
 
 # A team's host runs a worker for each core, whereas an embedded server has all of them to itself.
-starts = Pacer(2 if settings.CONFIG.redis_url else 3, seconds=0.5)
+# A sandbox with a low weight is slow to start, so a second start fills the wait.
+_IN_TEAM = 2 if settings.CONFIG.limits().cpu_weight == LOW_CPU_WEIGHT else 1
+starts = Pacer(_IN_TEAM if settings.CONFIG.redis_url else 3, seconds=0.5)
 """A turn has a place from its claim until it is running."""
 takeovers = Pacer(8, seconds=1)
 """The same for a lost worker's turns, which have waited already, and so skip the line."""
