@@ -1,11 +1,12 @@
 """Reads a response's body, whole or as server-sent events, within limits on its size."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from encodings.utf_8 import IncrementalDecoder
 
-import httpx
 from aiohttp import ClientResponse
-from httpx_sse import EventSource
+
+# Its public reader takes only httpx's responses, through five more generators for each delta.
+from httpx_sse._decoders import SSEDecoder, SSELineDecoder
 
 from agent_worker.model.errors import ProviderError
 
@@ -15,24 +16,19 @@ MAX_REPLY_BYTES = 256 * 1024**2
 
 async def read_events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[str]:
     """Yields the data of each event. httpx-sse sets no limits, so the bytes are counted first."""
+    utf8, lines, events = IncrementalDecoder("replace"), SSELineDecoder(), SSEDecoder()
     event_bytes = reply_bytes = 0
-
-    async def counted() -> AsyncIterator[bytes]:
-        nonlocal event_bytes, reply_bytes
-        async for chunk in chunks:
-            event_bytes += len(chunk)
-            reply_bytes += len(chunk)
-            _check_size("a reply", reply_bytes, MAX_REPLY_BYTES)
-            _check_size("an event", event_bytes, MAX_EVENT_BYTES)
-            yield chunk
-        yield b"\n\n"  # Some servers leave out the blank line that ends their last event.
-
-    # httpx-sse reads only httpx's responses. The server's own header may name a wrong charset.
-    utf8 = httpx.Response(200, headers={"Content-Type": "text/event-stream"}, content=counted())
-    async with aclosing(EventSource(utf8).aiter_sse()) as events:
-        async for event in events:
+    async for chunk in chunks:
+        event_bytes += len(chunk)
+        reply_bytes += len(chunk)
+        _check_size("a reply", reply_bytes, MAX_REPLY_BYTES)
+        _check_size("an event", event_bytes, MAX_EVENT_BYTES)
+        for event in filter(None, map(events.decode, lines.decode(utf8.decode(chunk)))):
             event_bytes = 0
             yield event.data
+    # Some servers leave out the blank line that ends their last event.
+    for event in filter(None, map(events.decode, lines.decode(utf8.decode(b"\n\n")))):
+        yield event.data
 
 
 async def read_whole(chunks: AsyncIterator[bytes]) -> bytes:

@@ -19,6 +19,7 @@ Show = Callable[[Sequence[Live]], None]
 # Each delta shows all the text so far, so past these a reply is shown only once it is whole.
 MAX_LIVE_CHARACTERS = 200_000
 MAX_LIVE_PARTS = 200
+_SURROGATE = re.compile(r"\\u[dD]")
 
 
 class Lenient(BaseModel):
@@ -103,6 +104,6 @@ def parse_object(data: str | bytes) -> Json | None:
         raise Transient(f"The provider sent {error}.") from None
     except ValueError:
         return None
-    if isinstance(data, bytes) or re.search(r"\\u[dD]", data):
+    if isinstance(data, bytes) or _SURROGATE.search(data):
         value = json.loads(replace_surrogates(json.dumps(value, ensure_ascii=False)))
     return value if isinstance(value, dict) else None
