@@ -56,6 +56,7 @@ class ModelClient:
         *,
         masker: Masker | None = None,
         notify: Callable[[str], None] = lambda text: None,
+        is_watched: Callable[[], bool] = lambda: False,
         retry: bool = True,
         first_delay: float = 0.2,
         idle_seconds: float = IDLE_SECONDS,
@@ -69,6 +70,8 @@ class ModelClient:
         self._masker = masker or Masker(endpoint.secrets())
         self._notify = notify
         """Stores why the turn waits, for the command line and the API, which get no live text."""
+        self._is_watched = is_watched
+        """Says whether anyone sees the live text."""
         self._notified_at = -math.inf
         self._in_notice: type[Transient] | None = None
         """The kind of failure that this request has left a notice of."""
@@ -127,9 +130,9 @@ class ModelClient:
             show([])
 
     def _attempt(self, route: "Route", request: bytes, show: Show) -> Reply:
-        reader = self.protocol.Reader(show)
+        reader, check = self.protocol.Reader(show), self._guard.while_waiting
         try:
-            return route.post(request, reader, self._stop, self._guard.while_waiting)
+            return route.post(request, reader, self._stop, check, is_watched=self._is_watched())
         except Exception as error:
             if reader.usage or isinstance(error, CutShort):
                 self.lost.append(reader.usage)

@@ -1,6 +1,7 @@
-"""A process's connections to providers, and the one event loop that reads all their streams.
+"""A process's connections to providers, and the event loops that read all their streams.
 
-With a thread for each stream, every delta would wake one, and that costs more than reading it.
+With a thread for each stream, every delta would wake one, and that costs more than reading it. The
+streams that people watch have a loop of their own, so as not to wait behind hundreds of others.
 """
 
 import asyncio
@@ -27,7 +28,8 @@ CONNECT_SECONDS = 10
 KEEP_ALIVE_SECONDS = 60
 RESEND_SECONDS = 0.5
 MAX_HEADERS, MAX_HEADER_BYTES = 500, 100_000
-MANY_STREAMS, BATCH_SECONDS = 30, 0.01
+MANY_STREAMS = 30
+WATCHED_BATCH_SECONDS, BATCH_SECONDS = 0.01, 0.03
 
 _starting = threading.Lock()
 
@@ -36,22 +38,22 @@ class BadProxy(Exception):
     pass
 
 
-def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+def start(work: Coroutine[Any, Any, T], *, is_watched: bool = False) -> Future[T]:
     with _starting:
-        loop = _event_loop()
+        loop = _event_loop(WATCHED_BATCH_SECONDS if is_watched else BATCH_SECONDS)
     return asyncio.run_coroutine_threadsafe(work, loop)
 
 
 async def send(
     url: URL, headers: CIMultiDict[str], body: bytes, proxy: str | None
 ) -> aiohttp.ClientResponse:
-    """Posts the body, or gets the address if there is none. It must run on the pool's loop."""
+    """Posts the body, or gets the address if there is none. It must be run by `start`."""
     via, login = _read_proxy(proxy) if proxy else (None, {})
     if via and url.scheme == "http":
         # Outside a tunnel, a proxy such as our own guard takes one request a connection.
         headers.update(login, Connection="close")
     request = partial(
-        _session().request,
+        _session(asyncio.get_running_loop()).request,
         "POST" if body else "GET",
         url,
         data=body or None,
@@ -82,16 +84,16 @@ def _read_proxy(address: str) -> tuple[URL, dict[str, str]]:
 
 
 @cache
-def _event_loop() -> asyncio.AbstractEventLoop:
+def _event_loop(batch_seconds: float) -> asyncio.AbstractEventLoop:
     # Not uvloop, which can abort the process when aiohttp gives up on a connection attempt.
     loop = asyncio.SelectorEventLoop()
     loop.set_exception_handler(_log_stray_error)
     threading.Thread(target=loop.run_forever, name="providers", daemon=True).start()
-    asyncio.run_coroutine_threadsafe(_read_in_batches(), loop)
+    asyncio.run_coroutine_threadsafe(_read_in_batches(batch_seconds), loop)
     return loop
 
 
-async def _read_in_batches() -> None:
+async def _read_in_batches(seconds: float) -> None:
     """Pauses the whole loop now and then while it has many streams, so that their deltas gather.
 
     Waking for each one costs several times as much as reading it.
@@ -101,7 +103,7 @@ async def _read_in_batches() -> None:
             await asyncio.sleep(1)
             continue
         for _ in range(50):
-            time.sleep(BATCH_SECONDS)
+            time.sleep(seconds)
             await asyncio.sleep(0.002)  # For the few rounds that a delta or a request takes.
 
 
@@ -112,8 +114,8 @@ def _log_stray_error(_: object, context: dict[str, Any]) -> None:
 
 
 @cache
-def _session() -> aiohttp.ClientSession:
-    """Returns the pool of connections. All teams share it, so it keeps no cookies."""
+def _session(_: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
+    """Returns a loop's pool of connections. All teams share it, so it keeps no cookies."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),

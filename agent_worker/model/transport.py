@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import aclosing, suppress
+from functools import cached_property
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -47,15 +48,22 @@ class Route:
         self._idle_seconds = idle_seconds
 
     def post(
-        self, request: bytes, reader: ReplyReader, stop: Stop, watch: Callable[[], None]
+        self,
+        request: bytes,
+        reader: ReplyReader,
+        stop: Stop,
+        check: Callable[[], None],
+        *,
+        is_watched: bool = False,
     ) -> Reply:
-        """Returns the reply. Until then it calls `watch` now and then, which raises to hang up."""
+        """Returns the reply. Until then it calls `check` now and then, which raises to hang up."""
         progress = Progress(self._idle_seconds)
         reply: Future[Reply] = Future()
-        exchange = pool.start(self._exchange(request, reader, reply, progress))
+        work = self._exchange(request, reader, reply, progress)
+        exchange = pool.start(work, is_watched=is_watched)
         try:
             while not stop.is_done_within(reply, min(WATCH_SECONDS, self._idle_seconds / 4)):
-                watch()
+                check()
                 progress.check()
             return reply.result()
         finally:
@@ -110,16 +118,25 @@ class Route:
                 reply.set_exception(self._explain(error))
 
     async def _send(self, body: bytes, accept: str) -> aiohttp.ClientResponse:
-        sign = self._endpoint.request_headers
-        own = await asyncio.to_thread(sign) if self._endpoint.entra_id else sign()
-        headers = CIMultiDict(_HEADERS, Accept=accept)
+        is_changing = self._endpoint.entra_id
+        headers = await asyncio.to_thread(self._headers) if is_changing else self._fixed_headers
+        headers = headers.copy()
+        headers.setdefault("Accept", accept)
+        return await pool.send(self._url, headers, body, self._proxy)
+
+    @cached_property
+    def _fixed_headers(self) -> CIMultiDict[str]:
+        return self._headers()
+
+    def _headers(self) -> CIMultiDict[str]:
+        headers, own = CIMultiDict(_HEADERS), self._endpoint.request_headers()
         headers.update((name.decode(), value.decode()) for name, value in own.raw)
         if not all(_NAME.fullmatch(n) and not _CONTROL.search(v) for n, v in headers.items()):
             raise ProviderError(
                 "The provider's key or one of its headers holds a character that HTTP does not "
                 "allow there, such as a line break. Enter it again."
             )
-        return await pool.send(self._url, headers, body, self._proxy)
+        return headers
 
     def _explain(self, error: Exception) -> Exception:
         """Returns the error to report. It quotes no URL or header, since they can hold keys."""

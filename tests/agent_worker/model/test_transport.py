@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent_worker.lib.stop import Stop
+from agent_worker.model import pool
 from agent_worker.model.endpoint import Endpoint
 from agent_worker.model.errors import ProviderError, Transient, Unreachable
 from agent_worker.model.protocols.responses import Reader
@@ -190,6 +191,24 @@ def test_a_reply_is_whole_when_streams_are_read_in_batches(monkeypatch):
     monkeypatch.setattr("agent_worker.model.pool.MANY_STREAMS", 0)
     eventually(lambda: pauses)
     assert reply_to(ok(events("word " * 5000))).text == "word " * 5000
+
+
+def test_a_watched_reply_does_not_wait_for_those_that_nobody_watches(model):
+    model.will([say("Hi")])
+    is_held, may_go_on = threading.Event(), threading.Event()
+
+    async def hold_up_the_loop():
+        is_held.set()
+        return may_go_on.wait(20)
+
+    holding = pool.start(hold_up_the_loop())
+    is_held.wait()
+    route = Route(Endpoint(model.url, model.api_key), "responses", 30)
+    request = json.dumps({"model": "m", "input": [], "store": False, "stream": True}).encode()
+    model.strict = False
+    reply = route.post(request, Reader(lambda live: None), Stop(), lambda: None, is_watched=True)
+    may_go_on.set()
+    assert (reply.text, holding.result()) == ("Hi", True)
 
 
 def test_a_process_that_has_asked_a_model_ends_without_a_word(model):

@@ -47,6 +47,10 @@ def step_stored(thread: Thread) -> None:
         thread_changed(thread)
 
 
+def shows_live(thread: Thread) -> bool:
+    return publisher.is_watched(f"{LIVE}{thread.pk}")
+
+
 def show_live(thread: Thread, after: int, live: Sequence[Live]) -> None:
     """Sends text that is still arriving, if anyone watches. `after` numbers the event before it."""
     if publisher.is_watched(topic := f"{LIVE}{thread.pk}"):

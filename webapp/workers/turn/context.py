@@ -8,6 +8,7 @@ from agent_worker.lib.stop import Stop
 from agent_worker.model.client import ModelClient, RequestGuard
 from agent_worker.model.endpoint import Endpoint
 from webapp.threads import record
+from webapp.threads.live import announce
 from webapp.threads.models import Job, Status, Thread, Turn
 from webapp.workers.pacing import starts, takeovers
 from webapp.workers.turn.journal import DatabaseJournal
@@ -57,7 +58,14 @@ class TurnContext:
         self.journal.add_events([self.notice(text)])
 
     def model_client(self, endpoint: Endpoint, guard: RequestGuard) -> ModelClient:
-        return ModelClient(endpoint, self.stop, guard, masker=self.masker, notify=self.add_notice)
+        return ModelClient(
+            endpoint,
+            self.stop,
+            guard,
+            masker=self.masker,
+            notify=self.add_notice,
+            is_watched=lambda: announce.shows_live(self.thread),
+        )
 
     def hand_back(self, locked: Thread, prompt: str, notice: str) -> None:
         """Gives the agent a message to act on, which makes this an agent turn.
