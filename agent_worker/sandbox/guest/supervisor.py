@@ -22,6 +22,7 @@ import subprocess
 import sys
 import termios
 import threading
+import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 HEADER = struct.Struct(">cII")
 NUMBER = struct.Struct(">q")
 SECONDS_TO_EXIT = 3
+GATHER_SECONDS = 0.02
 CHUNK = 65536
 CREDIT = 8 * CHUNK  # How much of a tunnel's data may be on its way in each direction.
 FIRST_GUEST_NUMBER = 2**31
@@ -67,14 +69,26 @@ selector = selectors.DefaultSelector()
 watchdog: Watchdog
 variables: Variables
 proxy_port = 0
+flush_at = 0.0  # When the output that is being gathered must go, if there is any.
 told: Counter[bytes] = Counter()  # How often each limit had been reached at the last LIMIT.
 
 
 def send(kind: bytes, number: int, payload: bytes = b"") -> None:
+    """Sends a frame. Output waits briefly for more, so a quick command wakes the host only once."""
+    global flush_at
     for start in range(0, len(payload) or 1, CHUNK):
         part = payload[start : start + CHUNK]
         sys.stdout.buffer.write(HEADER.pack(kind, number, len(part)) + part)
+    if kind == HEAD:
+        flush_at = flush_at or time.monotonic() + GATHER_SECONDS
+    else:
+        flush()
+
+
+def flush() -> None:
+    global flush_at
     sys.stdout.buffer.flush()
+    flush_at = 0
 
 
 def receive(size: int) -> bytes:
@@ -462,5 +476,7 @@ def main(started: Watchdog, given: Variables) -> None:
     selector.register(0, selectors.EVENT_READ, handle_frame)
     send(READY, 0)
     while True:
-        for key, _ in selector.select():
+        for key, _ in selector.select(flush_at - time.monotonic() if flush_at else None):
             key.data()
+        if flush_at and flush_at <= time.monotonic():
+            flush()
