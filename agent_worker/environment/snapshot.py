@@ -1,12 +1,14 @@
 """Tracks, packs and unpacks the output of setup scripts, through a script in the sandbox."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
 
 from agent_worker.errors import DiskFull, TreadleError
 from agent_worker.lib.stop import Stop
+from agent_worker.sandbox.bytecode import LOADER, call_input
 from agent_worker.sandbox.guest.setup_outputs import FOUND_SECRET, IS_LARGE, LOCK_FILE
 from agent_worker.sandbox.guest_sandbox import guest_source
 from agent_worker.sandbox.protocol import CACHE, LAYER, STATE, Command, Finished, Sandbox
@@ -16,19 +18,23 @@ from agent_worker.workspace.mirror import Mirror
 TIMEOUT_SECONDS = 1800
 # Python's words and tar's, which for a write that was cut short give no cause.
 _NO_SPACE = re.compile(rb"No space left on device|Disk quota exceeded|Wrote only \d+ of")
-_SOURCE = guest_source("setup_outputs")
+_SOURCES = {"setup_outputs": guest_source("setup_outputs")}
 
 
 def lock_files(mirror: Mirror, base: str) -> list[str]:
     """Lists the files that say what to install, with their blob ids."""
-    listing = git(mirror.path, "ls-tree", "-rz", base) if base else b""
-    entries = listing.decode(errors="replace").split("\0")
+    return list(_lock_files(mirror.path, base)) if base else []
+
+
+@lru_cache
+def _lock_files(repository: Path, commit: str) -> list[str]:
+    entries = git(repository, "ls-tree", "-rz", commit).decode(errors="replace").split("\0")
     return [entry for entry in entries if LOCK_FILE.search(entry.partition("\t")[2])]
 
 
 def act(sandbox: Sandbox, action: str, stop: Stop | None = None, **arguments: object) -> Finished:
-    argv = ["python3", "-ISc", _SOURCE, STATE, CACHE, action]
-    stdin = json.dumps(arguments).encode()
+    request = {"state": STATE, "cache": CACHE, "action": action, "arguments": arguments}
+    argv, stdin = ["python3", "-ISc", LOADER], call_input(_SOURCES, request)
     command = Command(argv, TIMEOUT_SECONDS, stdin=stdin, system=True, exempt=True)
     finished = sandbox.run(command, stop)
     if stop:

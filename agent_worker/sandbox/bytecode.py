@@ -1,5 +1,6 @@
 """Hands a Python in the sandbox its code, compiled once on the host and not by each sandbox."""
 
+import json
 import marshal
 import sys
 from collections.abc import Mapping
@@ -28,6 +29,13 @@ def loader_input(sources: Mapping[str, str], main: str) -> bytes:
     kind = (sys.implementation.cache_tag, sys.version_info.releaselevel)
     modules = [(name, source, _compiled(source, name)) for name, source in sources.items()]
     return marshal.dumps((kind, modules, main), 2)  # Any Python 3 reads this version.
+
+
+def call_input(sources: Mapping[str, str], request: object) -> bytes:
+    """Returns what has LOADER call the last module's `main` with a JSON request, and then exit."""
+    call = f"module.main(json.loads({json.dumps(request)!a}))"
+    # Ending in good order would only take time.
+    return loader_input(sources, f"import json, os; {call}; sys.stdout.flush(); os._exit(0)")
 
 
 @cache

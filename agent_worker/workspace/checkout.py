@@ -1,6 +1,5 @@
 """Creates and updates the work tree in a sandbox, only through commands that run there."""
 
-import json
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
@@ -8,7 +7,7 @@ from typing import IO
 
 from agent_worker.errors import DiskFull
 from agent_worker.lib.stop import Stop
-from agent_worker.sandbox.bytecode import LOADER, loader_input
+from agent_worker.sandbox.bytecode import LOADER, call_input
 from agent_worker.sandbox.protocol import (
     MIRROR_OBJECTS,
     STATE,
@@ -84,9 +83,7 @@ def run_guest(
     places = {"workspace": WORKSPACE, "state": STATE, "mirror": MIRROR_OBJECTS}
     names = (*_SHARED_MODULES, module)
     sources = {f"{guest.__name__}.{name}": _GUEST_SOURCES[name] for name in names}
-    call = f"module.main(json.loads({json.dumps({**places, **request})!a}))"
-    # Ending in good order would only take time.
-    stdin = loader_input(sources, f"import json, os; {call}; sys.stdout.flush(); os._exit(0)")
+    stdin = call_input(sources, {**places, **request})
     argv = ["python3", "-ISc", LOADER]
     command = Command(
         argv, TIMEOUT_SECONDS, "/", stdin, keep=4 * PIECE_BYTES, env=_ENV, exempt=True, system=True

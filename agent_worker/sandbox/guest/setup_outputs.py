@@ -1,7 +1,7 @@
 """Separates the output of an environment's scripts from the task's own work.
 
 A file that a script made is left out of the diff for as long as nobody changes it.
-Run in the workspace as: python3 -c SOURCE STATE CACHE ACTION, with JSON on standard input.
+It runs in the workspace.
 """
 
 from __future__ import annotations
@@ -18,6 +18,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _LOCK_FILES = r"""
 [^/]+\.lockb? \.(nvmrc|tool-versions) \.(python|node|go|ruby|java)-version \.?mise\.toml
@@ -284,5 +288,6 @@ class Workspace:
         return True
 
 
-if __name__ == "__main__":
-    getattr(Workspace(Path(sys.argv[1]), Path(sys.argv[2])), sys.argv[3])(**json.load(sys.stdin))
+def main(request: dict[str, Any]) -> None:
+    workspace = Workspace(Path(request["state"]), Path(request["cache"]))
+    getattr(workspace, request["action"])(**request["arguments"])
