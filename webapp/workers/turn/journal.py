@@ -119,12 +119,16 @@ class DatabaseJournal:
         with atomic_then_release():
             self._lease.append(write)
             if read:
-                ids = [message.id for message in read]
-                said = rows_where(models.InboxMessage, thread=self._thread.pk, compact=False)
-                if authors := [row.author_id for row in said if row.pk in ids and row.author_id]:
-                    self._lease.charge(authors[-1])
-                self._thread.inbox.filter(pk__in=ids).delete()
+                self._take_from_inbox({message.id for message in read})
         self._announce([])
+
+    def _take_from_inbox(self, ids: set[int]) -> None:
+        inbox = rows_where(models.InboxMessage, thread=self._thread.pk)
+        taken = [row for row in inbox if row.pk in ids]
+        if authors := [row.author_id for row in taken if row.author_id and not row.compact]:
+            self._lease.charge(authors[-1])
+        for row in taken:
+            row.delete()
 
     def add_step(
         self,
