@@ -194,8 +194,8 @@ def test_a_sandbox_has_the_cpu_weight_that_it_is_given(sandbox):
     groups = Path(f"/proc/{command.pid}/cgroup").read_text()
     if v1 := re.search(r"[:,]cpu(?:,\w+)?:(.*)", groups):
         assert Path(f"{cgroups.ROOT}/cpu{v1[1]}/cpu.shares").read_text() == "20\n"
-    else:  # Engines differ in how they turn shares into a weight.
-        assert int(Path(f"{cgroups.ROOT}{groups[3:].strip()}/cpu.weight").read_text()) <= 30
+    else:  # Engines turn 20 shares into a weight of 1, or of 6 on a logarithmic scale.
+        assert int(Path(f"{cgroups.ROOT}{groups[3:].strip()}/cpu.weight").read_text()) <= 6
 
 
 def test_a_command_is_the_first_that_the_kernel_kills_on_a_host_without_memory(sandbox):
