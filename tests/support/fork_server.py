@@ -20,7 +20,7 @@ cryptography.hazmat.primitives.ciphers.aead django.contrib.admin django.core.asg
 django.core.management.commands.migrate django.db.backends.sqlite3.base django.template.defaulttags
 django.test django.views.generic django_stubs_ext httpcore jwt kombu.transport.redis markdown_it
 prometheus_client psutil psycopg psycopg_pool pydantic_settings pygments.lexers redis.asyncio
-requests servestatic.asgi structlog typer.main uvicorn uvloop websockets.server
+requests servestatic.asgi typer.main uvicorn uvloop websockets.server
 webapp.api.bodies webapp.api.schemas webapp.cli.commands.root webapp.cli.main webapp.config
 """
 # The guests are not for the host, and MCP's SDK is so large that Treadle loads it only on demand.

@@ -8,12 +8,12 @@ from uuid import UUID
 from django.conf import settings
 from django.db import connection
 from django.db.models.functions import Now
-from structlog.contextvars import bound_contextvars
 
 from agent_worker.lib.stop import Stop
 from webapp.lib import disk
 from webapp.lib.db.connections import release_connection
 from webapp.lib.db.prepared import any_where
+from webapp.lib.log_format import logging_with
 from webapp.threads.live import announce
 from webapp.threads.models import Thread
 from webapp.threads.queue import fairest, interrupted, note_refusal, startable
@@ -50,7 +50,7 @@ def run_turn(thread_id: str) -> None:
             if lease := _claim_fairly(woken):
                 _run(lease, stop)
             elif registry.is_keeping and is_requested(woken) and _has_room_to_open(woken):
-                with claims.taking_slot(woken), bound_contextvars(thread_id=thread_id):
+                with claims.taking_slot(woken), logging_with(thread_id=thread_id):
                     open_requested(woken, stop)
     finally:
         connection.close()
@@ -71,7 +71,7 @@ def _place_for(woken: UUID) -> AbstractContextManager[None]:
 def _run(lease: Lease, stop: Stop) -> None:
     ids = {"thread_id": str(lease.thread.pk), "turn_id": lease.turn.pk}
     try:
-        with claims.taking_slot(lease.thread.pk), bound_contextvars(**ids):
+        with claims.taking_slot(lease.thread.pk), logging_with(**ids):
             run_claim(lease, stop)
     finally:
         _after_claim(lease.thread)

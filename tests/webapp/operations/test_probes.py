@@ -5,11 +5,10 @@ import threading
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from structlog.contextvars import bound_contextvars
 
 from agent_worker.scripted.replies import say
 from tests.support import ROOT, eventually, free_port, listening
-from webapp.lib.log_format import formatter
+from webapp.lib.log_format import formatter, logging_with
 from webapp.operations import probes
 from webapp.operations.periodic import Reporter
 
@@ -101,7 +100,7 @@ def test_the_log_follows_a_turn_by_its_ids(caplog, start, work, model):
 @pytest.mark.parametrize("style", ["text", "json"])
 def test_a_record_has_its_traceback_but_no_content_escape_or_second_line(caplog, style):
     content = "-".join(["private", "wish"])
-    with bound_contextvars(thread_id="abc"):
+    with logging_with(thread_id="abc"):
         try:
             raise ValueError(content)
         except ValueError:
