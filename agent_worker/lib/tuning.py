@@ -1,6 +1,7 @@
 """Tunes the interpreter, for a quick start and for serving on many threads."""
 
 import gc
+import os
 import resource
 import sys
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ def allow_open_files(slots: int) -> None:
 
 def collect_rarely() -> None:
     """Spares a process that is starting, and makes little garbage, hundreds of collections."""
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
 
 
 @contextmanager
@@ -45,12 +46,17 @@ def skip_unused_imports() -> None:
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 
+def skip_pydantic_plugins() -> None:
+    """Spares pydantic a look through every installed package. Treadle uses no plugin."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+
+
 def tune_gc() -> None:
     """Makes collections rarer and cheaper. Call it once everything is imported."""
     # Otherwise each full collection walks all of Django while every thread and socket waits.
     gc.collect()
     gc.freeze()
-    collect_rarely()
+    gc.set_threshold(20_000)
     # A turn releases the interpreter at each statement while it holds SQLite's write lock, and
     # should get it back soon. Every waiting thread wakes this often, so less costs more CPU.
     sys.setswitchinterval(0.002)

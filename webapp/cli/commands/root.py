@@ -74,6 +74,11 @@ def doctor() -> None:
         raise typer.Exit(0 if examine() else 1)
 
 
+def keep_only(group: typer.Typer) -> None:
+    """Drops the other groups, since Typer builds all the commands before it runs one."""
+    app.registered_groups = [each for each in app.registered_groups if each.typer_instance is group]
+
+
 app.add_typer(running.app)
 app.add_typer(managing.app)
 app.add_typer(saved_tasks.app)
