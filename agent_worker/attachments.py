@@ -5,32 +5,20 @@ from collections.abc import Callable
 from posixpath import basename, join, normpath
 from urllib.parse import unquote
 
-from markdown_it import MarkdownIt
-
 from agent_worker.events import Attachment
 from agent_worker.lib import images
 from agent_worker.lib.masking import Masker
+from agent_worker.lib.text import SANDBOX_SCHEME
 from agent_worker.sandbox.protocol import HOME, Command, SandboxError
 from agent_worker.tools import ToolContext
 
 MAX_BYTES = images.MAX_BYTES
 MAX_PER_MESSAGE = 20
 
-_SANDBOX_SCHEME = re.compile(r"(?i)^(file|sandbox):(//(?=/))?")
 _REMOTE = re.compile(r"(?i)[a-z][a-z\d+.-]*:|//|#|$")
 _PICTURE = re.compile(r"(?i).*\.(png|jpe?g|gif|webp|svg)")
 # Opening a pipe or a device could wait for ever.
 _READ = f'[ -f "$1" ] && exec head -c {MAX_BYTES + 1} -- "$1"'
-
-
-class Markdown(MarkdownIt):
-    """Parses messages, both to find their attachments and to show them."""
-
-    def validateLink(self, url: str) -> bool:  # noqa: N802
-        return bool(_SANDBOX_SCHEME.match(url)) or super().validateLink(url)
-
-
-_MARKDOWN = Markdown("js-default")
 
 
 def is_slow_to_parse(text: str) -> bool:
@@ -65,7 +53,7 @@ class Attacher:
 
         Other links only refer to code, or to files such as .env that must not reach a pull request.
         """
-        typed = _SANDBOX_SCHEME.sub("", target)
+        typed = SANDBOX_SCHEME.sub("", target)
         if _REMOTE.match(typed):
             return ""
         path = normpath(join(self._context.cwd, re.sub("^~(?=/)", HOME, unquote(typed))))
@@ -97,8 +85,10 @@ def _targets(text: str) -> dict[str, str]:
     """Returns the address of each image and link, with its first caption."""
     if not ("](" in text or "]:" in text) or is_slow_to_parse(text):
         return {}
+    from agent_worker.lib.markdown import parse  # Slow to load, and few messages have a link.
+
     found: dict[str, str] = {}
-    for block in _MARKDOWN.parse(text):
+    for block in parse(text):
         for token in block.children or ():
             if token.type in ("image", "link_open"):
                 target = token.attrGet("src") or token.attrGet("href") or ""

@@ -40,8 +40,13 @@ class Finding(NamedTuple):
     """Why the tests did not start. It never quotes the output, so a prompt may hold it."""
 
 
-def _any(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?:{each})" for each in patterns), re.MULTILINE)
+def _any(*patterns: str) -> str:
+    """Joins the patterns. They are compiled on first use, since every command imports them."""
+    return "|".join(f"(?:{each})" for each in patterns)
+
+
+def _has(text: str, pattern: str) -> bool:
+    return bool(re.search(pattern, text, re.MULTILINE))
 
 
 _SOME = r"\b[1-9]\d*"
@@ -56,7 +61,7 @@ _PASSED = _any(
     r"^(?=\S*\.)[.FEsxX]+ +\[ *\d+%\]$",  # pytest -qq, which prints no totals
 )
 _RAN = _any(
-    _PASSED.pattern,
+    _PASSED,
     rf"{_SOME} (failed|failing)\b(?!.*\btotal$)(?! \(\d+\)$)",
     rf"^ *Tests:? +{_SOME} failed",  # Jest and Vitest, which count files on another line
     rf"{_SOME} tests? failed\b",
@@ -129,28 +134,26 @@ _FAILURES = re.compile(r"(?i)\b(\d+) (?:failed|failing|failures?|errors?)\b|\bfa
 
 def classify(output: str, exit_code: int | None, *, timed_out: bool = False) -> Finding:
     text = _plain(output)
-    ran = bool(_RAN.search(text))
+    ran = _has(text, _RAN)
     if exit_code == 0 and not timed_out:
         if not ran and _found_no_tests(text):
             return Finding("not_started", "it found no tests")
         return Finding("passed")
-    if _NO_SERVICE.search(text):
+    if _has(text, _NO_SERVICE):
         return Finding("not_started", "a service that the tests need is not running")
     if timed_out:
         return Finding("slow")
-    not_loaded = bool(_NOT_LOADED.search(text))
+    not_loaded = _has(text, _NOT_LOADED)
     # A runner can count a file that it could not load as a failed test.
-    if _MISSING.search(text) and (
-        not_loaded or (not _PASSED.search(text) and _all_lack(text, ran))
-    ):
+    if _has(text, _MISSING) and (not_loaded or (not _has(text, _PASSED) and _all_lack(text, ran))):
         return Finding("not_started", "a dependency is missing")
     return Finding("failed") if ran else _why_none_ran(text, exit_code, not_loaded=not_loaded)
 
 
 def _why_none_ran(text: str, exit_code: int | None, *, not_loaded: bool) -> Finding:
-    if exit_code in (126, 127) or _NO_PROGRAM.search(text):
+    if exit_code in (126, 127) or _has(text, _NO_PROGRAM):
         return Finding("not_started", "a program is missing")
-    if _NO_FOLDER.search(text):
+    if _has(text, _NO_FOLDER):
         return Finding("not_started", "its folder is missing")
     if not_loaded:
         return Finding("not_started", "the tests could not be loaded")
@@ -165,12 +168,12 @@ def is_for_comparison(call: CallStarted | CallFinished) -> bool:
 
 
 def any_passed(output: str) -> bool:
-    return bool(_PASSED.search(_plain(output)))
+    return _has(_plain(output), _PASSED)
 
 
 def is_outage(output: str) -> bool:
     """Says whether a failed setup's output blames the way to a server, which no script can fix."""
-    return bool(_OUTAGE.search(_plain(output)))
+    return _has(_plain(output), _OUTAGE)
 
 
 def has_new_failures(output: str, base_output: str) -> bool:
@@ -191,11 +194,11 @@ def _all_lack(text: str, ran: bool) -> bool:
 
 def _found_no_tests(text: str) -> bool:
     tasks = _GRADLE_TEST.findall(text)
-    return set(tasks) == {"NO-SOURCE"} or bool(_NO_TESTS.search(text))
+    return set(tasks) == {"NO-SOURCE"} or _has(text, _NO_TESTS)
 
 
 def _failed_tests(text: str) -> set[str]:
-    return {"".join(groups) for groups in _FAILED_TEST.findall(text)}
+    return {"".join(groups) for groups in re.findall(_FAILED_TEST, text, re.MULTILINE)}
 
 
 def _failures(text: str) -> int:

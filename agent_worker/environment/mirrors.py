@@ -10,8 +10,6 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.request import getproxies
 
-import yaml
-
 from agent_worker.sandbox.addresses import ANY_HOST, is_listed
 from agent_worker.sandbox.egress import Refused, checked_addresses
 
@@ -138,6 +136,8 @@ def _npm(file: Path) -> str:
 def _conda(files: list[Path]) -> str:
     alias = ""
     for file in filter(os.path.isfile, files):
+        import yaml  # Slow to load, and few hosts have such a file.
+
         try:
             alias = dict(yaml.safe_load(_text(file)) or {}).get("channel_alias") or alias
         except (yaml.YAMLError, ValueError, TypeError):

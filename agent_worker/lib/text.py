@@ -2,6 +2,8 @@
 
 import re
 
+SANDBOX_SCHEME = re.compile(r"(?i)^(file|sandbox):(//(?=/))?")
+"""Begins some of the links that models make to files in the sandbox."""
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 

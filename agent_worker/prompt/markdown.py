@@ -2,8 +2,6 @@
 
 import re
 
-import yaml
-
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---.*?$", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+):(.*(?:\n[ \t-].*)*)", re.MULTILINE)
 # An @ inside a word belongs to an email address or a version.
@@ -14,6 +12,8 @@ def split_front_matter(text: str) -> tuple[dict[str, str], str]:
     """Returns the front matter's fields, each as one line, and the text after it."""
     if not (front := _FRONT_MATTER.match(text)):
         return {}, text
+    import yaml  # Slow to load, and most repositories never need it.
+
     try:
         fields = yaml.load(front[1], yaml.BaseLoader)  # Strings, and nothing else.
     except (yaml.YAMLError, RecursionError):

@@ -1,4 +1,7 @@
-"""The commands' back end that works on the home, as its owner."""
+"""The commands' back end that works on the home, as its owner.
+
+What only one command needs is imported in its method, so that the others do not wait for it.
+"""
 
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
@@ -28,9 +31,6 @@ from webapp.api.schemas import Estimate, Publication, Task
 from webapp.cli.backend import Evals, Files, SavedTasks, Watch
 from webapp.cli.checkout import current_checkout
 from webapp.cli.home import WorkerLock, prepare_to_work, setting_up
-from webapp.cli.local_evals import LocalEvals
-from webapp.cli.local_outgoing import LocalNotifications, LocalWebhooks
-from webapp.cli.local_saved_tasks import LocalSavedTasks
 from webapp.cli.outgoing import Notifications, Webhooks
 from webapp.cli.terminal import tell
 from webapp.comparisons.actions import compare_again, read_comparison
@@ -41,7 +41,6 @@ from webapp.environments.overview import overview_of
 from webapp.environments.report import Overview
 from webapp.files.schemas import SentChanges
 from webapp.files.uploads import sent_changes
-from webapp.previews.listing import previews_of
 from webapp.previews.schemas import Previews
 from webapp.providers.actions import import_from_environment
 from webapp.providers.models import Model, Provider, offered_models
@@ -127,15 +126,23 @@ class Local:
         return self.slack()
 
     def saved_tasks(self) -> SavedTasks:
+        from webapp.cli.local_saved_tasks import LocalSavedTasks
+
         return LocalSavedTasks(self._owner)
 
     def evals(self) -> Evals:
+        from webapp.cli.local_evals import LocalEvals
+
         return LocalEvals(self._owner, _remove_workspaces)
 
     def notifications(self) -> Notifications:
+        from webapp.cli.local_outgoing import LocalNotifications
+
         return LocalNotifications(self._owner)
 
     def webhooks(self) -> Webhooks:
+        from webapp.cli.local_outgoing import LocalWebhooks
+
         return LocalWebhooks(self._owner)
 
     def start(self, body: NewTask, key: str = "") -> Task:
@@ -235,6 +242,8 @@ class Local:
         return connect_to_server(self._owner, self._thread(task).team)
 
     def previews(self, task: Task) -> Previews:
+        from webapp.previews.listing import previews_of
+
         thread = self._thread(task)
         if owner_of(thread) and not settings.CONFIG.redis_url:
             return self.server(task).get(Previews, f"tasks/{task.id}/previews")

@@ -3,10 +3,6 @@
 import re
 from urllib.parse import urlsplit
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
-
 from agent_worker.errors import TreadleError
 from webapp.lib.parsing import read_token, unwrapped
 
@@ -61,6 +57,11 @@ def clean_token(text: str) -> str:
 
 def clean_private_key(text: str) -> str:
     """Returns the key as valid PEM, even if its line breaks were lost or written as \\n."""
+    # Slow to load, and every turn imports this module.
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
     problem = TreadleError("Paste the whole .pem file that GitHub made as the App's private key.")
     if not (found := _PEM.search(text.replace("\\n", "\n"))):
         raise problem

@@ -5,7 +5,6 @@ from typing import Any
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
-from webapp.oversight import scanning
 from webapp.oversight.models import Review
 from webapp.threads import signals
 from webapp.threads.models import Thread
@@ -30,11 +29,15 @@ def mark_due_between_turns(instance: Thread, update_fields: Any, **_: Any) -> No
 
 @receiver(signals.zdr_turned_on)
 def leave_index(thread: Thread, **_: Any) -> None:
+    from webapp.oversight import scanning  # Its patterns are slow to compile.
+
     scanning.unindex(thread)
 
 
 @receiver(signals.erased)
 def delete_content(thread: Thread, **_: Any) -> None:
+    from webapp.oversight import scanning
+
     scanning.flag_the_rest(thread)
     scanning.unindex(thread)
     thread.raised_flags.all().delete()

@@ -2,18 +2,21 @@
 
 import re
 import unicodedata
+from functools import cache
 from html.parser import HTMLParser
+from typing import TYPE_CHECKING
 
 import nh3
-from markdown_it import MarkdownIt
 
 from agent_worker.lib.text import clean_text
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 MAX_CHARACTERS = 100_000
 MAX_TAGS = 3000
 """Parsing HTML as a browser does can take time quadratic in the number of tags."""
 
-_MARKDOWN = MarkdownIt("commonmark").enable("table")
 _CLEANER = nh3.Cleaner(attributes={"a": {"href"}}, url_schemes={"http", "https"})
 _BEFORE = {"li": "- ", "pre": "```\n", "blockquote": "<quote>", "img": "[image]", "br": "\n"}
 _BEFORE |= {f"h{level}": "#" * level + " " for level in range(1, 7)}
@@ -25,6 +28,13 @@ _FENCED_QUOTE = re.compile(r"(?ms)^>{3,}[^\S\n]*$.*?(^>{3,}[^\S\n]*$|\Z)")
 _BLANK = re.compile("[\u034f\u115f\u1160\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # Slow to load, and most commands never need it.
+
+    return MarkdownIt("commonmark").enable("table")
+
+
 class _Reader(HTMLParser):
     def __init__(self, markdown: str) -> None:
         super().__init__()
@@ -34,7 +44,7 @@ class _Reader(HTMLParser):
         self._depth = dict.fromkeys(_NOT_SAID, 0)
         self._address = ""
         source = clean_text(markdown[:MAX_CHARACTERS])
-        pieces = _MARKDOWN.render(source).split("<", MAX_TAGS + 1)
+        pieces = _parser().render(source).split("<", MAX_TAGS + 1)
         self.feed(_CLEANER.clean("<".join(pieces[: MAX_TAGS + 1])))
         self.close()
         if pieces[MAX_TAGS + 1 :] or markdown[MAX_CHARACTERS:]:

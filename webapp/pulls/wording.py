@@ -7,7 +7,6 @@ from html import escape
 from typing import NamedTuple, Self
 
 from django.conf import settings
-from markdown_it import MarkdownIt
 
 from agent_worker.environment.checks import CheckResult
 from agent_worker.events import Edited
@@ -57,6 +56,8 @@ def inert_line(text: str) -> str:
 
 
 def inert(markdown: str) -> str:
+    from markdown_it import MarkdownIt  # Slow to load, and most commands never need it.
+
     text = inert_line(_OUR_HEADING.sub("The model's own account of checks", markdown))
     text = shorten(_REACHING.sub(rf"\g<0>{_JOINER}", text), MAX_TEXT_CHARACTERS)
     last = MarkdownIt().parse(f"{text}\n\nend")[-1]

@@ -14,7 +14,6 @@ from webapp.accounts.access import require
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, User
 from webapp.lib.db.connections import release_connection
-from webapp.lib.ssh_keys import new_key_pair
 from webapp.repos import signals
 from webapp.repos.actions.mcp import forget_sign_in
 from webapp.repos.address import Address, kind_of, parse_address
@@ -51,6 +50,8 @@ def attach_repository(user: User, team: Team, text: str, token: str = "") -> Rep
         repository.save(update_fields=["trusted"])
         return repository
     if repository.kind == "ssh" and not repository.ssh_private_key:
+        from webapp.lib.ssh_keys import new_key_pair  # Slow to load, and rarely needed.
+
         repository.ssh_private_key, repository.ssh_public_key = new_key_pair()
     try:
         _run_preflight(repository)

@@ -9,8 +9,9 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it.token import Token
 
-from agent_worker.attachments import Markdown, is_slow_to_parse
+from agent_worker.attachments import is_slow_to_parse
 from agent_worker.events import Attachment
+from agent_worker.lib.markdown import Markdown
 from webapp.threads.render.highlight import highlight_lines, lexer_for_language
 
 

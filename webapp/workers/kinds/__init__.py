@@ -23,12 +23,21 @@ KINDS: dict[str, str] = {
     ThreadKind.CASE_SEARCH: "case_search",
     ThreadKind.REPLAY: "replay",
 }
+# What the modules of a turn import only when they need it.
+_LATE = (
+    "agent_worker.lib.markdown",
+    "webapp.workers.workspace.repair",
+    "webapp.workers.workspace.trial",
+    "yaml",
+)
 
 
 def load_all() -> None:
     """Spares a server's turns the wait, and code from an upgrade that is half unpacked."""
     for name in (*JOBS.values(), *KINDS.values()):
         import_module(f".{name}", __name__)
+    for name in _LATE:
+        import_module(name)
 
 
 def run(context: TurnContext) -> str:

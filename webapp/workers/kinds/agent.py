@@ -6,7 +6,6 @@ from webapp.pulls.models import publication_of
 from webapp.threads.models import REPAIR
 from webapp.workers.publishing import earlier_pull
 from webapp.workers.publishing.branch import Branch
-from webapp.workers.publishing.publish import Publisher
 from webapp.workers.turn.agent import run_agent
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.workspace.uploads import merge_upload
@@ -21,6 +20,9 @@ def run(context: TurnContext) -> str:
     answer = run_agent(context, Agent.run_turn, branch.merge_notices)
     if branch.publication.adds_nothing(context.thread) and not branch.publication.sealed_reason:
         return answer
+    # Late, so that a command's first request does not wait for it.
+    from webapp.workers.publishing.publish import Publisher
+
     publisher = Publisher(context, branch, agent_fixes_checks=True)
     if context.thread.can_continue and branch.publishes_automatically():
         publisher.publish()

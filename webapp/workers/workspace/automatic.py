@@ -35,10 +35,8 @@ from webapp.repos.source import IsolatedSource
 from webapp.threads.environment import task_environment
 from webapp.threads.models import Thread
 from webapp.workers.turn.context import TurnContext
-from webapp.workers.workspace.repair import Trial, repair_setup
 from webapp.workers.workspace.sandboxes import Sandboxes
 from webapp.workers.workspace.setup_cache import digest
-from webapp.workers.workspace.trial import run_trial
 
 log = logging.getLogger(__name__)
 
@@ -167,6 +165,9 @@ class _Examination:
 
     def _work(self, report: Report) -> None:
         """Proves and repairs. If it is cut short, the claim ends with the turn's lease."""
+        # Late, since most of a command's turns find the setup proved.
+        from webapp.workers.workspace.trial import run_trial
+
         release_connection()
         self._context.add_notice(wording.beginning(report))
         proof, _ = run_trial(self._under(report), self._commit)
@@ -199,6 +200,10 @@ class _Examination:
         return timezone.now() + min(pause, timedelta(days=self._settings.cache_days))
 
     def _repaired(self, report: Report, failed: SetupProof) -> Report:
+        # Late, since few of a command's turns repair a setup.
+        from webapp.workers.workspace.repair import Trial, repair_setup
+        from webapp.workers.workspace.trial import run_trial
+
         proofs: dict[str, SetupProof] = {}
         branch = self._thread.repository.default_branch
         # What the model writes is run for every task, so no other branch may have a say in it.
