@@ -1,18 +1,53 @@
 """The forms of the task pages."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
+from django.core.validators import ProhibitNullCharactersValidator
+from django.db.models import QuerySet
 from django.http import QueryDict
+from django.utils.functional import cached_property
 
 from webapp.accounts.models import Team, User
-from webapp.providers.models import offered_models
+from webapp.lib.db.prepared import first, prepared, rows_where
+from webapp.lib.parsing import read_number
+from webapp.providers.models import Model, offered_models
 from webapp.pulls.forms import RIVAL_FIELDS
-from webapp.repos.models import usable_repositories
+from webapp.repos.models import Repository, usable_repositories
 from webapp.threads.models import Thread
 from webapp.threads.wording import EFFORTS, MODES, POLICIES
 
 _NOT_OFFERED = {"invalid_choice": "That one is no longer offered. Choose another."}
+
+
+class RowField(forms.Field):
+    """Validates as `ModelChoiceField` does, without the cost of building a queryset of choices."""
+
+    default_error_messages = forms.ModelChoiceField.default_error_messages
+
+    def __init__(self, find: Callable[[int], object], **options: Any) -> None:
+        super().__init__(**options)
+        self._find = find
+
+    def to_python(self, value: object) -> object:
+        if value in self.empty_values:
+            return None
+        ProhibitNullCharactersValidator()(value)
+        if (pk := read_number(str(value).strip())) and (row := self._find(pk)):
+            return row
+        raise forms.ValidationError(self.error_messages["invalid_choice"], "invalid_choice")
+
+
+def _model_field(team: int, also: int = 0, **options: Any) -> RowField:
+    return RowField(
+        lambda pk: first(_offered(pk, team, also)), error_messages=_NOT_OFFERED, **options
+    )
+
+
+@prepared
+def _offered(pk: int, team: int, also: int) -> QuerySet[Model]:
+    return offered_models(team, also).filter(pk=pk)
 
 
 class MessageForm(forms.Form):
@@ -20,30 +55,46 @@ class MessageForm(forms.Form):
 
     def __init__(self, data: QueryDict | None, thread: Thread) -> None:
         super().__init__(data)
-        self.models = offered_models(thread.team, also=thread.model_id)
-        self.fields["model"] = forms.ModelChoiceField(
-            self.models, required=False, error_messages=_NOT_OFFERED
-        )
+        self._thread = thread
+        self.fields["model"] = _model_field(thread.team_id, thread.model_id, required=False)
+
+    @cached_property
+    def models(self) -> QuerySet[Model]:
+        return offered_models(self._thread.team_id, also=self._thread.model_id)
 
 
 class TaskForm(forms.Form):
+    """The composer, for a team that the user is known to be in."""
+
     prompt = forms.CharField(required=False)
     branch = forms.CharField(required=False, max_length=500)
     zdr = forms.BooleanField(required=False)
 
     def __init__(self, data: QueryDict | None, user: User, team: Team) -> None:
         super().__init__(data)
-        self.models = offered_models(team)
-        self.repositories = usable_repositories(user, team).filter(ready=True)
-        self.fields["model"] = forms.ModelChoiceField(self.models, error_messages=_NOT_OFFERED)
-        self.fields["repository"] = forms.ModelChoiceField(self.repositories)
-        self.fields["references"] = forms.ModelMultipleChoiceField(
-            self.repositories, label="Also read", required=False, error_messages=_NOT_OFFERED
-        )
-        for name, label in RIVAL_FIELDS.items():
-            self.fields[name] = forms.ModelChoiceField(
-                self.models, label=label, required=False, error_messages=_NOT_OFFERED
+        self._user, self._team = user, team
+        self.fields["model"] = _model_field(team.pk)
+        self.fields["repository"] = RowField(self._repository)
+        if "references" in self.data:  # Few tasks have any, and their queryset is slow to build.
+            self.fields["references"] = forms.ModelMultipleChoiceField(
+                self.repositories, label="Also read", required=False, error_messages=_NOT_OFFERED
             )
+        for name, label in RIVAL_FIELDS.items():
+            self.fields[name] = _model_field(team.pk, label=label, required=False)
+
+    @cached_property
+    def models(self) -> QuerySet[Model]:
+        return offered_models(self._team)
+
+    @cached_property
+    def repositories(self) -> QuerySet[Repository]:
+        return usable_repositories(self._user, self._team).filter(ready=True)
+
+    def _repository(self, pk: int) -> Repository | None:
+        """Finds one of `repositories`. One that is open to the whole team takes a simpler query."""
+        usable = {"team": self._team, "detached": False, "ready": True}
+        found = first(rows_where(Repository, pk=pk, **usable))
+        return self.repositories.filter(pk=pk).first() if found and found.limited else found
 
     def rival_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in RIVAL_FIELDS]

@@ -160,7 +160,7 @@ class Model(models.Model):
         return (paid_in + output * output_tokens) / 1_000_000
 
 
-def offered_models(team: Team, also: int | None = None) -> QuerySet[Model]:
+def offered_models(team: Team | int, also: int | None = None) -> QuerySet[Model]:
     """Lists the models that a team can choose, newest provider first.
 
     `also` is the id of a thread's own model, which is included whatever its source.
