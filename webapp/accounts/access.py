@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 
-from webapp.accounts.models import Role, Team, User, team_lookups, teams_of
-from webapp.lib.db.prepared import any_where
+from webapp.accounts.models import Role, Team, User, team_lookups
+from webapp.lib.db.prepared import any_where, rows_where
 
 
 class SignedInRequest(HttpRequest):
@@ -16,7 +16,8 @@ class SignedInRequest(HttpRequest):
 
 
 def team_in_use(user: User) -> Team | None:
-    return chosen_team(user, teams_of(user))
+    lookups = team_lookups(user, Role.VIEWER)
+    return chosen_team(user, rows_where(Team, **lookups) if lookups else [])
 
 
 def chosen_team(user: User, teams: Iterable[Team]) -> Team | None:

@@ -15,7 +15,7 @@ from agent_worker.scripted import sample
 from agent_worker.workspace.remote import Remote
 from agent_worker.workspace.submodules import Routes
 from webapp.accounts.access import require
-from webapp.accounts.models import Membership, Role, Team, User, teams_of
+from webapp.accounts.models import Membership, Role, Team, User, team_lookups, teams_of
 from webapp.forges.models import Connection
 from webapp.forges.protocol import Forge, ForgeError
 from webapp.lib.db.prepared import any_where, rows_where
@@ -274,7 +274,11 @@ def repository_at(user: User, team: Team, page: str) -> Repository | None:
 
 
 def require_repository(user: User, repository: Repository, role: Role) -> None:
+    # One query settles the usual case: a repository that is open to the whole team.
+    is_open = {"repositories__id": repository.pk, "repositories__limited": False}
+    lookups = team_lookups(user, role)
+    if lookups and any_where(Team, pk=repository.team_id, **lookups, **is_open):
+        return
     require(user, repository.team, role)
-    is_open = any_where(Repository, pk=repository.pk, team=repository.team, limited=False)
-    if not (is_open or visible_repositories(user).filter(pk=repository.pk).exists()):
+    if not visible_repositories(user).filter(pk=repository.pk).exists():
         raise PermissionDenied("This repository is limited to some members. Ask an admin.")

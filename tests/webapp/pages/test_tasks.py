@@ -122,7 +122,7 @@ def test_a_long_task_opens_with_the_queries_of_a_short_one(
 ):
     thread = start()
     client.force_login(owner)
-    with django_assert_max_num_queries(15) as queries:
+    with django_assert_max_num_queries(14) as queries:
         client.get(thread.get_absolute_url())
     when_short = len(queries)
     thread.refresh_from_db()

@@ -20,7 +20,7 @@ NOT_BY_THREAD = (
 def starts_with_zdr(repository: Repository, wished: bool) -> bool:
     """Says whether a new thread has ZDR. The strictest of team, repository and person wins."""
     [now] = _with_team(repository.pk)
-    imposed = now.zdr or now.team.zdr or any(each.zdr for each in now.twins())
+    imposed = now.team.zdr or now.has_zdr
     if wished and not (imposed or now.team.zdr_by_thread):
         raise TreadleError(NOT_BY_THREAD)
     return wished or imposed
