@@ -4,7 +4,6 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
-from django.core.cache.backends.locmem import LocMemCache
 from django.db import OperationalError
 
 from agent_worker.scripted.replies import Refusal
@@ -96,9 +95,8 @@ def test_a_crash_or_the_rate_limit_loses_no_run(
 
     save(schedule="1 3 * * *")
     monkeypatch.setattr(settings.CONFIG, "messages_per_minute", 2)
-    # One minute that never ends, counted in a cache whose expiry ignores the test's clock.
+    # One minute that never ends.
     monkeypatch.setattr(rate_limit, "time", SimpleNamespace(time=lambda: 0))
-    monkeypatch.setattr(rate_limit, "cache", LocMemCache("saved tasks", {}))
     assert [run.state for run in at("2031-01-02T03:01Z")] == ["started", "started"]
     monkeypatch.setattr(settings.CONFIG, "messages_per_minute", 3)
     assert [run.state for run in at("2031-01-02T03:02Z")] == ["started"]
