@@ -77,29 +77,31 @@ def waking_with(wake: Callable[[UUID], object]) -> Iterator[None]:
 
 
 class Waker:
-    """Sends wake-ups from a thread of its own, so that no request or sweep waits for Redis."""
+    """Sends wake-ups from a thread of its own, so that no request or sweep waits for Redis.
+
+    The thread stays, since Celery sets itself up again for each new one.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._news = threading.Condition()
         self._unsent: dict[UUID, str] = {}
         self._sending = False
 
     def wake(self, thread_id: UUID, worker: str = "") -> None:
         from webapp.celery import send_wake_up  # Slow to load, and few commands need it.
 
-        with self._lock:
+        with self._news:
             self._unsent[thread_id] = worker
+            self._news.notify()
             if not self._sending:
                 threading.Thread(target=self._send_all, args=[send_wake_up], daemon=True).start()
                 self._sending = True
 
     def _send_all(self, send: Callable[[UUID, str], None]) -> None:
         while True:
-            with self._lock:
+            with self._news:
+                self._news.wait_for(lambda: self._unsent)
                 batch, self._unsent = self._unsent, {}
-                self._sending = bool(batch)
-            if not batch:
-                return
             try:
                 for thread_id, worker in batch.items():
                     send(thread_id, worker)
