@@ -5,6 +5,7 @@ from typing import Any
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
+from webapp.lib.db.writes import insert
 from webapp.oversight.models import Review
 from webapp.threads import signals
 from webapp.threads.models import Thread
@@ -12,12 +13,7 @@ from webapp.threads.models import Thread
 
 @receiver(signals.status_changed)
 def mark_due(thread: Thread, **_: Any) -> None:
-    Review.objects.bulk_create(
-        [Review(thread_id=thread.pk, team_id=thread.team_id)],
-        update_conflicts=True,
-        update_fields=["due"],
-        unique_fields=["thread"],
-    )
+    insert(Review(thread_id=thread.pk, team_id=thread.team_id), or_update=["due"])
 
 
 @receiver(post_save, sender=Thread)

@@ -14,6 +14,7 @@ from webapp.accounts.models import Team, User
 from webapp.environments.models import Environment
 from webapp.forges.models import Connection
 from webapp.lib.db.prepared import prepared, rows_where
+from webapp.lib.db.writes import insert, update
 from webapp.providers.environment import vendor_keys
 from webapp.providers.models import Provider
 from webapp.repos.models import McpServer, Repository
@@ -38,6 +39,20 @@ def lock(thread: Thread) -> Thread:
 @prepared
 def _lock(pk: UUID) -> QuerySet[Thread]:
     return Thread.objects.select_for_update().filter(pk=pk)
+
+
+def load_related(thread: Thread) -> None:
+    """Reads a thread's team, repository, model and provider in one query, and not one each.
+
+    The query that locks cannot join them: it would lose a row whose model changed while it waited.
+    """
+    [found] = _with_related(thread.pk)
+    thread.team, thread.repository, thread.model = found.team, found.repository, found.model
+
+
+@prepared
+def _with_related(pk: UUID) -> QuerySet[Thread]:
+    return Thread.objects.filter(pk=pk).select_related("team", "repository", "model__provider")
 
 
 def lock_task(locked: Thread) -> list[Thread]:
@@ -94,13 +109,22 @@ def newest_first(thread: Thread) -> Iterator[events.Event]:
 
 def add_events(thread: Thread, new: Sequence[events.Event], *changed: str) -> None:
     """Numbers and stores events, and saves the thread's `changed` fields in the same write."""
-    Event.objects.bulk_create(
+    store_events(thread, new)
+    update(thread, "last_event", *changed)
+    announce.thread_changed(thread)
+
+
+def store_events(thread: Thread, new: Sequence[events.Event]) -> None:
+    """Numbers and stores events. The caller must go on to save and announce the thread."""
+    rows = [
         Event(thread=thread, number=number, sealed_body=thread.key.seal(event.model_dump_json()))
         for number, event in enumerate(new, thread.last_event + 1)
-    )
+    ]
+    if len(rows) == 1:
+        insert(rows[0])
+    else:
+        Event.objects.bulk_create(rows)
     thread.last_event += len(new)
-    thread.save(update_fields=["last_event", *changed])
-    announce.thread_changed(thread)
 
 
 def set_status(thread: Thread, status: Status) -> None:
@@ -109,7 +133,7 @@ def set_status(thread: Thread, status: Status) -> None:
     thread.caveat = caveat_of(thread)
     if status not in CLAIMED:
         thread.lease = thread.lease_expires = None
-    thread.save()
+    update(thread)
     if thread.race_id:
         races.refresh(thread)
     signals.status_changed.send(Thread, thread=thread)
@@ -119,7 +143,7 @@ def set_status(thread: Thread, status: Status) -> None:
 
 
 def queue_turn(thread: Thread, user: User, job: str = Job.AGENT) -> None:
-    thread.turn = thread.turns.create(started_by=user, job=job)
+    thread.turn = insert(Turn(thread=thread, started_by=user, job=job))
     thread.active_at, thread.archived_at = timezone.now(), None
     set_status(thread, Status.QUEUED)
 

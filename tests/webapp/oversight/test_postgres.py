@@ -7,10 +7,14 @@ from tests.support import ROOT
 
 
 def test_search_lists_usage_and_attempts_behave_the_same_on_postgresql(postgres, migrated_postgres):
-    names = ("search/test_search.py", "review/test_lists.py", "usage/test_usage.py")
-    files = [Path(__file__).parent / name for name in names]
+    files = [
+        Path(__file__).parent / name
+        for name in ("search/test_search.py", "review/test_lists.py", "usage/test_usage.py")
+    ]
+    files.append(ROOT / "tests/webapp/pages/test_submitting.py")
     files.append(ROOT / "tests/webapp/workers/turn/test_writes.py")
     names = ("test_prepared.py", "prepared_on_postgres.py", "test_lookups.py")
+    names += ("test_row_writes.py", "test_rate_limit.py")
     files += [ROOT / "tests/webapp/lib" / name for name in names]
     # These are about row locks, which SQLite does not have.
     attempts = ROOT / "tests/webapp/threads/actions/test_attempts.py"

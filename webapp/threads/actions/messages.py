@@ -8,12 +8,13 @@ from agent_worker.history.items import BYTES_PER_TOKEN, TOKENS_PER_IMAGE
 from agent_worker.lib.images import problem_with
 from agent_worker.lib.text import clean_text
 from webapp.accounts.models import User
+from webapp.lib.db.writes import insert
 from webapp.threads import record
 from webapp.threads.actions.guards import (
     check_funds,
     count_message,
 )
-from webapp.threads.models import Status, Thread
+from webapp.threads.models import InboxMessage, Status, Thread
 
 MAX_PROMPT_CHARACTERS = 200_000
 MAX_IMAGES = 6
@@ -65,12 +66,16 @@ def deliver(
 ) -> None:
     """Does the work of `post_message`, for a message that has passed its checks."""
     names = [thread.write_file(image) for image in images]
-    thread.inbox.create(author=user, sealed_text=thread.key.seal(text + quoted), images=names)
+    sealed = thread.key.seal(text + quoted)
+    insert(InboxMessage(thread=thread, author=user, sealed_text=sealed, images=names))
     thread.message_pending = thread.under_way
     said = UserMessage(text=text, author=user.display_name, images=names)
-    record.add_events(thread, [said], "message_pending")
     if thread.status == Status.WAITING:  # A message in place of an answer.
+        record.store_events(thread, [said])
         record.answer(thread, "withdrawn", user)
         record.set_status(thread, Status.QUEUED)
-    elif not thread.under_way:
+    elif thread.under_way:
+        record.add_events(thread, [said], "message_pending")
+    else:
+        record.store_events(thread, [said])
         record.queue_turn(thread, user)

@@ -11,6 +11,7 @@ from agent_worker.rules import Rules
 from agent_worker.scripted import sample
 from webapp.accounts.audit import audit
 from webapp.accounts.models import Role, Team, User
+from webapp.lib.db.writes import insert
 from webapp.providers.actions import scripted_model
 from webapp.providers.models import Model
 from webapp.repos.actions import attach_sample, check_repository
@@ -73,7 +74,7 @@ def start_thread(
         if rivals:
             _make_race(threads)
         for thread in threads:
-            thread.save()
+            insert(thread)
             add_references(thread, references)
         if along:
             along(first)

@@ -46,6 +46,7 @@ def send_message(
     if not thread.has_agent:
         raise TreadleError("A trial of an environment has no model to talk to. Start a task.")
     require_picked(thread)
+    record.load_related(thread)
     use_model(thread, model)
     if prompt.strip().lower() == "/compact":
         compact_thread(user, thread)
