@@ -32,6 +32,15 @@ def interrupted() -> QuerySet[Thread]:
     return Thread.objects.filter(WAS_INTERRUPTED, status=Status.QUEUED)
 
 
+@prepared
+def _interrupted_among(pk: UUID) -> QuerySet[Thread, tuple[UUID]]:
+    return interrupted().filter(pk=pk).values_list("pk")
+
+
+def is_interrupted(thread_id: UUID) -> bool:
+    return bool(_interrupted_among(thread_id))
+
+
 def fairest(woken: UUID) -> UUID | None:
     """Returns the thread that a worker should take when it was woken for this one, if any.
 

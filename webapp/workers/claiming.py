@@ -16,7 +16,7 @@ from webapp.lib.db.prepared import any_where
 from webapp.lib.log_format import logging_with
 from webapp.threads.live import announce
 from webapp.threads.models import Thread
-from webapp.threads.queue import fairest, interrupted, note_refusal, startable
+from webapp.threads.queue import fairest, is_interrupted, note_refusal, startable
 from webapp.threads.sandboxes import holder_of
 from webapp.workers.headroom import shortage
 from webapp.workers.kept.keeper import make_room, would_interrupt
@@ -62,7 +62,7 @@ def _place_for(woken: UUID) -> AbstractContextManager[None]:
     if starts.has_line or starts.is_full:
         if is_requested(woken):
             return nullcontext()
-        if interrupted().filter(pk=woken).exists():
+        if is_interrupted(woken):
             pacer = takeovers
         release_connection()
     return pacer.place()

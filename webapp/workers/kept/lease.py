@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from webapp.lib.db.connections import release_connection
+from webapp.lib.db.prepared import any_where
 from webapp.threads import sandboxes
 from webapp.threads.live import announce
 from webapp.threads.models import KeptSandbox, Thread
@@ -30,7 +31,11 @@ class SandboxLease:
         token = uuid.uuid4()
         held = {"state": state, "worker": WORKER_ID, "lease": token, "lease_expires": Now() + LEASE}
         held |= {"end_requested": False, "being_edited": False}
-        KeptSandbox.objects.update_or_create(thread_id=locked.pk, defaults=held)
+        # The thread's lock keeps others from making the row meanwhile.
+        if any_where(KeptSandbox, pk=locked.pk):
+            KeptSandbox.objects.filter(pk=locked.pk).update(**held)
+        else:
+            KeptSandbox.objects.create(thread_id=locked.pk, **held)
         announce.thread_changed(locked)
         return cls(locked, token)
 

@@ -21,6 +21,7 @@ from webapp.environments.models import environment_of
 from webapp.lib import disk
 from webapp.lib.db.connections import atomic_then_release, release_connection
 from webapp.lib.db.prepared import first, prepared, rows_where
+from webapp.lib.db.writes import insert
 from webapp.threads import models, record
 from webapp.threads.live import announce
 from webapp.threads.windows import load_window
@@ -105,12 +106,15 @@ class DatabaseJournal:
 
     def open_window(self, window: Window, cause: str, events: Sequence[Event] = ()) -> None:
         setup, sealed = self._key.seal(window.config.dump()), self._sealed(window.items)
+        row = models.Window(
+            thread=self._thread, number=window.number, cause=cause, sealed_setup=setup
+        )
         tokens = window.tokens if window.items else 0
         with atomic_then_release():
             self._lease.append(
                 Write(self._sealed_events(events), window.number, 0, sealed, context_tokens=tokens)
             )
-            self._thread.windows.create(number=window.number, cause=cause, sealed_setup=setup)
+            insert(row)
         self._announce(events)
         self._cause = cause
 

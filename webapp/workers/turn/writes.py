@@ -49,6 +49,8 @@ class Write(NamedTuple):
     step: StepRow | None = None
     context_tokens: int | None = None
     """Replaces the old count, unless it is None."""
+    are_calls_saved: bool = False
+    """A checkpoint holds what all the calls so far have done."""
     if_rules: bytes | None = None
     """If set, nothing is stored unless these are still the thread's sealed rules."""
 
@@ -62,7 +64,8 @@ _ITEM_COLUMNS = 'threads_item (thread_id, "window", position, started, tag, seal
 def append(thread: UUID, lease: UUID, write: Write) -> ThreadState | None:
     """Stores all of a write, or returns None if the lease is lost. It joins an open transaction."""
     database: Any = connections["default"]
-    advance: list[object] = [len(write.events), len(write.started), write.context_tokens]
+    calls = (write.are_calls_saved, len(write.started))
+    advance: list[object] = [len(write.events), *calls, write.context_tokens]
     if write.step:
         advance += [getattr(write.step, name) for name in _SUMS]
     advance.append(write.if_rules)
@@ -78,7 +81,7 @@ def _advance(mark: str, now: str, has_step: bool) -> str:
     sums = "".join(f", {name} = {name} + {mark}" for name in _SUMS) if has_step else ""
     return f"""
         UPDATE threads_thread SET last_event = last_event + {mark},
-            unsaved_calls = unsaved_calls + {mark},
+            unsaved_calls = CASE WHEN {mark} THEN 0 ELSE unsaved_calls END + {mark},
             context_tokens = COALESCE({mark}, context_tokens) {sums}
         WHERE sealed_rules = COALESCE({mark}, sealed_rules)
             AND id = {mark} AND lease = {mark} AND lease_expires > {now}

@@ -20,6 +20,7 @@ from webapp.workers.kept.turns import reload_saved
 from webapp.workers.pacing import snapshots
 from webapp.workers.turn.context import TurnContext
 from webapp.workers.turn.lease import LeaseLost
+from webapp.workers.turn.writes import Write
 from webapp.workers.workspace import checkpoints
 from webapp.workers.workspace.saving import Saver
 from webapp.workers.workspace.workspace import Workspace
@@ -133,7 +134,7 @@ class Checkpointer:
         if was_saved and not self._mark.was_touched(self._workspace.sandbox):
             self._saved_at = time.monotonic()
             self._saved_calls = self._context.journal.calls_started
-            self._context.lease.update(unsaved_calls=0)
+            self._context.lease.append(Write(are_calls_saved=True))
             self._thread.unsaved_calls = 0
         else:
             self._mark.move(self._workspace.sandbox)

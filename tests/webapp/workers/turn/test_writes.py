@@ -70,3 +70,14 @@ def test_a_write_that_is_repeated_changes_nothing(lease, reply):
     with pytest.raises(IntegrityError):
         append(lease.thread.pk, lease.token, reply)
     assert stored(lease.thread) == before
+
+
+def test_started_calls_are_counted_until_a_write_says_that_they_are_saved(lease, reply):
+    def unsaved_after(write):
+        append(lease.thread.pk, lease.token, write)
+        lease.thread.refresh_from_db()
+        return lease.thread.unsaved_calls
+
+    assert unsaved_after(reply) == unsaved_after(Write()) == 1
+    assert unsaved_after(Write(are_calls_saved=True)) == 0
+    assert unsaved_after(Write([], 3, started=[7])) == 1
