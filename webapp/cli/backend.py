@@ -148,7 +148,7 @@ class Backend(Protocol):
     def watch(self, task: Task) -> AbstractContextManager[Watch]: ...
 
 
-def connect(*, apply_policy: bool = True, to_work: bool = False) -> Backend:
+def connect(*, apply_policy: bool = True) -> Backend:
     """Returns the server's or the data directory's back end.
 
     Imports are lazy, so a client loads no Django.
@@ -160,7 +160,7 @@ def connect(*, apply_policy: bool = True, to_work: bool = False) -> Backend:
         return Remote(Connection(*server))
     from webapp.cli.home import open_home
 
-    owner = open_home(with_pages=False, to_work=to_work)
+    owner = open_home(with_pages=False)
     from webapp.cli.local import Local
 
     local = Local(owner)

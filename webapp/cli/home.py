@@ -15,7 +15,6 @@ from django.apps import apps
 from django.conf import settings
 
 from agent_worker.errors import TreadleError
-from agent_worker.lib.network import tls_context
 from agent_worker.lib.tuning import collect_rarely, loading_code
 from webapp.cli.checkout import NO_GIT
 
@@ -28,17 +27,13 @@ _AT = ", at "
 _ONLY_FOR_PAGES = ("ninja", "allauth.socialaccount.providers.")
 
 
-def load_django(*, with_pages: bool = True, to_work: bool = False) -> None:
-    """Sets Django up. `to_work` says that the command is about to start a turn."""
+def load_django(*, with_pages: bool = True) -> None:
     if shutil.which("git") is None:
         raise TreadleError(NO_GIT)
     # Override it, since in another Django project's shell the variable names that project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "webapp.settings"
     collect_rarely()
     with loading_code():
-        if to_work:
-            with suppress(OSError):  # A full disk, which is dealt with below.
-                _load_certificates()
         if not (with_pages or apps.ready):
             installed = settings.INSTALLED_APPS
             settings.INSTALLED_APPS = [a for a in installed if not a.startswith(_ONLY_FOR_PAGES)]
@@ -50,9 +45,9 @@ def load_django(*, with_pages: bool = True, to_work: bool = False) -> None:
         temp_files.use_own_temp_folder()
 
 
-def open_home(*, with_pages: bool = True, to_work: bool = False) -> "User":
+def open_home(*, with_pages: bool = True) -> "User":
     """Migrates the database, and returns the owner, whom the commands act as."""
-    load_django(with_pages=with_pages, to_work=to_work)
+    load_django(with_pages=with_pages)
     from webapp.accounts.actions import ensure_owner
     from webapp.lib.db.schema import is_migrated, migrate
 
@@ -87,29 +82,20 @@ def setting_up() -> Iterator[None]:
         yield
 
 
-def _load_certificates() -> None:
-    """Has another core read certificates while Django loads. aiohttp does so as it is imported."""
-    if _runs_turns():
-        for slow in (tls_context, partial(import_module, "aiohttp")):
-            # No daemon, since an exit would free OpenSSL's memory under it.
-            threading.Thread(target=_prepare, args=(slow,)).start()
-
-
 def prepare_to_work() -> None:
-    """Tries a sandbox, to choose a back end, while the command goes on to import the workers."""
-    if _runs_turns():
-        from webapp.workers.workspace.backend import get_backend
+    """Does what the first turn would wait for, while the command goes on to import the workers."""
+    if settings.CONFIG.redis_url or WorkerLock().is_held_by_server():
+        return
+    from agent_worker.lib.network import tls_context
+    from webapp.workers.workspace.backend import get_backend
 
-        threading.Thread(target=_prepare, args=(get_backend,), daemon=True).start()
+    def prepare(slow: Callable[[], object]) -> None:
+        with suppress(Exception):  # The turn tries again, and reports what is wrong.
+            slow()
 
-
-def _runs_turns() -> bool:
-    return not (settings.CONFIG.redis_url or WorkerLock().is_held_by_server())
-
-
-def _prepare(slow: Callable[[], object]) -> None:
-    with suppress(Exception):  # The turn tries again, and reports what is wrong.
-        slow()
+    # To choose a back end, it tries a sandbox. The other two mostly read certificates.
+    for slow in (get_backend, tls_context, partial(import_module, "aiohttp")):
+        threading.Thread(target=prepare, args=(slow,), daemon=True).start()
 
 
 class WorkerLock:

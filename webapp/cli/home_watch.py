@@ -20,14 +20,7 @@ from webapp.cli.terminal import tell
 from webapp.lib.db.connections import release_connection, retry_on_outage
 from webapp.lib.db.prepared import any_where
 from webapp.notifications.watching import note_watching
-from webapp.threads.models import (
-    CLAIMED,
-    Status,
-    Thread,
-    find_thread,
-    names_all_attempts,
-    visible_threads,
-)
+from webapp.threads.models import CLAIMED, Thread, find_thread, names_all_attempts, visible_threads
 from webapp.workers.lifecycle import workers_here
 from webapp.workers.process import claims
 
@@ -46,8 +39,7 @@ class HomeWatch:
         self._workers = workers
         self._lock = None if settings.CONFIG.redis_url and team_has_workers() else WorkerLock()
         self._after = 0 if names_all_attempts(task_id, thread) else present.start_of_turn(thread)
-        # A queued turn needs the workers whatever the first read finds, so they start before it.
-        self._caught_up = thread.status == Status.QUEUED
+        self._caught_up = False
         self._read_at = 0.0
         self._running: tuple[dict[str, object], Task] | None = None
         """The task as last read, if it was running, and the lookups that find it unchanged."""

@@ -102,7 +102,7 @@ def run(
             given |= {"models": models, "attempts": attempts}
         elif models:
             given["model"] = models[0]
-        backend = connect(to_work=True)
+        backend = connect()
         key, reply = context.obj or ("", b"")  # From `start_early`, which has the same options.
         if reply:
             task = tasks.started_early(backend, repo, reply)
