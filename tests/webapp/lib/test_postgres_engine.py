@@ -38,16 +38,6 @@ def test_connections_that_the_server_has_closed_are_passed_over(database, postgr
     assert database.cursor().execute("SELECT 1").fetchone() == (1,)
 
 
-def test_the_connection_that_was_released_last_is_used_next(database):
-    database.ensure_connection()
-    used = database.connection
-    for each in [database.pool.getconn(60) for _ in range(3)]:
-        database.pool.putconn(each)
-    database.close()
-    database.ensure_connection()
-    assert database.connection is used
-
-
 def test_a_pool_that_has_given_up_connecting_goes_on_for_those_who_wait(database, monkeypatch):
     pool, connect = database.pool, psycopg.Connection.connect
 

@@ -1,7 +1,7 @@
 """Django's PostgreSQL back end, made to wait through a restart and to work behind PgBouncer.
 
-It uses Django's private `_close`, `_configure_connection`, `_prepare_cursor` and `_set_autocommit`,
-and the pool's private `_pool`. Check them on an upgrade.
+It uses Django's private `_configure_connection`, `_prepare_cursor` and `_set_autocommit`. Check
+them on an upgrade.
 """
 
 import re
@@ -36,12 +36,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return found
             found.close()
             self.pool.putconn(found)
-
-    def _close(self) -> None:
-        """Puts the connection first in the pool, since a server process in use has warm caches."""
-        super()._close()  # type: ignore[misc]
-        if self.pool:
-            self.pool._pool.rotate()
 
     def execute_prepared(self, sql: str, values: Sequence[object]) -> tuple[Any, ...] | None:
         """Runs a statement that the server plans only once, and returns its first row."""
