@@ -1,8 +1,6 @@
 """Tells from a path whether a file belongs to the tests."""
 
-from pathspec import GitIgnoreSpec
-
-from agent_worker.workspace.paths import is_test
+from agent_worker.workspace.paths import is_test, matcher
 
 _SUPPORT = (
     *("conftest.py", "testdata/", "__snapshots__/", "__mocks__/", "__fixtures__/", "*.snap"),
@@ -10,9 +8,7 @@ _SUPPORT = (
     *("test.[cm]js", "test.[jt]s", "tests.rs"),
 )
 
-_is_support = GitIgnoreSpec.from_lines(_SUPPORT).match_file
-
 
 def is_test_file(path: str) -> bool:
     """Says whether a file is a test, or a fixture, snapshot or helper that tests use."""
-    return is_test(path) or _is_support(path)
+    return is_test(path) or matcher(*_SUPPORT)(path)

@@ -42,7 +42,7 @@ def test_a_first_request_waits_for_nothing_that_only_some_turns_need(install):
     done = install.run("-c", _UNTIL_FIRST_REQUEST, program="python")
     assert done.returncode == 0, done.stderr
     command, server = (set(line.split()) for line in done.stdout.splitlines())
-    late = {"markdown_it", "yaml", "webapp.workers.publishing.publish"}
+    late = {"markdown_it", "pathspec", "yaml", "webapp.workers.publishing.publish"}
     late |= {"webapp.workers.workspace.repair", "webapp.workers.workspace.trial"}
     assert not command & late
     assert late <= server

@@ -26,6 +26,7 @@ KINDS: dict[str, str] = {
 # What the modules of a turn import only when they need it.
 _LATE = (
     "agent_worker.lib.markdown",
+    "pathspec",
     "webapp.workers.workspace.repair",
     "webapp.workers.workspace.trial",
     "yaml",
