@@ -19,8 +19,17 @@ def test_a_plan_is_kept_for_an_id_but_not_for_a_status_or_a_time(start):
     rows = connection.connection.execute("SELECT statement FROM pg_prepared_statements")
     kept = " ".join(statement for (statement,) in rows)
     assert '"created_by_id" = $1' in kept
-    assert '"status" = $1' not in kept
+    assert '"threads_thread"."status" = $1' not in kept
     assert '"active_at" <= $1' not in kept
+
+
+def test_the_first_use_of_a_query_makes_the_plan_that_is_kept(team):
+    assert rows_where(Team, pk=team.pk, max_steps=team.max_steps) == [team]
+    plans = connection.connection.execute(
+        "SELECT generic_plans, custom_plans FROM pg_prepared_statements"
+        """ WHERE statement LIKE '%"max_steps" = $2%'"""
+    )
+    assert plans.fetchall() == [(1, 0)]
 
 
 def test_a_kept_plan_that_a_migration_has_outdated_fails_only_once(team):

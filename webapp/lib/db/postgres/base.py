@@ -102,9 +102,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if connection.execute("SELECT pg_backend_pid()").fetchone() == (
             connection.info.backend_pid,
         ):
-            connection.prepare_threshold = 1  # Django's own cursors never prepare.
+            connection.prepare_threshold = 0  # Django's own cursors never prepare.
             connection.prepared_max = MAX_PREPARED
-            connection.execute(f"SET {_idle_limit()}")
+            # Otherwise each connection plans a statement five times before it keeps the plan.
+            connection.execute(f"SET {_idle_limit()}; SET plan_cache_mode = force_generic_plan")
         else:
             connection.prepare_threshold = None
         return True
