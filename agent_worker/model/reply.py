@@ -23,7 +23,10 @@ _SURROGATE = re.compile(r"\\u[dD]")
 
 
 class Lenient(BaseModel):
-    """Ignores nulls, which gateways send where the vendor leaves a field out."""
+    """Ignores nulls, which gateways send where the vendor leaves a field out.
+
+    Give a mutable default as a factory, or pydantic makes a deep copy of it for every event.
+    """
 
     @model_validator(mode="before")
     @classmethod

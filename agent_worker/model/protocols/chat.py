@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from agent_worker.history.items import NATIVE, Call, Item, Json, Message, Output, Reasoning, encode
 from agent_worker.history.window import RequestConfig
@@ -204,8 +204,8 @@ class _Function(Lenient):
 class _CallDelta(Lenient):
     index: int | None = None
     id: str = ""
-    function: _Function = _Function()
-    extra_content: Json = {}
+    function: _Function = Field(default_factory=_Function)
+    extra_content: Json = Field(default_factory=dict)
 
 
 class _Delta(Lenient):
@@ -213,9 +213,9 @@ class _Delta(Lenient):
     refusal: str = ""
     reasoning: str = ""
     reasoning_content: str = ""
-    reasoning_details: list[Json] = []
-    tool_calls: list[_CallDelta] = []
-    extra_content: Json = {}
+    reasoning_details: list[Json] = Field(default_factory=list)
+    tool_calls: list[_CallDelta] = Field(default_factory=list)
+    extra_content: Json = Field(default_factory=dict)
 
 
 class _Choice(Lenient):
@@ -226,7 +226,7 @@ class _Choice(Lenient):
 
 
 class _Chunk(Lenient):
-    choices: list[_Choice] = []
+    choices: list[_Choice] = Field(default_factory=list)
     usage: responses.TokenCounts | None = None
 
 

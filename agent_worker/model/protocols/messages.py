@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from agent_worker.events import LiveKind
 from agent_worker.history.items import NATIVE, Call, Item, Json, Message, Output, Reasoning
@@ -223,8 +223,8 @@ class _Block(Lenient):
     text: str = ""
     thinking: str = ""
     signature: str = ""
-    citations: list[Json] = []
-    input: object = {}
+    citations: list[Json] = Field(default_factory=list)
+    input: object = Field(default_factory=dict)
     partial_json: str = ""
 
     @property
@@ -240,18 +240,18 @@ class _Block(Lenient):
 
 
 class _Message(Lenient):
-    content: list[_Block] = []
+    content: list[_Block] = Field(default_factory=list)
     stop_reason: str = ""
-    stop_details: Json = {}
-    usage: _Usage = _Usage()
+    stop_details: Json = Field(default_factory=dict)
+    usage: _Usage | None = None
 
 
 class _Event(Lenient):
     index: int = 0
     content_block: _Block | None = None
-    message: _Message = _Message()
-    delta: _Message = _Message()
-    usage: _Usage = _Usage()
+    message: _Message | None = None
+    delta: _Message | None = None
+    usage: _Usage | None = None
 
 
 class Reader:
@@ -275,11 +275,12 @@ class Reader:
             if event.content_block:
                 self._blocks[str(event.index)] = event.content_block
         elif kind == "message_start":
-            self._count(_Event.model_validate(fields).message.usage)
+            if message := _Event.model_validate(fields).message:
+                self._count(message.usage)
         elif kind == "message_delta":
             event = _Event.model_validate(fields)
             self._count(event.usage)
-            if event.delta.stop_reason:
+            if event.delta and event.delta.stop_reason:
                 self._ending = event.delta
         elif kind == "message_stop":
             return self.finish()
@@ -314,10 +315,10 @@ class Reader:
             if shown_as:
                 self._live.add(index, shown_as, piece)
 
-    def _count(self, usage: _Usage) -> None:
+    def _count(self, usage: _Usage | None) -> None:
         """Takes newer counts. Each is a total so far, and gateways send 0 for one not known."""
-        for name, count in usage.model_dump(exclude_unset=True).items():
-            self._counts[name] = count or self._counts.get(name, 0)
+        for name in usage.model_fields_set if usage else ():
+            self._counts[name] = getattr(usage, name) or self._counts.get(name, 0)
         if self._counts:
             self.usage = _Usage.model_validate(self._counts).total()
 

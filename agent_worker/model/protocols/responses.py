@@ -155,7 +155,7 @@ class Reader:
         if kind == "error" or (kind is None and "error" in fields):
             raise classify(None, fields.get("error") or fields, {})
         if kind in _ENDINGS:
-            response = _Event.model_validate(fields).response
+            response = _Event.model_validate(fields).response or _Response()
             self.usage = response.usage
             output = _merge(self._done, response.output)
             lost = self._calls_begun > sum(map(_is_call, output))
@@ -225,16 +225,16 @@ class TokenCounts(Lenient, Usage):
 
 class _Response(Lenient):
     status: str = "completed"
-    output: list[Json] = []
+    output: list[Json] = Field(default_factory=list)
     usage: TokenCounts | None = None
     error: Json | str | None = None
-    incomplete_details: Json = {}
+    incomplete_details: Json = Field(default_factory=dict)
 
 
 class _Event(Lenient):
     output_index: int | None = None
     item: Json | None = None
-    response: _Response = _Response()
+    response: _Response | None = None
 
 
 def _finish(response: _Response, status: str, output: list[Json], lost_call: bool = False) -> Reply:
