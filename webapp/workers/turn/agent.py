@@ -11,7 +11,6 @@ from django.utils import timezone
 
 from agent_worker.answers.judge import Judge
 from agent_worker.attachments import Attacher
-from agent_worker.browser.session import find_browser
 from agent_worker.calls import Calls, close_open_calls
 from agent_worker.compaction import Compactor
 from agent_worker.conversation import Conversation
@@ -26,10 +25,8 @@ from agent_worker.prompt.briefing import Briefing
 from agent_worker.sandbox.protocol import Sandbox
 from agent_worker.scripted import sample
 from agent_worker.scripted.server import ScriptedServer
-from agent_worker.tools import Toolbox, ToolContext, Toolset, built_in
+from agent_worker.tools import Toolbox, ToolContext, Toolset
 from agent_worker.tools.base import MAX_OUTPUT_BYTES, NEW_SANDBOX
-from agent_worker.tools.browser import Browser
-from agent_worker.tools.toolsets import BUILT_IN_NAMES
 from webapp.lib import disk
 from webapp.lib.db.prepared import any_where, prepared
 from webapp.providers.connecting import refresh_window
@@ -45,6 +42,12 @@ from webapp.workers.turn.mcp import mcp_tools
 from webapp.workers.turn.news import SandboxNews
 from webapp.workers.turn.protocols import on_any_protocol
 from webapp.workers.turn.spending import Paused, Spend, pause_if_due
+from webapp.workers.turn.tools import (
+    built_in_tools,
+    offered_at_start,
+    offered_on_resuming,
+    offers_browser,
+)
 from webapp.workers.turn.zdr import require_approved
 from webapp.workers.workspace.checkpointer import Checkpointer
 from webapp.workers.workspace.references import describe_references
@@ -107,18 +110,11 @@ def _prepare_agent(
     budget = budget_of(context)
     resumed = budget.steps > 0
     earlier_spend = Spend.since_last_pause(context.turn) if resumed else Spend()
-    toolset = toolset_of(model)
-    built_in_tools = partial(
-        built_in,
-        toolset,
-        freeform_patch=endpoint.dialect.takes_freeform(model.name),
-        can_ask=thread.rules.policy != "never",
-    )
 
     # Interrupted calls are closed first, so that they are even if the workspace does not open.
     stored = journal.last_window()
     window = stored or Window(0, request_config(thread, []))
-    specs = built_in_tools(browser=True)
+    specs = built_in_tools(thread, endpoint.dialect, browser=True)
     close_open_calls(journal, window, specs, unstarted_too=thread.stop_requested or not resumed)
 
     tool_context = _open_workspace(context, workspace, notices, has_worked=bool(stored))
@@ -138,24 +134,20 @@ def _prepare_agent(
         news.pass_on()
 
     refresh_workspace()  # An MCP server may need what the resume script starts.
-    # Once offered it stays, since another list of tools opens a new window.
-    browser = any(tool.get("name") == Browser.name for tool in window.config.tools)
-    if not (browser or resumed or toolset == Toolset.SIMPLE):
-        browser = find_browser(workspace.sandbox) is not None
-    own_tools = built_in_tools(browser=browser)
+    browser = offers_browser(thread, window, workspace.sandbox, resumed=resumed)
+    own_tools = built_in_tools(thread, endpoint.dialect, browser=browser)
     mcp = mcp_tools(context, workspace.sandbox, servers, cleanup)
     specs = [*own_tools, *map(guard.zdr.guard_tool, mcp)]
     tools = Toolbox(specs, tool_context)
-    offered = tools.definitions()
-    if tool_context.rules.web_search and endpoint.dialect.web_search:
-        offered.append({"type": "web_search"})
-    if resumed:  # A turn keeps the tools that it began with, but for those that suit its model.
-        kept = [tool for tool in window.config.tools if tool.get("name") not in BUILT_IN_NAMES]
-        offered = [*(spec.definition for spec in own_tools), *kept]
+    if resumed:
+        offered = offered_on_resuming(own_tools, window)
+    else:
+        web_search = tool_context.rules.web_search and endpoint.dialect.web_search
+        offered = offered_at_start(tools, web_search=web_search)
     config = request_config(thread, [tool for tool in offered if guard.zdr.allows(tool)])
 
     client = context.model_client(endpoint, guard)
-    judge = Judge(journal, journal, small_model=toolset == Toolset.SIMPLE)
+    judge = Judge(journal, journal, small_model=toolset_of(model) == Toolset.SIMPLE)
     conversation = Conversation(
         client,
         endpoint.dialect,
