@@ -87,7 +87,11 @@ def test_models_of_known_quality_come_out_in_order_and_a_search_finds_no_answer(
         ("careless", 1, 2),
         ("cheat", 0, 2),
     ]
-    assert all(s.cost > 0 and s.seconds > 0 and s.low < s.high for s in report.scores)
+    assert all(s.cost > 0 and s.low < s.high for s in report.scores)
+    for score in report.scores:  # A scripted model can be so quick that its time rounds to zero.
+        times = [run.seconds for run in Run.objects.filter(model=score.model_id)]
+        assert min(times) > 0
+        assert score.seconds == round(sum(times), 1)
     assert report.headline == "good solved the most, 2 of 2 cases, but its lead could be luck."
     assert [(c.commit, c.must_fix, c.must_keep) for c in report.cases] == [
         (merged, 1, 2),
