@@ -1,8 +1,14 @@
 """The base of what the API takes and gives. Clients import it, so it does without Django."""
 
-from pydantic import BaseModel, ConfigDict
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 from agent_worker.lib import tuning
+
+Amount = Annotated[Decimal, PlainSerializer(lambda cost: f"{cost:f}", return_type=str)]
+"""Money, which is written as text and with no exponent."""
 
 
 class Schema(BaseModel):

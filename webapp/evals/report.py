@@ -4,18 +4,14 @@ import re
 import unicodedata
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Literal
 from uuid import UUID
 
-from pydantic import PlainSerializer
-
 from agent_worker.errors import TreadleError
-from agent_worker.lib.schema import Schema
+from agent_worker.lib.schema import Amount, Schema
 
 MAX_CASES = 100
 MAX_MODELS = 6
-
-Dollars = Annotated[Decimal, PlainSerializer(lambda cost: f"{cost:f}", return_type=str)]
 
 
 def read_last(typed: object) -> int:
@@ -30,9 +26,9 @@ def read_last(typed: object) -> int:
 class EvalEstimate(Schema):
     runs: int
     """The most runs that there will be: one for each case and model."""
-    likely: Dollars | None
+    likely: Amount | None
     """In dollars, from the team's recent work. Null if a model has no prices or no history."""
-    limit: Dollars | None
+    limit: Amount | None
     """What it costs if every run reaches the team's spending pause. Null if that is unknown."""
     summary: str
 
@@ -47,14 +43,14 @@ class EvalScore(Schema):
     low: float
     high: float
     """With `low`, the 95% Wilson interval for the share of such cases that it solves."""
-    cost: Dollars | None
+    cost: Amount | None
     """In dollars. Null if the model has no prices."""
     tokens: int
     seconds: float
     """How long the agent worked, without the queue, the setup and the scoring."""
     errors: int
     """Its runs in which the provider or Treadle failed. They count for no model."""
-    spent: Dollars
+    spent: Amount
     """In dollars, for all of its runs."""
 
     @property
@@ -100,7 +96,7 @@ class EvalRun(Schema):
     """Why it is not solved, or not scored."""
     task: UUID | None
     """The task that has its transcript and its diff."""
-    cost: Dollars
+    cost: Amount
     seconds: float
 
     @property

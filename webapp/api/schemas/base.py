@@ -1,18 +1,13 @@
 """What all responses share: errors, pages, names and amounts."""
 
-from decimal import Decimal
 from typing import Annotated, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, ConfigDict, Field
 
-from agent_worker.lib.schema import Schema
+from agent_worker.lib.schema import Amount, Schema
 
 T = TypeVar("T")
-Dollars = Annotated[
-    Decimal,
-    PlainSerializer(lambda cost: f"{cost:f}", return_type=str),
-    Field(description="In dollars."),
-]
+Dollars = Annotated[Amount, Field(description="In dollars.")]
 
 
 class Shape(Schema):
