@@ -31,6 +31,7 @@ PER_MINUTE = Refusal(429, "Too large on tokens per min (TPM): Limit 9000, Reques
 STARTED = {"type": "message_start", "message": {"usage": {"input_tokens": 1_000_000}}}
 STOP = {"type": "message_stop"}
 POISON = "echo POI''SON"
+IN_EACH_OUTPUT = r"1499\n1500"  # Digits alone also turn up in random ids.
 
 
 def serve(model, refuses, *answers):
@@ -55,7 +56,7 @@ def notices(journal):
 @pytest.mark.parametrize("refusal", [NO, Refusal(500, "Interner Fehler"), PER_MINUTE])
 def test_a_refusal_for_size_in_any_words_gets_one_compaction(model, agent, refusal):
     steps = [[think("Hm."), shell(f"seq {n} 1500")] for n in range(4)]
-    serve(model, lambda text: text.count("1499") > 3 and refusal, *steps, [say("Done.")])
+    serve(model, lambda text: text.count(IN_EACH_OUTPUT) > 3 and refusal, *steps, [say("Done.")])
     journal = MemoryJournal()
     assert agent(journal).run_turn() == "Done."
     assert journal.causes == ["first", "compaction"]
@@ -68,7 +69,7 @@ def test_a_thread_that_is_too_long_goes_on_after_a_restart(model, agent, by_hand
     serve(model, lambda text: None, *[[shell(f"seq {n} 1500")] for n in range(4)], [say("One.")])
     journal = MemoryJournal(auto_compact=not by_hand)
     agent(journal).run_turn()
-    serve(model, lambda text: text.count("1499") > 1 and NO, [say("Two.")])
+    serve(model, lambda text: text.count(IN_EACH_OUTPUT) > 1 and NO, [say("Two.")])
     journal.send("More")
     if by_hand:
         with pytest.raises(Refused, match=r"abgelehnt.*/compact"):
@@ -295,7 +296,7 @@ def test_the_other_protocols_recover_in_the_same_ways(model, agent, protocol):
         names = [tool["name"] for tool in json.loads(text).get("tools", [])]
         if "mcp__s__t2" in names:
             return Refusal(400, f"tools.{names.index('mcp__s__t2')}.input_schema: No")
-        return text.count("1499") > 1 and NO
+        return text.count(IN_EACH_OUTPUT) > 1 and NO
 
     odd = shell("seq 1500") | {"name": "functions.shell"}
     serve(model, refuses, [think("Hm."), odd], [think("Hm."), shell("seq 2 1500")], BLOCKED)
