@@ -1,6 +1,6 @@
 """Turns a request's body into the pages' actions, for the API and the command line alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -66,7 +66,7 @@ def start_review(user: User, body: NewReview, model: Model | None = None) -> Thr
     team = current_team(user, Role.MEMBER)
     if bool(body.url) == bool(body.branch) or bool(body.branch) != bool(body.repository):
         raise TreadleError("Give either `url`, or `repository` and `branch`.")
-    named = model if model and body.model == model.name else named_model(team, body.model)
+    named = named_model(team, body.model, unlisted=[model] if model else [])
     options: dict[str, Any] = {"model": named, "zdr": body.zdr, "fallback": model}
     if (branch := body.branch) is None:
         found, pull = reviews.pull_at(user, team, body.url)
@@ -95,14 +95,14 @@ def _plan(user: User, body: NewTask, default: Model | None) -> tuple[Repository,
     repository = _repository_for(user, team, body)
     if body.models and body.model is not None:
         raise TreadleError("Give either `model` or `models`.")
-    # The pages do not offer the models of a command's own environment.
-    own = default.provider.models.filter(retired=False) if default and body.models else []
-    by_name: dict[int | str | None, Model] = {each.name: each for each in own}
+    own = [default] if default else []
+    if default and body.models:
+        own = list(default.provider.models.filter(retired=False))
     repositories = [repository, *_references(user, team, body)]
     zdr = body.zdr or team.zdr or any(each.has_zdr for each in repositories)
     names: list[int | str | None] = [*body.models] or [body.model]
     models = [
-        by_name.get(name) or named_model(team, name) or default or _first_model(team, zdr=zdr)
+        named_model(team, name, unlisted=own) or default or _first_model(team, zdr=zdr)
         for name in names
     ]
     if len(models) == 1:
@@ -141,7 +141,7 @@ def by_prefix(threads: QuerySet[Thread], prefix: str) -> QuerySet[Thread]:
 @transaction.atomic
 def follow_up(user: User, thread: Thread, body: Message, model: Model | None = None) -> None:
     """Changes the rules and sends the message, atomically. `model` is the fallback model."""
-    model = named_model(thread.team, body.model, thread) or model
+    model = named_model(thread.team, body.model, thread, [model] if model else []) or model
     change_rules(user, thread, **body.rules.model_dump(exclude_none=True))
     if body.zdr:
         turn_on_zdr(user, thread)
@@ -152,15 +152,18 @@ def follow_up(user: User, thread: Thread, body: Message, model: Model | None = N
         send_message(user, thread, body.prompt, model, images)
 
 
-def named_model(team: Team, name: int | str | None, thread: Thread | None = None) -> Model | None:
+def named_model(
+    team: Team, name: int | str | None, thread: Thread | None = None, unlisted: Sequence[Model] = ()
+) -> Model | None:
     """Finds a model by id or name.
 
-    Of several with the name, the thread's own or the newest wins.
+    `unlisted` are the models of a command's own environment, which the pages do not offer. Of
+    several with the name, such a one wins, then the thread's own, and then the newest.
     """
     if name is None:
         return None
     own = thread.model_id if thread else None
-    offered = sorted(offered_models(team, also=own), key=lambda each: each.pk != own)
+    offered = [*unlisted, *sorted(offered_models(team, also=own), key=lambda each: each.pk != own)]
     for model in offered:
         if name in (model.pk, model.name):
             return model

@@ -33,7 +33,6 @@ def _plan(user: User, body: NewEval, own: Provider | None) -> tuple[Repository, 
     repository = usable_repositories(user, team).filter(pk=body.repository).first()
     if repository is None:
         raise TreadleError(f"There is no repository {body.repository} that you can use.")
-    offered = own.models.filter(retired=False) if own else []
-    by_name: dict[int | str, Model] = {each.name: each for each in offered}
-    found = (by_name.get(name) or named_model(team, name) for name in body.models)
+    unlisted = list(own.models.filter(retired=False)) if own else []
+    found = (named_model(team, name, unlisted=unlisted) for name in body.models)
     return repository, [each for each in found if each]

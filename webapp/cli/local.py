@@ -146,7 +146,7 @@ class Local:
         return LocalWebhooks(self._owner)
 
     def start(self, body: NewTask, key: str = "") -> Task:
-        thread = start_task(self._owner, *self._with_model(body))
+        thread = start_task(self._owner, body, self._own_model())
         prepare_to_work()
         return present.task(thread, thread.task_id)
 
@@ -154,21 +154,15 @@ class Local:
         return present.task(start_review(self._owner, body, self._own_model()))
 
     def estimate(self, body: NewTask) -> Estimate:
-        return present_attempts.estimate(estimate_task(self._owner, *self._with_model(body)))
+        return present_attempts.estimate(estimate_task(self._owner, body, self._own_model()))
 
     def pick(self, task: Task, number: int | None) -> Task:
         thread = self._thread(task)
         pick_attempt(self._owner, thread, task.id, number)
         return present.task(find_thread(self._owner, thread.task_id), thread.task_id)
 
-    def _with_model(self, body: NewTask) -> tuple[NewTask, Model | None]:
-        """Adds the environment's model, which is for a task that names no other."""
-        model = self._own_model()
-        if model and body.model == model.name:  # The pages do not offer this model.
-            body = body.model_copy(update={"model": None})
-        return body, model
-
     def _own_model(self) -> Model | None:
+        """Returns the environment's model, which is for a task that names no other."""
         team = current_team(self._owner)
         with setting_up():
             model = import_from_environment(team, Provider.Source.COMMAND)
@@ -184,10 +178,7 @@ class Local:
 
     def follow_up(self, task: Task, body: Message) -> Task:
         thread = self._thread(task)
-        model = _followed_model(thread, body.model)
-        if model and body.model == model.name:  # The pages do not offer this model.
-            body = body.model_copy(update={"model": None})
-        follow_up(self._owner, thread, body, model)
+        follow_up(self._owner, thread, body, _followed_model(thread, body.model))
         return self.reload(task)
 
     def decide(self, task: Task, body: Verdict) -> Task:

@@ -59,6 +59,7 @@ def test_run_says_what_the_environment_lacks(refusal, origin, model, monkeypatch
     monkeypatch.setenv("TREADLE_MODEL", "test-model")
     settings.CONFIG = Config()
     assert "TREADLE_PROVIDER_ZDR=1" in refusal(*run)
+    assert refusal(*run, "--model", "tset-model").endswith("It has: test-model.")
     assert not model.requests
 
 
