@@ -1,6 +1,7 @@
 """Turns exceptions into the one error format that all of /api/ uses."""
 
 import logging
+import math
 from collections.abc import Sequence
 
 from django.core.exceptions import (
@@ -18,7 +19,7 @@ from webapp.api.idempotency import KeyReused
 from webapp.api.schemas import Error, Fault, Problem
 from webapp.files.actions import StillOpening
 from webapp.lib import disk
-from webapp.lib.rate_limit import TooFast
+from webapp.lib.rate_limit import TooFast, seconds_to_wait
 from webapp.threads.models import Erased, NeedsPick
 
 log = logging.getLogger(__name__)
@@ -28,13 +29,16 @@ BAD_TOKEN = (
 )
 NOT_FOUND = "There is nothing at this address that the token may see."
 MAX_FAULTS = 20
-# Every rate limit is per minute. Where ninja knows a shorter wait, it sends that instead.
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}}
 
 
 def refusal(status: int, code: str, message: str, fields: Sequence[Fault] = ()) -> HttpResponse:
     error = Error(error=Problem(code=code, message=message, fields=list(fields)))
-    return JsonResponse(error.model_dump(), status=status, headers=_HEADERS.get(status))
+    response = JsonResponse(error.model_dump(), status=status)
+    if status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    elif status == 429:
+        response["Retry-After"] = math.ceil(seconds_to_wait())
+    return response
 
 
 _FIXED: dict[type[Exception], tuple[int, str, str]] = {

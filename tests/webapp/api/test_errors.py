@@ -47,6 +47,14 @@ def test_each_token_has_an_allowance_a_minute(api, member, monkeypatch):
     api.get("me")
 
 
+def test_too_many_messages_are_told_one_wait(api, start, settings, monkeypatch):
+    monkeypatch.setattr(rate_limit, "time", SimpleNamespace(time=lambda: 45.5))
+    path = f"tasks/{start().pk}/messages"
+    monkeypatch.setattr(settings.CONFIG, "messages_per_minute", 1)
+    *_, refused = (api.send("POST", path, {"prompt": "And this"}) for _ in range(2))
+    assert (problem(refused)[-18:], refused["Retry-After"]) == ("Try again in 15 s.", "15")
+
+
 def test_the_docs_need_no_other_host(client, db, settings):
     page = client.get("/api/v1/docs")
     assert "default-src 'self'" in page["Content-Security-Policy"]
