@@ -266,7 +266,7 @@ class Reader:
     def read_event(self, data: str) -> Reply | None:
         fields = parse_event(data)
         kind = fields.get("type")
-        if kind == "content_block_delta":
+        if kind == "content_block_delta" and fields.get("delta") is not None:
             self._add_delta(str(fields.get("index") or 0), fields.get("delta"))
         elif kind == "error" or fields.get("error"):
             raise classify(None, fields, {})

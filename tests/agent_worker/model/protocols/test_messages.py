@@ -116,6 +116,11 @@ def test_a_reply_that_stops_early_gives_its_reason_and_its_usage(reason, kind):
     assert usage_of_failure("messages", events, kind, f"{reason}: In its words") == USAGE
 
 
+def test_an_event_with_no_delta_adds_nothing():
+    deltas = [{"type": "text_delta", "text": "Hi"}, None, {"type": "text_delta", "text": "!"}]
+    assert read(list(blocks(({"type": "text"}, deltas)))).text == "Hi!"
+
+
 def test_a_stream_counts_once_it_has_a_stop_reason():
     events = list(stream([say("Hi there")], COUNTS))
     assert read(events[:-1]).text == "Hi there"
