@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agent_worker.errors import DiskFull, TreadleError
 from agent_worker.lib.stop import Stop
+from agent_worker.lib.text import end_of
 from agent_worker.sandbox.bytecode import LOADER, call_input
 from agent_worker.sandbox.guest.setup_outputs import FOUND_SECRET, IS_LARGE, LOCK_FILE
 from agent_worker.sandbox.guest_sandbox import guest_source
@@ -79,5 +80,5 @@ def unpack(sandbox: Sandbox, stop: Stop) -> None:
 
 def _require(finished: Finished, verb: str) -> None:
     if not finished.ok:
-        printed = finished.head[-500:].decode(errors="replace").strip()
+        printed = end_of(finished.head)
         raise TreadleError(f"The result of the setup could not be {verb}: {printed}")

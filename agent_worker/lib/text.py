@@ -15,3 +15,9 @@ def replace_surrogates(text: str) -> str:
 def clean_text(text: str) -> str:
     """Returns typed or pasted text with Unix line ends, no leading BOM and no lone surrogate."""
     return replace_surrogates(re.sub(r"\r\n?", "\n", text)).lstrip("\ufeff")
+
+
+def end_of(printed: bytes, limit: int = 500) -> str:
+    """Returns the end of a program's output for an error message, and shows if it was cut."""
+    text = printed.decode(errors="replace").strip()
+    return text if len(text) <= limit else f"…{text[-limit:]}"

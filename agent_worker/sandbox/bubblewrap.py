@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from agent_worker.lib.stop import Stop
+from agent_worker.lib.text import end_of
 from agent_worker.sandbox import layers as layering
 from agent_worker.sandbox.backend import Spec
 from agent_worker.sandbox.cgroups import Cgroup
@@ -180,7 +181,7 @@ class BubblewrapBackend:
         with closing(self.sandbox(Spec(new, snapshot=old), Egress())) as sandbox:
             finished = sandbox.run(Command(["sh", "-ec", script], COPY_SECONDS, exempt=True))
         if not finished.ok:
-            raise SandboxError(finished.head[-500:].decode(errors="replace"))
+            raise SandboxError(end_of(finished.head))
         # Only now, so that the marks of deleted files were copied as plain files and attributes.
         if lower := layering.under(self._root / old):
             layering.build_on(lower, self._root / new)

@@ -7,6 +7,7 @@ from typing import IO
 
 from agent_worker.errors import DiskFull
 from agent_worker.lib.stop import Stop
+from agent_worker.lib.text import end_of
 from agent_worker.sandbox.bytecode import LOADER, call_input
 from agent_worker.sandbox.protocol import (
     MIRROR_OBJECTS,
@@ -95,7 +96,7 @@ def require(finished: Finished, failure: str) -> None:
     if not finished.ok:
         if NO_SPACE.search(finished.head[-2000:]) or b"[Errno 28]" in finished.head[-500:]:
             raise DiskFull
-        printed = finished.head[-500:].decode(errors="replace").strip()
+        printed = end_of(finished.head)
         raise GitError(f"{failure}: {printed or finished.ended.replace('_', ' ')}")
 
 

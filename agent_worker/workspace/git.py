@@ -17,6 +17,7 @@ from git import Git
 
 from agent_worker.errors import DiskFull, TreadleError
 from agent_worker.lib.stop import POLL_SECONDS, Stop
+from agent_worker.lib.text import end_of
 from agent_worker.workspace.guest.repo import NO_SPACE
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -81,7 +82,7 @@ def git(
         # ssh passes on what its server prints, which can be about that server's disk.
         if NO_SPACE.search(errors[-2000:]) and b"Could not read from remote" not in errors:
             raise DiskFull("the repository")
-        raise GitError(errors.decode(errors="replace").strip()[-1000:])
+        raise GitError(end_of(errors, 1000))
     return output.getvalue()
 
 

@@ -18,7 +18,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_worker.environment.guest.toolbox import Failed, Toolbox, dotted, run, say, version_in
+from agent_worker.environment.guest.toolbox import (
+    Failed,
+    Toolbox,
+    dotted,
+    end_of,
+    run,
+    say,
+    version_in,
+)
 
 READY_SECONDS = 90
 LOCALE = "en_US.utf8"
@@ -131,7 +139,7 @@ class Server:
                 self.ask()
                 break
             except Failed as error:
-                log = self.log.read_text(errors="replace")[-1500:].strip()
+                log = end_of(self.log.read_text(errors="replace").strip())
                 if not self.is_alive():
                     raise Failed(f"Its log ends:\n{log}") from None
                 if time.monotonic() > deadline:

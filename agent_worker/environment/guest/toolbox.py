@@ -50,8 +50,12 @@ def run(*argv: str | Path, env: Mapping[str, str] = {}, cwd: str = "/", stdin: s
         raise Failed(f"{argv[0]}: {error.strerror}") from None
     printed = done.stdout.decode(errors="replace").strip()
     if done.returncode:
-        raise Failed(printed[-1500:] or f"{argv[0]} ended with code {done.returncode}")
+        raise Failed(end_of(printed) or f"{argv[0]} ended with code {done.returncode}")
     return printed
+
+
+def end_of(printed: str) -> str:
+    return printed if len(printed) <= 1500 else f"…{printed[-1500:]}"
 
 
 def version_in(printed: str) -> list[int] | None:

@@ -16,6 +16,7 @@ from agent_worker.environment.definition import Definition
 from agent_worker.environment.repair import guest
 from agent_worker.errors import TreadleError
 from agent_worker.lib.stop import Stop
+from agent_worker.lib.text import end_of
 from agent_worker.sandbox.protocol import STATE, Command, Sandbox
 from agent_worker.workspace.paths import is_test, matching
 
@@ -153,5 +154,5 @@ def _act(sandbox: Sandbox, action: str, stop: Stop, **arguments: object) -> byte
     finished = sandbox.run(command, stop)
     stop.check()
     if not finished.ok or finished.skipped:
-        raise _Unreadable(finished.head[-500:].decode(errors="replace").strip())
+        raise _Unreadable(end_of(finished.head))
     return finished.head + finished.tail
