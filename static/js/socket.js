@@ -43,7 +43,7 @@ export function listen(path, onUpdate) {
       report("");
       onUpdate(JSON.parse(message.data));
     };
-    socket.onclose = ({ code }) => (code === FORBIDDEN ? drop("No longer live. Reload to sign in.") : reconnect());
+    socket.onclose = ({ code }) => (code === FORBIDDEN ? drop("No longer live. Reload the page.") : reconnect());
   }
 
   connect();
