@@ -11,6 +11,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from math import ceil
 from pathlib import Path
 
 from benchmarks import large_setup, peers
@@ -19,7 +20,7 @@ from benchmarks.service import MODES, Service, migrate_quickly, project, service
 from tests.support.git import git
 from tests.support.install import Install
 
-RUNS = 7
+ROUNDS = 21
 CODEX = f"Codex CLI {peers.CODEX_VERSION}"
 SMALL, LARGE, WITH_SETUP = 1, 2, 3
 _MAKE_TOKEN = """
@@ -34,13 +35,13 @@ Start = Callable[[], float]
 
 def measure(options: Namespace) -> Iterator[list[str]]:
     yield ["Until the first request", "", "Time", "× Codex"]  # noqa: RUF001
-    files = round(10_000 * options.scale)
+    files, rounds = round(10_000 * options.scale), ceil(ROUNDS * options.scale)
     with ExitStack() as stack:
         small, *others = (stack.enter_context(project(count)) for count in (20, files, 20))
         model = stack.enter_context(TimedModel(0))
         model.strict = False  # Codex sends nulls that the rules refuse.
         large_setup.ignore_in(others[1])
-        clone = statistics.median(_clone(others[0]) for _ in range(RUNS))
+        clone = statistics.median(_clone(others[0]) for _ in range(rounds))
         yield ["A local `git clone`", f"{files:,} files", f"{clone * 1000:.0f} ms", ""]
         for mode in options.modes:
             starts: dict[str, Start] = {}
@@ -50,7 +51,7 @@ def measure(options: Namespace) -> Iterator[list[str]]:
                 starts |= _on_server(treadle, small, files, options.scale)
                 if mode == "embedded":
                     starts["`treadle run` with no server"] = partial(_run, home, small)
-                times = _medians(model, starts)
+                times = _medians(model, starts, rounds)
             for name, seconds in times.items():
                 ratio = f"{seconds / times[CODEX]:.2f}" if CODEX in times else ""
                 yield [MODES[mode], name, f"{seconds * 1000:.0f} ms", ratio]
@@ -83,9 +84,9 @@ def _home(model: TimedModel) -> Iterator[Install]:
         yield install
 
 
-def _medians(model: TimedModel, starts: dict[str, Start]) -> dict[str, float]:
+def _medians(model: TimedModel, starts: dict[str, Start], rounds: int) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in starts}
-    for _ in range(RUNS + 1):
+    for _ in range(rounds + 1):
         for name, start in starts.items():
             model.talks.clear()
             began = start()

@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +32,8 @@ Agent = Callable[[Run], float]
 
 def measure(options: Namespace) -> Iterator[list[str]]:
     few, many = (round(steps * options.scale) for steps in (200, 1000))
-    short, long = Run(few, few, rounds=7), Run(many, many // 10, rounds=1)
+    rounds = ceil(21 * options.scale)
+    short, long = Run(few, few, rounds), Run(many, many // 10, ceil(rounds / 7))
     against = ["Baseline", "Ratio"]
     yield ["Median step", "", f"{few} steps", *against, f"Last {many // 10} of {many:,}", *against]
     with project() as folder:
@@ -54,7 +56,12 @@ def measure(options: Namespace) -> Iterator[list[str]]:
                 sdk = partial(_of_peer, peers.agents_sdk, folder)
                 yield row(f"Agents SDK {peers.SDK_VERSION}, no sandbox", sdk, once)
                 codex = partial(_of_peer, peers.codex, folder)
-                yield row(f"Codex CLI {peers.CODEX_VERSION}, sandboxed", codex, once, long)
+                yield row(
+                    f"Codex CLI {peers.CODEX_VERSION}, sandboxed",
+                    codex,
+                    once,
+                    long._replace(rounds=1),
+                )
 
 
 def _row(protocol: str, baseline: Agent, name: str, agent: Agent, *runs: Run) -> list[str]:
