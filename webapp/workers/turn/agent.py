@@ -110,11 +110,12 @@ def _prepare_agent(
     budget = budget_of(context)
     resumed = budget.steps > 0
     earlier_spend = Spend.since_last_pause(context.turn) if resumed else Spend()
+    toolset = toolset_of(model)
 
     # Interrupted calls are closed first, so that they are even if the workspace does not open.
     stored = journal.last_window()
     window = stored or Window(0, request_config(thread, []))
-    specs = built_in_tools(thread, endpoint.dialect, browser=True)
+    specs = built_in_tools(thread, toolset, endpoint.dialect, browser=True)
     close_open_calls(journal, window, specs, unstarted_too=thread.stop_requested or not resumed)
 
     tool_context = _open_workspace(context, workspace, notices, has_worked=bool(stored))
@@ -134,8 +135,8 @@ def _prepare_agent(
         news.pass_on()
 
     refresh_workspace()  # An MCP server may need what the resume script starts.
-    browser = offers_browser(thread, window, workspace.sandbox, resumed=resumed)
-    own_tools = built_in_tools(thread, endpoint.dialect, browser=browser)
+    browser = offers_browser(toolset, window, workspace.sandbox, resumed=resumed)
+    own_tools = built_in_tools(thread, toolset, endpoint.dialect, browser=browser)
     mcp = mcp_tools(context, workspace.sandbox, servers, cleanup)
     specs = [*own_tools, *map(guard.zdr.guard_tool, mcp)]
     tools = Toolbox(specs, tool_context)
@@ -147,7 +148,7 @@ def _prepare_agent(
     config = request_config(thread, [tool for tool in offered if guard.zdr.allows(tool)])
 
     client = context.model_client(endpoint, guard)
-    judge = Judge(journal, journal, small_model=toolset_of(model) == Toolset.SIMPLE)
+    judge = Judge(journal, journal, small_model=toolset == Toolset.SIMPLE)
     conversation = Conversation(
         client,
         endpoint.dialect,

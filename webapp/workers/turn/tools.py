@@ -10,24 +10,25 @@ from agent_worker.sandbox.protocol import Sandbox
 from agent_worker.tools import Toolbox, Toolset, ToolSpec, built_in
 from agent_worker.tools.browser import Browser
 from agent_worker.tools.toolsets import BUILT_IN_NAMES
-from webapp.providers.toolsets import toolset_of
 from webapp.threads.models import Thread
 
 
-def built_in_tools(thread: Thread, dialect: Dialect, *, browser: bool) -> list[ToolSpec]:
+def built_in_tools(
+    thread: Thread, toolset: Toolset, dialect: Dialect, *, browser: bool
+) -> list[ToolSpec]:
     return built_in(
-        toolset_of(thread.model),
+        toolset,
         freeform_patch=dialect.takes_freeform(thread.model.name),
         can_ask=thread.rules.policy != "never",
         browser=browser,
     )
 
 
-def offers_browser(thread: Thread, window: Window, sandbox: Sandbox, *, resumed: bool) -> bool:
+def offers_browser(toolset: Toolset, window: Window, sandbox: Sandbox, *, resumed: bool) -> bool:
     # Once offered it stays, since another list of tools opens a new window.
     if any(tool.get("name") == Browser.name for tool in window.config.tools):
         return True
-    if resumed or toolset_of(thread.model) == Toolset.SIMPLE:
+    if resumed or toolset == Toolset.SIMPLE:
         return False
     return find_browser(sandbox) is not None
 
