@@ -53,9 +53,6 @@ class TokenThrottle(BaseThrottle):
         assert isinstance(request.user, User)
         return rate_limit.allow(f"token:{token_of(request.user).digest}", REQUESTS_A_MINUTE)
 
-    def wait(self) -> float:
-        return rate_limit.seconds_to_wait()
-
 
 def require_holder(request: SignedInRequest, role: Role) -> None:
     """Requires the role of the token's holder, whatever the token's scope.

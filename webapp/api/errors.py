@@ -1,7 +1,6 @@
 """Turns exceptions into the one error format that all of /api/ uses."""
 
 import logging
-import math
 from collections.abc import Sequence
 
 from django.core.exceptions import (
@@ -37,7 +36,7 @@ def refusal(status: int, code: str, message: str, fields: Sequence[Fault] = ()) 
     if status == 401:
         response["WWW-Authenticate"] = "Bearer"
     elif status == 429:
-        response["Retry-After"] = math.ceil(seconds_to_wait())
+        response["Retry-After"] = seconds_to_wait()
     return response
 
 

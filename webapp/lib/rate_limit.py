@@ -1,5 +1,6 @@
 """Limits how often something may happen in each minute of the clock."""
 
+import math
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -52,6 +53,6 @@ def _count_shared(key: str, minute: float) -> int:
     return int(count)
 
 
-def seconds_to_wait() -> float:
+def seconds_to_wait() -> int:
     """Returns the time until the next minute, when every count starts again."""
-    return 60 - time.time() % 60
+    return math.ceil(60 - time.time() % 60)

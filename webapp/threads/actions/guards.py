@@ -1,6 +1,5 @@
 """The checks that several actions make before they change a thread."""
 
-import math
 import re
 from posixpath import normpath
 
@@ -84,7 +83,7 @@ def count_message(user: User) -> None:
     """Applies a person's rate limit, so that a script in a loop cannot flood the queue."""
     limit = settings.CONFIG.messages_per_minute
     if limit and not rate_limit.allow(f"messages:{user.pk}", limit, shared=True):
-        wait = math.ceil(rate_limit.seconds_to_wait())
+        wait = rate_limit.seconds_to_wait()
         raise rate_limit.TooFast(
             f"One person may send {limit} messages a minute. Try again in {wait} s."
         )
