@@ -7,22 +7,23 @@ from tests.support import eventually
 
 
 def test_the_queue_is_worked_from_the_keyboard(site, page):
-    for title in ("First", "Second", "Third"):
-        site.model.will([shell("rm -rf src")], [say("Done.")])
-        page.get_by_label("Task", exact=True).fill(title)
-        page.get_by_role("button", name="Start task").click()
-        expect(page.locator("#head .status")).to_have_text("No changes")
-        page.get_by_role("link", name="Tasks", exact=True).click()
     rows, selected = page.locator(".review-rows .title"), page.locator("[data-stop]:focus")
-    page.get_by_role("link", name="Oversight", exact=True).click()
-    page.get_by_role("link", name="Queue").click()
 
     def flagged():
         page.wait_for_timeout(300)  # Reloading without a pause would slow the job that flags.
         page.reload()
         return rows.count()
 
-    eventually(lambda: flagged() == 3, 60)
+    # One at a time, since tasks that are scanned in one round join the queue in any order.
+    for count, title in enumerate(("First", "Second", "Third"), 1):
+        site.model.will([shell("rm -rf src")], [say("Done.")])
+        page.get_by_role("link", name="Tasks", exact=True).click()
+        page.get_by_label("Task", exact=True).fill(title)
+        page.get_by_role("button", name="Start task").click()
+        expect(page.locator("#head .status")).to_have_text("No changes")
+        page.get_by_role("link", name="Oversight", exact=True).click()
+        page.get_by_role("link", name="Queue").click()
+        eventually(lambda count=count: flagged() == count, 60)
     expect(rows).to_have_text(["First", "Second", "Third"])
 
     def press(*keys):
