@@ -55,6 +55,7 @@ def run(*argv: str | Path, env: Mapping[str, str] = {}, cwd: str = "/", stdin: s
 
 
 def end_of(printed: str) -> str:
+    """Does what `lib.text.end_of` does, which code in the sandbox cannot import."""
     return printed if len(printed) <= 1500 else f"…{printed[-1500:]}"
 
 
